@@ -1,0 +1,85 @@
+use std::fmt;
+
+use trimtab_core::fingerprint;
+
+use crate::Scope;
+
+/// Which Reconciler is meant, and the names that it leaves on other objects.
+///
+/// Those derive from its kind, namespace and name alone, so neither a swap nor a restore from
+/// backup changes them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ReconcilerId {
+    namespace: Option<String>,
+    name: String,
+    label: String,
+}
+
+impl ReconcilerId {
+    /// The Reconciler `name` in `namespace`, or with no namespace the ClusterReconciler.
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        let hash = fingerprint(&[Scope::of(namespace).kind(), namespace.unwrap_or_default(), name]);
+        let stem: String = name.chars().take(46).collect();
+        let label = format!("{}-{hash}", stem.trim_end_matches(['-', '.']));
+        Self { namespace: namespace.map(str::to_owned), name: name.to_owned(), label }
+    }
+
+    /// Which of the two kinds it is.
+    pub fn scope(&self) -> Scope {
+        Scope::of(self.namespace())
+    }
+
+    /// Its namespace, which is also the only one that it may act in.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value of the label on its children: at most 63 characters.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// The finalizer that it puts on objects.
+    pub fn finalizer(&self) -> String {
+        format!("finalizer.trimtab.dev/{}", self.label)
+    }
+
+    /// The field manager of its children. Its other writes use this with a suffix.
+    pub fn field_manager(&self) -> String {
+        format!("trimtab/{}", self.label)
+    }
+}
+
+impl fmt::Display for ReconcilerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "Reconciler {namespace}/{}", self.name),
+            None => write!(f, "ClusterReconciler {}", self.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_left_on_objects_never_change() {
+        let id = ReconcilerId::new(Some("team-a"), "website");
+        assert_eq!(id.finalizer(), "finalizer.trimtab.dev/website-19bb42f788c7e611");
+        assert_eq!(id.field_manager(), "trimtab/website-19bb42f788c7e611");
+    }
+
+    #[test]
+    fn long_names_give_valid_and_distinct_labels() {
+        let stem = "a".repeat(45);
+        let [one, other] = ["x", "y"].map(|end| ReconcilerId::new(None, &format!("{stem}.{}", end.repeat(200))));
+        assert!(one.label().len() <= 63 && !one.label().contains(".-"));
+        assert_ne!(one.label(), other.label());
+    }
+}

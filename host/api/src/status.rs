@@ -1,0 +1,136 @@
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trimtab_core::Failure;
+
+/// What is running, and what is wrong.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReconcilerStatus {
+    /// The generation of the spec that this status is about.
+    pub observed_generation: i64,
+
+    /// The module and config that are running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active: Option<RevisionStatus>,
+
+    /// The objects whose last run failed. Each has a Warning Event too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing: Option<FailingObjects>,
+
+    /// Ready: what the spec asks for is what runs. Serving: some revision runs, perhaps an earlier
+    /// one. While not Ready, either Reconciling (the host is waiting or retrying) or Stalled
+    /// (someone must change something).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// A module and a config together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RevisionStatus {
+    /// Identifies the module, controller and config together.
+    pub revision: String,
+    /// The SHA-256 digest of the uncompressed module.
+    pub digest: String,
+    /// The module's own name and version.
+    pub module: String,
+}
+
+/// The objects whose last run failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailingObjects {
+    /// How many there are.
+    pub count: i64,
+    /// The first ten, by name.
+    pub objects: Vec<FailingObject>,
+}
+
+/// An object whose last run failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailingObject {
+    /// The object's name, after its namespace and a slash if it has one.
+    pub name: String,
+    /// A CamelCase word for the failure.
+    pub reason: String,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+/// How a Reconciler is doing. Its conditions follow from this alone.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    /// What the spec asks for is what runs.
+    Ready,
+    /// Nothing runs, as the spec asks.
+    Suspended,
+    /// Something is wrong, but a revision runs.
+    Degraded(Failure),
+    /// Something is wrong, and nothing runs.
+    Down(Failure),
+}
+
+impl ReconcilerStatus {
+    /// Sets the conditions, as kstatus reads them. A transition time moves only when its condition flips.
+    pub fn set_standing(&mut self, standing: &Standing, generation: i64, now: Timestamp) {
+        let running = ("Running", "a revision is reconciling objects");
+        let suspended = ("Suspended", "spec.suspend is true");
+        let mut wanted = match standing {
+            Standing::Ready => vec![("Ready", true, running), ("Serving", true, running)],
+            Standing::Suspended => vec![("Ready", true, suspended), ("Serving", false, suspended)],
+            Standing::Degraded(failure) => vec![("Ready", false, words(failure)), ("Serving", true, running)],
+            Standing::Down(failure) => vec![("Ready", false, words(failure)), ("Serving", false, words(failure))],
+        };
+        if let Standing::Degraded(failure) | Standing::Down(failure) = standing {
+            wanted.push((if failure.is_terminal() { "Stalled" } else { "Reconciling" }, true, words(failure)));
+        }
+        let conditions = wanted.into_iter().map(|(name, holds, (reason, message))| {
+            let status = if holds { "True" } else { "False" };
+            let unflipped = self.conditions.iter().find(|old| old.type_ == name && old.status == status);
+            Condition {
+                type_: name.to_owned(),
+                status: status.to_owned(),
+                reason: reason.to_owned(),
+                message: message.to_owned(),
+                observed_generation: Some(generation),
+                last_transition_time: unflipped.map_or(Time(now), |old| old.last_transition_time.clone()),
+            }
+        });
+        self.conditions = conditions.collect();
+        self.observed_generation = generation;
+    }
+}
+
+fn words(failure: &Failure) -> (&str, &str) {
+    (failure.reason(), failure.message())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(standings: &[Standing]) -> Vec<String> {
+        let mut status = ReconcilerStatus::default();
+        for (second, standing) in (0..).zip(standings) {
+            status.set_standing(standing, 1, Timestamp::from_second(second).unwrap());
+        }
+        let show = |c: &Condition| format!("{}={}@{}", c.type_, c.status, c.last_transition_time.0.as_second());
+        status.conditions.iter().map(show).collect()
+    }
+
+    #[test]
+    fn a_bad_update_reads_not_ready_but_still_serving() {
+        let bad = Standing::Degraded(Failure::terminal("InvalidModule", ""));
+        assert_eq!(after(&[Standing::Ready, bad]), ["Ready=False@1", "Serving=True@0", "Stalled=True@1"]);
+    }
+
+    #[test]
+    fn recovery_drops_the_abnormal_condition() {
+        let waiting = Standing::Down(Failure::transient("KindNotServed", ""));
+        assert_eq!(after(std::slice::from_ref(&waiting)), ["Ready=False@0", "Serving=False@0", "Reconciling=True@0"]);
+        assert_eq!(after(&[waiting, Standing::Ready]), ["Ready=True@1", "Serving=True@1"]);
+    }
+}

@@ -1,0 +1,76 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Kind;
+
+/// What a module says about itself. Unknown fields are ignored, so that it can say more later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    /// The default name of an installation.
+    pub name: String,
+    /// For people to read.
+    #[serde(default)]
+    pub version: String,
+    /// Each is a CustomResourceDefinition, or YAML text that holds some.
+    #[serde(default)]
+    pub crds: Vec<Value>,
+    /// A JSON Schema of the config, for people and tools. The module itself checks its config.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_schema: Option<Value>,
+    /// At least one.
+    pub controllers: Vec<ControllerDescription>,
+}
+
+/// One controller of a module.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ControllerDescription {
+    /// What `spec.controller` calls it.
+    pub name: String,
+    /// The kind that it reconciles.
+    #[serde(rename = "for")]
+    pub kind: Kind,
+    /// Whether `finalize` must run before an object goes.
+    #[serde(default)]
+    pub finalizes: bool,
+    /// The rights that it asks for.
+    #[serde(default)]
+    pub rules: Vec<PolicyRule>,
+    /// The destinations that it asks to reach.
+    #[serde(default)]
+    pub egress: Vec<String>,
+}
+
+/// An RBAC rule. Only these fields are kept, so that what is shown is all that is granted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyRule {
+    /// `""` is the core group.
+    pub api_groups: Vec<String>,
+    /// Plural names, with any subresource.
+    pub resources: Vec<String>,
+    /// Empty means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_names: Vec<String>,
+    /// Such as `get`.
+    pub verbs: Vec<String>,
+}
+
+impl Description {
+    /// The controller called `name`, or the only one. The error lists the choices.
+    pub fn controller(&self, name: Option<&str>) -> Result<&ControllerDescription, String> {
+        let found = match (name, self.controllers.as_slice()) {
+            (None, [only]) => Some(only),
+            (None, _) => None,
+            (Some(name), all) => all.iter().find(|controller| controller.name == name),
+        };
+        found.ok_or_else(|| {
+            let names: Vec<_> = self.controllers.iter().map(|controller| controller.name.as_str()).collect();
+            let names = names.join(", ");
+            match name {
+                Some(name) => format!("the module has no controller {name:?}, only: {names}"),
+                None => format!("the module has several controllers: {names}"),
+            }
+        })
+    }
+}

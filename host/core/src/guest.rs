@@ -1,0 +1,159 @@
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, limits::Bytes};
+
+/// The bytes of an uncompressed component.
+#[derive(Clone, Debug)]
+pub struct Module {
+    bytes: Arc<[u8]>,
+    digest: Digest,
+}
+
+impl Module {
+    /// Takes the digest of `bytes`.
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { digest: Digest::of(&bytes), bytes: bytes.into() }
+    }
+
+    /// The component.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// What identifies it, whatever its source.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+}
+
+/// Turns modules into guests.
+#[async_trait]
+pub trait Loader: Send + Sync {
+    /// Compiles and links `module`. Those who wait take turns by `tenant`.
+    async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError>;
+}
+
+/// A loaded module. Every call gets a fresh instance.
+#[async_trait]
+pub trait Guest: Send + Sync {
+    /// Asks the module what it is, given `config` as JSON.
+    async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError>;
+
+    /// Runs one hook for one object, serving its imports from `cluster`.
+    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> Result<Outcome, RunError>;
+}
+
+/// Which export to call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    /// `reconcile`.
+    Reconcile,
+    /// `finalize`.
+    Finalize(FinalizeCause),
+}
+
+/// The inputs of one run.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    /// The export.
+    pub hook: Hook,
+    /// Which of the module's controllers is meant.
+    pub controller: String,
+    /// The Reconciler's config.
+    pub config: Json,
+    /// The object.
+    pub object: Json,
+    /// What the run may use.
+    pub limits: Limits,
+}
+
+/// Why a module cannot become a guest.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoadError {
+    /// It is not valid WebAssembly.
+    #[error("the module is not a valid component ({0}); it may be truncated, so build and upload it again")]
+    Invalid(String),
+    /// It is a component of some other world or version.
+    #[error("the component does not fit trimtab:reconciler@0.1 ({0}); rebuild it against this host's WIT or SDK")]
+    Incompatible(String),
+    /// Compiling it took too much.
+    #[error("compiling the module went over {0}; make the module smaller, or ask an administrator to raise that")]
+    TooCostly(String),
+    /// The module is not to blame.
+    #[error("the host could not load the module ({0}); it will try again")]
+    Host(String),
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        let message = error.to_string();
+        match error {
+            LoadError::Invalid(_) => Self::terminal("InvalidModule", message),
+            LoadError::Incompatible(_) => Self::terminal("IncompatibleModule", message),
+            LoadError::TooCostly(_) => Self::terminal("CompileLimitExceeded", message),
+            LoadError::Host(_) => Self::transient("HostFault", message),
+        }
+    }
+}
+
+/// Why a call to a guest ended with no result.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RunError {
+    /// The guest called `abort`.
+    #[error("the guest panicked; fix the module: {0}")]
+    Panic(String),
+    /// The guest trapped.
+    #[error("the guest crashed; fix the module: {0}")]
+    Trap(String),
+    /// It asked for too much memory.
+    #[error("the guest needed more than its {0} of memory; raise spec.limits.memory or fix the module")]
+    Memory(Bytes),
+    /// It computed for too long.
+    #[error("the guest used more than its {0:?} of CPU time; raise spec.limits.cpuTime or fix the module")]
+    CpuTime(Duration),
+    /// It took too long.
+    #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
+    Timeout(Duration),
+    /// It went over one of the host's budgets.
+    #[error("the run went over the budget of {0}; do less in one run, or ask an administrator to raise it")]
+    Budget(String),
+    /// What it returned breaks the contract.
+    #[error("the guest's output is invalid; fix the module: {0}")]
+    Output(String),
+    /// `describe` turned the config down.
+    #[error("the module refused its config; correct spec.config: {0}")]
+    Config(String),
+    /// The host ended the run, through no fault of the guest.
+    #[error("the host ended the run: {0}")]
+    Host(String),
+}
+
+impl RunError {
+    /// The reason to show.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Panic(_) => "GuestPanicked",
+            Self::Trap(_) => "GuestTrapped",
+            Self::Memory(_) => "MemoryLimitExceeded",
+            Self::CpuTime(_) => "CpuLimitExceeded",
+            Self::Timeout(_) => "TimeoutExceeded",
+            Self::Budget(_) => "BudgetExceeded",
+            Self::Output(_) => "InvalidOutput",
+            Self::Config(_) => "InvalidConfig",
+            Self::Host(_) => "HostFault",
+        }
+    }
+
+    /// Whether the guest is to blame for certain. A slow API server can cause a timeout.
+    pub fn blames_guest(&self) -> bool {
+        !matches!(self, Self::Timeout(_) | Self::Host(_))
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        Self::transient(error.reason(), error.to_string())
+    }
+}

@@ -1,0 +1,28 @@
+//! What the sandbox and the controller agree on, with neither kube nor wasmtime in sight.
+//!
+//! The controller calls a [`Guest`], which the sandbox implements. The guest calls back into a
+//! [`Cluster`], which the controller implements. Every import passes through [`Cluster::call`],
+//! so authorization, budgets and read tracking have one place to sit.
+
+pub mod budget;
+mod description;
+mod digest;
+mod guest;
+mod kind;
+pub mod limits;
+pub mod options;
+mod outcome;
+pub mod queue;
+pub mod rate;
+mod seam;
+mod tenants;
+pub mod text;
+
+pub use description::{ControllerDescription, Description, PolicyRule};
+pub use digest::{Digest, fingerprint};
+pub use guest::{Guest, Hook, Invocation, LoadError, Loader, Module, RunError};
+pub use kind::Kind;
+pub use limits::Limits;
+pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
+pub use seam::{ApiError, Call, CallError, Cluster, Json, Level, Reply, Target, Write};
+pub use tenants::PerTenant;

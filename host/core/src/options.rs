@@ -1,0 +1,114 @@
+//! The JSON options of the imports. `wit/reconciler.wit` documents each field.
+//!
+//! Unknown options are refused: a guest built for a newer host must not have, say, a precondition
+//! silently dropped.
+#![expect(missing_docs, reason = "the WIT documents the options")]
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::ApiError;
+
+/// Reads options from JSON text, where the empty string stands for the defaults.
+pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, ApiError> {
+    if text.is_empty() {
+        return Ok(T::default());
+    }
+    serde_json::from_str(text).map_err(|error| ApiError::bad_request(format!("invalid options: {error}")))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Get {
+    pub live: bool,
+    pub subresource: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct List {
+    pub namespace: Option<String>,
+    pub all_namespaces: bool,
+    pub label_selector: String,
+    pub field_selector: String,
+    pub live: bool,
+    pub limit: Option<u32>,
+    #[serde(rename = "continue")]
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ensure {
+    pub update: Update,
+    pub retain: bool,
+    pub prunable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Update {
+    #[default]
+    Apply,
+    Never,
+    Recreate,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Write {
+    pub subresource: Option<String>,
+    pub dry_run: bool,
+    pub field_manager: Option<String>,
+    pub force: bool,
+    #[serde(rename = "type")]
+    pub patch_type: PatchType,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum PatchType {
+    #[default]
+    Merge,
+    Json,
+    Strategic,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Delete {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+    pub propagation: Propagation,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Propagation {
+    #[default]
+    Background,
+    Foreground,
+    Orphan,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub event_type: EventType,
+    pub field_path: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EventType {
+    #[default]
+    Normal,
+    Warning,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Outcome {
+    pub requeue_after_ms: Option<u64>,
+}

@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::text;
+
+/// How a guest ended a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// Whether the object is as it should be.
+    pub verdict: Verdict,
+    /// The status to write, if any.
+    pub status: Option<Map<String, Value>>,
+    /// The latest time for the next run.
+    pub requeue_after: Option<Duration>,
+}
+
+/// Whether an object is as it should be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// It is. This alone prunes children and releases a finalizer.
+    Converged,
+    /// The guest is waiting for something.
+    Progressing,
+    /// The guest gave up on this run.
+    Failed(Failure),
+}
+
+/// Why an object is being finalized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum FinalizeCause {
+    /// It is being deleted.
+    Deleted,
+    /// It lives on, but the Reconciler's selectors no longer match it.
+    Deselected,
+}
+
+/// A failure in the form that people see, in an Event or a condition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    reason: String,
+    message: String,
+    terminal: bool,
+}
+
+impl Failure {
+    /// A failure that a retry may get past.
+    pub fn transient(reason: &str, message: impl AsRef<str>) -> Self {
+        Self {
+            reason: text::reason(reason, "Failed"),
+            message: text::printable(message.as_ref(), text::MAX_MESSAGE),
+            terminal: false,
+        }
+    }
+
+    /// A failure that lasts until an input changes.
+    pub fn terminal(reason: &str, message: impl AsRef<str>) -> Self {
+        Self { terminal: true, ..Self::transient(reason, message) }
+    }
+
+    /// A stable CamelCase word.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The cause and the remedy, on one line of bounded length.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Whether retrying is pointless.
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+}

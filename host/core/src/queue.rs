@@ -1,0 +1,265 @@
+//! Decides which object runs next. It is plain data: the caller brings the clock.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// An object's namespace, empty at cluster scope, and its name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    /// Empty for a cluster-scoped object.
+    pub namespace: Arc<str>,
+    /// The object's name.
+    pub name: Arc<str>,
+}
+
+impl Key {
+    /// The key of `name` in `namespace`.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// Why an object should run, in order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Something changed, or the guest asked for this time.
+    Change,
+    /// A start, a swap, a retry or a resync.
+    Routine,
+}
+
+/// The wait after `failures` failures in a row: from 200 ms, doubling up to `longest`.
+pub fn backoff(failures: u32, longest: Duration) -> Duration {
+    let wait = Duration::from_millis(200).saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)));
+    jittered(wait.min(longest))
+}
+
+/// Up to a tenth less than `wait`, so that what failed together does not return together.
+pub fn jittered(wait: Duration) -> Duration {
+    wait.mul_f64(1.0 - fastrand::f64() / 10.0)
+}
+
+#[derive(Debug)]
+enum State {
+    Waiting(Priority, u64),
+    /// With what asked for another run meanwhile, and the version that caused each.
+    Running(Vec<(Priority, Option<u64>)>),
+    Sleeping(Instant, Priority),
+}
+
+/// Holds each object at most once. Changes go first, and namespaces take turns.
+#[derive(Debug, Default)]
+pub struct Queue {
+    states: HashMap<Key, State>,
+    lanes: BTreeMap<Priority, Lane>,
+    timers: BTreeSet<(Instant, Key)>,
+    tickets: u64,
+    changes_in_a_row: u32,
+}
+
+impl Queue {
+    /// So many changes may go ahead of routine work, which would otherwise starve: a swap has to
+    /// reach every object even while some are edited without pause.
+    const CHANGES_PER_ROUTINE: u32 = 8;
+    /// More causes than this during one run are not told apart.
+    const MAX_CAUSES: usize = 256;
+
+    /// Asks for a run. `version` is the resourceVersion whose arrival is the cause, if one is.
+    pub fn push(&mut self, key: &Key, priority: Priority, version: Option<u64>) {
+        match self.states.get_mut(key) {
+            Some(State::Running(causes)) => {
+                if causes.len() >= Self::MAX_CAUSES {
+                    *causes = vec![(Priority::Change, None)];
+                }
+                causes.push((priority, version));
+            }
+            Some(State::Waiting(waiting, _)) if *waiting <= priority => {}
+            _ => self.enqueue(key.clone(), priority),
+        }
+    }
+
+    /// Takes the next object that is due. It is not given out again until [`finish`](Self::finish).
+    pub fn pop(&mut self, now: Instant) -> Option<Key> {
+        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            let sleeping = self.states.get(&key);
+            let priority =
+                if let Some(State::Sleeping(_, priority)) = sleeping { *priority } else { Priority::Routine };
+            self.enqueue(key, priority);
+        }
+        let order = if self.changes_in_a_row < Self::CHANGES_PER_ROUTINE {
+            [Priority::Change, Priority::Routine]
+        } else {
+            [Priority::Routine, Priority::Change]
+        };
+        let (priority, key) =
+            order.into_iter().find_map(|priority| Some((priority, self.lanes.get_mut(&priority)?.pop()?)))?;
+        self.changes_in_a_row = if priority == Priority::Change { self.changes_in_a_row.saturating_add(1) } else { 0 };
+        self.states.insert(key.clone(), State::Running(Vec::new()));
+        Some(key)
+    }
+
+    /// Ends a run. The object runs again at once if anything but the run's own writes, the
+    /// versions in `written`, asked for that meanwhile; otherwise at `next`, if given.
+    pub fn finish(&mut self, key: Key, written: &[u64], next: Option<(Instant, Priority)>) {
+        let Some(State::Running(causes)) = self.states.remove(&key) else { return };
+        let foreign = causes.into_iter().filter(|(_, version)| version.is_none_or(|v| !written.contains(&v)));
+        if let Some(priority) = foreign.map(|(priority, _)| priority).min() {
+            self.enqueue(key, priority);
+        } else if let Some((due, priority)) = next {
+            self.timers.insert((due, key.clone()));
+            self.states.insert(key, State::Sleeping(due, priority));
+        }
+    }
+
+    /// When the next sleeping object is due.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    fn enqueue(&mut self, key: Key, priority: Priority) {
+        self.tickets += 1;
+        match self.states.insert(key.clone(), State::Waiting(priority, self.tickets)) {
+            Some(State::Sleeping(due, _)) => drop(self.timers.remove(&(due, key.clone()))),
+            Some(State::Waiting(former, ticket)) => self.lanes.entry(former).or_default().remove(&key, ticket),
+            _ => {}
+        }
+        self.lanes.entry(priority).or_default().push(key, self.tickets);
+    }
+}
+
+/// The waiting objects of one priority: in order of arrival, one namespace after another.
+#[derive(Debug, Default)]
+struct Lane {
+    waiting: HashMap<Arc<str>, BTreeMap<u64, Key>>,
+    turns: VecDeque<Arc<str>>,
+}
+
+impl Lane {
+    fn push(&mut self, key: Key, ticket: u64) {
+        let line = self.waiting.entry(key.namespace.clone()).or_insert_with(|| {
+            self.turns.push_back(key.namespace.clone());
+            BTreeMap::new()
+        });
+        line.insert(ticket, key);
+    }
+
+    fn remove(&mut self, key: &Key, ticket: u64) {
+        if let Some(line) = self.waiting.get_mut(&key.namespace) {
+            line.remove(&ticket);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Key> {
+        while let Some(namespace) = self.turns.pop_front() {
+            if let Some((_, key)) = self.waiting.get_mut(&namespace).and_then(BTreeMap::pop_first) {
+                self.turns.push_back(namespace);
+                return Some(key);
+            }
+            self.waiting.remove(&namespace);
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Priority::*, *};
+
+    fn key(text: &str) -> Key {
+        let (namespace, name) = text.split_once('/').unwrap();
+        Key::new(namespace, name)
+    }
+
+    fn drain(queue: &mut Queue) -> Vec<String> {
+        std::iter::from_fn(|| queue.pop(Instant::now())).map(|key| key.to_string()).collect()
+    }
+
+    fn running(text: &str) -> Queue {
+        let mut queue = Queue::default();
+        queue.push(&key(text), Change, None);
+        assert_eq!(drain(&mut queue), [text]);
+        queue
+    }
+
+    #[test]
+    fn an_object_changed_during_its_run_runs_once_more_afterwards() {
+        let mut queue = running("a/x");
+        queue.push(&key("a/x"), Change, Some(7));
+        queue.push(&key("a/x"), Change, Some(8));
+        assert!(drain(&mut queue).is_empty());
+        queue.finish(key("a/x"), &[8], None);
+        assert_eq!(drain(&mut queue), ["a/x"]);
+    }
+
+    #[test]
+    fn a_runs_own_writes_do_not_wake_it() {
+        let mut queue = running("a/x");
+        queue.push(&key("a/x"), Change, Some(7));
+        queue.finish(key("a/x"), &[7], None);
+        assert!(drain(&mut queue).is_empty());
+    }
+
+    #[test]
+    fn changes_overtake_routine_work() {
+        let mut queue = Queue::default();
+        for name in ["a/1", "a/2", "a/3"] {
+            queue.push(&key(name), Routine, None);
+        }
+        queue.push(&key("a/3"), Change, None);
+        assert_eq!(drain(&mut queue), ["a/3", "a/1", "a/2"]);
+    }
+
+    #[test]
+    fn endless_changes_do_not_starve_routine_work() {
+        let mut queue = Queue::default();
+        queue.push(&key("a/routine"), Routine, None);
+        for n in 0..100 {
+            queue.push(&key(&format!("a/{n}")), Change, None);
+        }
+        assert_eq!(drain(&mut queue).iter().position(|name| name == "a/routine"), Some(8));
+    }
+
+    #[test]
+    fn namespaces_take_turns() {
+        let mut queue = Queue::default();
+        for name in ["a/1", "a/2", "a/3", "b/1", "b/2"] {
+            queue.push(&key(name), Change, None);
+        }
+        assert_eq!(drain(&mut queue), ["a/1", "b/1", "a/2", "b/2", "a/3"]);
+    }
+
+    #[test]
+    fn a_timer_fires_when_due_and_a_change_cancels_it() {
+        let due = Instant::now() + Duration::from_secs(60);
+        let mut queue = running("a/x");
+        queue.finish(key("a/x"), &[], Some((due, Routine)));
+        assert_eq!(queue.pop(due - Duration::from_secs(1)), None);
+        assert_eq!(queue.pop(due), Some(key("a/x")));
+
+        queue.finish(key("a/x"), &[], Some((due, Routine)));
+        queue.push(&key("a/x"), Change, None);
+        assert_eq!(queue.next_due(), None);
+        assert_eq!(drain(&mut queue), ["a/x"]);
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_its_cap() {
+        for (failures, millis) in [(1, 200), (2, 400), (5, 3_200), (u32::MAX, 60_000)] {
+            let wait = backoff(failures, Duration::from_secs(60)).as_millis();
+            assert!((millis * 9 / 10..=millis).contains(&wait), "{failures} failures: {wait} ms");
+        }
+    }
+}

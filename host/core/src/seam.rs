@@ -1,0 +1,161 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Failure, Kind, RunError};
+
+/// JSON text, shared with the cache that holds it.
+pub type Json = Arc<str>;
+
+/// The other side of a running guest.
+#[async_trait]
+pub trait Cluster: Send {
+    /// Serves one import. The sandbox always lets a call finish, even when the guest has run out
+    /// of time, so that no write is left in doubt.
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError>;
+}
+
+/// One object, as a guest names it.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its namespace, unless that is the reconciled object's.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+/// An import of `wit/reconciler.wit`, which documents each, exactly as the guest made it.
+///
+/// Nothing is parsed yet: a malformed `ensure` must reach the [`Cluster`], to stop it pruning.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the WIT documents the calls and their parameters")]
+pub enum Call {
+    Get { target: Target, options: String },
+    List { kind: Kind, options: String },
+    Children { kind: Kind, options: String },
+    Ensure { child: String, options: String },
+    Keep { child: Target, options: String },
+    Write { verb: Write, object: String, options: String },
+    Patch { target: Target, patch: String, options: String },
+    Delete { target: Target, options: String },
+    Discover { kind: Kind, options: String },
+    ServerVersion,
+    TakeWarnings,
+    Log { level: Level, message: String, fields: String },
+    Event { reason: String, message: String, options: String },
+}
+
+/// A write that sends a whole object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// Server-side apply.
+    Apply,
+    /// POST.
+    Create,
+    /// PUT.
+    Replace,
+}
+
+/// The severity of a log line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// The answer to a [`Call`].
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// Done, or not there.
+    Nothing,
+    /// One document.
+    One(Json),
+    /// Several.
+    Many {
+        /// This page.
+        items: Vec<Json>,
+        /// The token of the next page.
+        next: Option<String>,
+    },
+}
+
+/// Why a [`Call`] has no [`Reply`].
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The guest is told, and goes on.
+    #[error(transparent)]
+    Refused(#[from] ApiError),
+    /// The run ends here.
+    #[error(transparent)]
+    Halt(#[from] RunError),
+}
+
+/// A refusal by the API server or the host.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or 0 when no answer came.
+    pub code: u16,
+    /// A stable CamelCase word.
+    pub reason: String,
+    /// The cause and, where one is known, the remedy.
+    pub message: String,
+    /// The `details` of the API server's Status, as JSON.
+    pub details: Option<String>,
+}
+
+impl ApiError {
+    /// A refusal with no details.
+    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
+        Self { code, reason: reason.to_owned(), message: message.into(), details: None }
+    }
+
+    /// A request that makes no sense.
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(400, "BadRequest", message)
+    }
+
+    /// Says what was being done.
+    #[must_use]
+    pub fn during(mut self, action: impl std::fmt::Display) -> Self {
+        self.message = format!("{action}: {}", self.message);
+        self
+    }
+
+    /// 403.
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    /// 404.
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// A precondition no longer held.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409 && self.reason == "Conflict"
+    }
+
+    /// Whether the server found fault with the object that was sent.
+    pub fn is_rejection(&self) -> bool {
+        // An apply that does not fit the schema comes back as an internal error.
+        matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains("typed patch"))
+    }
+
+    /// Whether the same request may succeed with nobody's help.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, 0 | 401 | 408 | 410 | 429 | 500..) && !self.is_rejection()
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::transient(&error.reason, error.message)
+    }
+}

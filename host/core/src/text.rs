@@ -1,0 +1,74 @@
+//! Makes text from guests and the cluster safe to show.
+
+/// The longest message in an Event or condition, in bytes.
+pub const MAX_MESSAGE: usize = 1024;
+
+/// `text` on one line of at most `limit` bytes, with control characters escaped.
+pub fn printable(text: &str, limit: usize) -> String {
+    const ELLIPSIS: char = '…';
+    let mut out = String::new();
+    let mut fits_with_ellipsis = 0;
+    for c in text.chars() {
+        if c.is_control() || changes_layout(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+        if out.len() + ELLIPSIS.len_utf8() <= limit {
+            fits_with_ellipsis = out.len();
+        } else if out.len() > limit {
+            out.truncate(fits_with_ellipsis);
+            if limit >= ELLIPSIS.len_utf8() {
+                out.push(ELLIPSIS);
+            }
+            break;
+        }
+    }
+    out
+}
+
+/// Line separators and bidirectional overrides, which `is_control` does not count.
+fn changes_layout(c: char) -> bool {
+    matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` as the reason of an Event or condition, or `fallback` if nothing of it can be one.
+pub fn reason(text: &str, fallback: &str) -> String {
+    let letters = text.chars().filter(char::is_ascii_alphanumeric);
+    let reason: String = letters.skip_while(char::is_ascii_digit).take(128).collect();
+    if reason.is_empty() { fallback.to_owned() } else { reason }
+}
+
+/// An error and its sources, joined by colons.
+pub fn chain(error: &dyn std::error::Error) -> String {
+    let mut out = error.to_string();
+    for source in std::iter::successors(error.source(), |error| error.source()) {
+        let source = source.to_string();
+        if !out.contains(&source) {
+            out = format!("{out}: {source}");
+        }
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_escaped() {
+        assert_eq!(printable("a\n\u{1b}[2J\u{202e}é", 99), r"a\n\u{1b}[2J\u{202e}é");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(printable("ééééé", 8), "éé…");
+        assert_eq!(printable("éééé", 8), "éééé");
+    }
+
+    #[test]
+    fn any_text_becomes_a_valid_reason() {
+        assert_eq!(reason("404 Not found!", "Failed"), "Notfound");
+        assert_eq!(reason("…", "Failed"), "Failed");
+    }
+}
