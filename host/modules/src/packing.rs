@@ -1,0 +1,80 @@
+use std::io::{self, Read, Write};
+
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use trimtab_core::{Failure, Module, limits::Bytes};
+
+/// The largest module, uncompressed, unless the host says otherwise.
+pub const DEFAULT_MAX_SIZE: Bytes = Bytes::mib(128);
+
+/// Why some bytes are not a module.
+#[derive(Debug, thiserror::Error)]
+pub enum UnpackError {
+    /// There are none.
+    #[error("the module is empty; supply the built .wasm file")]
+    Empty,
+    /// They start as gzip and do not end so.
+    #[error("the module's gzip is truncated or corrupt ({0}); compress and upload it again")]
+    Gzip(io::Error),
+    /// There are too many.
+    #[error("the module is over the limit of {0} uncompressed (--max-module-size); make it smaller")]
+    TooLarge(Bytes),
+    /// They are WebAssembly of the older sort.
+    #[error("this is a core WebAssembly module, not a component; build it for the target wasm32-wasip2")]
+    CoreModule,
+    /// They are something else altogether.
+    #[error("this is not WebAssembly; supply the built .wasm file, as it is or gzipped")]
+    NotWasm,
+}
+
+impl From<UnpackError> for Failure {
+    fn from(error: UnpackError) -> Self {
+        let reason = if matches!(error, UnpackError::TooLarge(_)) { "ModuleTooLarge" } else { "InvalidModule" };
+        Self::terminal(reason, error.to_string())
+    }
+}
+
+/// Gunzips `stored` if need be, to at most `max_size`, and checks that it starts as a component.
+pub fn unpack(stored: &[u8], max_size: Bytes) -> Result<Module, UnpackError> {
+    let mut bytes = Vec::new();
+    if stored.starts_with(&[0x1f, 0x8b]) {
+        let enough_to_tell = (max_size.0 as u64).saturating_add(1);
+        MultiGzDecoder::new(stored).take(enough_to_tell).read_to_end(&mut bytes).map_err(UnpackError::Gzip)?;
+    } else {
+        bytes.extend_from_slice(stored);
+    }
+    match bytes.as_slice() {
+        [] => Err(UnpackError::Empty),
+        all if all.len() > max_size.0 => Err(UnpackError::TooLarge(max_size)),
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(UnpackError::CoreModule),
+        [0, b'a', b's', b'm', ..] => Ok(Module::new(bytes)),
+        _ => Err(UnpackError::NotWasm),
+    }
+}
+
+/// `bytes`, compressed as far as gzip goes, and the same each time.
+pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+
+    #[test]
+    fn gzip_does_not_change_a_modules_digest() {
+        let plain = unpack(COMPONENT, DEFAULT_MAX_SIZE).unwrap();
+        let zipped = unpack(&gzip(COMPONENT).unwrap(), DEFAULT_MAX_SIZE).unwrap();
+        assert_eq!(plain.digest(), zipped.digest());
+    }
+
+    #[test]
+    fn the_size_limit_holds_after_gunzip() {
+        let zipped = gzip(&[COMPONENT, &[0; 4096]].concat()).unwrap();
+        assert!(unpack(&zipped, Bytes(4104)).is_ok());
+        assert!(matches!(unpack(&zipped, Bytes(4103)), Err(UnpackError::TooLarge(_))));
+    }
+}

@@ -1,0 +1,143 @@
+//! Compiles in a child process, which can be killed and takes its heap with it.
+
+use std::{
+    ffi::OsString,
+    io::{self, Read, Write},
+    path::PathBuf,
+    process::{ExitCode, Stdio},
+    time::Duration,
+};
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    sync::{Mutex, Semaphore},
+};
+use trimtab_core::{LoadError, Module, PerTenant, limits::Bytes, text};
+
+const AT_ONCE: usize = 2;
+const EXIT_INVALID: u8 = 65;
+const MEMORY_VARIABLE: &str = "TRIMTAB_COMPILE_MEMORY";
+const SECONDS_VARIABLE: &str = "TRIMTAB_COMPILE_SECONDS";
+const THREADS: u64 = 2;
+
+/// A command that calls [`compile_standard_input`]. Its output is run as native code, so it must be
+/// this very program.
+#[derive(Clone, Debug)]
+pub struct CompilerCommand {
+    /// The executable.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+}
+
+/// What one compilation may use.
+#[derive(Clone, Copy, Debug)]
+pub struct CompileLimits {
+    /// Time by the clock.
+    pub time: Duration,
+    /// Heap and stacks.
+    pub memory: Bytes,
+}
+
+impl Default for CompileLimits {
+    fn default() -> Self {
+        Self { time: Duration::from_secs(120), memory: Bytes::mib(2048) }
+    }
+}
+
+/// What the compiler process wrote. Nothing else is ever loaded as native code.
+pub(crate) struct NativeCode(Vec<u8>);
+
+impl NativeCode {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub(crate) struct Compiler {
+    command: CompilerCommand,
+    limits: CompileLimits,
+    processes: Semaphore,
+    tenants: PerTenant<Mutex<()>>,
+}
+
+impl Compiler {
+    pub(crate) fn new(command: CompilerCommand, limits: CompileLimits) -> Self {
+        Self { command, limits, processes: Semaphore::new(AT_ONCE), tenants: Default::default() }
+    }
+
+    pub(crate) async fn compile(&self, module: &Module, tenant: &str) -> Result<NativeCode, LoadError> {
+        // A tenant holds one place in the line, however many modules it brings.
+        let _place = self.tenants.get(tenant, Mutex::default).lock_owned().await;
+        let _process = self.processes.acquire().await;
+        let CompileLimits { time, memory } = self.limits;
+        let output = tokio::time::timeout(time, self.run(module))
+            .await
+            .map_err(|_| LoadError::TooCostly(format!("the time limit of {time:?} (--max-compile-time)")))?
+            .map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let summary = text::printable(complaint.trim(), 500);
+        match output.status.code() {
+            Some(0) => Ok(NativeCode(output.stdout)),
+            Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(summary)),
+            _ if complaint.contains("memory allocation of") || complaint.contains("out of memory") => {
+                Err(LoadError::TooCostly(format!("the memory limit of {memory} (--max-compile-memory)")))
+            }
+            _ => Err(LoadError::Host(format!("the compiler ended with {}: {summary}", output.status))),
+        }
+    }
+
+    async fn run(&self, module: &Module) -> io::Result<std::process::Output> {
+        let mut child = Command::new(&self.command.program)
+            .args(&self.command.arguments)
+            .env_clear()
+            .env(MEMORY_VARIABLE, self.limits.memory.0.to_string())
+            .env(SECONDS_VARIABLE, ((self.limits.time.as_secs() + 1) * THREADS).to_string())
+            .env("RAYON_NUM_THREADS", THREADS.to_string())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        if let Some(mut input) = child.stdin.take() {
+            // If the child stops reading, its exit status says why.
+            let _ = input.write_all(module.bytes()).await;
+        }
+        child.wait_with_output().await
+    }
+}
+
+/// The compiler process: a component comes in on standard input, and native code goes out.
+pub fn compile_standard_input() -> ExitCode {
+    let compile = || -> wasmtime::Result<ExitCode> {
+        // The CPU limit ends a compiler whose host was killed, and so cannot time it.
+        for (resource, variable) in [(Resource::Data, MEMORY_VARIABLE), (Resource::Cpu, SECONDS_VARIABLE)] {
+            let limit = Some(std::env::var(variable)?.parse()?);
+            // This fails where a lower limit is in force already, or the system has none such.
+            let _ = setrlimit(resource, Rlimit { current: limit, maximum: limit });
+        }
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        let _ = rustix::process::nice(10);
+        let mut module = Vec::new();
+        io::stdin().read_to_end(&mut module)?;
+        match crate::engine::for_compiling()?.precompile_component(&module) {
+            Ok(native) => {
+                let mut output = io::stdout();
+                output.write_all(&native)?;
+                output.flush()?;
+                Ok(ExitCode::SUCCESS)
+            }
+            Err(error) if error.is::<wasmtime::OutOfMemory>() => Err(error),
+            Err(error) => {
+                eprintln!("{error:#}");
+                Ok(ExitCode::from(EXIT_INVALID))
+            }
+        }
+    };
+    compile().unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,186 @@
+//! Calls the exports of a linked component, and checks what they return.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+use trimtab_core::{
+    ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
+    Outcome, Reply, RunError, Verdict,
+    limits::{Bytes, MAX_DOCUMENT},
+    options, text,
+};
+use wasmtime::{
+    Store, UpdateDeadline, WasmBacktrace,
+    component::{Component, Linker},
+};
+
+use crate::{
+    bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
+    imports::State,
+    lanes::Lanes,
+    stdio::Tail,
+};
+
+const EXPORT: &str = "trimtab:reconciler/guest@0.1.";
+/// A description carries CRDs, and those of a large operator come to several megabytes.
+const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
+
+pub(crate) struct LinkedGuest {
+    pre: ReconcilerPre<State>,
+    lanes: Arc<Lanes>,
+}
+
+impl LinkedGuest {
+    pub(crate) fn link(linker: &Linker<State>, component: &Component, lanes: Arc<Lanes>) -> Result<Self, LoadError> {
+        let shape = component.component_type();
+        let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| name).collect();
+        if !exports.iter().any(|name| name.starts_with(EXPORT)) {
+            let found = if exports.is_empty() { "nothing".into() } else { text::printable(&exports.join(", "), 300) };
+            return Err(LoadError::Incompatible(format!("it exports {found}")));
+        }
+        let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
+        let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
+        Ok(Self { pre, lanes })
+    }
+
+    /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
+    async fn invoke<T, F>(
+        &self,
+        limits: &Limits,
+        cluster: &mut dyn Cluster,
+        call: impl FnOnce(Reconciler, Store<State>) -> F + Send + 'static,
+    ) -> Result<T, RunError>
+    where
+        T: Send + 'static,
+        F: Future<Output = wasmtime::Result<T>> + Send,
+    {
+        let (seam, mut requests) = mpsc::channel(1);
+        let (stdout, stderr) = (Tail::default(), Tail::default());
+        let state = State::new(seam, limits.memory, stdout.clone(), stderr.clone());
+        let (pre, last_words) = (self.pre.clone(), stderr.clone());
+        let mut running = pin!(self.lanes.run(limits, async move {
+            let mut store = new_store(&pre, state);
+            let result = async { call(pre.instantiate_async(&mut store).await?, store).await }.await;
+            result.map_err(|error| explain(error, &last_words))
+        }));
+        let result = loop {
+            tokio::select! {
+                biased;
+                result = &mut running => break result,
+                // The call is awaited outside the `select!`, so a timeout cannot abandon a write.
+                Some((call, reply)) = requests.recv() => drop(reply.send(cluster.call(call).await)),
+            }
+        };
+        for (level, stream) in [(Level::Warn, stderr), (Level::Info, stdout)] {
+            for message in stream.lines() {
+                if cluster.call(Call::Log { level, message, fields: String::new() }).await.is_err() {
+                    break;
+                }
+            }
+        }
+        result
+    }
+}
+
+#[async_trait]
+impl Guest for LinkedGuest {
+    async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
+        let config = config.to_owned();
+        let described = self
+            .invoke(limits, &mut NoCluster, |instance, mut store| async move {
+                instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
+            })
+            .await?;
+        let json = described.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
+        let description: Description = parse("description", &json, MAX_DESCRIPTION)?;
+        if description.controllers.is_empty() {
+            return Err(RunError::Output("its description names no controller".into()));
+        }
+        Ok(description)
+    }
+
+    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> Result<Outcome, RunError> {
+        let Invocation { hook, controller, config, object, limits } = invocation;
+        let cause = match hook {
+            Hook::Reconcile => None,
+            Hook::Finalize(cause) => Some(cause),
+        };
+        // The config is JSON already, and may be long.
+        let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
+        let context = format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#);
+        let outcome = self.invoke(&limits, cluster, move |instance, mut store| async move {
+            let (guest, object) = (instance.trimtab_reconciler_guest(), object.to_string());
+            match hook {
+                Hook::Reconcile => guest.call_reconcile(&mut store, &object, &context).await,
+                Hook::Finalize(_) => guest.call_finalize(&mut store, &object, &context).await,
+            }
+        });
+        check(outcome.await?)
+    }
+}
+
+fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
+    let mut store = Store::new(pre.engine(), state);
+    store.limiter(|state| &mut state.memory);
+    // Bounds what one import or return value can make the host copy.
+    store.set_hostcall_fuel(2 * MAX_DESCRIPTION.0);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store
+}
+
+fn check(outcome: wit::Outcome) -> Result<Outcome, RunError> {
+    let options: options::Outcome =
+        options::parse(&outcome.options).map_err(|error| RunError::Output(error.message))?;
+    Ok(Outcome {
+        verdict: match outcome.verdict {
+            wit::Verdict::Converged => Verdict::Converged,
+            wit::Verdict::Progressing => Verdict::Progressing,
+            wit::Verdict::Failed(why) if why.terminal => Verdict::Failed(Failure::terminal(&why.reason, why.message)),
+            wit::Verdict::Failed(why) => Verdict::Failed(Failure::transient(&why.reason, why.message)),
+        },
+        status: outcome.status.map(|json| parse("status", &json, MAX_DOCUMENT)).transpose()?,
+        requeue_after: options.requeue_after_ms.map(Duration::from_millis),
+    })
+}
+
+fn parse<T: serde::de::DeserializeOwned>(what: &str, json: &str, limit: Bytes) -> Result<T, RunError> {
+    if json.len() > limit.0 {
+        return Err(RunError::Output(format!("its {what} is over the limit of {limit}")));
+    }
+    serde_json::from_str(json).map_err(|error| {
+        let error = text::printable(&error.to_string(), 300);
+        RunError::Output(format!("its {what} is not the JSON object that is expected: {error}"))
+    })
+}
+
+/// Our own reason for ending the run if we had one, else the trap with what may explain it.
+fn explain(error: wasmtime::Error, stderr: &Tail) -> RunError {
+    if let Some(ours) = error.downcast_ref::<RunError>() {
+        return ours.clone();
+    }
+    let mut message = text::printable(&error.root_cause().to_string(), 300);
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    if let Some(function) = frames.iter().find_map(|frame| frame.func_name()) {
+        message = format!("{message}, in {}", text::printable(function, 120));
+    }
+    let lines = stderr.lines();
+    match lines[lines.len().saturating_sub(3)..].join(" / ") {
+        last if last.is_empty() => RunError::Trap(message),
+        last => RunError::Trap(format!("{message}; its last output was: {last}")),
+    }
+}
+
+/// What `describe` has in place of a cluster.
+struct NoCluster;
+
+#[async_trait]
+impl Cluster for NoCluster {
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        match call {
+            Call::Log { .. } => Ok(Reply::Nothing),
+            _ => Err(ApiError::bad_request("describe cannot reach the cluster").into()),
+        }
+    }
+}

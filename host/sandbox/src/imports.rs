@@ -1,0 +1,174 @@
+//! The state of one instance, and its imports. Each becomes a [`Call`] and is sent to the seam.
+
+use tokio::sync::{mpsc, oneshot};
+use trimtab_core::{Call, CallError, Kind, Level, Reply, RunError, Target, Write, limits::Bytes, text};
+use wasmtime::{Result, component::ResourceTable};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use crate::{
+    bindings::trimtab::reconciler::{cluster, report, types},
+    memory::MemoryLimit,
+    stdio::Tail,
+};
+
+/// WASI streams, pollables and the like that one instance may hold.
+const MAX_RESOURCES: usize = 4096;
+
+pub(crate) type Request = (Call, oneshot::Sender<Result<Reply, CallError>>);
+type Answer<T> = Result<Result<T, types::Error>>;
+
+pub(crate) struct State {
+    seam: mpsc::Sender<Request>,
+    wasi: WasiCtx,
+    table: ResourceTable,
+    pub(crate) memory: MemoryLimit,
+}
+
+impl State {
+    pub(crate) fn new(seam: mpsc::Sender<Request>, memory: Bytes, stdout: Tail, stderr: Tail) -> Self {
+        // A context starts with no files, environment or reachable address.
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(stdout).stderr(stderr).max_random_size(1 << 20);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_RESOURCES);
+        Self { seam, wasi: wasi.build(), table, memory: MemoryLimit::new(memory) }
+    }
+
+    async fn call(&mut self, call: Call) -> Answer<Reply> {
+        let (reply, replied) = oneshot::channel();
+        let gone = || RunError::Host("it is stopping".into());
+        self.seam.send((call, reply)).await.map_err(|_| gone())?;
+        match replied.await.map_err(|_| gone())? {
+            Ok(reply) => Ok(Ok(reply)),
+            Err(CallError::Halt(error)) => Err(error.into()),
+            Err(CallError::Refused(error)) => Ok(Err(types::Error {
+                code: error.code,
+                reason: error.reason,
+                message: error.message,
+                details: error.details,
+            })),
+        }
+    }
+
+    async fn done(&mut self, call: Call) -> Answer<()> {
+        Ok(self.call(call).await?.map(drop))
+    }
+
+    async fn page(&mut self, call: Call) -> Answer<cluster::Page> {
+        Ok(self.call(call).await?.map(|reply| match reply {
+            Reply::Nothing => cluster::Page { items: Vec::new(), next: None },
+            Reply::One(json) => cluster::Page { items: vec![json.as_ref().into()], next: None },
+            Reply::Many { items, next } => {
+                cluster::Page { items: items.iter().map(|json| json.as_ref().into()).collect(), next }
+            }
+        }))
+    }
+
+    async fn maybe(&mut self, call: Call) -> Answer<Option<String>> {
+        Ok(self.page(call).await?.map(|mut page| page.items.pop()))
+    }
+
+    async fn one(&mut self, call: Call) -> Answer<String> {
+        Ok(self.maybe(call).await?.map(|json| json.unwrap_or_else(|| "null".into())))
+    }
+
+    /// These imports return nothing, so a refusal would go unseen if it did not end the run.
+    async fn report(&mut self, call: Call) -> Result<()> {
+        self.done(call).await?.map_err(|error| RunError::Output(error.message).into())
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl types::Host for State {}
+
+impl cluster::Host for State {
+    async fn get(&mut self, target: types::Target, options: String) -> Answer<Option<String>> {
+        self.maybe(Call::Get { target: target.into(), options }).await
+    }
+
+    async fn list(&mut self, kind: types::Kind, options: String) -> Answer<cluster::Page> {
+        self.page(Call::List { kind: kind.into(), options }).await
+    }
+
+    async fn children(&mut self, kind: types::Kind, options: String) -> Answer<Vec<String>> {
+        Ok(self.page(Call::Children { kind: kind.into(), options }).await?.map(|page| page.items))
+    }
+
+    async fn ensure(&mut self, child: String, options: String) -> Answer<String> {
+        self.one(Call::Ensure { child, options }).await
+    }
+
+    async fn keep(&mut self, child: types::Target, options: String) -> Answer<()> {
+        self.done(Call::Keep { child: child.into(), options }).await
+    }
+
+    async fn apply(&mut self, object: String, options: String) -> Answer<String> {
+        self.one(Call::Write { verb: Write::Apply, object, options }).await
+    }
+
+    async fn create(&mut self, object: String, options: String) -> Answer<String> {
+        self.one(Call::Write { verb: Write::Create, object, options }).await
+    }
+
+    async fn replace(&mut self, object: String, options: String) -> Answer<String> {
+        self.one(Call::Write { verb: Write::Replace, object, options }).await
+    }
+
+    async fn patch(&mut self, target: types::Target, patch: String, options: String) -> Answer<String> {
+        self.one(Call::Patch { target: target.into(), patch, options }).await
+    }
+
+    async fn delete(&mut self, target: types::Target, options: String) -> Answer<()> {
+        self.done(Call::Delete { target: target.into(), options }).await
+    }
+
+    async fn discover(&mut self, kind: types::Kind, options: String) -> Answer<Option<String>> {
+        self.maybe(Call::Discover { kind: kind.into(), options }).await
+    }
+
+    async fn server_version(&mut self) -> Answer<String> {
+        self.one(Call::ServerVersion).await
+    }
+
+    async fn take_warnings(&mut self) -> Result<Vec<String>> {
+        Ok(self.page(Call::TakeWarnings).await?.map(|page| page.items).unwrap_or_default())
+    }
+}
+
+impl report::Host for State {
+    async fn log(&mut self, level: report::Level, message: String, fields: String) -> Result<()> {
+        let level = match level {
+            report::Level::Debug => Level::Debug,
+            report::Level::Info => Level::Info,
+            report::Level::Warn => Level::Warn,
+            report::Level::Error => Level::Error,
+        };
+        self.report(Call::Log { level, message, fields }).await
+    }
+
+    async fn event(&mut self, reason: String, message: String, options: String) -> Result<()> {
+        self.report(Call::Event { reason, message, options }).await
+    }
+
+    async fn abort(&mut self, message: String) -> Result<()> {
+        Err(RunError::Panic(text::printable(&message, text::MAX_MESSAGE)).into())
+    }
+}
+
+impl From<types::Kind> for Kind {
+    fn from(kind: types::Kind) -> Self {
+        Self::new(kind.api_version, kind.kind)
+    }
+}
+
+impl From<types::Target> for Target {
+    fn from(target: types::Target) -> Self {
+        Self { kind: target.kind.into(), namespace: target.namespace, name: target.name }
+    }
+}

@@ -1,0 +1,101 @@
+//! Runs guests on wasmtime. It knows nothing of Kubernetes: imports go to a [`trimtab_core::Cluster`].
+//!
+//! A module is compiled in a child process, kept as native code in a directory, and linked once.
+//! Each call then takes a fresh instance from a pool.
+
+mod bindings;
+mod compiler;
+mod engine;
+mod guest;
+mod imports;
+mod lanes;
+mod memory;
+mod native;
+mod stdio;
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use trimtab_core::{Guest, LoadError, Loader, Module, limits::Bytes};
+use wasmtime::component::{Component, HasSelf, Linker};
+
+pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
+
+use crate::{compiler::Compiler, guest::LinkedGuest, imports::State, lanes::Lanes, native::NativeCache};
+
+/// How to set up a [`Sandbox`].
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Instances that may exist at once. Further runs wait.
+    pub instances: u32,
+    /// How to start a compiler process.
+    pub compiler: CompilerCommand,
+    /// What one compilation may use.
+    pub compile_limits: CompileLimits,
+    /// Where to keep native code, and how much. Without it, that stays in memory.
+    pub cache: Option<(PathBuf, Bytes)>,
+}
+
+/// Why there is no sandbox.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// wasmtime refused.
+    #[error(
+        "cannot set up the WebAssembly engine; if address space is limited (ulimit -v), lower --max-instances: {0:#}"
+    )]
+    Engine(wasmtime::Error),
+    /// The operating system refused.
+    #[error("cannot start the threads that guests run on")]
+    Threads(#[from] std::io::Error),
+}
+
+/// Loads and runs guests.
+pub struct Sandbox {
+    linker: Linker<State>,
+    compiler: Compiler,
+    cache: Arc<NativeCache>,
+    lanes: Arc<Lanes>,
+}
+
+impl Sandbox {
+    /// Reserves the pool and starts the threads.
+    pub fn new(settings: Settings) -> Result<Self, SetupError> {
+        let engine = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(SetupError::Engine)?;
+        bindings::Reconciler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(SetupError::Engine)?;
+        Ok(Self {
+            linker,
+            compiler: Compiler::new(settings.compiler, settings.compile_limits),
+            cache: Arc::new(NativeCache::open(&engine, settings.cache)),
+            lanes: Arc::new(Lanes::start(engine, settings.instances)?),
+        })
+    }
+
+    async fn component(&self, module: &Module, tenant: &str) -> Result<Component, LoadError> {
+        let digest = module.digest();
+        if let Some(component) = self.with_cache(move |cache| cache.find(digest)).await? {
+            return Ok(component);
+        }
+        let native = self.compiler.compile(module, tenant).await?;
+        // The pool turns down a component with more memories, tables or instances than it holds.
+        let component = self.with_cache(move |cache| cache.add(digest, &native)).await?;
+        component.map_err(|error| LoadError::Incompatible(format!("{error:#}")))
+    }
+
+    async fn with_cache<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&NativeCache) -> T + Send + 'static,
+    ) -> Result<T, LoadError> {
+        let cache = self.cache.clone();
+        tokio::task::spawn_blocking(move || work(&cache)).await.map_err(|error| LoadError::Host(error.to_string()))
+    }
+}
+
+#[async_trait]
+impl Loader for Sandbox {
+    async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
+        let component = self.component(module, tenant).await?;
+        Ok(Arc::new(LinkedGuest::link(&self.linker, &component, self.lanes.clone())?))
+    }
+}
