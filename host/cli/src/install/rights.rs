@@ -1,0 +1,53 @@
+//! Shows the rights that a module asks for.
+
+use std::collections::BTreeMap;
+
+use trimtab_api::Scope;
+use trimtab_core::{PolicyRule, text::printable};
+
+use super::manifests::Installation;
+
+pub fn summary(installation: &Installation) -> String {
+    let Installation { description, controller, namespace, name, .. } = installation;
+    let module = printable(format!("{} {}", description.name, description.version).trim(), 128);
+    let kind = printable(&controller.kind.to_string(), 400);
+    let place = match installation.scope {
+        Scope::Namespaced => format!("in namespace {namespace}"),
+        Scope::Cluster => "in EVERY namespace, and at cluster scope".to_owned(),
+    };
+    let mut rows = rows(&controller.rules);
+    rows.entry(format!("configmaps named {name} (its module)")).or_default().extend(["get", "list", "watch"]);
+    let width = rows.keys().map(|resource| resource.chars().count()).max().unwrap_or(0).min(60);
+    let rows = rows.iter().map(|(resource, verbs)| format!("  {resource:width$}  {}\n", whole(&verbs.join(", "))));
+    let digest = installation.module.digest();
+    format!(
+        "{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{}\n",
+        rows.collect::<String>()
+    )
+}
+
+/// The verbs on each resource.
+fn rows(rules: &[PolicyRule]) -> BTreeMap<String, Vec<&str>> {
+    let mut rows = BTreeMap::<_, Vec<_>>::new();
+    for rule in rules {
+        let mut groups: Vec<_> =
+            rule.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
+        groups.retain(|_| rule.api_groups != [""]);
+        let groups = if groups.is_empty() { String::new() } else { format!(" ({})", groups.join(", ")) };
+        let names = if rule.resource_names.is_empty() {
+            String::new()
+        } else {
+            format!(" named {}", rule.resource_names.join(", "))
+        };
+        let verbs = rows.entry(whole(&format!("{}{groups}{names}", rule.resources.join(", ")))).or_default();
+        verbs.extend(rule.verbs.iter().map(String::as_str));
+        verbs.sort_unstable();
+        verbs.dedup();
+    }
+    rows
+}
+
+/// Escaped but never cut, since all of it is granted.
+fn whole(text: &str) -> String {
+    printable(text, usize::MAX)
+}

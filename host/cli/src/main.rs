@@ -1,0 +1,69 @@
+//! The `trimtab` command.
+
+mod connect;
+mod install;
+mod run;
+mod sandbox;
+mod yaml;
+
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+
+/// A Kubernetes controller runtime for sandboxed WebAssembly guests.
+#[derive(Parser)]
+#[command(name = "trimtab", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the host, which serves every Reconciler in the cluster
+    Run(Box<run::Args>),
+    /// Print Trimtab's own CustomResourceDefinitions
+    Crds,
+    /// Install or update a module, with the rights that it asks for
+    Install(install::Args),
+    /// The host starts this to compile a module.
+    #[command(name = sandbox::COMPILE, hide = true)]
+    Compile,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Compile => return trimtab_sandbox::compile_standard_input(),
+        Command::Crds => yaml::documents(&trimtab_api::crds()).and_then(|text| print(&text)),
+        Command::Run(args) => block_on(run::run(*args)),
+        Command::Install(args) => block_on(install::run(args)),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // Parts of it may come from a module or the cluster.
+            for line in format!("error: {}", trimtab_core::text::chain(&*error)).lines() {
+                eprintln!("{}", trimtab_core::text::printable(line, 4096));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

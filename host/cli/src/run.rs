@@ -1,0 +1,175 @@
+//! `trimtab run`: arguments, wiring and shutdown.
+
+use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{builder::RangedU64ValueParser, value_parser};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+use trimtab_controller::{CacheLimits, Settings};
+use trimtab_core::{Limits, budget::Budgets, limits::Bytes};
+use trimtab_sandbox::{CompileLimits, Sandbox};
+
+use crate::connect::Connection;
+
+const CEILINGS: &str = "Ceilings on spec.limits";
+const BUDGETS: &str = "Budgets";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    connection: Connection,
+
+    /// Where the host keeps each Reconciler's last good revision
+    #[arg(long, env = "POD_NAMESPACE", value_name = "NAME", default_value = "trimtab-system")]
+    namespace: String,
+
+    /// Serve only the Reconcilers of this namespace, and no ClusterReconcilers; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    watch_namespace: Vec<String>,
+
+    /// Where compiled modules are kept [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+
+    /// How often an object is reconciled when nothing asks for it
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    resync: Duration,
+
+    /// How long the runs under way get to end, after SIGTERM or SIGINT
+    #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration)]
+    shutdown_grace: Duration,
+
+    /// Memory for one run
+    #[arg(long, help_heading = CEILINGS, value_name = "SIZE", default_value = "512Mi")]
+    max_memory: Bytes,
+
+    /// CPU time for one run
+    #[arg(long, help_heading = CEILINGS, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    max_cpu_time: Duration,
+
+    /// Time by the clock for one run
+    #[arg(long, help_heading = CEILINGS, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    max_timeout: Duration,
+
+    /// Runs at once, for one Reconciler and for one namespace
+    #[arg(long, help_heading = CEILINGS, value_name = "N", default_value_t = 64, value_parser = count())]
+    max_concurrency: usize,
+
+    /// Runs at once, for the whole host
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=4096))]
+    max_instances: u32,
+
+    /// Size of a module, uncompressed
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = trimtab_modules::DEFAULT_MAX_SIZE)]
+    max_module_size: Bytes,
+
+    /// Time to compile a module
+    #[arg(long, help_heading = BUDGETS, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    max_compile_time: Duration,
+
+    /// Memory to compile a module
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = CompileLimits::default().memory)]
+    max_compile_memory: Bytes,
+
+    /// Compiled modules in --cache-dir
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "2Gi")]
+    max_cache_size: Bytes,
+
+    /// Host calls in one run
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = Budgets::default().calls, value_parser = count())]
+    max_calls: usize,
+
+    /// JSON that one run sends and receives
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = Budgets::default().transfer)]
+    max_transfer: Bytes,
+
+    /// Watches of one Reconciler
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = CacheLimits::default().watches, value_parser = count())]
+    max_watches: usize,
+
+    /// Cached objects of one Reconciler, as JSON
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = CacheLimits::default().bytes)]
+    max_cached: Bytes,
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1_000_000_000)
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    ensure!(
+        !duration.is_zero() && duration <= Duration::from_secs(365 * 86_400),
+        "it must be above zero, and at most a year"
+    );
+    Ok(duration)
+}
+
+impl Args {
+    fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
+        let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let directory = self.cache_dir.clone().or_else(|| Some(user_cache?.join("trimtab")));
+        Ok(trimtab_sandbox::Settings {
+            instances: self.max_instances,
+            compiler: crate::sandbox::compiler()?,
+            compile_limits: CompileLimits { time: self.max_compile_time, memory: self.max_compile_memory },
+            cache: directory.map(|directory| (directory, self.max_cache_size)),
+        })
+    }
+
+    fn controller(&self) -> Settings {
+        Settings {
+            namespace: self.namespace.clone(),
+            // Two supervisors for one Reconciler would both write for its objects.
+            watch_namespaces: std::collections::BTreeSet::from_iter(self.watch_namespace.clone()).into_iter().collect(),
+            resync: self.resync,
+            ceilings: Limits {
+                memory: self.max_memory,
+                cpu_time: self.max_cpu_time,
+                timeout: self.max_timeout,
+                concurrency: self.max_concurrency,
+            },
+            budgets: Budgets { calls: self.max_calls, transfer: self.max_transfer, ..Budgets::default() },
+            cache: CacheLimits { watches: self.max_watches, bytes: self.max_cached },
+            runs_per_namespace: self.max_concurrency,
+            max_module_size: self.max_module_size,
+        }
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
+    let ansi = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(ansi).init();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+
+    let mut config = args.connection.config().await?;
+    // kube would put this identity in place of each Reconciler's, and guests would get its rights.
+    let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
+    ensure!(
+        !impersonates,
+        "the kubeconfig impersonates someone, which the host must be free to do itself; remove `as` and `as-groups`"
+    );
+    // It would repeat a write after a 503 or 504, though the first may have been made.
+    config.default_retry = false;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
+    let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
+
+    let shutdown = CancellationToken::new();
+    let sandbox = Arc::new(Sandbox::new(args.sandbox()?)?);
+    let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, args.controller(), shutdown.clone()));
+    tokio::select! {
+        () = signalled() => tracing::info!("stopping once the runs under way have ended"),
+        ended = &mut host => bail!("the host ended by itself: {ended:?}"),
+    }
+    shutdown.cancel();
+    tokio::select! {
+        ended = host => Ok(ended?),
+        () = signalled() => bail!("stopped by a second signal; the runs that were cut short are repeated at the next start"),
+        () = tokio::time::sleep(args.shutdown_grace) => bail!("runs were still under way after --shutdown-grace; they are repeated at the next start"),
+    }
+}

@@ -1,0 +1,18 @@
+//! How the sandbox starts this program as its compiler.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use trimtab_sandbox::CompilerCommand;
+
+pub const COMPILE: &str = "internal-compile";
+
+pub fn compiler() -> Result<CompilerCommand> {
+    // This names the running program even after its file is replaced by another version.
+    let running = Path::new("/proc/self/exe");
+    let program = match running.exists() {
+        true => running.to_owned(),
+        false => std::env::current_exe().context("cannot find this program, which is also the compiler")?,
+    };
+    Ok(CompilerCommand { program, arguments: vec![COMPILE.into()] })
+}

@@ -1,0 +1,203 @@
+//! One watch, kept open for as long as it is wanted.
+//!
+//! kube's `watcher` always begins by listing everything, and hides the versions that views are
+//! merged by.
+
+use std::{ops::Deref, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    io::StreamReader,
+    task::AbortOnDropHandle,
+};
+use trimtab_core::{ApiError, queue::backoff};
+
+use super::{Usage, Want, view::Phase, views::Views};
+use crate::{
+    client::{Client, Resource, no_answer, status_error},
+    object::{Object, unreadable},
+};
+
+/// Rights are checked only when a watch opens, so this bounds how long revoked ones are of use.
+const WATCH_SECONDS: std::ops::Range<u64> = 30..45;
+/// How long past its end a watch may stay silent before it counts as dead.
+const GRACE: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const MAX_EVENT: usize = 32 << 20;
+
+pub(super) struct Feed {
+    pub views: Mutex<Views>,
+    /// `None` while the watch is being opened.
+    health: watch::Sender<Option<Result<(), ApiError>>>,
+    client: Client,
+    resource: Arc<Resource>,
+    want: Want,
+    usage: Arc<Usage>,
+}
+
+/// Dropping it closes the watch.
+pub(super) struct FeedHandle {
+    feed: Arc<Feed>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Deref for FeedHandle {
+    type Target = Feed;
+
+    fn deref(&self) -> &Feed {
+        &self.feed
+    }
+}
+
+impl Feed {
+    pub fn start(client: Client, resource: Arc<Resource>, want: Want, usage: Arc<Usage>) -> Arc<FeedHandle> {
+        let views = Mutex::new(Views::new(usage.clone()));
+        let feed = Arc::new(Self { views, health: watch::Sender::new(None), client, resource, want, usage });
+        Arc::new(FeedHandle { _task: AbortOnDropHandle::new(tokio::spawn(feed.clone().run())), feed })
+    }
+
+    /// Lists the objects of one view. The caller checks whether that filled it, as a gap may have
+    /// come between.
+    pub async fn fill(&self, want: &Want) -> Result<(), ApiError> {
+        let health = self.health.subscribe().wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
+        health.transpose()?;
+        let Some(filling) = self.views.lock().view(want).map(|view| view.filling.clone()) else { return Ok(()) };
+        let _filling = filling.lock().await;
+        match self.views.lock().view(want) {
+            Some(view) if !matches!(view.phase, Phase::Filled(_)) => view.phase = Phase::Filling,
+            _ => return Ok(()),
+        }
+        let listed = self.list(want).await;
+        let mut views = self.views.lock();
+        match listed {
+            Ok((version, objects)) => views.fill(want, version, objects),
+            Err(error) => {
+                views.view(want).into_iter().for_each(super::View::clear);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self, want: &Want) -> Result<(u64, Vec<Object>), ApiError> {
+        let (mut objects, mut size) = (Vec::new(), 0);
+        let version = self
+            .client
+            .list(&self.resource, want.request(&self.resource)?, |object| {
+                size += object.size();
+                objects.push(object);
+                self.usage.check(size)
+            })
+            .await?;
+        Ok((self.ordered(&version)?, objects))
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut failures = 0;
+        loop {
+            let opened = Instant::now();
+            let Err(error) = self.follow().await;
+            tracing::debug!(kind = %self.resource.kind, %error, "watch ended");
+            let was_healthy = self.is_healthy();
+            // After a gap, readers wait for the new watch. After a refusal, they get the refusal.
+            self.health.send_replace(if was_healthy && error.code == 410 { None } else { Some(Err(error)) });
+            if was_healthy {
+                self.views.lock().reset();
+            }
+            failures = if opened.elapsed() > LONGEST_RETRY { 1 } else { failures + 1 };
+            tokio::time::sleep(backoff(failures, LONGEST_RETRY)).await;
+        }
+    }
+
+    /// Watches from now on, until that cannot be resumed.
+    async fn follow(&self) -> Result<std::convert::Infallible, ApiError> {
+        if !self.resource.verbs.iter().any(|verb| verb == "watch") {
+            return Err(self.unwatchable());
+        }
+        // One object is the least that can be listed, and a selector could make the server scan all.
+        let probe = if let Want::One(_) = self.want { self.want.clone() } else { Want::all_in(self.want.namespace()) };
+        let probe = probe.request(&self.resource)?.metadata_only().with("limit", 1);
+        let now = self.ordered(&self.client.page(&self.resource, &probe).await?.resource_version)?;
+        self.views.lock().begin(now);
+        let mut failures = 0;
+        loop {
+            let opened = Instant::now();
+            match self.stream().await {
+                Err(error) if error.is_not_found() => return Err(self.client.vanished(&self.resource)),
+                // A version "too large" is what a server restored from an older etcd says.
+                Err(error) if error.message.contains("Too large resource version") => {
+                    return Err(ApiError { code: 410, ..error });
+                }
+                Err(error) if error.code == 410 || !error.is_passing() || !self.is_healthy() => return Err(error),
+                Err(error) => tracing::debug!(kind = %self.resource.kind, %error, "resuming a watch"),
+                Ok(()) => {}
+            }
+            self.views.lock().tidy();
+            failures = if opened.elapsed() > LONGEST_RETRY { 0 } else { failures + 1 };
+            if failures > 0 {
+                tokio::time::sleep(backoff(failures, LONGEST_RETRY / 2)).await;
+            }
+        }
+    }
+
+    /// One request's worth of events.
+    async fn stream(&self) -> Result<(), ApiError> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let from = self.views.lock().progress();
+        let request = self.want.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
+        let response =
+            self.client.open(&request.with("allowWatchBookmarks", true).with("timeoutSeconds", seconds)).await?;
+        if let Some(Err(_)) = self.health.send_replace(Some(Ok(()))) {
+            self.views.lock().wake();
+        }
+
+        let deadline = Instant::now() + Duration::from_secs(seconds) + GRACE;
+        let bytes = response.into_body().into_data_stream().map_err(std::io::Error::other);
+        let mut lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_EVENT));
+        while let Some(line) =
+            tokio::time::timeout_at(deadline, lines.next()).await.map_err(|error| no_answer(&error))?
+        {
+            self.handle(&line.map_err(|error| no_answer(&error))?)?;
+        }
+        Ok(())
+    }
+
+    fn handle(&self, line: &str) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        let event: Event<'_> = serde_json::from_str(line).map_err(unreadable)?;
+        if event.r#type == "ERROR" {
+            return Err(status_error(500, event.object.get()));
+        }
+        let object = Arc::new(Object::parse(event.object.get(), &self.resource.kind)?);
+        match event.r#type {
+            "BOOKMARK" => self.views.lock().advance(object.version().unwrap_or(0)),
+            change => self.views.lock().watched(&object, change != "DELETED"),
+        }
+        Ok(())
+    }
+
+    fn is_healthy(&self) -> bool {
+        matches!(*self.health.borrow(), Some(Ok(())))
+    }
+
+    /// An aggregated API may have versions that cannot be ordered.
+    fn ordered(&self, resource_version: &str) -> Result<u64, ApiError> {
+        resource_version.parse().map_err(|_| self.unwatchable())
+    }
+
+    fn unwatchable(&self) -> ApiError {
+        let message = format!("{} cannot be watched, so it can be neither reconciled nor a child", self.resource.kind);
+        ApiError::new(405, "NotWatchable", message)
+    }
+}

@@ -1,0 +1,225 @@
+//! What one identity sees of the cluster.
+//!
+//! A *feed* is one watch. A *view* is the part of a feed that someone has asked for: one name, or
+//! one selector. Only views hold objects, so a thousand runs that each read their own Secret share
+//! one watch, and the Secrets that nobody reads take no memory. Both end with their last
+//! [`Subscription`].
+//!
+//! A view has three sources: the list that fills it, the watch, and the answers to our own writes.
+//! They race, and one rule settles it: the highest resourceVersion wins. That is how a run sees
+//! earlier writes without waiting for the watch.
+
+mod feed;
+mod view;
+mod views;
+mod write;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use http::Method;
+use parking_lot::Mutex;
+use trimtab_core::{ApiError, limits::Bytes, queue::Key};
+
+use self::feed::{Feed, FeedHandle};
+pub(crate) use self::{
+    view::View,
+    write::{Verb, Write},
+};
+use crate::{
+    client::{Client, Request, Resource},
+    object::Object,
+    selector::Selector,
+};
+
+/// Which objects of a kind are wanted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Want {
+    /// An empty namespace means all. This variant sorts first, which routing relies on.
+    Many {
+        namespace: String,
+        labels: Selector,
+        fields: String,
+    },
+    One(Key),
+}
+
+impl Want {
+    pub fn all_in(namespace: &str) -> Self {
+        Self::labelled(namespace, Selector::default())
+    }
+
+    pub fn labelled(namespace: &str, labels: Selector) -> Self {
+        Self::Many { namespace: namespace.to_owned(), labels, fields: String::new() }
+    }
+
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Many { namespace, .. } => namespace,
+            Self::One(key) => &key.namespace,
+        }
+    }
+
+    /// Only the server can evaluate a field selector, so such a view needs a feed of its own.
+    pub fn has_fields(&self) -> bool {
+        matches!(self, Self::Many { fields, .. } if !fields.is_empty())
+    }
+
+    pub fn request(&self, resource: &Resource) -> Result<Request, ApiError> {
+        let request = Request::new(Method::GET, resource.collection_path(self.namespace())?);
+        Ok(match self {
+            Self::Many { labels, fields, .. } => request.with("labelSelector", labels).with("fieldSelector", fields),
+            Self::One(key) => {
+                let name = key.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+                request.with("fieldSelector", format!("metadata.name={name}"))
+            }
+        })
+    }
+}
+
+/// What a listener is told. It is called under a lock, so it must only pass the word on.
+pub(crate) enum Change<'a> {
+    /// An object entered the view, changed or left. `version` is that of the change, if known.
+    Object { old: Option<&'a Object>, new: Option<&'a Object>, version: Option<u64> },
+    /// Anything may have changed: the watch had a gap, was refused, or is allowed again.
+    Everything,
+}
+
+pub(crate) type Listener = Arc<dyn Fn(&Change<'_>) + Send + Sync>;
+
+/// What one cache may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct CacheLimits {
+    /// Watches, each of which takes a connection.
+    pub watches: usize,
+    /// Objects, as JSON.
+    pub bytes: Bytes,
+}
+
+impl Default for CacheLimits {
+    fn default() -> Self {
+        Self { watches: 200, bytes: Bytes::mib(512) }
+    }
+}
+
+/// The bytes that all the views of one cache hold.
+struct Usage {
+    used: AtomicUsize,
+    limit: Bytes,
+}
+
+impl Usage {
+    fn check(&self, more: usize) -> Result<(), ApiError> {
+        if self.used.load(Ordering::Relaxed).saturating_add(more) <= self.limit.0 {
+            return Ok(());
+        }
+        Err(over_budget(format_args!("{} of cached objects (--max-cached)", self.limit)))
+    }
+}
+
+fn over_budget(budget: std::fmt::Arguments<'_>) -> ApiError {
+    let message = format!("over the budget of {budget}; select fewer objects, or ask an administrator to raise it");
+    ApiError::new(413, "BudgetExceeded", message)
+}
+
+type Feeds = HashMap<(Arc<Resource>, Want), Weak<FeedHandle>>;
+
+pub(crate) struct Cache {
+    pub client: Client,
+    feeds: Mutex<Feeds>,
+    max_watches: usize,
+    usage: Arc<Usage>,
+}
+
+impl Cache {
+    pub fn new(client: Client, limits: CacheLimits) -> Self {
+        let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
+        Self { client, feeds: Mutex::default(), max_watches: limits.watches, usage }
+    }
+
+    /// Follows `view` through the watch of `feed`, which must cover it.
+    pub fn subscribe(
+        &self,
+        resource: &Arc<Resource>,
+        feed: Want,
+        view: Want,
+        listener: Listener,
+    ) -> Result<Subscription, ApiError> {
+        let key = (resource.clone(), feed);
+        let mut feeds = self.feeds.lock();
+        let feed = match feeds.get(&key).and_then(Weak::upgrade) {
+            Some(feed) => feed,
+            None => {
+                feeds.retain(|_, feed| feed.strong_count() > 0);
+                if feeds.len() >= self.max_watches {
+                    return Err(over_budget(format_args!("{} watches (--max-watches)", self.max_watches)));
+                }
+                let feed = Feed::start(self.client.clone(), resource.clone(), key.1.clone(), self.usage.clone());
+                feeds.insert(key, Arc::downgrade(&feed));
+                feed
+            }
+        };
+        drop(feeds);
+        let id = feed.views.lock().subscribe(view.clone(), listener);
+        Ok(Subscription { feed, view, id })
+    }
+
+    /// Follows `want` through a watch of exactly that.
+    pub fn watch(&self, resource: &Arc<Resource>, want: Want, listener: Listener) -> Result<Subscription, ApiError> {
+        self.subscribe(resource, want.clone(), want, listener)
+    }
+
+    pub fn watches_of(&self, resource: &Resource) -> usize {
+        self.feeds_of(resource).len()
+    }
+
+    /// Whether someone follows this one object by name.
+    pub fn follows(&self, resource: &Resource, key: &Key) -> bool {
+        let want = Want::One(key.clone());
+        self.feeds_of(resource).iter().any(|feed| feed.views.lock().has(&want))
+    }
+
+    fn feeds_of(&self, resource: &Resource) -> Vec<Arc<FeedHandle>> {
+        let feeds = self.feeds.lock();
+        feeds.iter().filter(|((of, _), _)| of.kind == resource.kind).filter_map(|(_, feed)| feed.upgrade()).collect()
+    }
+}
+
+/// Keeps a view and its feed alive, and a listener on them.
+pub(crate) struct Subscription {
+    feed: Arc<FeedHandle>,
+    view: Want,
+    id: u64,
+}
+
+impl Subscription {
+    /// Looks at the view once it is filled. A view that is not never answers "absent".
+    pub async fn read<T>(&self, look: impl Fn(&View) -> T) -> Result<T, ApiError> {
+        for _ in 0..8 {
+            if let Some(view) = self.feed.views.lock().filled(&self.view) {
+                return Ok(look(view));
+            }
+            self.feed.fill(&self.view).await?;
+        }
+        Err(ApiError::new(503, "CacheNotSynced", "the watch keeps breaking off; the host will try again"))
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        self.read(|view| view.get(key)).await
+    }
+
+    pub async fn all(&self) -> Result<Vec<Arc<Object>>, ApiError> {
+        self.read(View::all).await
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.feed.views.lock().unsubscribe(&self.view, self.id);
+    }
+}

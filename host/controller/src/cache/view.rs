@@ -1,0 +1,170 @@
+//! The objects that one [`Want`] selects, merged from sources that race.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, atomic::Ordering},
+};
+
+use trimtab_core::queue::Key;
+
+use super::{Change, Listener, Usage};
+use crate::object::Object;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Empty,
+    /// A list is on its way. What happens meanwhile is kept, as it may be newer.
+    Filling,
+    /// By a list of this version, which covers everything up to it.
+    Filled(u64),
+}
+
+pub(crate) struct View {
+    pub(super) phase: Phase,
+    pub(super) listeners: HashMap<u64, Listener>,
+    /// Held while listing, so that readers who come together send one request.
+    pub(super) filling: Arc<tokio::sync::Mutex<()>>,
+    objects: BTreeMap<Key, Arc<Object>>,
+    by_parent: HashMap<Key, BTreeSet<Key>>,
+    /// The version at which each key left, while an older one may still arrive.
+    departed: HashMap<Key, u64>,
+    usage: Arc<Usage>,
+}
+
+impl View {
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.objects.get(key).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.objects.values().cloned().collect()
+    }
+
+    /// The objects whose mark names `parent`, which is no proof that they are its children.
+    pub fn marked_for(&self, parent: &Key) -> Vec<Arc<Object>> {
+        self.by_parent.get(parent).into_iter().flatten().filter_map(|key| self.get(key)).collect()
+    }
+
+    pub(super) fn new(usage: Arc<Usage>) -> Self {
+        Self {
+            phase: Phase::Empty,
+            listeners: HashMap::new(),
+            filling: Arc::default(),
+            objects: BTreeMap::new(),
+            by_parent: HashMap::new(),
+            departed: HashMap::new(),
+            usage,
+        }
+    }
+
+    /// Learns that at `version`, `key` is `object` or is not in the view. `ahead` says that the
+    /// watch has yet to get that far.
+    pub(super) fn observe(&mut self, key: &Key, version: u64, object: Option<&Arc<Object>>, ahead: bool) {
+        let floor = match self.phase {
+            Phase::Empty => return,
+            Phase::Filling => 0,
+            Phase::Filled(floor) => floor,
+        };
+        if version <= floor.max(self.version_of(key)) {
+            return;
+        }
+        if object.is_none() && (ahead || self.phase == Phase::Filling) {
+            self.departed.insert(key.clone(), version);
+        }
+        let old = self.set(key, object.cloned());
+        if old.is_some() || object.is_some() {
+            self.changed(old.as_deref(), object.map(Arc::as_ref), Some(version));
+        }
+        if object.is_some_and(|new| new.size() > old.map_or(0, |old| old.size())) && self.usage.check(0).is_err() {
+            // Its readers come back, and are told of the budget when they fill it again.
+            self.reset();
+        }
+    }
+
+    /// Swaps in `object` if the watch brought the same version first: ours knows what it satisfies.
+    pub(super) fn prefer(&mut self, object: &Arc<Object>) {
+        if self.objects.get(&object.key).is_some_and(|held| held.resource_version == object.resource_version) {
+            self.set(&object.key, Some(object.clone()));
+        }
+    }
+
+    pub(super) fn remove(&mut self, key: &Key, uid: &str) {
+        if self.objects.get(key).is_some_and(|held| held.uid == uid) {
+            let old = self.set(key, None);
+            self.changed(old.as_deref(), None, None);
+        }
+    }
+
+    /// Merges a list taken at `version` with what was observed while it was on its way.
+    pub(super) fn fill(&mut self, version: u64, listed: impl Iterator<Item = Object>) {
+        let covered: Vec<_> = self.objects.keys().filter(|key| self.version_of(key) <= version).cloned().collect();
+        for key in covered {
+            self.set(&key, None);
+        }
+        for object in listed {
+            if self.version_of(&object.key) <= version {
+                self.set(&object.key.clone(), Some(Arc::new(object)));
+            }
+        }
+        self.phase = Phase::Filled(version);
+    }
+
+    /// Forgets the departures that the watch has caught up with.
+    pub(super) fn tidy(&mut self, progress: u64) {
+        if self.phase != Phase::Filling {
+            self.departed.retain(|_, version| *version > progress);
+        }
+    }
+
+    /// Empties the view, and tells the listeners.
+    pub(super) fn reset(&mut self) {
+        self.clear();
+        self.listeners.values().for_each(|listener| listener(&Change::Everything));
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.usage.used.fetch_sub(self.objects.values().map(|object| object.size()).sum(), Ordering::Relaxed);
+        self.objects.clear();
+        self.by_parent.clear();
+        self.departed.clear();
+        self.phase = Phase::Empty;
+    }
+
+    fn version_of(&self, key: &Key) -> u64 {
+        let held = self.objects.get(key).and_then(|object| object.version());
+        held.max(self.departed.get(key).copied()).unwrap_or(0)
+    }
+
+    fn changed(&self, old: Option<&Object>, new: Option<&Object>, version: Option<u64>) {
+        // Until it is filled, nobody has seen anything that could be out of date.
+        if matches!(self.phase, Phase::Filled(_)) {
+            self.listeners.values().for_each(|listener| listener(&Change::Object { old, new, version }));
+        }
+    }
+
+    fn set(&mut self, key: &Key, object: Option<Arc<Object>>) -> Option<Arc<Object>> {
+        let old = self.objects.remove(key);
+        if let Some(old) = &old {
+            self.usage.used.fetch_sub(old.size(), Ordering::Relaxed);
+            if let Some(mark) = &old.mark
+                && self.by_parent.get_mut(&mark.parent).is_some_and(|keys| keys.remove(key) && keys.is_empty())
+            {
+                self.by_parent.remove(&mark.parent);
+            }
+        }
+        if let Some(object) = object {
+            self.usage.used.fetch_add(object.size(), Ordering::Relaxed);
+            if let Some(mark) = &object.mark {
+                self.by_parent.entry(mark.parent.clone()).or_default().insert(key.clone());
+            }
+            self.objects.insert(key.clone(), object);
+        }
+        old
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

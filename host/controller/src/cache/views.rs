@@ -1,0 +1,223 @@
+//! The views of one feed, and the routing of changes to them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use trimtab_core::queue::Key;
+
+use super::{
+    Listener, Usage, Want,
+    view::{Phase, View},
+};
+use crate::object::Object;
+
+/// Longer than any watch lags.
+const REMEMBER_DELETED: Duration = Duration::from_secs(600);
+
+pub(super) struct Views {
+    views: BTreeMap<Want, View>,
+    subscriptions: u64,
+    /// The watch has delivered everything after this version, so no older list can fill a view.
+    since: u64,
+    /// How far the watch has come.
+    progress: u64,
+    /// The UIDs that we deleted. The answer to a delete has no version to order it by.
+    deleted: HashMap<String, Instant>,
+    usage: Arc<Usage>,
+}
+
+impl Views {
+    pub fn new(usage: Arc<Usage>) -> Self {
+        Self { views: BTreeMap::new(), subscriptions: 0, since: u64::MAX, progress: 0, deleted: HashMap::new(), usage }
+    }
+
+    pub fn subscribe(&mut self, want: Want, listener: Listener) -> u64 {
+        self.subscriptions += 1;
+        let view = self.views.entry(want).or_insert_with(|| View::new(self.usage.clone()));
+        view.listeners.insert(self.subscriptions, listener);
+        self.subscriptions
+    }
+
+    pub fn unsubscribe(&mut self, want: &Want, id: u64) {
+        let Some(view) = self.views.get_mut(want) else { return };
+        view.listeners.remove(&id);
+        if view.listeners.is_empty() {
+            self.views.remove(want);
+        }
+    }
+
+    pub fn has(&self, want: &Want) -> bool {
+        self.views.contains_key(want)
+    }
+
+    pub fn view(&mut self, want: &Want) -> Option<&mut View> {
+        self.views.get_mut(want)
+    }
+
+    pub fn filled(&self, want: &Want) -> Option<&View> {
+        self.views.get(want).filter(|view| matches!(view.phase, Phase::Filled(_)))
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    /// The watch begins at `version`.
+    pub fn begin(&mut self, version: u64) {
+        (self.since, self.progress) = (version, version);
+    }
+
+    /// Nothing that is held can be trusted any more.
+    pub fn reset(&mut self) {
+        self.since = u64::MAX;
+        self.wake();
+    }
+
+    pub fn wake(&mut self) {
+        self.views.values_mut().for_each(View::reset);
+    }
+
+    pub fn fill(&mut self, want: &Want, version: u64, listed: Vec<Object>) {
+        if let Some(view) =
+            self.views.get_mut(want).filter(|view| view.phase == Phase::Filling && version >= self.since)
+        {
+            view.fill(version, listed.into_iter().filter(|object| !self.deleted.contains_key(&object.uid)));
+        }
+    }
+
+    pub fn advance(&mut self, version: u64) {
+        self.progress = self.progress.max(version);
+    }
+
+    pub fn tidy(&mut self) {
+        self.deleted.retain(|_, when| when.elapsed() < REMEMBER_DELETED);
+        self.views.values_mut().for_each(|view| view.tidy(self.progress));
+    }
+
+    /// An event of the watch. `present` is false when the object was deleted, or left the feed.
+    pub fn watched(&mut self, object: &Arc<Object>, present: bool) {
+        let Some(version) = object.version() else { return };
+        self.advance(version);
+        let present = present && !self.deleted.contains_key(&object.uid);
+        self.route(&object.key, |want, view| {
+            view.observe(&object.key, version, (present && selects(want, object)).then_some(object), false);
+        });
+    }
+
+    /// The answer to a write, or to a live read.
+    pub fn answered(&mut self, object: &Arc<Object>) {
+        let Some(version) = object.version().filter(|_| !self.deleted.contains_key(&object.uid)) else { return };
+        let ahead = version > self.progress;
+        self.route(&object.key, |want, view| {
+            if !ahead {
+                view.prefer(object);
+            } else if want.has_fields() {
+                view.reset();
+            } else {
+                view.observe(&object.key, version, selects(want, object).then_some(object), true);
+            }
+        });
+    }
+
+    pub fn deleted(&mut self, key: &Key, uid: &str) {
+        self.deleted.insert(uid.to_owned(), Instant::now());
+        self.route(key, |_, view| view.remove(key, uid));
+    }
+
+    /// Visits the views that `key` could be in.
+    fn route(&mut self, key: &Key, mut visit: impl FnMut(&Want, &mut View)) {
+        for (want, view) in self.views.iter_mut().take_while(|(want, _)| matches!(want, Want::Many { .. })) {
+            if want.namespace().is_empty() || want.namespace() == &*key.namespace {
+                visit(want, view);
+            }
+        }
+        let named = Want::One(key.clone());
+        if let Some(view) = self.views.get_mut(&named) {
+            visit(&named, view);
+        }
+    }
+}
+
+fn selects(want: &Want, object: &Object) -> bool {
+    match want {
+        Want::Many { labels, .. } => labels.matches(&object.labels),
+        Want::One(_) => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use trimtab_core::{Kind, limits::Bytes};
+
+    use super::*;
+    use crate::selector::Selector;
+
+    fn object(name: &str, version: u64, app: &str) -> Object {
+        let metadata =
+            json!({"name": name, "uid": name, "resourceVersion": version.to_string(), "labels": {"app": app}});
+        Object::parse(&json!({"metadata": metadata}).to_string(), &Kind::new("v1", "Node")).unwrap()
+    }
+
+    fn want() -> Want {
+        Want::labelled("", Selector::equals("app", "web"))
+    }
+
+    fn filling() -> Views {
+        let mut views = Views::new(Arc::new(Usage { used: 0.into(), limit: Bytes::mib(1) }));
+        views.subscribe(want(), Arc::new(|_| {}));
+        views.begin(1);
+        views.view(&want()).unwrap().phase = Phase::Filling;
+        views
+    }
+
+    fn held(views: &Views) -> Vec<String> {
+        let all = views.filled(&want()).unwrap().all();
+        all.iter().map(|object| format!("{}@{}", object.key, object.resource_version)).collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_cannot_undo_a_write() {
+        let mut views = filling();
+        views.fill(&want(), 2, vec![object("edited", 2, "web"), object("left", 2, "web"), object("deleted", 2, "web")]);
+        views.answered(&object("edited", 10, "web").into());
+        views.answered(&object("left", 11, "db").into());
+        views.deleted(&Key::new("", "deleted"), "deleted");
+        for (version, name) in (3..).zip(["edited", "left", "deleted"]) {
+            views.watched(&object(name, version, "web").into(), true);
+            views.tidy();
+        }
+        assert_eq!(held(&views), ["edited@10"]);
+    }
+
+    #[test]
+    fn a_slow_answer_cannot_revive_what_the_watch_saw_go() {
+        let mut views = filling();
+        views.fill(&want(), 2, Vec::new());
+        views.watched(&object("a", 3, "web").into(), true);
+        views.watched(&object("a", 4, "web").into(), false);
+        views.answered(&object("a", 3, "web").into());
+        assert!(held(&views).is_empty());
+    }
+
+    #[test]
+    fn a_slow_list_cannot_undo_what_happened_meanwhile() {
+        let mut views = filling();
+        views.watched(&object("gone-before", 2, "web").into(), true);
+        views.watched(&object("edited", 6, "web").into(), true);
+        views.watched(&object("gone-after", 7, "web").into(), false);
+        views.fill(&want(), 5, vec![object("edited", 3, "web"), object("gone-after", 4, "web")]);
+        assert_eq!(held(&views), ["edited@6"]);
+    }
+
+    #[test]
+    fn a_list_from_before_a_gap_fills_nothing() {
+        let mut views = filling();
+        views.begin(9);
+        views.fill(&want(), 5, Vec::new());
+        assert!(views.filled(&want()).is_none());
+    }
+}

@@ -1,0 +1,148 @@
+//! Writes, whose answers go into the cache before anyone can read from it again.
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::{Value, json};
+use trimtab_core::{
+    ApiError,
+    options::{Delete, PatchType},
+    queue::Key,
+};
+
+use super::Cache;
+use crate::{
+    client::{Request, Resource},
+    object::{Object, unreadable},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Verb {
+    Apply { force: bool },
+    Create,
+    Replace,
+    Patch(PatchType),
+}
+
+impl Verb {
+    pub const FORCE_APPLY: Self = Self::Apply { force: true };
+    pub const MERGE: Self = Self::Patch(PatchType::Merge);
+}
+
+pub(crate) struct Write<'a> {
+    pub verb: Verb,
+    pub resource: &'a Resource,
+    pub key: &'a Key,
+    pub manager: &'a str,
+    pub body: &'a Value,
+    pub subresource: Option<&'a str>,
+    pub dry_run: bool,
+}
+
+pub(crate) struct Written {
+    pub object: Arc<Object>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Write<'a> {
+    pub fn new(verb: Verb, resource: &'a Resource, key: &'a Key, manager: &'a str, body: &'a Value) -> Self {
+        Self { verb, resource, key, manager, body, subresource: None, dry_run: false }
+    }
+
+    fn request(&self) -> Result<Request, ApiError> {
+        let path = match (self.verb, self.subresource) {
+            (Verb::Create, None) => self.resource.collection_path(&self.key.namespace)?,
+            (_, subresource) => self.resource.object_path(self.key, subresource)?,
+        };
+        let (method, content_type) = match self.verb {
+            Verb::Create => (Method::POST, "application/json"),
+            Verb::Replace => (Method::PUT, "application/json"),
+            Verb::Apply { .. } => (Method::PATCH, "application/apply-patch+yaml"),
+            Verb::Patch(PatchType::Merge) => (Method::PATCH, "application/merge-patch+json"),
+            Verb::Patch(PatchType::Json) => (Method::PATCH, "application/json-patch+json"),
+            Verb::Patch(PatchType::Strategic) => (Method::PATCH, "application/strategic-merge-patch+json"),
+        };
+        Ok(Request::new(method, path)
+            .with("fieldManager", self.manager)
+            .with("force", if matches!(self.verb, Verb::Apply { force: true }) { "true" } else { "" })
+            .with("dryRun", if self.dry_run { "All" } else { "" })
+            .body(content_type, self.body))
+    }
+}
+
+impl Cache {
+    pub async fn write(&self, write: Write<'_>) -> Result<Written, ApiError> {
+        let answer = self.client.send(&write.request()?).await?;
+        let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
+        match write.subresource {
+            _ if write.dry_run => {}
+            None | Some("status") => self.learn(write.resource, &object),
+            // The answer is of another kind, such as a Scale. Without the right to get the object
+            // itself, its watch is left to bring the change.
+            Some(_) if self.watches_of(write.resource) > 0 => drop(self.refresh(write.resource, write.key).await),
+            Some(_) => {}
+        }
+        Ok(Written { object, warnings: answer.warnings })
+    }
+
+    /// Deletes an object. One that is not there is no error.
+    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<(), ApiError> {
+        let body = json!({
+            "propagationPolicy": options.propagation,
+            "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},
+            "dryRun": options.dry_run.then_some(["All"]),
+        });
+        let request = Request::new(Method::DELETE, resource.object_path(key, None)?).body("application/json", &body);
+        let answer = match self.client.send(&request).await {
+            Ok(_) if options.dry_run => return Ok(()),
+            Ok(answer) => answer,
+            Err(error) => {
+                self.client.absence(resource, error)?;
+                options.uid.iter().for_each(|uid| self.forget(resource, key, uid));
+                return Ok(());
+            }
+        };
+        // The answer is the object, whether or not it lingers, or else a Status.
+        let object = Arc::new(Object::parse(&answer.body, &resource.kind)?);
+        if object.uid.is_empty() {
+            let status: Value = serde_json::from_str(&answer.body).map_err(unreadable)?;
+            self.forget(resource, key, status["details"]["uid"].as_str().unwrap_or_default());
+        } else if object.deleting {
+            self.learn(resource, &object);
+        } else {
+            self.forget(resource, key, &object.uid);
+        }
+        Ok(())
+    }
+
+    /// Reads an object from the server, and lets the views know.
+    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        let object = self.client.get(resource, key, None).await?.map(Arc::new);
+        object.iter().for_each(|object| self.learn(resource, object));
+        Ok(object)
+    }
+
+    /// Sets the finalizers of `object`, if it is still as it was seen. Unlike an apply, this can
+    /// never bring a deleted object back.
+    pub async fn set_finalizers(
+        &self,
+        resource: &Resource,
+        object: &Object,
+        manager: &str,
+        finalizers: Vec<&String>,
+    ) -> Result<Arc<Object>, ApiError> {
+        let body = json!({"metadata": {"uid": object.uid, "resourceVersion": object.resource_version, "finalizers": finalizers}});
+        Ok(self.write(Write::new(Verb::MERGE, resource, &object.key, manager, &body)).await?.object)
+    }
+
+    fn learn(&self, resource: &Resource, object: &Arc<Object>) {
+        if object.gone {
+            return self.forget(resource, &object.key, &object.uid);
+        }
+        self.feeds_of(resource).iter().for_each(|feed| feed.views.lock().answered(object));
+    }
+
+    fn forget(&self, resource: &Resource, key: &Key, uid: &str) {
+        self.feeds_of(resource).iter().for_each(|feed| feed.views.lock().deleted(key, uid));
+    }
+}

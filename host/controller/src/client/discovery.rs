@@ -1,0 +1,109 @@
+//! Finds how a kind is served. Only its own group is asked, so a broken API elsewhere does no harm.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use trimtab_core::{ApiError, Kind, text};
+
+use super::{
+    Client, Request, Resource,
+    resource::{group_path, segment},
+};
+use crate::object::unreadable;
+
+const TRUST_PRESENCE: Duration = Duration::from_secs(300);
+const TRUST_ABSENCE: Duration = Duration::from_millis(500);
+const MAX_GROUPS: usize = 1024;
+
+/// The resources of each `apiVersion`, and when they were fetched.
+#[derive(Default)]
+pub(super) struct Known(Mutex<HashMap<String, (Instant, Vec<Arc<Resource>>)>>);
+
+impl Client {
+    pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+        let find = |all: &[Arc<Resource>]| all.iter().find(|resource| resource.kind == *kind).cloned();
+        if let Some((fetched, all)) = self.discovery.0.lock().get(&kind.api_version) {
+            let found = find(all);
+            if fetched.elapsed() < if found.is_some() { TRUST_PRESENCE } else { TRUST_ABSENCE } {
+                return Ok(found);
+            }
+        }
+        let listed = self.document::<APIResourceList>(group_path(&kind.api_version)?).await?;
+        let all = listed.map(|list| resources(&kind.api_version, &list)).unwrap_or_default();
+        let found = find(&all);
+        let mut known = self.discovery.0.lock();
+        if known.len() >= MAX_GROUPS {
+            known.clear();
+        }
+        known.insert(kind.api_version.clone(), (Instant::now(), all));
+        Ok(found)
+    }
+
+    /// [`discover`](Self::discover), where not being served is an error.
+    pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+        self.discover(kind).await?.ok_or_else(|| not_served(kind))
+    }
+
+    /// `kind` at its own version, or else at any other that is served.
+    pub async fn discover_any_version(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+        let exact = self.discover(kind).await?;
+        if exact.is_some() || kind.group().is_empty() {
+            return Ok(exact);
+        }
+        let group = self.document::<APIGroup>(format!("/apis/{}", segment("group", kind.group())?)).await?;
+        for version in group.into_iter().flat_map(|group| group.versions) {
+            if let Some(found) = self.discover(&Kind::new(version.group_version, &kind.kind)).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes that `resource` is no longer served, and returns the error that says so.
+    pub fn vanished(&self, resource: &Resource) -> ApiError {
+        self.discovery.0.lock().remove(&resource.kind.api_version);
+        not_served(&resource.kind)
+    }
+
+    async fn document<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, ApiError> {
+        match self.send(&Request::new(Method::GET, path)).await {
+            Ok(answer) => serde_json::from_str(&answer.body).map_err(unreadable),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn resources(api_version: &str, list: &APIResourceList) -> Vec<Arc<Resource>> {
+    let subresources = |plural: &str| {
+        let all = list.resources.iter().filter_map(|resource| resource.name.split_once('/'));
+        all.filter(|(owner, _)| *owner == plural).map(|(_, name)| name.to_owned()).collect()
+    };
+    let main = list.resources.iter().filter(|resource| !resource.name.contains('/'));
+    main.map(|resource| {
+        Arc::new(Resource {
+            kind: Kind::new(api_version, &resource.kind),
+            plural: resource.name.clone(),
+            namespaced: resource.namespaced,
+            verbs: resource.verbs.clone(),
+            subresources: subresources(&resource.name),
+        })
+    })
+    .collect()
+}
+
+fn not_served(kind: &Kind) -> ApiError {
+    let kind = text::printable(&kind.to_string(), 400);
+    ApiError::new(
+        404,
+        "KindNotServed",
+        format!("the cluster does not serve {kind}; install its CRD, or correct the name"),
+    )
+}

@@ -1,0 +1,226 @@
+//! Requests to the API server, each under one identity.
+
+mod discovery;
+mod resource;
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Response, header};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use trimtab_core::{ApiError, queue::Key, text};
+
+pub(crate) use self::resource::Resource;
+use crate::object::{Object, unreadable};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_RESPONSE: usize = 256 << 20;
+pub(crate) const PAGE: u32 = 500;
+
+/// The host's connections, used as the host itself or as one ServiceAccount.
+#[derive(Clone)]
+pub(crate) struct Client {
+    kube: kube::Client,
+    account: Option<Key>,
+    discovery: Arc<discovery::Known>,
+}
+
+pub(crate) struct Request {
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+pub(crate) struct Answer {
+    pub body: String,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) struct Page {
+    pub items: Vec<Object>,
+    pub resource_version: String,
+    pub next: Option<String>,
+}
+
+impl Request {
+    pub fn new(method: Method, path: String) -> Self {
+        let json = "application/json";
+        Self { method, path, query: Vec::new(), accept: json, content_type: json, body: Bytes::new() }
+    }
+
+    /// Adds a query parameter, unless it is empty.
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.extend(Some((name, value.to_string())).filter(|(_, value)| !value.is_empty()));
+        self
+    }
+
+    pub fn metadata_only(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
+    }
+
+    pub fn body(self, content_type: &'static str, body: &Value) -> Self {
+        Self { content_type, body: yaml_safe_json(body).into(), ..self }
+    }
+}
+
+/// JSON that means the same to a YAML parser, which is what reads an apply. That one refuses some
+/// characters that JSON leaves bare, and takes others for line breaks.
+pub fn yaml_safe_json(value: &Value) -> String {
+    let special = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let json = value.to_string();
+    if !json.contains(special) {
+        return json;
+    }
+    json.chars().map(|c| if special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
+impl Client {
+    pub fn new(kube: kube::Client) -> Self {
+        Self { kube, account: None, discovery: Arc::default() }
+    }
+
+    /// A client whose every request, discovery included, impersonates `account`.
+    pub fn impersonating(&self, account: Key) -> Self {
+        Self { account: Some(account), ..Self::new(self.kube.clone()) }
+    }
+
+    pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
+        let response = self.open(request).await?;
+        let warnings = response.headers().get_all(header::WARNING).iter().filter_map(|warning| {
+            let (_, quoted) = std::str::from_utf8(warning.as_bytes()).ok()?.split_once(" - ")?;
+            serde_json::from_str(quoted).ok()
+        });
+        Ok(Answer { warnings: warnings.collect(), body: read_body(response).await? })
+    }
+
+    /// Sends `request`, and returns a successful response with its body unread.
+    pub async fn open(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+        let mut throttled = 0;
+        loop {
+            let sending = tokio::time::timeout(TIMEOUT, self.kube.send(self.build(request)?));
+            let response = sending.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&error))?;
+            let code = response.status().as_u16();
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            // Only a 429 is sure to have had no effect, so nothing else is sent twice.
+            if code != 429 || throttled == 4 {
+                return Err(self.explain(status_error(code, &read_body(response).await?)));
+            }
+            throttled += 1;
+            let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).min(5))).await;
+        }
+    }
+
+    fn build(&self, request: &Request) -> Result<http::Request<Body>, ApiError> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&request.query).finish();
+        let mut builder = http::Request::builder()
+            .method(request.method.clone())
+            .uri(if query.is_empty() { request.path.clone() } else { format!("{}?{query}", request.path) })
+            .header(header::USER_AGENT, concat!("trimtab/", env!("CARGO_PKG_VERSION")))
+            .header(header::ACCEPT, request.accept)
+            .header(header::CONTENT_TYPE, request.content_type);
+        if let Some(Key { namespace, name }) = &self.account {
+            builder = builder.header("Impersonate-User", format!("system:serviceaccount:{namespace}:{name}"));
+        }
+        builder.body(request.body.clone().into()).map_err(|error| ApiError::bad_request(error.to_string()))
+    }
+
+    /// RBAC's refusal names the missing right. This adds who has to be given it.
+    fn explain(&self, mut error: ApiError) -> ApiError {
+        if error.is_forbidden() && error.message.contains("\" cannot ") {
+            let remedy = match &self.account {
+                Some(account) if !error.message.contains(" cannot impersonate ") => {
+                    format!("grant that right to ServiceAccount {account}")
+                }
+                _ => "an administrator must grant that right to the Trimtab host".to_owned(),
+            };
+            error.message = format!("{}; {remedy}", error.message);
+        }
+        error
+    }
+
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        subresource: Option<&str>,
+    ) -> Result<Option<Object>, ApiError> {
+        match self.send(&Request::new(Method::GET, resource.object_path(key, subresource)?)).await {
+            Ok(answer) => Object::parse(&answer.body, &resource.kind).map(Some),
+            Err(error) => self.absence(resource, error).map(|()| None),
+        }
+    }
+
+    /// `Ok` if `error` says that the object is not there. Its whole kind being gone is another matter.
+    pub fn absence(&self, resource: &Resource, error: ApiError) -> Result<(), ApiError> {
+        if !error.is_not_found() {
+            return Err(error);
+        }
+        let details = error.details.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok());
+        if details.is_some_and(|details| details.get("name").is_some()) { Ok(()) } else { Err(self.vanished(resource)) }
+    }
+
+    pub async fn page(&self, resource: &Resource, request: &Request) -> Result<Page, ApiError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(default)]
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let answer = self.send(request).await;
+        let answer = answer.map_err(|error| if error.is_not_found() { self.vanished(resource) } else { error })?;
+        let List { metadata, items } = serde_json::from_str(&answer.body).map_err(unreadable)?;
+        let items = items.into_iter().flatten().map(|item| Object::parse(item.get(), &resource.kind));
+        Ok(Page {
+            items: items.collect::<Result<_, _>>()?,
+            resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().to_owned(),
+            next: metadata["continue"].as_str().filter(|next| !next.is_empty()).map(str::to_owned),
+        })
+    }
+
+    /// Gives `each` every object that `request` lists, a page at a time. Returns the list's version.
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        request: Request,
+        mut each: impl FnMut(Object) -> Result<(), ApiError>,
+    ) -> Result<String, ApiError> {
+        let mut request = request.with("limit", PAGE);
+        loop {
+            let page = self.page(resource, &request).await?;
+            page.items.into_iter().try_for_each(&mut each)?;
+            let Some(next) = page.next else { return Ok(page.resource_version) };
+            request.query.retain(|(name, _)| *name != "continue");
+            request = request.with("continue", next);
+        }
+    }
+}
+
+async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
+    let reading = tokio::time::timeout(TIMEOUT, Limited::new(response.into_body(), MAX_RESPONSE).collect());
+    let body = reading.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&*error))?;
+    String::from_utf8(body.to_bytes().into()).map_err(unreadable)
+}
+
+pub(crate) fn no_answer(error: &dyn std::error::Error) -> ApiError {
+    ApiError::new(0, "NoAnswer", format!("no answer from the API server: {}", text::chain(error)))
+}
+
+/// Reads a Status, or whatever a proxy sent in its place.
+pub(crate) fn status_error(code: u16, body: &str) -> ApiError {
+    let status: Value = serde_json::from_str(body).unwrap_or_default();
+    let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(code);
+    let message =
+        status["message"].as_str().map_or_else(|| format!("{code} {}", text::printable(body, 200)), str::to_owned);
+    let reason = text::reason(status["reason"].as_str().unwrap_or_default(), "Rejected");
+    ApiError { code, reason, message, details: status.get("details").map(Value::to_string) }
+}

@@ -1,0 +1,112 @@
+//! Events, which the host writes as itself so that a guest with no rights can still be heard.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use parking_lot::Mutex;
+use serde_json::json;
+use trimtab_api::ReconcilerId;
+use trimtab_core::{
+    Failure, Kind, fingerprint,
+    options::{Event, EventType},
+    queue::Key,
+    rate::Bucket,
+    text,
+};
+
+use crate::{
+    cache::{Verb, Write},
+    client::Resource,
+    host::{Host, MANAGER},
+    object::Object,
+};
+
+/// A repeat within this time is only counted.
+const FOLD: Duration = Duration::from_secs(300);
+const MAX_REMEMBERED: usize = 10_000;
+const BURST: u32 = 500;
+const PER_SECOND: u32 = 10;
+
+/// The Events of one Reconciler.
+pub(crate) struct Recorder {
+    host: Arc<Host>,
+    id: ReconcilerId,
+    state: Mutex<(Bucket, HashMap<String, Series>)>,
+}
+
+struct Series {
+    first: Timestamp,
+    sent: Option<Instant>,
+    count: i32,
+}
+
+impl Recorder {
+    pub fn new(host: Arc<Host>, id: ReconcilerId) -> Self {
+        Self { host, id, state: Mutex::new((Bucket::new(BURST, PER_SECOND, Instant::now()), HashMap::new())) }
+    }
+
+    pub fn warn(&self, kind: &Kind, object: &Object, failure: &Failure) {
+        let options = Event { event_type: EventType::Warning, field_path: None };
+        self.record(kind, object, failure.reason(), failure.message(), &options);
+    }
+
+    /// Sends the Event in the background, unless it is a recent repeat or over the rate.
+    pub fn record(&self, kind: &Kind, object: &Object, reason: &str, message: &str, options: &Event) {
+        let (reason, message) = (text::reason(reason, "Guest"), text::printable(message, text::MAX_MESSAGE));
+        let field_path = options.field_path.as_deref().map(|path| text::printable(path, 256));
+        let identity = [self.id.label(), &object.uid, &reason, &message, field_path.as_deref().unwrap_or_default()];
+        let name = format!("trimtab.{}", fingerprint(&identity));
+        let Some((first, count)) = self.admit(&name) else { return };
+
+        let key = Key::new(if object.key.namespace.is_empty() { "default" } else { &object.key.namespace }, &name);
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name},
+            "involvedObject": {
+                "apiVersion": kind.api_version,
+                "kind": kind.kind,
+                "namespace": &*object.key.namespace,
+                "name": &*object.key.name,
+                "uid": object.uid,
+                "fieldPath": field_path.unwrap_or_default(),
+            },
+            "type": options.event_type,
+            "reason": reason,
+            "message": message,
+            "source": {"component": format!("trimtab/{}", self.id.name())},
+            "firstTimestamp": Time(first),
+            "lastTimestamp": Time(Timestamp::now()),
+            "count": count,
+        });
+        let (host, turn) =
+            (self.host.clone(), self.host.event_turns.get(self.id.namespace().unwrap_or_default(), Default::default));
+        self.host.background.spawn(async move {
+            let _turn = turn.lock().await;
+            let events = Resource::known("v1", "Event", "events", true);
+            if let Err(error) = host.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await {
+                tracing::warn!(error = text::printable(&error.message, text::MAX_MESSAGE), "cannot record an Event");
+            }
+        });
+    }
+
+    fn admit(&self, name: &str) -> Option<(Timestamp, i32)> {
+        let now = Instant::now();
+        let (bucket, all) = &mut *self.state.lock();
+        // Forgetting costs no more than a repeated Event.
+        if all.len() >= MAX_REMEMBERED && !all.contains_key(name) {
+            all.clear();
+        }
+        let series = all.entry(name.to_owned()).or_insert(Series { first: Timestamp::now(), sent: None, count: 0 });
+        series.count = series.count.saturating_add(1);
+        if series.sent.is_some_and(|sent| now - sent < FOLD) || bucket.take(now).is_err() {
+            return None;
+        }
+        series.sent = Some(now);
+        Some((series.first, series.count))
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds the Reconcilers, and keeps a supervisor running for each.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use tokio::{
+    sync::{Mutex, Notify, Semaphore, mpsc},
+    task::JoinSet,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use trimtab_api::{API_VERSION, Scope};
+use trimtab_core::{ApiError, Loader, PerTenant, limits::Bytes, queue::Key};
+
+use crate::{
+    CacheLimits, Settings,
+    cache::{Cache, Change, Subscription, Want},
+    client::{Client, Resource},
+    supervisor::{self, store},
+};
+
+/// The field manager of what the host writes as itself.
+pub(crate) const MANAGER: &str = "trimtab";
+const RETRY: Duration = Duration::from_secs(1);
+
+/// What all Reconcilers share.
+pub(crate) struct Host {
+    pub settings: Settings,
+    pub loader: Arc<dyn Loader>,
+    /// Under the host's own identity.
+    pub cache: Cache,
+    pub run_slots: PerTenant<Semaphore>,
+    pub event_turns: PerTenant<Mutex<()>>,
+    /// Work that nothing waits for but shutdown.
+    pub background: TaskTracker,
+    pub shutdown: CancellationToken,
+}
+
+impl Host {
+    /// The widest watch that the host may have on things in `namespace`.
+    pub fn feed_for(&self, namespace: &str) -> Want {
+        Want::all_in(if self.settings.watch_namespaces.is_empty() { "" } else { namespace })
+    }
+}
+
+pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {
+    Arc::new(Resource::known(API_VERSION, scope.kind(), scope.plural(), scope == Scope::Namespaced))
+}
+
+/// Serves Reconcilers until `shutdown`, and then until the runs under way have ended.
+///
+/// `kube` must not impersonate anyone, since the host does that for each request.
+pub async fn run(kube: kube::Client, loader: Arc<dyn Loader>, settings: Settings, shutdown: CancellationToken) {
+    let unlimited = CacheLimits { watches: usize::MAX, bytes: Bytes(usize::MAX) };
+    let host = Arc::new(Host {
+        cache: Cache::new(Client::new(kube), unlimited),
+        settings,
+        loader,
+        run_slots: PerTenant::default(),
+        event_turns: PerTenant::default(),
+        background: TaskTracker::new(),
+        shutdown,
+    });
+    let scopes = match host.settings.watch_namespaces.as_slice() {
+        [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
+        listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
+    };
+    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(&host, scope, namespace))).await;
+    host.background.close();
+    host.background.wait().await;
+}
+
+async fn serve(host: &Arc<Host>, scope: Scope, namespace: &str) {
+    // A key, or `None` for all of them.
+    let (sender, mut changes) = mpsc::unbounded_channel();
+    let notices = sender.clone();
+    let listener = Arc::new(move |change: &Change<'_>| {
+        let _ = notices.send(match change {
+            Change::Object { old, new, .. } => new.or(*old).map(|object| object.key.clone()),
+            Change::Everything => None,
+        });
+    });
+    let reconcilers = match host.cache.watch(&reconciler_resource(scope), Want::all_in(namespace), listener) {
+        Ok(subscription) => Arc::new(subscription),
+        Err(error) => return tracing::error!(%error, "cannot watch {}s", scope.kind()),
+    };
+    let _ = sender.send(None);
+
+    let mut wakers: HashMap<Key, Arc<Notify>> = HashMap::new();
+    let mut supervisors = JoinSet::new();
+    loop {
+        let keys = tokio::select! {
+            biased;
+            () = host.shutdown.cancelled() => break,
+            Some(Ok(key)) = supervisors.join_next() => {
+                wakers.remove(&key);
+                // It may have been made anew while its supervisor was leaving.
+                if matches!(reconcilers.get(&key).await, Ok(None)) { Vec::new() } else { vec![key] }
+            }
+            Some(change) = changes.recv() => match change {
+                Some(key) => vec![key],
+                None => {
+                    let listing = list_patiently(host, scope, namespace, &reconcilers);
+                    let listed = host.shutdown.run_until_cancelled(listing).await.unwrap_or_default();
+                    wakers.keys().cloned().chain(listed).collect()
+                }
+            },
+        };
+        for key in keys {
+            let waker = wakers.entry(key.clone()).or_insert_with(|| {
+                let waker = Arc::new(Notify::new());
+                let supervising = supervisor::supervise(host.clone(), key.clone(), reconcilers.clone(), waker.clone());
+                supervisors.spawn(std::panic::AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
+                    if ended.is_err() {
+                        // A bug must cost one Reconciler a moment, not its supervisor for good.
+                        tokio::time::sleep(RETRY).await;
+                    }
+                    key
+                }));
+                waker
+            });
+            waker.notify_one();
+        }
+    }
+    while supervisors.join_next().await.is_some() {}
+}
+
+/// Waits for as long as the API server is away, or Trimtab's CRDs are.
+async fn list_patiently(host: &Host, scope: Scope, namespace: &str, reconcilers: &Subscription) -> Vec<Key> {
+    let mut last: Option<ApiError> = None;
+    loop {
+        match reconcilers.all().await {
+            Ok(all) => {
+                tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
+                if let Err(error) = store::sweep(host, scope, namespace, reconcilers).await {
+                    tracing::warn!(%error, "cannot tidy the revision store");
+                }
+                return all.iter().map(|reconciler| reconciler.key.clone()).collect();
+            }
+            Err(error) if last.as_ref() == Some(&error) => {}
+            Err(error) => {
+                let advice = "run `trimtab crds | kubectl apply --server-side -f -`";
+                match error.is_not_found() {
+                    true => tracing::warn!("waiting for the {} CRD; {advice}", scope.kind()),
+                    false => tracing::warn!(%error, "cannot watch {}s yet", scope.kind()),
+                }
+                last = Some(error);
+            }
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}

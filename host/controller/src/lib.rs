@@ -1,0 +1,28 @@
+//! Watches a cluster, and reconciles its objects with guests. It knows nothing of WebAssembly.
+//!
+//! ```text
+//! host         one for the process: finds the Reconcilers
+//! supervisor   one for each Reconciler: its identity, revision and status
+//! runner       one for each Reconciler that is serving: the queue, and each object's pass
+//! run          one for each call of a guest: its imports
+//! cache        one for each identity: watches, and the writes that go through them
+//! ```
+
+mod cache;
+mod client;
+mod events;
+mod fields;
+mod host;
+mod ledger;
+mod marks;
+mod object;
+mod run;
+mod runner;
+mod selector;
+mod settings;
+mod supervisor;
+
+pub use cache::CacheLimits;
+pub use client::yaml_safe_json;
+pub use host::run;
+pub use settings::Settings;

@@ -1,0 +1,175 @@
+//! The label and annotations on a child, and what they prove.
+//!
+//! A mark alone proves nothing. Kubernetes copies a Service's labels to its Endpoints and a
+//! Deployment's annotations to its ReplicaSets, people copy whole objects, and orphan deletion
+//! leaves marks behind. So a mark is sealed to the one child that it was written for, and a child
+//! is only [`Claim::Own`] when the parent's UID, the owner reference and managedFields agree.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
+use trimtab_core::{ApiError, Kind, fingerprint, queue::Key};
+
+use crate::object::{Object, OwnerReference};
+
+pub(crate) const RECONCILER_LABEL: &str = "trimtab.dev/reconciler";
+pub(crate) const SEAL: &str = "trimtab.dev/seal";
+pub(crate) const HASH: &str = "trimtab.dev/hash";
+const PARENT: &str = "trimtab.dev/parent";
+const PARENT_UID: &str = "trimtab.dev/parent-uid";
+const RETAIN: &str = "trimtab.dev/retain";
+const PRUNABLE: &str = "trimtab.dev/prunable";
+pub(crate) const ANNOTATIONS: [&str; 6] = [SEAL, HASH, PARENT, PARENT_UID, RETAIN, PRUNABLE];
+
+#[derive(Debug)]
+pub(crate) struct Mark {
+    pub parent: Key,
+    parent_uid: String,
+    seal: String,
+    /// Of the desired object that was last applied.
+    pub hash: Option<String>,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Policy {
+    pub retain: bool,
+    pub prunable: bool,
+}
+
+impl Mark {
+    pub fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        let parent = annotations.get(PARENT)?;
+        let (namespace, name) = parent.split_once('/').unwrap_or(("", parent));
+        let is_set = |name| annotations.get(name).is_some_and(|value| value == "true");
+        Some(Self {
+            parent: Key::new(namespace, name),
+            parent_uid: annotations.get(PARENT_UID).cloned().unwrap_or_default(),
+            seal: annotations.get(SEAL).cloned().unwrap_or_default(),
+            hash: annotations.get(HASH).cloned(),
+            policy: Policy { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) },
+        })
+    }
+}
+
+fn seal(reconciler: &str, parent: &Key, kind: &Kind, child: &Key) -> String {
+    fingerprint(&[reconciler, &parent.to_string(), kind.group(), &kind.kind, &child.to_string()])
+}
+
+/// What an existing object is to a parent.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Claim {
+    /// Provably its child. Nothing else is ever pruned.
+    Own,
+    /// Made for a parent of this name, but the link is broken: by a restore from backup, an orphan
+    /// deletion, or an edit. It is linked again if the guest asks for it.
+    Unlinked,
+    /// Nobody's child, and `spec.adopt` allows taking it.
+    Adoptable,
+    /// Not to be touched, and why.
+    Foreign(String),
+}
+
+/// One parent under one Reconciler.
+pub(crate) struct Family<'a> {
+    pub id: &'a ReconcilerId,
+    pub kind: &'a Kind,
+    pub parent: &'a Object,
+    pub adopt: &'a Adopt,
+}
+
+impl Family<'_> {
+    /// Whether no owner reference can reach from `child` to the parent.
+    pub fn is_remote(&self, child: &Key) -> bool {
+        !self.parent.key.namespace.is_empty() && child.namespace != self.parent.key.namespace
+    }
+
+    pub fn claim(&self, kind: &Kind, live: &Object) -> Claim {
+        let sealed_for = |label: &str, parent: &Key| {
+            live.mark
+                .as_ref()
+                .filter(|mark| mark.parent == *parent && mark.seal == seal(label, parent, kind, &live.key))
+        };
+        let ours = sealed_for(self.id.label(), &self.parent.key);
+        let controller = live.controller();
+        if let Some(other) = controller.filter(|owner| owner.uid != self.parent.uid) {
+            return Claim::Foreign(if ours.is_some() && other.name == *self.parent.key.name {
+                format!(
+                    "belongs to an earlier {} of this name; it is made anew once that one's is collected",
+                    other.kind
+                )
+            } else {
+                format!(
+                    "is controlled by {} {}; delete it, or have the child take another name",
+                    other.kind, other.name
+                )
+            });
+        }
+        let managed = live.managed_fields();
+        let written_by_us = managed.has_manager(&self.id.field_manager());
+        if let Some(mark) = ours {
+            let linked = controller.is_some() || mark.policy.retain || self.is_remote(&live.key);
+            return if linked && written_by_us && mark.parent_uid == self.parent.uid {
+                Claim::Own
+            } else {
+                Claim::Unlinked
+            };
+        }
+        if controller.is_some() && written_by_us {
+            return Claim::Unlinked;
+        }
+        let label = live.labels.get(RECONCILER_LABEL);
+        let theirs = label.zip(live.mark.as_ref()).and_then(|(label, mark)| sealed_for(label, &mark.parent));
+        let from_predecessor = self.adopt.field_managers.iter().any(|manager| managed.has_manager(manager));
+        match (theirs, self.adopt.policy) {
+            (Some(mark), _) if !from_predecessor || mark.parent != self.parent.key => Claim::Foreign(format!(
+                "is a child of {} under the Reconciler labelled {}; delete it, or have the child take another name",
+                mark.parent,
+                label.map_or("", String::as_str)
+            )),
+            (_, AdoptPolicy::Orphans) => Claim::Adoptable,
+            (_, AdoptPolicy::Never) => Claim::Foreign(
+                "exists and was not made by this Reconciler; delete it, or set spec.adopt.policy to Orphans".into(),
+            ),
+        }
+    }
+
+    /// Whether `live` was this very parent's child, and has lost its owner reference.
+    pub fn has_cut_loose(&self, kind: &Kind, live: &Object) -> bool {
+        let was_owned =
+            live.mark.as_ref().is_some_and(|mark| mark.parent_uid == self.parent.uid && !mark.policy.retain);
+        was_owned
+            && live.controller().is_none()
+            && !self.is_remote(&live.key)
+            && self.claim(kind, live) == Claim::Unlinked
+    }
+
+    /// The annotations that tie `child` to the parent. Those that must be absent are null.
+    pub fn annotations(&self, kind: &Kind, child: &Key, policy: Policy) -> Value {
+        json!({
+            PARENT: self.parent.key.to_string(),
+            PARENT_UID: self.parent.uid,
+            SEAL: seal(self.id.label(), &self.parent.key, kind, child),
+            RETAIN: policy.retain.then_some("true"),
+            PRUNABLE: policy.prunable.then_some("true"),
+        })
+    }
+
+    /// `others`, and the parent if the garbage collector is to delete `child` with it.
+    pub fn owners(&self, child: &Key, policy: Policy, others: &[OwnerReference]) -> Vec<OwnerReference> {
+        let parent = (!policy.retain && !self.is_remote(child)).then(|| OwnerReference {
+            api_version: self.kind.api_version.clone(),
+            kind: self.kind.kind.clone(),
+            name: self.parent.key.name.to_string(),
+            uid: self.parent.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        });
+        others.iter().filter(|owner| owner.uid != self.parent.uid).cloned().chain(parent).collect()
+    }
+}
+
+pub(crate) fn not_owned(why: &str) -> ApiError {
+    ApiError::new(409, "NotOwned", format!("it {why}"))
+}

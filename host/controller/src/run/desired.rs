@@ -1,0 +1,126 @@
+//! A child as the guest wants it, in the one form that is hashed, compared and applied.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Map, Value, json};
+use trimtab_core::{
+    ApiError, fingerprint,
+    options::{self, Update},
+    queue::Key,
+};
+
+use super::invalid_output;
+use crate::{
+    client::Resource,
+    marks::{self, Family, Policy},
+    object::{Object, OwnerReference},
+};
+
+pub(super) struct Desired {
+    pub resource: Arc<Resource>,
+    pub key: Key,
+    pub update: Update,
+    pub policy: Policy,
+    pub hash: String,
+    /// The guest's fields: no identity, no marks, and nothing that the server sets.
+    content: Map<String, Value>,
+    other_owners: Vec<OwnerReference>,
+}
+
+impl Desired {
+    pub fn new(resource: Arc<Resource>, key: Key, child: Value, options: options::Ensure) -> Result<Self, ApiError> {
+        if key.name.is_empty() {
+            return Err(invalid_output(format_args!("has no metadata.name, which is how a child is found again")));
+        }
+        let Value::Object(mut content) = child else { return Err(invalid_output(format_args!("is not an object"))) };
+        content.remove("apiVersion");
+        content.remove("kind");
+        if resource.has_subresource("status") {
+            content.remove("status");
+        }
+        if resource.kind.is("", "Secret") {
+            fold_string_data(&mut content)?;
+        }
+        let given = content.remove("metadata").unwrap_or_default();
+        let other_owners: Vec<OwnerReference> = serde_json::from_value::<Option<_>>(given["ownerReferences"].clone())
+            .map_err(|error| invalid_output(format_args!("has invalid ownerReferences: {error}")))?
+            .unwrap_or_default();
+        if other_owners.iter().any(|owner| owner.controller == Some(true)) {
+            return Err(invalid_output(format_args!("names a controller in ownerReferences, which only the host may")));
+        }
+        let mut metadata = Map::new();
+        for (field, ours) in
+            [("labels", &[marks::RECONCILER_LABEL][..]), ("annotations", &marks::ANNOTATIONS), ("finalizers", &[])]
+        {
+            let mut value = given[field].clone();
+            match &mut value {
+                // A guest that copies its parent's labels may be copying the marks on that.
+                Value::Object(entries) => entries.retain(|name, _| !ours.contains(&name.as_str())),
+                Value::Array(_) if field == "finalizers" => {}
+                Value::Null => continue,
+                _ => return Err(invalid_output(format_args!("has invalid metadata.{field}"))),
+            }
+            metadata.extend((value != json!({})).then(|| (field.to_owned(), value)));
+        }
+        metadata.extend((!other_owners.is_empty()).then(|| ("ownerReferences".to_owned(), json!(other_owners))));
+        content.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
+
+        let hash = fingerprint(&[&resource.kind.api_version, &json!(content).to_string()]);
+        let policy = Policy { retain: options.retain, prunable: options.prunable };
+        Ok(Self { resource, key, update: options.update, policy, hash, content, other_owners })
+    }
+
+    /// Whether this is what was last applied to `live`, if anything was.
+    pub fn was_applied(&self, live: &Object) -> Option<bool> {
+        live.mark.as_ref()?.hash.as_ref().map(|hash| *hash == self.hash)
+    }
+
+    /// Whether applying this would change nothing.
+    pub fn is_in_place(&self, live: &Object, manager: &str) -> bool {
+        if self.was_applied(live) != Some(true) {
+            return false;
+        }
+        if live.is_settled(&self.hash) {
+            return true;
+        }
+        let intact = self.content.is_empty()
+            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, &json!(self.content), &value));
+        if intact {
+            live.settle(&self.hash);
+        }
+        intact
+    }
+
+    /// The whole object, with its marks.
+    pub fn body(&self, family: &Family<'_>) -> Value {
+        let mut body = json!(self.content);
+        body["apiVersion"] = json!(self.resource.kind.api_version);
+        body["kind"] = json!(self.resource.kind.kind);
+        let metadata = &mut body["metadata"];
+        metadata["name"] = json!(&*self.key.name);
+        metadata["labels"][marks::RECONCILER_LABEL] = json!(family.id.label());
+        metadata["annotations"][marks::HASH] = json!(self.hash);
+        let link = family.annotations(&self.resource.kind, &self.key, self.policy);
+        for (name, value) in link.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            metadata["annotations"][name] = value.clone();
+        }
+        metadata["ownerReferences"] = json!(family.owners(&self.key, self.policy, &self.other_owners));
+        body
+    }
+}
+
+/// The server moves `stringData` into `data` after it has recorded who owns what. A key dropped
+/// from it would stay, and drift under it would go unseen.
+fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), ApiError> {
+    let parse = |value: Option<Value>| {
+        serde_json::from_value::<Option<std::collections::BTreeMap<String, String>>>(value.unwrap_or_default())
+            .map(Option::unwrap_or_default)
+            // serde's message would quote the value.
+            .map_err(|_| invalid_output(format_args!("has data or stringData that is not a map of strings")))
+    };
+    let mut data = parse(secret.remove("data"))?;
+    data.extend(parse(secret.remove("stringData"))?.into_iter().map(|(key, text)| (key, BASE64_STANDARD.encode(text))));
+    secret.extend((!data.is_empty()).then(|| ("data".to_owned(), json!(data))));
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! `ensure`, `keep` and `children`.
+//!
+//! Every write here carries a precondition, so that what was decided about one version of an
+//! object is never done to another.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use trimtab_core::{
+    ApiError, Json, Kind, Reply, Target,
+    options::{self, Delete, Update},
+    queue::Key,
+};
+
+use super::{ChildId, Run, desired::Desired, document, target_of};
+use crate::{
+    cache::{Verb, Write},
+    client::Resource,
+    marks::{self, Claim, Policy, not_owned},
+    object::Object,
+};
+
+/// How often to read a child afresh when a write finds it changed.
+pub(super) const ATTEMPTS: usize = 6;
+
+impl Run<'_> {
+    pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply, ApiError> {
+        let desired = self.desired(child, options).await?;
+        self.wanted.insert(ChildId::new(&desired.resource.kind, &desired.key));
+        let live = self.ensure_desired(&desired).await.map_err(|mut error| {
+            if error.is_rejection() {
+                error.message =
+                    format!("the API server refused it; fix the module, or the object that it was made from: {error}");
+            }
+            error.during(format_args!("ensuring {} {}", desired.resource.kind.kind, desired.key))
+        })?;
+        Ok(Reply::One(live.json.clone()))
+    }
+
+    /// The live child, if `ensure` would have nothing to write.
+    pub async fn already_ensured(&self, child: &str, options: &str) -> Result<Option<Json>, ApiError> {
+        let desired = self.desired(child, options).await?;
+        let live = self.stage.children(&desired.resource)?.get(&desired.key).await?;
+        let live = live.filter(|live| self.family().claim(&desired.resource.kind, live) == Claim::Own);
+        let live = live
+            .filter(|live| desired.update == Update::Never || desired.is_in_place(live, &self.stage.tenant.manager));
+        Ok(live.map(|live| live.json.clone()))
+    }
+
+    pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
+        let (resource, key) = self.locate(child).await?;
+        self.wanted.insert(ChildId::new(&resource.kind, &key));
+        if self.stage.tenant.ledger.kinds().contains(&resource.kind)
+            && let Some(live) = self.stage.children(&resource)?.get(&key).await?
+            && self.family().claim(&resource.kind, &live) == Claim::Unlinked
+            && !self.parent.deleting
+        {
+            let policy = live.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
+            self.link(&resource, &live, policy).await?;
+        }
+        Ok(Reply::Nothing)
+    }
+
+    pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
+        let resource = self.resource(kind).await?;
+        let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        let children =
+            marked.iter().filter(|live| matches!(self.family().claim(kind, live), Claim::Own | Claim::Unlinked));
+        Ok(Reply::Many { items: children.map(|live| live.json.clone()).collect(), next: None })
+    }
+
+    async fn desired(&self, child: &str, options: &str) -> Result<Desired, ApiError> {
+        let child = document(child)?;
+        let (resource, key) = self.locate(&target_of(&child)?).await?;
+        Desired::new(resource, key, child, options::parse(options)?)
+    }
+
+    async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
+        let (resource, key, tenant) = (&desired.resource, &desired.key, &self.stage.tenant);
+        let mut live = self.stage.children(resource)?.get(key).await?;
+        // Someone else's object, found in the way by an earlier run, need not be run into again.
+        if live.is_none() && tenant.cache.follows(resource, key) {
+            live = self.read_one(resource, key).await?;
+        }
+        tenant.ledger.record_kind(&resource.kind).await?;
+        if self.family().is_remote(key) && !desired.policy.retain {
+            self.hold_parent().await?;
+        }
+        for _ in 1..ATTEMPTS {
+            match self.converge(desired, live).await {
+                Err(error) if error.is_conflict() || error.reason == "AlreadyExists" => {}
+                result => return result,
+            }
+            live = tenant.cache.refresh(resource, key).await?;
+        }
+        self.converge(desired, live).await
+    }
+
+    async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
+        let Some(mut live) = live else { return self.apply(desired, None).await };
+        let is_linked = match self.family().claim(&desired.resource.kind, &live) {
+            Claim::Foreign(why) => {
+                // So that the parent runs again when the obstacle changes or goes.
+                self.read_one(&desired.resource, &desired.key).await?;
+                return Err(not_owned(&why));
+            }
+            _ if live.deleting => return Err(being_deleted()),
+            // Linking it again would have it deleted with a parent that was meant to leave it.
+            Claim::Unlinked if self.parent.deleting => return Ok(live),
+            Claim::Unlinked | Claim::Adoptable => false,
+            Claim::Own => {
+                live.mark.as_ref().is_some_and(|mark| mark.policy == desired.policy)
+                    && live
+                        .labels
+                        .get(marks::RECONCILER_LABEL)
+                        .is_some_and(|label| label == self.stage.tenant.id.label())
+            }
+        };
+        if !is_linked {
+            live = self.link(&desired.resource, &live, desired.policy).await?;
+        }
+        match (desired.update, desired.was_applied(&live)) {
+            (Update::Never, _) => Ok(live),
+            _ if desired.is_in_place(&live, &self.stage.tenant.manager) => Ok(live),
+            (Update::Recreate, Some(false)) => self.recreate(desired, &live).await,
+            // An adopted child may be as wanted already, which only trying can tell.
+            (Update::Recreate, None) => match self.apply(desired, Some(&live)).await {
+                Err(error) if error.code == 422 => self.recreate(desired, &live).await,
+                result => result,
+            },
+            _ => self.apply(desired, Some(&live)).await,
+        }
+    }
+
+    async fn apply(&mut self, desired: &Desired, live: Option<&Object>) -> Result<Arc<Object>, ApiError> {
+        let mut body = desired.body(&self.family());
+        // An apply would silently take over an object that the labelled watch cannot see. No object
+        // has version 1, so this one fails if there is any, and creates if there is none.
+        body["metadata"]["resourceVersion"] = json!(live.map_or("1", |live| &live.resource_version));
+        if let Some(live) = live {
+            body["metadata"]["uid"] = json!(live.uid);
+        }
+        let mut applied = self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await?;
+        if live.is_some() {
+            let mut managed = applied.managed_fields();
+            if managed.take_back(&self.stage.tenant.manager, marks::SEAL) {
+                let patch =
+                    json!({"metadata": {"resourceVersion": applied.resource_version, "managedFields": managed}});
+                applied = self.write_child(Verb::MERGE, &desired.resource, &desired.key, &patch).await?;
+            }
+        }
+        applied.settle(&desired.hash);
+        Ok(applied)
+    }
+
+    async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
+        let (tenant, resource, key) = (&self.stage.tenant, &desired.resource, &desired.key);
+        // The old one must not go for a new one that the server will refuse. A create is validated
+        // before its name is found taken. What the old one holds, such as a port, is no objection.
+        let body = desired.body(&self.family());
+        let trial = Write { dry_run: true, ..Write::new(Verb::Create, resource, key, &tenant.manager, &body) };
+        match tenant.cache.write(trial).await {
+            Err(error)
+                if error.code != 409
+                    && !["already allocated", "exceeded quota"].iter().any(|it| error.message.contains(it)) =>
+            {
+                return Err(error);
+            }
+            _ => {}
+        }
+        self.delete_child(resource, live).await?;
+        self.apply(desired, None).await
+    }
+
+    /// Ties an existing object to the parent, and changes nothing else about it.
+    async fn link(&mut self, resource: &Resource, live: &Object, policy: Policy) -> Result<Arc<Object>, ApiError> {
+        let tenant = &self.stage.tenant;
+        // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
+        let parent = tenant.cache.refresh(&self.stage.resource, &self.parent.key).await?;
+        if !parent.is_some_and(|parent| parent.uid == self.parent.uid && parent.deleting == self.parent.deleting) {
+            return Err(ApiError::new(410, "ParentDeleted", "its parent has been deleted"));
+        }
+        let family = self.family();
+        let mut metadata = json!({
+            "uid": live.uid,
+            "resourceVersion": live.resource_version,
+            "labels": {marks::RECONCILER_LABEL: family.id.label()},
+            "annotations": family.annotations(&resource.kind, &live.key, policy),
+            "ownerReferences": family.owners(&live.key, policy, &live.owners),
+        });
+        let mut managed = live.managed_fields();
+        if managed.inherit(&self.adopt.field_managers, &tenant.manager, "") {
+            metadata["managedFields"] = json!(managed);
+        }
+        self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
+    }
+
+    pub(super) async fn delete_child(&self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
+        let only_this = Delete {
+            uid: Some(live.uid.clone()),
+            resource_version: Some(live.resource_version.clone()),
+            ..Delete::default()
+        };
+        self.stage.tenant.cache.delete(resource, &live.key, &only_this).await
+    }
+
+    async fn write_child(
+        &mut self,
+        verb: Verb,
+        resource: &Resource,
+        key: &Key,
+        body: &Value,
+    ) -> Result<Arc<Object>, ApiError> {
+        let tenant = &self.stage.tenant;
+        let written = tenant.cache.write(Write::new(verb, resource, key, &tenant.manager, body)).await?;
+        self.written.extend(written.object.version());
+        self.warned(written.warnings);
+        Ok(written.object)
+    }
+}
+
+fn being_deleted() -> ApiError {
+    ApiError::new(409, "ChildTerminating", "it is being deleted, and is made anew once its finalizers let it go")
+}

@@ -1,0 +1,240 @@
+//! One call of a guest for one object: the cluster's side of the seam.
+
+mod desired;
+mod ensure;
+mod finalizer;
+mod prune;
+mod reads;
+mod writes;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use trimtab_api::Adopt;
+use trimtab_core::{
+    ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reply, RunError, Target,
+    budget::Budgeted, limits::MAX_DOCUMENT, options, queue::Key, text,
+};
+
+pub(crate) use self::prune::Sweep;
+use crate::{
+    cache::{Subscription, Want},
+    client::Resource,
+    marks::Family,
+    object::Object,
+    runner::Stage,
+    supervisor::Revision,
+};
+
+const MAX_LOG_LINE: usize = 4096;
+const MAX_WARNINGS: usize = 100;
+
+pub(crate) struct Run<'a> {
+    pub stage: &'a Stage,
+    pub revision: &'a Revision,
+    pub adopt: &'a Adopt,
+    limits: Limits,
+    /// The object, as of the run's last write to it.
+    pub parent: Arc<Object>,
+    /// For each read, the watches that were tried. The last is the one that serves it, if any does.
+    pub reads: HashMap<(Arc<Resource>, Want), Vec<Subscription>>,
+    /// Versions that `ensure`, status and finalizer writes produced.
+    pub written: Vec<u64>,
+    /// Something was read that no watch will report on.
+    pub untracked: bool,
+    /// Something was refused that an administrator may soon allow, and no watch will tell.
+    pub awaits_setup: bool,
+    /// The first `ensure` or `keep` that failed.
+    pub failed_child: Option<ApiError>,
+    /// The children that were ensured or kept.
+    wanted: HashSet<ChildId>,
+    warnings: Vec<Json>,
+}
+
+/// Group, kind and key: the same for every version of one object.
+#[derive(PartialEq, Eq, Hash)]
+struct ChildId(String, String, Key);
+
+impl ChildId {
+    fn new(kind: &Kind, key: &Key) -> Self {
+        Self(kind.group().to_owned(), kind.kind.clone(), key.clone())
+    }
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        stage: &'a Stage,
+        revision: &'a Revision,
+        limits: Limits,
+        adopt: &'a Adopt,
+        parent: Arc<Object>,
+    ) -> Self {
+        Self {
+            stage,
+            revision,
+            adopt,
+            limits,
+            parent,
+            reads: HashMap::new(),
+            written: Vec::new(),
+            untracked: false,
+            awaits_setup: false,
+            failed_child: None,
+            wanted: HashSet::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn invocation(&self, hook: Hook) -> Invocation {
+        let Revision { controller, config, .. } = self.revision;
+        Invocation {
+            hook,
+            controller: controller.clone(),
+            config: config.clone(),
+            object: self.parent.json.clone(),
+            limits: self.limits,
+        }
+    }
+
+    pub async fn invoke(&mut self, hook: Hook) -> Result<Outcome, RunError> {
+        let (guest, invocation) = (&self.revision.guest, self.invocation(hook));
+        let budgets = self.stage.tenant.host.settings.budgets;
+        guest.run(invocation, &mut Budgeted::new(self, budgets)).await
+    }
+
+    pub fn wrote_parent(&mut self, object: Arc<Object>) {
+        self.written.extend(object.version());
+        self.parent = object;
+    }
+
+    pub fn note(&mut self, error: &ApiError) {
+        self.awaits_setup |= error.is_forbidden() || error.is_not_found() || error.is_passing();
+    }
+
+    fn family(&self) -> Family<'_> {
+        Family { id: &self.stage.tenant.id, kind: &self.stage.resource.kind, parent: &self.parent, adopt: self.adopt }
+    }
+
+    /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
+    /// Together they keep a Reconciler in its namespace, whatever rights its ServiceAccount has.
+    async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+        let resource = self.stage.tenant.cache.client.resolve(kind).await?;
+        if !resource.namespaced && self.stage.tenant.id.namespace().is_some() {
+            return Err(self.out_of_reach(format_args!("{kind} is cluster-scoped")));
+        }
+        Ok(resource)
+    }
+
+    fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str, ApiError> {
+        let namespace = asked.filter(|asked| !asked.is_empty()).unwrap_or(&self.parent.key.namespace);
+        match self.stage.tenant.id.namespace() {
+            _ if !resource.namespaced => Ok(""),
+            Some(own) if own != namespace => Err(self.out_of_reach(format_args!("{namespace:?} is another namespace"))),
+            _ if namespace.is_empty() => Err(ApiError::bad_request(format!("name a namespace for {}", resource.kind))),
+            _ => Ok(namespace),
+        }
+    }
+
+    fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
+        let own = self.stage.tenant.reach();
+        ApiError::new(
+            403,
+            "Forbidden",
+            format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"),
+        )
+    }
+
+    async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key), ApiError> {
+        let resource = self.resource(&target.kind).await?;
+        let key = Key::new(self.namespace(&resource, target.namespace.as_deref())?, &target.name);
+        Ok((resource, key))
+    }
+
+    fn warned(&mut self, warnings: Vec<String>) {
+        let room = MAX_WARNINGS.saturating_sub(self.warnings.len());
+        self.warnings.extend(warnings.into_iter().take(room).map(Json::from));
+    }
+
+    async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
+        match call {
+            Call::Get { target, options } => self.get(&target, options::parse(&options)?).await,
+            Call::List { kind, options } => self.list(&kind, options::parse(&options)?).await,
+            Call::Children { kind, options } => self.children(&kind, options::parse(&options)?).await,
+            Call::Ensure { child, options } => self.ensure(&child, &options).await,
+            Call::Keep { child, options } => self.keep(&child, options::parse(&options)?).await,
+            Call::Write { verb, object, options } => self.write(verb, &object, options::parse(&options)?).await,
+            Call::Patch { target, patch, options } => self.patch(&target, &patch, options::parse(&options)?).await,
+            Call::Delete { target, options } => self.delete(&target, options::parse(&options)?).await,
+            Call::Discover { kind, options } => self.discover(&kind, options::parse(&options)?).await,
+            Call::ServerVersion => self.server_version().await,
+            Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.warnings), next: None }),
+            Call::Event { reason, message, options } => {
+                let events = &self.stage.tenant.events;
+                events.record(&self.stage.resource.kind, &self.parent, &reason, &message, &options::parse(&options)?);
+                Ok(Reply::Nothing)
+            }
+            Call::Log { level, message, fields } => {
+                log(level, &message, &fields);
+                Ok(Reply::Nothing)
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for Run<'_> {
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
+        let reply = self.serve(call).await;
+        if let Err(error) = &reply {
+            self.note(error);
+            if is_about_child {
+                self.failed_child.get_or_insert_with(|| error.clone());
+            }
+        }
+        Ok(reply?)
+    }
+}
+
+fn log(level: Level, message: &str, fields: &str) {
+    let message = text::printable(message, MAX_LOG_LINE);
+    let fields = Some(text::printable(fields, MAX_LOG_LINE)).filter(|fields| !fields.is_empty());
+    let fields = fields.map(tracing::field::display);
+    match level {
+        Level::Debug => tracing::debug!(target: "guest", fields, "{message}"),
+        Level::Info => tracing::info!(target: "guest", fields, "{message}"),
+        Level::Warn => tracing::warn!(target: "guest", fields, "{message}"),
+        Level::Error => tracing::error!(target: "guest", fields, "{message}"),
+    }
+}
+
+/// Reads JSON that a guest sent.
+fn document(json: &str) -> Result<Value, ApiError> {
+    if json.len() > MAX_DOCUMENT.0 {
+        return Err(invalid_output(format_args!("is over the limit of {MAX_DOCUMENT}")));
+    }
+    serde_json::from_str(json).map_err(|error| invalid_output(format_args!("is not JSON: {error}")))
+}
+
+fn invalid_output(fault: std::fmt::Arguments<'_>) -> ApiError {
+    ApiError::new(400, "InvalidOutput", format!("fix the module: what the guest sent {fault}"))
+}
+
+/// Which object a whole document is. Its name may be empty, for `generateName`.
+fn target_of(object: &Value) -> Result<Target, ApiError> {
+    let metadata = &object["metadata"];
+    let (Some(api_version), Some(kind), true) =
+        (object["apiVersion"].as_str(), object["kind"].as_str(), metadata.is_object())
+    else {
+        return Err(invalid_output(format_args!("lacks an apiVersion, a kind or metadata")));
+    };
+    Ok(Target {
+        kind: Kind::new(api_version, kind),
+        namespace: metadata["namespace"].as_str().map(str::to_owned),
+        name: metadata["name"].as_str().unwrap_or_default().to_owned(),
+    })
+}

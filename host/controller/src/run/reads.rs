@@ -1,0 +1,171 @@
+//! `get`, `list` and discovery.
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::json;
+use trimtab_core::{ApiError, Failure, Kind, Reply, Target, options, queue::Key};
+
+use super::Run;
+use crate::{
+    cache::{Subscription, Want},
+    client::{PAGE, Request, Resource},
+    object::Object,
+    selector::Selector,
+};
+
+/// Beyond this many watches of one kind, a ClusterReconciler tries one for the whole cluster.
+const WATCHES_BEFORE_WIDENING: usize = 8;
+
+impl Run<'_> {
+    pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply, ApiError> {
+        let (resource, key) = self.locate(target).await?;
+        let object = if options.live || options.subresource.is_some() {
+            self.stage.tenant.cache.client.get(&resource, &key, options.subresource.as_deref()).await?.map(Arc::new)
+        } else {
+            self.read_one(&resource, &key).await?
+        };
+        Ok(object.map_or(Reply::Nothing, |object| Reply::One(object.json.clone())))
+    }
+
+    pub(super) async fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply, ApiError> {
+        let resource = self.resource(kind).await?;
+        let namespace = match options.all_namespaces {
+            false => self.namespace(&resource, options.namespace.as_deref())?,
+            true if self.stage.tenant.reach().is_empty() => "",
+            true => return Err(self.out_of_reach(format_args!("allNamespaces was asked for"))),
+        };
+        let labels = Selector::parse(&options.label_selector)
+            .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
+        let want = Want::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
+        let (client, request) = (&self.stage.tenant.cache.client, want.request(&resource)?);
+        if options.live {
+            let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
+            let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());
+            let page = client.page(&resource, &request).await?;
+            return Ok(Reply::Many {
+                items: page.items.into_iter().map(|object| object.json).collect(),
+                next: page.next,
+            });
+        }
+        if options.limit.is_some() || options.next.is_some() {
+            return Err(ApiError::bad_request("the options limit and continue need live"));
+        }
+        let items = match self.tracked(&resource, &want).await? {
+            Ok(objects) => objects.iter().map(|object| object.json.clone()).collect(),
+            Err(unwatchable) => {
+                let (mut items, mut room) = (Vec::new(), self.stage.tenant.host.settings.budgets.transfer.0);
+                client
+                    .list(&resource, request, |object| {
+                        room = room.checked_sub(object.json.len()).ok_or_else(|| {
+                            ApiError::new(
+                                413,
+                                "BudgetExceeded",
+                                "the list is over the budget of --max-transfer; list live, in pages",
+                            )
+                        })?;
+                        items.push(object.json);
+                        Ok(())
+                    })
+                    .await?;
+                self.admit_untracked(&resource, &unwatchable);
+                items
+            }
+        };
+        Ok(Reply::Many { items, next: None })
+    }
+
+    pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
+        let Some(resource) = self.stage.tenant.cache.client.discover(kind).await? else {
+            self.untracked = true;
+            return Ok(Reply::Nothing);
+        };
+        let Resource { plural, namespaced, verbs, subresources, .. } = &*resource;
+        let json = json!({"resource": plural, "namespaced": namespaced, "verbs": verbs, "subresources": subresources});
+        Ok(Reply::One(json.to_string().into()))
+    }
+
+    pub(super) async fn server_version(&self) -> Result<Reply, ApiError> {
+        let request = Request::new(Method::GET, "/version".into());
+        Ok(Reply::One(self.stage.tenant.cache.client.send(&request).await?.body.into()))
+    }
+
+    pub(super) async fn read_one(
+        &mut self,
+        resource: &Arc<Resource>,
+        key: &Key,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        // A name that no path can hold must fail the same way whichever route serves it.
+        resource.object_path(key, None)?;
+        match self.tracked(resource, &Want::One(key.clone())).await? {
+            Ok(mut found) => Ok(found.pop()),
+            Err(unwatchable) => {
+                let object = self.stage.tenant.cache.client.get(resource, key, None).await?;
+                self.admit_untracked(resource, &unwatchable);
+                Ok(object.map(Arc::new))
+            }
+        }
+    }
+
+    /// Reads from the cache, and has the object woken when the answer changes. The inner error says
+    /// why no watch is to be had.
+    async fn tracked(
+        &mut self,
+        resource: &Arc<Resource>,
+        want: &Want,
+    ) -> Result<Result<Vec<Arc<Object>>, ApiError>, ApiError> {
+        let (stage, parent) = (self.stage, &self.parent.key);
+        let cache = &stage.tenant.cache;
+        let held: &mut Vec<Subscription> = self.reads.entry((resource.clone(), want.clone())).or_default();
+        if let Some(subscription) = held.last()
+            && let Ok(objects) = subscription.all().await
+        {
+            return Ok(Ok(objects));
+        }
+        let _earlier = std::mem::take(held);
+
+        // From the watch that most can share, to one that rights on a single name allow.
+        let is_crowded = stage.tenant.reach().is_empty() && cache.watches_of(resource) > WATCHES_BEFORE_WIDENING;
+        let mut feeds = match want.has_fields() {
+            true => vec![want.clone()],
+            false => {
+                Vec::from_iter(is_crowded.then(|| Want::all_in("")).into_iter().chain([Want::all_in(want.namespace())]))
+            }
+        };
+        feeds.extend(matches!(want, Want::One(_)).then(|| want.clone()));
+        feeds.dedup();
+
+        let mut refusal = ApiError::bad_request("there is nothing to watch");
+        for feed in feeds {
+            // A refused watch keeps trying, to wake us when it is allowed. One for each name would be too many.
+            let worth_holding = !matches!(feed, Want::One(_));
+            refusal = match cache.subscribe(resource, feed, want.clone(), stage.listener_for(parent)) {
+                Ok(subscription) => {
+                    let result = subscription.all().await;
+                    held.extend((result.is_ok() || worth_holding).then_some(subscription));
+                    match result {
+                        Ok(objects) => return Ok(Ok(objects)),
+                        Err(error) if matches!(error.code, 403 | 405) => error,
+                        Err(error) => {
+                            self.untracked = true;
+                            return Err(error);
+                        }
+                    }
+                }
+                Err(over_budget) => over_budget,
+            };
+        }
+        self.untracked = true;
+        Ok(Err(refusal))
+    }
+
+    fn admit_untracked(&self, resource: &Resource, why: &ApiError) {
+        let remedy = if why.is_forbidden() { "grant list and watch on it to fix that" } else { &why.message };
+        let message = format!("{} is read live and polled, since it cannot be watched: {remedy}", resource.kind);
+        self.stage.tenant.events.warn(
+            &self.stage.resource.kind,
+            &self.parent,
+            &Failure::transient("ReadNotTracked", message),
+        );
+    }
+}

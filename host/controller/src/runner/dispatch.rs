@@ -1,0 +1,203 @@
+//! The task that owns a runner's queue: it starts passes, and schedules each object's next one.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::FutureExt;
+use tokio::{
+    sync::{Notify, Semaphore, mpsc::UnboundedReceiver, watch},
+    task::JoinSet,
+};
+use tracing::Instrument;
+use trimtab_api::{FailingObject, FailingObjects};
+use trimtab_core::{
+    Failure, RunError,
+    queue::{Key, Priority, Queue, backoff, jittered},
+};
+
+use super::{
+    Plan, Stage,
+    pass::{self, Ending, Memory, Report},
+};
+use crate::cache::Subscription;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+/// How often to look again at what cannot be watched, such as a right that is still missing.
+const POLL: Duration = Duration::from_secs(15);
+/// A guest that asks to run again at once still lets others have the queue.
+const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
+const FAILING_SHOWN: usize = 10;
+
+pub(crate) enum Message {
+    /// With the resourceVersion that caused it, if one did.
+    Wake(Key, Priority, Option<u64>),
+    WakeNamespace(Arc<str>),
+    WakeAll,
+    /// The object may bear our finalizer although the watch no longer shows it.
+    Stray(Key),
+    /// The object with this UID is being deleted without its children.
+    Orphaning(Key, String),
+    Plan(Plan),
+    Stop,
+}
+
+#[derive(Default)]
+struct Tracked {
+    memory: Memory,
+    failures: u32,
+    /// What its last run read. Holding these is what wakes it.
+    reads: Vec<Subscription>,
+}
+
+pub(super) struct Dispatcher {
+    stage: Stage,
+    plan: Arc<Plan>,
+    queue: Queue,
+    objects: HashMap<Key, Tracked>,
+    failing: BTreeMap<Key, Failure>,
+    publish: watch::Sender<Option<FailingObjects>>,
+    failing_changed: Arc<Notify>,
+    slots: Arc<Semaphore>,
+    stopping: bool,
+}
+
+impl Dispatcher {
+    pub fn new(
+        stage: Stage,
+        plan: Plan,
+        publish: watch::Sender<Option<FailingObjects>>,
+        failing_changed: Arc<Notify>,
+    ) -> Self {
+        let host = &stage.tenant.host;
+        Self {
+            slots: host.run_slots.get(stage.tenant.reach(), || Semaphore::new(host.settings.runs_per_namespace)),
+            plan: Arc::new(plan),
+            queue: Queue::default(),
+            objects: HashMap::new(),
+            failing: BTreeMap::new(),
+            stopping: false,
+            stage,
+            publish,
+            failing_changed,
+        }
+    }
+
+    pub async fn run(mut self, mut messages: UnboundedReceiver<Message>) {
+        let mut passes = JoinSet::new();
+        while !(self.stopping && passes.is_empty()) {
+            let mut has_room = false;
+            while !self.stopping && passes.len() < self.plan.limits.concurrency && !has_room {
+                match self.queue.pop(Instant::now()) {
+                    Some(key) => drop(passes.spawn(self.pass(key))),
+                    None => has_room = true,
+                }
+            }
+            let due = self.queue.next_due().filter(|_| has_room);
+            let ended = tokio::select! {
+                Some(message) = messages.recv() => {
+                    self.handle(message);
+                    None
+                }
+                Some(ended) = passes.join_next() => ended.ok(),
+                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
+            };
+            // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
+            for _ in 0..messages.len() {
+                messages.try_recv().into_iter().for_each(|message| self.handle(message));
+            }
+            if let Some((key, report)) = ended {
+                self.finish(key, report);
+            }
+        }
+    }
+
+    fn handle(&mut self, message: Message) {
+        match message {
+            Message::Wake(key, priority, version) => self.queue.push(&key, priority, version),
+            Message::WakeNamespace(namespace) => self.wake(|key| key.namespace == namespace),
+            Message::WakeAll => self.wake(|_| true),
+            Message::Stray(key) => {
+                self.queue.push(&key, Priority::Change, None);
+                self.objects.entry(key).or_default().memory.strays += 1;
+            }
+            Message::Orphaning(key, uid) => self.objects.entry(key).or_default().memory.orphaning = Some(uid),
+            Message::Plan(plan) => {
+                self.plan = Arc::new(plan);
+                self.objects.values_mut().for_each(|tracked| tracked.failures = 0);
+                self.wake(|_| true);
+            }
+            Message::Stop => self.stopping = true,
+        }
+    }
+
+    fn wake(&mut self, which: impl Fn(&Key) -> bool) {
+        self.objects.keys().filter(|key| which(key)).for_each(|key| self.queue.push(key, Priority::Routine, None));
+    }
+
+    fn pass(&mut self, key: Key) -> impl Future<Output = (Key, Report)> + use<> {
+        let memory = self.objects.entry(key.clone()).or_default().memory.clone();
+        let (stage, plan, slots) = (self.stage.clone(), self.plan.clone(), self.slots.clone());
+        let span = tracing::info_span!("run", object = %key);
+        async move {
+            let _slot = slots.acquire().await;
+            // A bug must cost one pass, not leave its object marked as running for ever.
+            let report = AssertUnwindSafe(pass::run(&stage, &plan, &key, memory)).catch_unwind().await;
+            (key, report.unwrap_or_else(|_| Report::of(Ending::Failed(RunError::Host("it has a bug".into()).into()))))
+        }
+        .instrument(span)
+    }
+
+    fn finish(&mut self, key: Key, report: Report) {
+        let tracked = self.objects.entry(key.clone()).or_default();
+        let resync = jittered(self.stage.tenant.host.settings.resync);
+        let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
+        tracked.failures = match report.ending {
+            Ending::Failed(_) | Ending::Outdated => tracked.failures.saturating_add(1),
+            _ => 0,
+        };
+        let (wait, priority) = match (&report.ending, report.requeue_after) {
+            (Ending::Outdated, _) => (backoff(tracked.failures, POLL), Priority::Change),
+            (_, Some(wait)) => (wait.max(SHORTEST_REQUEUE), Priority::Change),
+            (Ending::Failed(failure), _) if !failure.is_terminal() => {
+                (backoff(tracked.failures, longest), Priority::Routine)
+            }
+            _ => (resync, Priority::Routine),
+        };
+        let wait = wait.min(if report.untracked { jittered(POLL).min(resync) } else { resync });
+        tracked.reads = report.reads;
+
+        // A stray notice that came during the pass is for the next one.
+        let gone = report.ending == Ending::Gone { strays: tracked.memory.strays };
+        if gone {
+            self.objects.remove(&key);
+        }
+        match report.ending {
+            Ending::Failed(failure) => self.set_failing(&key, Some(failure)),
+            Ending::Outdated => {}
+            _ => self.set_failing(&key, None),
+        }
+        self.queue.finish(key, &report.written, (!gone).then(|| (Instant::now() + wait, priority)));
+    }
+
+    fn set_failing(&mut self, key: &Key, failure: Option<Failure>) {
+        if self.failing.get(key) == failure.as_ref() {
+            return;
+        }
+        match failure {
+            Some(failure) => self.failing.insert(key.clone(), failure),
+            None => self.failing.remove(key),
+        };
+        let objects = self.failing.iter().take(FAILING_SHOWN).map(|(key, failure)| FailingObject {
+            name: key.to_string(),
+            reason: failure.reason().to_owned(),
+            message: failure.message().to_owned(),
+        });
+        let failing = FailingObjects { count: self.failing.len() as i64, objects: objects.collect() };
+        self.publish.send_replace(Some(failing).filter(|failing| failing.count > 0));
+        self.failing_changed.notify_one();
+    }
+}

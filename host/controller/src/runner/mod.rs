@@ -1,0 +1,94 @@
+//! Reconciles the objects of one Reconciler.
+
+mod dispatch;
+mod pass;
+mod rehearsal;
+mod stage;
+mod status;
+mod tenant;
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use trimtab_api::{Adopt, FailingObjects, For};
+use trimtab_core::{Failure, Limits};
+
+use self::dispatch::{Dispatcher, Message};
+pub(crate) use self::{stage::Stage, tenant::Tenant};
+use crate::supervisor::Revision;
+
+/// What a run is done with. A run keeps the plan that it started under, and an object has one run
+/// at a time, so two revisions never write for it at once.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub revision: Arc<Revision>,
+    pub limits: Limits,
+    pub adopt: Adopt,
+}
+
+pub(crate) struct Runner {
+    stage: Stage,
+    plan: Plan,
+    failing: watch::Receiver<Option<FailingObjects>>,
+    task: Option<AbortOnDropHandle<()>>,
+}
+
+/// A runner whose watches are open, and which has yet to run anything.
+pub(crate) struct Prepared {
+    stage: Stage,
+    messages: mpsc::UnboundedReceiver<Message>,
+}
+
+impl Prepared {
+    pub fn start(self, plan: Plan, failing_changed: Arc<Notify>) -> Runner {
+        let (publish, failing) = watch::channel(None);
+        let dispatcher = Dispatcher::new(self.stage.clone(), plan.clone(), publish, failing_changed);
+        let task = tokio::spawn(dispatcher.run(self.messages).in_current_span());
+        Runner { stage: self.stage, plan, failing, task: Some(AbortOnDropHandle::new(task)) }
+    }
+}
+
+impl Runner {
+    /// Opens the watches. `broken` is notified if the runner has to be replaced.
+    pub async fn prepare(tenant: Arc<Tenant>, target: For, broken: Arc<Notify>) -> Result<Prepared, Failure> {
+        let (sender, messages) = mpsc::unbounded_channel();
+        Ok(Prepared { stage: Stage::open(tenant, target, sender, broken).await?, messages })
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage.clone()
+    }
+
+    /// Whether it has seen every change since it started.
+    pub fn is_sound(&self) -> bool {
+        !self.stage.is_broken() && self.task.as_ref().is_some_and(|task| !task.is_finished())
+    }
+
+    pub fn is_good_for(&self, target: &For) -> bool {
+        self.is_sound() && self.stage.target == *target
+    }
+
+    /// If `plan` is news, every object runs again under it. The watches stay as they are.
+    pub fn switch_to(&mut self, plan: Plan) {
+        let old = &self.plan;
+        if !Arc::ptr_eq(&old.revision, &plan.revision) || old.limits != plan.limits || old.adopt != plan.adopt {
+            self.stage.send(Message::Plan(plan.clone()));
+            self.plan = plan;
+        }
+    }
+
+    pub fn failing(&self) -> Option<FailingObjects> {
+        self.failing.borrow().clone()
+    }
+
+    /// Starts no more runs, and waits for those under way.
+    pub async fn stop(&mut self) {
+        self.stage.send(Message::Stop);
+        if let Some(task) = &mut self.task {
+            let _ = task.await;
+        }
+        self.task = None;
+    }
+}

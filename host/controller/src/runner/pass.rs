@@ -1,0 +1,178 @@
+//! One object's turn: choose the hook, run the guest, and act on its outcome.
+
+use std::{sync::Arc, time::Duration};
+
+use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Verdict, queue::Key};
+
+use super::{Plan, Stage, status};
+use crate::{
+    cache::Subscription,
+    object::Object,
+    run::{Run, Sweep},
+};
+
+/// What the dispatcher knows of an object that the cache does not.
+#[derive(Clone, Default)]
+pub(super) struct Memory {
+    /// How often it has left the watch while bearing our finalizer.
+    pub strays: u32,
+    /// The UID under which it was seen being deleted without its children.
+    pub orphaning: Option<String>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Ending {
+    Done,
+    /// There is nothing to follow any more, as far as this many stray notices go.
+    Gone {
+        strays: u32,
+    },
+    /// The object changed under the run. That is no failure, and the next run is on its way.
+    Outdated,
+    Failed(Failure),
+}
+
+pub(super) struct Report {
+    pub ending: Ending,
+    pub requeue_after: Option<Duration>,
+    pub reads: Vec<Subscription>,
+    /// Versions that the pass wrote, and that are no reason for another.
+    pub written: Vec<u64>,
+    pub untracked: bool,
+    pub awaits_setup: bool,
+}
+
+impl Report {
+    pub fn of(ending: Ending) -> Self {
+        Self {
+            ending,
+            requeue_after: None,
+            reads: Vec::new(),
+            written: Vec::new(),
+            untracked: false,
+            awaits_setup: false,
+        }
+    }
+}
+
+pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -> Report {
+    let (object, hook) = match choose(stage, plan, key, &memory).await {
+        Ok(Ok(chosen)) => chosen,
+        Ok(Err(ending)) => return Report::of(ending),
+        Err(error) => return Report { awaits_setup: true, ..Report::of(Ending::Failed(error.into())) },
+    };
+    let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
+    let mut pass = Pass { run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object), requeue_after: None };
+    let ending = match pass.perform(hook, orphaning).await {
+        Ok(ending) => ending,
+        // The object was edited, or went, between being read and being written.
+        Err(error) if error.is_conflict() || error.reason == "NotFound" => Ending::Outdated,
+        Err(error) => {
+            pass.run.note(&error);
+            pass.requeue_after = None;
+            Ending::Failed(error.into())
+        }
+    };
+    let Pass { run, requeue_after } = pass;
+    if let Ending::Failed(failure) = &ending {
+        tracing::warn!(reason = failure.reason(), "{}", failure.message());
+        stage.tenant.events.warn(&stage.resource.kind, &run.parent, failure);
+    }
+    tracing::debug!(revision = plan.revision.id, "run ended");
+    let Run { reads, written, untracked, awaits_setup, .. } = run;
+    Report { ending, requeue_after, reads: reads.into_values().flatten().collect(), written, untracked, awaits_setup }
+}
+
+/// The object and the hook that is due, or how the pass ends without one.
+async fn choose(
+    stage: &Stage,
+    plan: &Plan,
+    key: &Key,
+    memory: &Memory,
+) -> Result<Result<(Arc<Object>, Hook), Ending>, ApiError> {
+    let tenant = &stage.tenant;
+    let finalizer = tenant.id.finalizer();
+    let object = match stage.parents.get(key).await? {
+        None if memory.strays > 0 => {
+            tenant.cache.refresh(&stage.resource, key).await?.filter(|object| object.has_finalizer(&finalizer))
+        }
+        cached => cached,
+    };
+    let Some(object) = object else { return Ok(Err(Ending::Gone { strays: memory.strays })) };
+    let held = object.has_finalizer(&finalizer);
+    let inherited = plan.adopt.finalizers.iter().any(|finalizer| object.has_finalizer(finalizer));
+    let hook = match (object.deleting, stage.selects(&object).await?) {
+        (false, true) => Hook::Reconcile,
+        (false, false) if held => Hook::Finalize(FinalizeCause::Deselected),
+        (true, selected) if held || (selected && inherited) => Hook::Finalize(FinalizeCause::Deleted),
+        _ => return Ok(Err(Ending::Done)),
+    };
+    Ok(Ok((object, hook)))
+}
+
+struct Pass<'a> {
+    run: Run<'a>,
+    requeue_after: Option<Duration>,
+}
+
+impl Pass<'_> {
+    async fn perform(&mut self, hook: Hook, orphaning: bool) -> Result<Ending, ApiError> {
+        let run = &mut self.run;
+        let finalizes = run.revision.finalizes;
+        if hook == Hook::Reconcile && finalizes {
+            run.hold_parent().await?;
+        }
+        // A finalizer may be there only for children that the garbage collector cannot reach.
+        if hook == Hook::Reconcile || finalizes {
+            let outcome = match run.invoke(hook).await {
+                Ok(outcome) => outcome,
+                Err(error) => return Ok(Ending::Failed(error.into())),
+            };
+            self.requeue_after = outcome.requeue_after;
+            // Before pruning: a status that is refused, or that finds the object changed, stops that.
+            let status = match outcome.status {
+                Some(status) => status::write(run, status).await,
+                None => Ok(()),
+            };
+            match (outcome.verdict, status) {
+                (Verdict::Failed(failure), Ok(())) => return Ok(Ending::Failed(failure)),
+                (Verdict::Failed(failure), Err(error)) if !error.is_conflict() => {
+                    run.stage.tenant.events.warn(&run.stage.resource.kind, &run.parent, &failure);
+                    return Err(error);
+                }
+                (_, Err(error)) => return Err(error),
+                (Verdict::Converged, Ok(())) if hook == Hook::Finalize(FinalizeCause::Deleted) => {}
+                (verdict, Ok(())) => {
+                    // Even if the guest made light of it, a child is not as it should be.
+                    if let Some(error) = run.failed_child.take() {
+                        self.requeue_after = None;
+                        return Ok(Ending::Failed(error.into()));
+                    }
+                    if verdict == Verdict::Progressing {
+                        return Ok(Ending::Done);
+                    }
+                }
+            }
+        }
+        match hook {
+            Hook::Reconcile => {
+                let needs_finalizer = run.prune(Sweep::Unwanted).await?;
+                if !finalizes && !needs_finalizer {
+                    run.release_parent().await?;
+                }
+            }
+            Hook::Finalize(cause) => {
+                let sweep = match cause {
+                    FinalizeCause::Deselected if finalizes => Sweep::Deselected,
+                    _ => Sweep::Remote,
+                };
+                if !(cause == FinalizeCause::Deleted && (orphaning || run.was_orphaned().await?)) {
+                    run.prune(sweep).await?;
+                }
+                run.release_parent().await?;
+                run.reads.clear();
+            }
+        }
+        Ok(Ending::Done)
+    }
+}

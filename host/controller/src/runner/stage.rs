@@ -1,0 +1,223 @@
+//! The watches that all of a runner's runs share, and how they wake objects.
+
+use std::{
+    collections::HashMap,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc::UnboundedSender};
+use trimtab_api::For;
+use trimtab_core::{
+    ApiError, Failure,
+    queue::{Key, Priority},
+};
+
+use super::{Tenant, dispatch::Message};
+use crate::{
+    cache::{Change, Listener, Subscription, Want},
+    client::Resource,
+    marks::RECONCILER_LABEL,
+    object::Object,
+    selector::Selector,
+};
+
+#[derive(Clone)]
+pub(crate) struct Stage(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub tenant: Arc<Tenant>,
+    pub target: For,
+    /// The kind that is reconciled.
+    pub resource: Arc<Resource>,
+    pub parents: Subscription,
+    labels: Selector,
+    annotations: Selector,
+    namespaces: Option<Subscription>,
+    children: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    sender: UnboundedSender<Message>,
+    broken: Arc<AtomicBool>,
+}
+
+impl Deref for Stage {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Stage {
+    /// Fills the caches, and queues every object.
+    pub(super) async fn open(
+        tenant: Arc<Tenant>,
+        target: For,
+        sender: UnboundedSender<Message>,
+        waker: Arc<Notify>,
+    ) -> Result<Self, Failure> {
+        let kind = target.kind();
+        let resource = tenant.cache.client.resolve(&kind).await?;
+        if !resource.namespaced && tenant.id.namespace().is_some() {
+            let message =
+                format!("{kind} is cluster-scoped, and a Reconciler stays in its namespace; use a ClusterReconciler");
+            return Err(Failure::terminal("KindNotNamespaced", message));
+        }
+        let selector = |field: &str, selector| {
+            Selector::of_labels(selector)
+                .map_err(|why| Failure::terminal("InvalidSpec", format!("correct spec.for.{field}: {why}")))
+        };
+        let labels = selector("labelSelector", target.label_selector.as_ref())?;
+        let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;
+
+        let broken = Arc::new(AtomicBool::new(false));
+        let listener = parent_listener(&tenant, !labels.is_empty(), sender.clone(), broken.clone(), waker);
+        let parents = tenant.cache.watch(&resource, Want::labelled(tenant.reach(), labels.clone()), listener)?;
+        let namespaces = (resource.namespaced && !namespace_labels.is_empty()).then(|| {
+            let namespaces = Arc::new(Resource::known("v1", "Namespace", "namespaces", false));
+            let view = Want::labelled("", namespace_labels);
+            tenant.host.cache.subscribe(&namespaces, Want::all_in(""), view, namespace_listener(sender.clone()))
+        });
+        let stage = Self(Arc::new(Shared {
+            annotations: Selector::of_annotations(target.annotation_selector.as_ref()),
+            namespaces: namespaces.transpose()?,
+            children: Mutex::default(),
+            tenant,
+            target,
+            resource,
+            parents,
+            labels,
+            sender,
+            broken,
+        }));
+        stage.queue_all().await.map_err(|error| error.during(format_args!("watching {kind}")))?;
+        Ok(stage)
+    }
+}
+
+impl Shared {
+    async fn queue_all(&self) -> Result<(), ApiError> {
+        for parent in self.parents.all().await? {
+            self.send(Message::Wake(parent.key.clone(), Priority::Routine, None));
+        }
+        // A filtered watch says nothing of what was deselected while nobody was watching.
+        if !self.labels.is_empty() {
+            for object in self.tenant.bearing_finalizer(&self.resource).await? {
+                if !self.labels.matches(&object.labels) {
+                    self.send(Message::Stray(object.key));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn send(&self, message: Message) {
+        // After the dispatcher has stopped, there is nobody to tell.
+        let _ = self.sender.send(message);
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.broken.load(Ordering::Acquire)
+    }
+
+    pub async fn selects(&self, object: &Object) -> Result<bool, ApiError> {
+        if !self.labels.matches(&object.labels)
+            || !(self.annotations.is_empty() || self.annotations.matches(&object.annotations()))
+        {
+            return Ok(false);
+        }
+        match &self.namespaces {
+            Some(namespaces) => Ok(namespaces.get(&Key::new("", &object.key.namespace)).await?.is_some()),
+            None => Ok(true),
+        }
+    }
+
+    /// The objects of one kind that bear this Reconciler's label.
+    pub fn children(&self, resource: &Arc<Resource>) -> Result<Arc<Subscription>, ApiError> {
+        let mut all = self.children.lock();
+        if let Some(children) = all.get(resource) {
+            return Ok(children.clone());
+        }
+        let sender = self.sender.clone();
+        let listener = Arc::new(move |change: &Change<'_>| match change {
+            Change::Object { old, new, version } => {
+                for mark in [old, new].into_iter().flatten().filter_map(|child| child.mark.as_ref()) {
+                    let _ = sender.send(Message::Wake(mark.parent.clone(), Priority::Change, *version));
+                }
+            }
+            Change::Everything => drop(sender.send(Message::WakeAll)),
+        });
+        let want = Want::labelled(self.tenant.reach(), Selector::equals(RECONCILER_LABEL, self.tenant.id.label()));
+        let children = Arc::new(self.tenant.cache.watch(resource, want, listener)?);
+        all.insert(resource.clone(), children.clone());
+        Ok(children)
+    }
+
+    /// Wakes `parent` on any change.
+    pub fn listener_for(&self, parent: &Key) -> Listener {
+        let (sender, parent) = (self.sender.clone(), parent.clone());
+        Arc::new(move |change| {
+            let _ = sender.send(match change {
+                Change::Object { version, .. } => Message::Wake(parent.clone(), Priority::Change, *version),
+                Change::Everything => Message::Wake(parent.clone(), Priority::Routine, None),
+            });
+        })
+    }
+
+    /// Returns once no deleted object is waiting for this Reconciler.
+    pub async fn until_finalized(&self) {
+        let finalizer = self.tenant.id.finalizer();
+        let waits = |parent: &Arc<Object>| parent.deleting && parent.has_finalizer(&finalizer);
+        while self.parents.all().await.is_ok_and(|all| all.iter().any(waits)) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+fn parent_listener(
+    tenant: &Tenant,
+    filtered: bool,
+    sender: UnboundedSender<Message>,
+    broken: Arc<AtomicBool>,
+    waker: Arc<Notify>,
+) -> Listener {
+    let finalizer = tenant.id.finalizer();
+    Arc::new(move |change| {
+        let message = match *change {
+            Change::Object { new: Some(new), version, .. } => {
+                if new.deleting && new.has_finalizer("orphan") {
+                    // The garbage collector may take this finalizer off before the object's turn comes.
+                    let _ = sender.send(Message::Orphaning(new.key.clone(), new.uid.clone()));
+                }
+                Message::Wake(new.key.clone(), Priority::Change, version)
+            }
+            // A filtered watch reports deselection as it does deletion.
+            Change::Object { old: Some(old), .. } if filtered && old.has_finalizer(&finalizer) => {
+                Message::Stray(old.key.clone())
+            }
+            Change::Object { old: Some(old), .. } => Message::Wake(old.key.clone(), Priority::Change, None),
+            Change::Object { .. } => return,
+            Change::Everything => {
+                broken.store(true, Ordering::Release);
+                return waker.notify_one();
+            }
+        };
+        let _ = sender.send(message);
+    })
+}
+
+fn namespace_listener(sender: UnboundedSender<Message>) -> Listener {
+    Arc::new(move |change| {
+        let _ = sender.send(match *change {
+            Change::Object { old: Some(it), new: None, .. } | Change::Object { old: None, new: Some(it), .. } => {
+                Message::WakeNamespace(it.key.name.clone())
+            }
+            Change::Object { .. } => return,
+            Change::Everything => Message::WakeAll,
+        });
+    })
+}

@@ -1,0 +1,66 @@
+//! Writes the status that a guest returned, unless it is there already.
+
+use serde_json::{Map, Value, json};
+use trimtab_core::{ApiError, fingerprint};
+
+use crate::{
+    cache::{Verb, Write},
+    run::Run,
+};
+
+pub(super) async fn write(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
+    apply(run, status).await.map_err(|error| match error.is_rejection() {
+        true => {
+            let message = format!("the API server refused the guest's status; fix the module or the CRD: {error}");
+            ApiError { reason: "InvalidOutput".into(), message, ..error }
+        }
+        false => error.during("writing status"),
+    })
+}
+
+async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
+    let (tenant, resource) = (&run.stage.tenant, &run.stage.resource);
+    // The object may be a child of the same Reconciler, and that apply must not undo this one.
+    let manager = format!("{}/status", tenant.manager);
+    // For a missing subresource the server gives the same 404 as for a deleted object.
+    let subresource = resource.has_subresource("status").then_some("status");
+    let key = run.parent.key.clone();
+
+    let mut managed = run.parent.managed_fields();
+    if subresource.is_some() && managed.inherit(&run.adopt.field_managers, &manager, "status") {
+        let patch = json!({"metadata": {"resourceVersion": run.parent.resource_version, "managedFields": managed}});
+        let written = tenant.cache.write(Write::new(Verb::MERGE, resource, &key, &manager, &patch)).await?;
+        run.wrote_parent(written.object);
+    }
+
+    let mut body = json!({"status": without_nulls(status)});
+    let hash = fingerprint(&[&body.to_string()]);
+    if run.parent.is_settled(&hash) || managed.already_applied(&manager, &body, &run.parent.read()?) {
+        return Ok(());
+    }
+    body["apiVersion"] = json!(resource.kind.api_version);
+    body["kind"] = json!(resource.kind.kind);
+    // The UID alone would not do: a status apply ignores it, and lands on a namesake. Without a
+    // subresource it is needed too, or the apply would bring a deleted object back.
+    body["metadata"] =
+        json!({"name": &*key.name, "uid": run.parent.uid, "resourceVersion": run.parent.resource_version});
+    let written = tenant
+        .cache
+        .write(Write { subresource, ..Write::new(Verb::FORCE_APPLY, resource, &key, &manager, &body) })
+        .await?;
+    written.object.settle(&hash);
+    run.wrote_parent(written.object);
+    Ok(())
+}
+
+/// Most languages write an unset field as null, which a CRD's schema would refuse.
+fn without_nulls(fields: Map<String, Value>) -> Value {
+    fn clean(value: Value) -> Value {
+        match value {
+            Value::Object(fields) => without_nulls(fields),
+            Value::Array(items) => items.into_iter().map(clean).collect(),
+            other => other,
+        }
+    }
+    fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name, clean(value))).collect()
+}

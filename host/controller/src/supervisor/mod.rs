@@ -1,0 +1,277 @@
+//! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
+
+mod release;
+mod revision;
+mod session;
+pub(crate) mod store;
+mod update;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Notify;
+use tracing::Instrument;
+use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
+use trimtab_core::{
+    ApiError, Failure, Limits,
+    options::{Event, PatchType},
+    queue::{Key, backoff},
+};
+
+pub(crate) use self::revision::Revision;
+use self::{
+    session::Session,
+    update::{Progress, Updater},
+};
+use crate::{
+    cache::{Subscription, Verb, Write},
+    client::Resource,
+    events::Recorder,
+    host::{Host, MANAGER, reconciler_resource},
+    ledger::Ledger,
+    object::Object,
+    runner::{Plan, Runner, Tenant},
+};
+
+/// What is awaited here is mostly an administrator, who should not then have to wait long.
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// How long changes to the list of failing objects are gathered before status is written.
+const FAILING_DEBOUNCE: Duration = Duration::from_secs(1);
+
+/// Supervises the Reconciler `key` until it is gone or the host stops.
+pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscription>, waker: Arc<Notify>) {
+    let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
+    let span = tracing::info_span!("reconciler", name = %key);
+    async move {
+        let Some(Ok(Some(first))) = host.shutdown.run_until_cancelled(reconcilers.get(&key)).await else {
+            // The host starts another supervisor if there is still need of one.
+            return tokio::time::sleep(Duration::from_millis(200)).await;
+        };
+        let mut supervisor = Supervisor::new(host.clone(), id, &first, waker);
+        let removed = host.shutdown.run_until_cancelled(supervisor.follow(&reconcilers, &first)).await.is_some();
+        supervisor.stop_runner().await;
+        if removed && let Err(error) = store::remove(&host, &supervisor.id).await {
+            tracing::warn!(%error, "cannot remove the stored revision");
+        }
+    }
+    .instrument(span)
+    .await;
+}
+
+#[derive(Deserialize)]
+struct Reconciler {
+    metadata: Generation,
+    spec: ReconcilerSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reported {
+    metadata: Generation,
+    status: ReconcilerStatus,
+}
+
+#[derive(Default, Deserialize)]
+struct Generation {
+    generation: i64,
+}
+
+struct Supervisor {
+    host: Arc<Host>,
+    id: ReconcilerId,
+    resource: Arc<Resource>,
+    ledger: Arc<Ledger>,
+    events: Arc<Recorder>,
+    waker: Arc<Notify>,
+    failing_changed: Arc<Notify>,
+    session: Option<Session>,
+    updater: Updater,
+    runner: Option<Runner>,
+}
+
+impl Supervisor {
+    fn new(host: Arc<Host>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
+        Self {
+            resource: reconciler_resource(id.scope()),
+            ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
+            events: Arc::new(Recorder::new(host.clone(), id.clone())),
+            updater: Updater::new(host.clone(), id.clone(), &reconciler.uid, waker.clone()),
+            failing_changed: Arc::default(),
+            session: None,
+            runner: None,
+            host,
+            id,
+            waker,
+        }
+    }
+
+    /// Returns once the Reconciler that `first` was is gone.
+    async fn follow(&mut self, reconcilers: &Subscription, first: &Object) {
+        let mut failures = 0;
+        loop {
+            let settled = match reconcilers.get(&first.key).await {
+                Ok(Some(reconciler)) if reconciler.uid == first.uid => self.step(&reconciler).await,
+                Ok(_) => return,
+                // What runs goes on running while the host cannot see its Reconciler.
+                Err(error) => Err(error),
+            };
+            let settled = settled.inspect_err(|error| tracing::warn!(%error, "cannot update the Reconciler"));
+            failures = if settled == Ok(true) { 0 } else { failures + 1 };
+            tokio::select! {
+                () = self.waker.notified() => {}
+                () = tokio::time::sleep(backoff(failures, LONGEST_RETRY)), if failures > 0 => {}
+                () = async {
+                    self.failing_changed.notified().await;
+                    tokio::time::sleep(FAILING_DEBOUNCE).await;
+                } => {}
+            }
+        }
+    }
+
+    /// Returns whether there is nothing to do until something changes.
+    async fn step(&mut self, object: &Object) -> Result<bool, ApiError> {
+        let standing = match object.read::<Reconciler>() {
+            Ok(reconciler) if object.deleting => match self.release(object, &reconciler.spec).await {
+                Ok(()) => return Ok(true),
+                Err(failure) => Some(Standing::Down(failure)),
+            },
+            Ok(reconciler) => {
+                self.ledger.repair(object).await?;
+                self.converge(object, &reconciler).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
+            }
+            Err(error) => {
+                let message = format!("this host cannot read the spec; install its own CRDs: {error}");
+                Some(self.troubled(Failure::terminal("InvalidSpec", message)))
+            }
+        };
+        let Some(standing) = standing else { return Ok(false) };
+        self.report(object, &standing).await?;
+        Ok(!matches!(standing, Standing::Down(failure) | Standing::Degraded(failure) if !failure.is_terminal()))
+    }
+
+    fn troubled(&self, failure: Failure) -> Standing {
+        if self.runner.is_some() { Standing::Degraded(failure) } else { Standing::Down(failure) }
+    }
+
+    /// `None` while a load is too young to be worth a status write.
+    async fn converge(&mut self, object: &Object, reconciler: &Reconciler) -> Result<Option<Standing>, Failure> {
+        let spec = &reconciler.spec;
+        if spec.suspend {
+            self.stop_runner().await;
+            self.session = None;
+            return Ok(Some(Standing::Suspended));
+        }
+        let session = self.sign_in(spec).await?;
+        let tenant = session.tenant.clone();
+        let source = session.module(&spec.module.config_map).await;
+        let (limits, excess) = spec.limits.resolve(&self.host.settings.ceilings);
+
+        // The last good revision serves first, however the new one turns out.
+        self.updater.restore(&limits).await?;
+        let mut serving = self.serve(&tenant, spec, limits).await;
+        let stage = self.runner.as_ref().map(Runner::stage);
+        let progress = match source {
+            Ok(source) => self.updater.advance(reconciler.metadata.generation, spec, limits, source, stage).await,
+            Err(failure) => Err(failure),
+        };
+        if let Ok(Progress::Swapped(revision)) = &progress {
+            let message = format!("revision {} ({}) is active", revision.id, revision.module);
+            tracing::info!("{message}");
+            self.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
+            serving = self.serve(&tenant, spec, limits).await;
+        }
+        serving?;
+        match progress? {
+            Progress::Loading { slow: false } => return Ok(None),
+            Progress::Loading { slow: true } => {
+                return Err(Failure::transient("Loading", "the new revision is being compiled and checked"));
+            }
+            Progress::Current | Progress::Swapped(_) => {}
+        }
+        self.updater.save().await?;
+        excess.map_or(Ok(Some(Standing::Ready)), Err)
+    }
+
+    /// Takes on the ServiceAccount's identity. Nothing runs without one.
+    async fn sign_in(&mut self, spec: &ReconcilerSpec) -> Result<&mut Session, Failure> {
+        let namespace = self.id.namespace().or(spec.service_account_namespace.as_deref()).unwrap_or_default();
+        let account = Key::new(namespace, &spec.service_account_name);
+        let mut session = match self.session.take().filter(|session| session.is_for(&account)) {
+            Some(session) => session,
+            None => {
+                self.stop_runner().await;
+                let (ledger, events) = (self.ledger.clone(), self.events.clone());
+                let tenant = Tenant::new(self.host.clone(), self.id.clone(), account.clone(), ledger, events);
+                Session::new(tenant, account.clone(), self.waker.clone())?
+            }
+        };
+        let exists = session.account_exists().await;
+        if exists == Ok(false) {
+            session.close_watches();
+            self.stop_runner().await;
+        }
+        let session = self.session.insert(session);
+        if exists? {
+            return Ok(session);
+        }
+        let message = format!("ServiceAccount {account} does not exist; create it, or correct spec.serviceAccountName");
+        Err(Failure::terminal("ServiceAccountNotFound", message))
+    }
+
+    /// Has the active revision, if there is one, reconcile what `spec` selects.
+    async fn serve(&mut self, tenant: &Arc<Tenant>, spec: &ReconcilerSpec, limits: Limits) -> Result<(), Failure> {
+        let Some(revision) = self.updater.active() else { return Ok(()) };
+        // A revision is only ever shown the version of the kind that it was written for.
+        let target = trimtab_api::For { api_version: revision.kind.api_version.clone(), ..spec.target.clone() };
+        let plan = Plan { revision, limits, adopt: spec.adopt.clone() };
+        if let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_good_for(&target)) {
+            runner.switch_to(plan);
+            return Ok(());
+        }
+        // The new watches open before the old ones close, so that those in common stay up.
+        let ready = Runner::prepare(tenant.clone(), target, self.waker.clone()).await;
+        if self.runner.as_ref().is_some_and(Runner::is_sound) && ready.as_ref().is_err_and(Failure::is_terminal) {
+            return ready.map(drop);
+        }
+        self.stop_runner().await;
+        self.runner = Some(ready?.start(plan, self.failing_changed.clone()));
+        Ok(())
+    }
+
+    /// Waits for the runs under way, so that two never overlap for one object.
+    async fn stop_runner(&mut self) {
+        if let Some(runner) = &mut self.runner {
+            runner.stop().await;
+        }
+        self.runner = None;
+    }
+
+    async fn report(&self, object: &Object, standing: &Standing) -> Result<(), ApiError> {
+        let Reported { metadata, status: old } = object.read()?;
+        let mut status = old.clone();
+        status.set_standing(standing, metadata.generation, Timestamp::now());
+        status.failing = self.runner.as_ref().and_then(Runner::failing);
+        status.active = self.updater.active().map(|revision| revision.status()).or(status.active);
+        if status == old {
+            return Ok(());
+        }
+        if let Standing::Down(failure) | Standing::Degraded(failure) = standing
+            && status.conditions != old.conditions
+            && failure.reason() != "Loading"
+        {
+            tracing::warn!(reason = failure.reason(), "{}", failure.message());
+            self.events.warn(&self.resource.kind, object, failure);
+        }
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let write = Write::new(Verb::Patch(PatchType::Json), &self.resource, &object.key, MANAGER, &patch);
+        match self.host.cache.write(Write { subresource: Some("status"), ..write }).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

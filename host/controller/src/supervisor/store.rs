@@ -1,0 +1,116 @@
+//! The last good revision of each Reconciler, as a Secret in the host's namespace.
+//!
+//! The module is kept as its ConfigMap had it, which is why it fits. The rest is in annotations, so
+//! that one write replaces the whole. A tenant can neither read nor change it.
+
+use serde_json::{Value, json};
+use trimtab_api::{ReconcilerId, Scope};
+use trimtab_core::{ApiError, options::Delete, queue::Key};
+
+use super::revision::Recipe;
+use crate::{
+    cache::{Subscription, Verb, Want, Write},
+    client::Resource,
+    host::{Host, MANAGER},
+    selector::Selector,
+};
+
+/// A later format gets a type of its own.
+const SECRET_TYPE: &str = "trimtab.dev/revision.v1";
+const OWNER_KIND_LABEL: &str = "trimtab.dev/revision-of";
+const OWNER: &str = "trimtab.dev/owner";
+const OWNER_UID: &str = "trimtab.dev/owner-uid";
+const CONTROLLER: &str = "trimtab.dev/controller";
+const CONFIG: &str = "trimtab.dev/config";
+
+fn secrets() -> Resource {
+    Resource::known("v1", "Secret", "secrets", true)
+}
+
+fn key(host: &Host, id: &ReconcilerId) -> Key {
+    Key::new(&host.settings.namespace, &format!("revision-{}", id.label()))
+}
+
+/// What was stored for the Reconciler with this UID. An earlier one of its name does not count.
+pub(super) async fn load(host: &Host, id: &ReconcilerId, uid: &str) -> Result<Option<Recipe>, ApiError> {
+    let found = host.cache.client.get(&secrets(), &key(host, id), None).await;
+    let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
+    let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
+    let is_ours = secret["type"] == SECRET_TYPE && annotations.get(OWNER_UID).is_some_and(|owner| owner == uid);
+    Ok(is_ours.then(|| Recipe {
+        module: secret["data"]["module"].as_str().unwrap_or_default().to_owned(),
+        controller: annotations.remove(CONTROLLER).filter(|name| !name.is_empty()),
+        config: annotations.remove(CONFIG).unwrap_or_default(),
+    }))
+}
+
+pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Recipe) -> Result<(), ApiError> {
+    let (resource, key) = (secrets(), key(host, id));
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": SECRET_TYPE,
+        "metadata": {
+            "name": &*key.name,
+            "labels": {OWNER_KIND_LABEL: id.scope().kind()},
+            "annotations": {
+                OWNER: format!("{}/{}", id.namespace().unwrap_or_default(), id.name()),
+                OWNER_UID: uid,
+                CONTROLLER: recipe.controller.as_deref().unwrap_or_default(),
+                CONFIG: recipe.config,
+            },
+        },
+        "data": {"module": recipe.module},
+    });
+    let write = || host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body));
+    match write().await {
+        Err(error) if error.is_not_found() => {
+            create_namespace(host).await?;
+            write().await.map(drop)
+        }
+        written => written.map(drop),
+    }
+}
+
+/// A host that runs outside the cluster may be the first to need its namespace.
+async fn create_namespace(host: &Host) -> Result<(), ApiError> {
+    let name = &host.settings.namespace;
+    let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let (namespaces, key) = (Resource::known("v1", "Namespace", "namespaces", false), Key::new("", name));
+    match host.cache.write(Write::new(Verb::Create, &namespaces, &key, MANAGER, &body)).await {
+        Err(error) if error.code != 409 => Err(error.during(format_args!("creating the host's namespace {name}"))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) async fn remove(host: &Host, id: &ReconcilerId) -> Result<(), ApiError> {
+    host.cache.delete(&secrets(), &key(host, id), &Delete::default()).await
+}
+
+/// Removes the revisions of Reconcilers that were deleted while no host was running.
+pub(crate) async fn sweep(
+    host: &Host,
+    scope: Scope,
+    namespace: &str,
+    reconcilers: &Subscription,
+) -> Result<(), ApiError> {
+    let resource = secrets();
+    let want = Want::labelled(&host.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
+    let mut stored = Vec::new();
+    host.cache
+        .client
+        .list(&resource, want.request(&resource)?.metadata_only(), |secret| {
+            let owner = secret.annotations().remove(OWNER).unwrap_or_default();
+            stored.extend(
+                owner.split_once('/').map(|(namespace, name)| (Key::new(namespace, name), secret.key, secret.uid)),
+            );
+            Ok(())
+        })
+        .await?;
+    for (owner, key, uid) in stored {
+        if (namespace.is_empty() || *owner.namespace == *namespace) && reconcilers.get(&owner).await?.is_none() {
+            host.cache.delete(&resource, &key, &Delete { uid: Some(uid), ..Delete::default() }).await?;
+        }
+    }
+    Ok(())
+}
