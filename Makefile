@@ -1,0 +1,52 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: demo test lint build generate host guests test-guests wasm-target
+
+# Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
+export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
+export CARGO_TARGET_DIR ?= $(TRIMTAB_CACHE)/target
+
+TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
+GUESTS := $(CARGO_TARGET_DIR)/guests
+WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
+BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
+SCRIPTS := .ci/run tests/demo tests/cluster/binaries tests/cluster/control-plane
+
+demo: host guests
+	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
+
+# `make test ONLY=swap` runs the tests whose names contain "swap".
+test: host test-guests
+	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" cargo test --locked --workspace --no-fail-fast -- $(ONLY)
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck $(SCRIPTS)
+
+build: guests
+	cargo build --locked --release --bin trimtab
+	mkdir -p dist/guests
+	install "$(CARGO_TARGET_DIR)/release/trimtab" dist/
+	cp "$(GUESTS)/website.wasm" dist/guests/
+
+generate: host
+	"$(TRIMTAB)" crds >deploy/crds.yaml
+
+host:
+	cargo build --locked --bin trimtab
+
+guests: wasm-target
+	@mkdir -p "$(GUESTS)"
+	$(BUILD_GUEST) --package website --features banner
+	@cp "$(WASM)/website.wasm" "$(GUESTS)/website-banner.wasm"
+	$(BUILD_GUEST) --package website
+	@cp "$(WASM)/website.wasm" "$(GUESTS)/"
+
+test-guests: guests
+	$(BUILD_GUEST) --package puppet --package tour
+	@cp "$(WASM)/puppet.wasm" "$(WASM)/tour.wasm" "$(GUESTS)/"
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
