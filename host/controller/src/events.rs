@@ -56,7 +56,7 @@ impl Recorder {
 
     /// Sends the Event in the background, unless it is a recent repeat or over the rate.
     pub fn record(&self, kind: &Kind, object: &Object, reason: &str, message: &str, options: &Event) {
-        let (reason, message) = (text::reason(reason, "Guest"), text::printable(message, text::MAX_MESSAGE));
+        let (reason, message) = (text::reason(reason, "Guest"), text::message(message));
         let field_path = options.field_path.as_deref().map(|path| text::printable(path, 256));
         let identity = [self.id.label(), &object.uid, &reason, &message, field_path.as_deref().unwrap_or_default()];
         let name = format!("trimtab.{}", fingerprint(&identity));

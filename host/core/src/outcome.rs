@@ -47,11 +47,7 @@ pub struct Failure {
 impl Failure {
     /// A failure that a retry may get past.
     pub fn transient(reason: &str, message: impl AsRef<str>) -> Self {
-        Self {
-            reason: text::reason(reason, "Failed"),
-            message: text::printable(message.as_ref(), text::MAX_MESSAGE),
-            terminal: false,
-        }
+        Self { reason: text::reason(reason, "Failed"), message: text::message(message.as_ref()), terminal: false }
     }
 
     /// A failure that lasts until an input changes.

@@ -27,6 +27,18 @@ pub fn printable(text: &str, limit: usize) -> String {
     out
 }
 
+/// [`printable`] for an Event or condition. What is too long loses its middle: the API server
+/// quotes a whole value between naming the field and saying what is wrong with it.
+pub fn message(text: &str) -> String {
+    const TAIL: usize = 200;
+    let whole = printable(text, MAX_MESSAGE);
+    if whole == printable(text, 2 * MAX_MESSAGE) {
+        return whole;
+    }
+    let tail = printable(&text[text.ceil_char_boundary(text.len().saturating_sub(TAIL))..], 2 * TAIL);
+    printable(text, MAX_MESSAGE - tail.len()) + &tail
+}
+
 /// Line separators and bidirectional overrides, which `is_control` does not count.
 fn changes_layout(c: char) -> bool {
     matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -64,6 +76,13 @@ mod tests {
     fn long_text_is_cut_between_characters() {
         assert_eq!(printable("ééééé", 8), "éé…");
         assert_eq!(printable("éééé", 8), "éééé");
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_its_ends() {
+        let cut = message(&format!("spec: {}: field is immutable", "é".repeat(5000)));
+        assert!(cut.len() <= MAX_MESSAGE && cut.starts_with("spec: é") && cut.ends_with("é: field is immutable"));
+        assert_eq!(message(&cut), cut);
     }
 
     #[test]

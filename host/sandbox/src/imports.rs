@@ -157,7 +157,7 @@ impl report::Host for State {
     }
 
     async fn abort(&mut self, message: String) -> Result<()> {
-        Err(RunError::Panic(text::printable(&message, text::MAX_MESSAGE)).into())
+        Err(RunError::Panic(text::message(&message)).into())
     }
 }
 

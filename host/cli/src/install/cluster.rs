@@ -122,7 +122,11 @@ impl Cluster {
                     Action::Leave
                 }
                 Err(error) => {
-                    return Err(plainly(error).context(format!("cannot read {} from {}", title(&object), self.address)));
+                    return Err(plainly(error).context(format!(
+                        "cannot read {} from {}",
+                        title(&object),
+                        self.address
+                    )));
                 }
             };
             steps.push(Step { object, action });

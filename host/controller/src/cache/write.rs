@@ -49,6 +49,15 @@ impl<'a> Write<'a> {
         Self { verb, resource, key, manager, body, subresource: None, dry_run: false }
     }
 
+    /// When an apply takes the last field out of a custom resource's map, the server makes the map
+    /// null and then refuses that. Dropping the map and applying it again gets there.
+    fn empties_a_map(&self, refusal: &ApiError) -> bool {
+        let is_apply = matches!(self.verb, Verb::Apply { .. }) && !self.dry_run;
+        is_apply
+            && refusal.message.contains(r#"must be of type object: "null""#)
+            && without_empty_maps(self.body) != *self.body
+    }
+
     fn request(&self) -> Result<Request, ApiError> {
         let path = match (self.verb, self.subresource) {
             (Verb::Create, None) => self.resource.collection_path(&self.key.namespace)?,
@@ -70,8 +79,31 @@ impl<'a> Write<'a> {
     }
 }
 
+fn without_empty_maps(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| (name.clone(), without_empty_maps(value)));
+            fields.filter(|(_, value)| *value != json!({})).collect()
+        }
+        Value::Array(items) => items.iter().map(without_empty_maps).collect(),
+        other => other.clone(),
+    }
+}
+
 impl Cache {
     pub async fn write(&self, write: Write<'_>) -> Result<Written, ApiError> {
+        match self.write_once(&write).await {
+            Err(error) if write.empties_a_map(&error) => {
+                let emptied = self.write_once(&Write { body: &without_empty_maps(write.body), ..write }).await;
+                let mut body = write.body.clone();
+                body["metadata"]["resourceVersion"] = json!(emptied.map_err(|_| error)?.object.resource_version);
+                self.write_once(&Write { body: &body, ..write }).await
+            }
+            written => written,
+        }
+    }
+
+    async fn write_once(&self, write: &Write<'_>) -> Result<Written, ApiError> {
         let answer = self.client.send(&write.request()?).await?;
         let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
         match write.subresource {

@@ -24,7 +24,9 @@ const MAX_GROUPS: usize = 1024;
 
 /// The resources of each `apiVersion`, and when they were fetched.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<String, (Instant, Vec<Arc<Resource>>)>>);
+pub(super) struct Known(Mutex<HashMap<String, Fetched>>);
+
+type Fetched = (Instant, Vec<Arc<Resource>>);
 
 impl Client {
     pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
