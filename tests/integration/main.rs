@@ -1,1 +1,24 @@
-fn main() {}
+//! Tests of the `trimtab` binary against a real API server. Run them with `make test`.
+//!
+//! Each has a namespace and a host process of its own, on a control plane that most of them share.
+
+mod adoption;
+mod api_server_facts;
+mod bad_input;
+mod cluster_binaries;
+mod cluster_scope;
+mod crds;
+mod ensure;
+mod finalizers;
+mod install;
+mod kinds;
+mod limits;
+mod pruning;
+mod reads;
+mod restore;
+mod scale;
+mod scheduling;
+mod sdk;
+mod status;
+mod support;
+mod swap;

@@ -1,0 +1,94 @@
+//! Objects that are there before the guest asks for them.
+
+use crate::support::*;
+
+fn controlled_by(owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    json!({"metadata": {"ownerReferences": [reference]}})
+}
+
+/// Invariant 8.
+#[test]
+fn an_existing_object_is_refused_until_it_is_out_of_the_way() {
+    let world = World::with_puppet(json!({}));
+    let theirs = world.apply(config_map("child", "theirs"));
+    world.set_puppet("parent", json!({"steps": [ensure(config_map("child", "ours"))]}));
+    assert_mentions(&world.await_event("parent", "NotOwned"), &["ConfigMap", "/child", "spec.adopt.policy"]);
+    world.rerun("parent");
+    assert_eq!(world.get("ConfigMap", "child"), theirs);
+    assert_eq!(world.writes_to("configmaps"), ["patch configmaps child 409"], "it is run into once");
+
+    world.delete("ConfigMap", "child");
+    eventually(|| world.value("child"), "ours");
+}
+
+/// Invariant 8.
+#[test]
+fn adoption_takes_an_orphan_but_nobodys_child() {
+    let world = World::with_puppet(json!({"adopt": {"policy": "Orphans"}}));
+    let orphan = world.apply(config_map("orphan", "theirs"));
+    let controlled = world.apply(merged(config_map("controlled", "theirs"), controlled_by(&orphan)));
+    world.play(
+        "sibling",
+        &[
+            ensure(config_map("owned", "theirs")),
+            ensure_with(config_map("retained", "theirs"), json!({"retain": true})),
+        ],
+    );
+
+    let results = world.play(
+        "parent",
+        &["orphan", "controlled", "owned", "retained"].map(|name| attempt(ensure(config_map(name, "ours")))),
+    );
+    assert_eq!(results[0], json!({"k": "ours"}));
+    assert_eq!(world.uid("ConfigMap", "orphan"), orphan["metadata"]["uid"]);
+    assert_eq!(world.field("ConfigMap", "orphan", "/metadata/ownerReferences/0/name"), "parent");
+    for refused in 1..4 {
+        assert_eq!(results[refused]["error"], "NotOwned");
+    }
+    assert_eq!(world.get("ConfigMap", "controlled"), controlled);
+    assert_eq!([world.value("owned"), world.value("retained")], ["theirs", "theirs"]);
+}
+
+/// Invariant 8.
+#[test]
+fn reconcilers_that_share_a_parent_leave_each_others_children_alone() {
+    let world = World::with_puppet(json!({"adopt": {"policy": "Orphans"}}));
+    world.play("parent", &[ensure(config_map("child", "main's"))]);
+    let script =
+        json!({"steps": [ensure(config_map("own", "")), ensure(config_map("child", "other's"))], "status": false});
+    world.set_reconciler("other", json!({"adopt": {"policy": "Orphans"}, "config": {"script": script}}));
+    assert_mentions(&world.await_event("parent", "NotOwned"), &["Reconciler labelled main-"]);
+    world.rerun("parent");
+    assert_eq!(world.value("child"), "main's");
+    assert!(world.exists("ConfigMap", "own"));
+}
+
+#[test]
+fn a_predecessors_fields_and_finalizer_are_taken_over() {
+    let world = World::new(&[]);
+    let spec = json!({"steps": [ensure(config_map("child", "ours"))], "finalize": [{"op": "create", "object": config_map("farewell", "")}]});
+    let parent = world.apply(object(
+        "Puppet",
+        "parent",
+        json!({"metadata": {"finalizers": ["old.example/cleanup"]}, "spec": spec}),
+    ));
+    accepted(world.try_apply(object("Puppet", "parent", json!({"status": {"obsolete": true}})), "/status", "old"));
+    world.create(
+        merged(merged(config_map("child", "old"), json!({"data": {"obsolete": ""}})), controlled_by(&parent)),
+        "old",
+    );
+    world.patch("ConfigMap", "child", json!({"data": {"bystander": ""}}));
+
+    let adopt = json!({"policy": "Orphans", "fieldManagers": ["old"], "finalizers": ["old.example/cleanup"]});
+    world.run_puppet(json!({"adopt": adopt, "config": {"finalizes": true}}));
+    eventually(|| world.results("parent"), json!([{"k": "ours", "bystander": ""}]));
+    assert_eq!(world.field("Puppet", "parent", "/status/obsolete"), Value::Null);
+
+    world.delete("Puppet", "parent");
+    eventually(|| world.exists("Puppet", "parent"), false);
+    assert!(world.exists("ConfigMap", "farewell"));
+}

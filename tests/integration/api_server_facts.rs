@@ -1,0 +1,164 @@
+//! What the API server really does, where the host's design rests on it. No host runs here: if one
+//! of these fails on a later Kubernetes, the code that relies on it needs another look.
+
+use crate::support::*;
+
+fn namespace() -> World {
+    World::without_host(ControlPlane::shared(), "Reconciler", &[])
+}
+
+fn with_metadata(object: Value, field: &str, value: Value) -> Value {
+    merged(object, json!({"metadata": {field: value}}))
+}
+
+#[test]
+fn apply_takes_over_an_existing_object_unless_it_claims_version_one() {
+    let api = namespace();
+    for wanted in [config_map("x", "ours"), object("Puppet", "x", json!({}))] {
+        let first = with_metadata(wanted.clone(), "resourceVersion", json!("1"));
+        assert_eq!(api.try_apply(first.clone(), "", "one").0, 201);
+        assert_eq!(api.try_apply(first, "", "two").0, 409);
+        assert_eq!(api.try_apply(wanted, "", "two").0, 200);
+    }
+}
+
+#[test]
+fn creating_by_apply_takes_both_the_create_and_the_patch_right() {
+    let api = namespace();
+    let (file, user) = (
+        api.file("x.json", config_map("x", "").to_string()),
+        format!("--as=system:serviceaccount:{}:guest", api.namespace),
+    );
+    for (verbs, creates) in
+        [(&["get", "patch"][..], false), (&["get", "create"], false), (&["get", "create", "patch"], true)]
+    {
+        api.grant(&[rule(&["configmaps"], verbs)]);
+        assert_eq!(api.kubectl(&["apply", "--server-side", "-f", &file, &user]).status.success(), creates, "{verbs:?}");
+    }
+}
+
+#[test]
+fn a_status_apply_with_an_old_uid_lands_on_a_namesake_but_one_with_an_old_version_does_not() {
+    let api = namespace();
+    let old = api.set_puppet("x", json!({}))["metadata"].take();
+    api.delete("Puppet", "x");
+    api.set_puppet("x", json!({}));
+    let status =
+        |field: &str| with_metadata(object("Puppet", "x", json!({"status": {"count": 1}})), field, old[field].clone());
+    assert_eq!(api.try_apply(status("resourceVersion"), "/status", "one").0, 409);
+    assert_eq!(api.try_apply(status("uid"), "/status", "one").0, 200);
+}
+
+#[test]
+fn applying_a_finalizer_without_the_uid_revives_a_deleted_object() {
+    let api = namespace();
+    let uid = api.set_puppet("x", json!({}))["metadata"]["uid"].take();
+    api.delete("Puppet", "x");
+    let held = with_metadata(object("Puppet", "x", json!({})), "finalizers", json!(["example.org/x"]));
+    assert_eq!(api.try_apply(with_metadata(held.clone(), "uid", uid), "", "one").0, 409);
+    assert_eq!(api.try_apply(held, "", "one").0, 201);
+}
+
+#[test]
+fn a_missing_status_subresource_gives_the_same_404_as_a_deleted_object() {
+    let api = namespace();
+    let mut bare = crd("Bare");
+    bare["spec"]["versions"][0]["subresources"] = json!({});
+    api.add_crd(&bare);
+    let status = || api.try_apply(object("Bare", "x", json!({"status": {}})), "/status", "one");
+    let deleted = status();
+    api.apply(object("Bare", "x", json!({})));
+    assert_eq!((deleted.0, status()), (404, deleted));
+}
+
+#[test]
+fn on_an_atomic_list_one_managers_apply_erases_anothers_entries() {
+    let api = namespace();
+    for manager in ["one", "two"] {
+        accepted(api.try_apply(
+            object("Puppet", "x", json!({"spec": {"list": [manager], "map": {manager: 1}}})),
+            "",
+            manager,
+        ));
+    }
+    assert_eq!(api.field("Puppet", "x", "/spec"), json!({"list": ["two"], "map": {"one": 1, "two": 1}}));
+}
+
+#[test]
+fn labels_and_annotations_spread_to_other_objects_and_survive_orphaning() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let api = namespace();
+    api.apply(with_metadata(service("x"), "labels", json!({"mark": "ours"})));
+    eventually(|| api.field("Endpoints", "x", "/metadata/labels/mark"), "ours");
+
+    api.apply(with_metadata(deployment("x"), "annotations", json!({"mark": "ours"})));
+    let replica_set = || api.list("ReplicaSet").pop().unwrap_or_default()["metadata"].take();
+    eventually(|| replica_set()["annotations"]["mark"].take(), "ours");
+    api.delete_with("Deployment", "x", "Orphan");
+    eventually(|| replica_set()["ownerReferences"].take(), Value::Null);
+    assert_eq!(replica_set()["labels"]["app"], "test");
+}
+
+#[test]
+fn a_quantity_is_stored_in_another_form() {
+    let stored = namespace().apply(deployment("x"));
+    assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "500m");
+}
+
+#[test]
+fn a_dropped_string_data_key_stays_and_drift_under_it_leaves_our_fields_as_they_were() {
+    let api = namespace();
+    api.apply(object("Secret", "x", json!({"stringData": {"a": "1", "b": "2"}})));
+    let applied = api.apply(object("Secret", "x", json!({"stringData": {"a": "1"}})));
+    assert_eq!(applied["data"]["b"], base64("2"));
+    let drifted = api.patch("Secret", "x", json!({"data": {"a": base64("3")}}));
+    assert!(
+        drifted["metadata"]["managedFields"].as_array().unwrap().contains(&applied["metadata"]["managedFields"][0])
+    );
+}
+
+#[test]
+fn a_jobs_template_is_immutable_and_a_plain_delete_orphans_its_pods() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let api = namespace();
+    api.apply(job("x", "one"));
+    assert_eq!(api.try_apply(job("x", "two"), "", "test").0, 422);
+    eventually(|| api.list("Pod").len(), 1);
+    accepted(api.send("DELETE", &api.path("Job", "x"), JSON, &Value::Null));
+    eventually(|| api.exists("Job", "x"), false);
+    assert!(
+        api.list("Pod")
+            .iter()
+            .any(|pod| pod["metadata"]["ownerReferences"].is_null() && pod["metadata"]["deletionTimestamp"].is_null())
+    );
+}
+
+#[test]
+fn a_dry_run_gets_404_for_what_depends_on_an_earlier_dry_run() {
+    let api = namespace();
+    let dry_run = |api: &Api, object: Value| {
+        let kind = text(&object["kind"]);
+        api.send(
+            "POST",
+            &api.path(&kind, "?dryRun=All"),
+            JSON,
+            &merged(object, json!({"apiVersion": api_version(&kind)})),
+        )
+        .0
+    };
+    assert_eq!(dry_run(&api, object("Namespace", "imagined", json!({}))), 201);
+    assert_eq!(dry_run(&api.in_namespace("imagined"), config_map("x", "")), 404);
+    assert_eq!(dry_run(&api, crd("Unicorn")), 201);
+    assert_eq!(dry_run(&api, object("Unicorn", "x", json!({}))), 404);
+
+    // Only someone who may not bind any role at all is asked for the Role.
+    api.grant(&[rule(&["roles", "rolebindings"], &["create"])]);
+    let user = format!("--as=system:serviceaccount:{}:guest", api.namespace);
+    succeeded(api.kubectl(&["create", "role", "x", "--verb=create", "--resource=roles", "--dry-run=server", &user]));
+    let binding = api.kubectl(&["create", "rolebinding", "x", "--role=x", "--user=u", "--dry-run=server", &user]);
+    assert_mentions(&failed(binding), &["\"x\" not found"]);
+}

@@ -1,0 +1,122 @@
+//! ClusterReconcilers, and the edge of a namespaced one.
+
+use crate::support::*;
+
+fn elsewhere(child: Value, namespace: &str) -> Value {
+    merged(child, json!({"metadata": {"namespace": namespace}}))
+}
+
+#[test]
+fn children_beyond_the_garbage_collectors_reach_go_through_the_finalizer() {
+    let world = World::alone("ClusterReconciler", &[]);
+    world.run_puppet(json!({}));
+    let far = world.new_namespace("far");
+    world.play("parent", &[ensure(config_map("near", ""))]);
+    assert_eq!(world.finalizers("parent"), 0);
+
+    let steps = [
+        ensure(elsewhere(config_map("remote", ""), "far")),
+        ensure_with(elsewhere(config_map("retained", ""), "far"), json!({"retain": true})),
+        ensure(object("ClusterRole", "global", json!({}))),
+        ensure(object("Namespace", "precious", json!({}))),
+    ];
+    world.play("parent", &steps);
+    assert_eq!(world.finalizers("parent"), 1);
+    far.patch("ConfigMap", "remote", json!({"data": {"k": "drift"}}));
+    eventually(|| far.field("ConfigMap", "remote", "/data/k"), "");
+
+    world.delete("Puppet", "parent");
+    eventually(|| world.exists("Puppet", "parent"), false);
+    assert!(!far.exists("ConfigMap", "remote") && !world.exists("ClusterRole", "global"));
+    assert!(far.exists("ConfigMap", "retained"));
+    assert_eq!(world.field("Namespace", "precious", "/status/phase"), "Active");
+}
+
+/// Invariant 8.
+#[test]
+fn an_orphan_deletion_spares_remote_children_even_if_the_host_was_down() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let mut world = World::alone("ClusterReconciler", &[]);
+    world.run_puppet(json!({}));
+    world.play("seen", &[ensure(object("ClusterRole", "seen", json!({})))]);
+    world.play("unseen", &[ensure(object("ClusterRole", "unseen", json!({}))), ensure(config_map("near", ""))]);
+    world.delete_with("Puppet", "seen", "Orphan");
+    eventually(|| world.exists("Puppet", "seen"), false);
+
+    world.stop_host();
+    world.delete_with("Puppet", "unseen", "Orphan");
+    eventually(|| world.finalizers("unseen"), 1);
+    world.start_host();
+    eventually(|| world.exists("Puppet", "unseen"), false);
+    assert!(
+        world.exists("ClusterRole", "seen")
+            && world.exists("ClusterRole", "unseen")
+            && world.exists("ConfigMap", "near")
+    );
+}
+
+#[test]
+fn a_namespace_selector_follows_the_labels_of_namespaces() {
+    let world = World::alone("ClusterReconciler", &[]);
+    world.run_puppet(
+        json!({"for": {"namespaceSelector": {"matchLabels": {"pick": "yes"}}}, "config": {"finalizes": true}}),
+    );
+    world.set_puppet("parent", json!({"finalize": [{"op": "apply", "object": config_map("farewell", "$cause")}]}));
+    let label = |value| world.patch("Namespace", &world.namespace, json!({"metadata": {"labels": {"pick": value}}}));
+    world.new_namespace("other").apply(object("Puppet", "ignored", json!({})));
+
+    label("yes");
+    eventually(|| world.finalizers("parent"), 1);
+    label("no");
+    eventually(|| (world.finalizers("parent"), world.value("farewell")), (0, json!("Deselected")));
+    assert_eq!(world.runs("ignored"), 0);
+}
+
+#[test]
+fn a_cluster_scoped_parent_owns_children_anywhere() {
+    let world = World::alone("ClusterReconciler", &[]);
+    let kind = json!({"apiVersion": "v1", "kind": "Namespace"});
+    let all = with_options(step("list", "ConfigMap", ""), json!({"allNamespaces": true}));
+    let script = json!({"steps": [all, ensure(elsewhere(config_map("welcome", ""), "$name"))], "status": false});
+    world.run_puppet(json!({"for": kind, "config": {"for": kind, "script": script}}));
+    let fresh = world.new_namespace("fresh");
+    eventually(|| fresh.field("ConfigMap", "welcome", "/metadata/ownerReferences/0/name"), "fresh");
+    assert_eq!(world.field("Namespace", "fresh", "/metadata/finalizers"), Value::Null);
+}
+
+#[test]
+fn install_with_cluster_serves_every_namespace() {
+    let world = World::alone("ClusterReconciler", &[]);
+    world.install_as_main("website", &["--cluster"]);
+    let far = world.new_namespace("far");
+    far.apply(object("Website", "site", json!({"spec": {"html": "hello"}})));
+    eventually(|| far.field("ConfigMap", "site", "/data/index.html"), "hello");
+}
+
+#[test]
+fn a_reconciler_stays_in_its_namespace_whatever_its_rights() {
+    let world = World::with_puppet(json!({}));
+    let subjects = json!([{"kind": "ServiceAccount", "name": "guest", "namespace": world.namespace}]);
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
+    world.apply(object("ClusterRoleBinding", &world.namespace, json!({"subjects": subjects, "roleRef": role})));
+    let abroad = json!({"namespace": "default"});
+    let steps = [
+        merged(step("get", "ConfigMap", "x"), abroad.clone()),
+        merged(step("delete", "ConfigMap", "x"), abroad.clone()),
+        with_options(step("list", "ConfigMap", ""), abroad),
+        with_options(step("list", "ConfigMap", ""), json!({"allNamespaces": true})),
+        step("list", "Namespace", ""),
+        step("children", "ClusterRole", ""),
+        ensure(elsewhere(config_map("x", ""), "default")),
+        json!({"op": "create", "object": object("ClusterRole", "x", json!({}))}),
+    ];
+    for result in world.play("parent", &steps.map(attempt)).as_array().unwrap() {
+        assert_mentions(&text(&result["message"]), &["stays in", "ClusterReconciler"]);
+    }
+
+    let kind = json!({"apiVersion": "v1", "kind": "Namespace"});
+    world.set_reconciler("wide", json!({"for": kind, "config": {"for": kind}}));
+    eventually(|| world.condition_of("wide", "Stalled")["reason"].take(), "KindNotNamespaced");
+}

@@ -1,0 +1,217 @@
+//! `trimtab install`.
+
+use std::{io::Write, process::Stdio};
+
+use crate::support::*;
+
+const MADE: [&str; 5] = ["ServiceAccount", "Role", "RoleBinding", "ConfigMap", "Reconciler"];
+
+fn offline() -> World {
+    World::without_host(ControlPlane::shared(), "Reconciler", &[])
+}
+
+fn printed(module: &str, arguments: &[&str]) -> Vec<Value> {
+    let output = trimtab().args(["install", module, "-n", "team", "--print"]).args(arguments).output().unwrap();
+    serde_saphyr::from_multiple(&succeeded(output)).unwrap()
+}
+
+fn kinds(objects: &[Value]) -> Vec<String> {
+    objects.iter().map(|object| text(&object["kind"])).collect()
+}
+
+/// A config that has the puppet guest describe itself with this.
+fn describing(world: &World, crds: Value, rules: Value) -> String {
+    let controller =
+        json!({"name": "puppet", "for": {"apiVersion": "test.trimtab.dev/v1", "kind": "Puppet"}, "rules": rules});
+    world.file(
+        "config.json",
+        json!({"description": {"name": "puppet", "crds": crds, "controllers": [controller]}}).to_string(),
+    )
+}
+
+#[test]
+fn install_shows_the_rights_and_grants_nothing_without_a_yes() {
+    let world = offline();
+    for (answer, installs) in [("", false), ("n\n", false), ("\n", false), ("Y\n", true)] {
+        let mut command = world.install(&guest_path("website"));
+        let mut child = command
+            .args(["--crds", "skip"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(answer.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_mentions(&String::from_utf8_lossy(&output.stderr), &["deployments (apps)", "create, delete", "[y/N]"]);
+        assert_eq!(output.status.success(), installs);
+        assert_eq!(MADE.map(|kind| world.exists(kind, "website")), [installs; 5]);
+    }
+}
+
+#[test]
+fn print_needs_no_cluster_and_its_output_runs() {
+    let website = guest_path("website");
+    assert_eq!(kinds(&printed(&website, &["--crds", "skip"])), MADE);
+    assert_eq!(kinds(&printed(&website, &["--crds", "only"])), ["CustomResourceDefinition"]);
+
+    let world = World::alone("Reconciler", &[]);
+    let yaml = succeeded(
+        trimtab().args(["install", &website, "-n", &world.namespace, "--name", "main", "--print"]).output().unwrap(),
+    );
+    succeeded(world.kubectl(&["apply", "--server-side", "-f", &world.file("install.yaml", yaml)]));
+    world.await_ready();
+    assert_eq!(world.field("Reconciler", "main", "/spec/module/digest"), digest(&guest("website")));
+}
+
+#[test]
+fn printed_text_stays_text_for_kubectl() {
+    let world = offline();
+    let texts = [
+        "yes",
+        "n",
+        "on",
+        "0755",
+        "1e3",
+        "1_000",
+        "12:30",
+        "2020-01-01",
+        "null",
+        "~",
+        "",
+        " a: b # c\n\n",
+        "\u{85}\u{2028}",
+        "=",
+        "<<",
+    ];
+    let long = "word  and \n word ".repeat(20);
+    let config =
+        json!({"values": texts, "keys": Value::from_iter(texts.map(|text| (text, 1))), "long": long, "number": 1.5});
+    let file =
+        world.file("config.json", config.to_string().replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028"));
+    let yaml = succeeded(world.install(&guest_path("puppet")).args(["--config", &file, "--print"]).output().unwrap());
+    succeeded(world.kubectl(&["create", "-f", &world.file("install.yaml", yaml)]));
+    assert_eq!(world.field("Reconciler", "puppet", "/spec/config"), config);
+}
+
+#[test]
+fn a_second_install_updates_the_module_and_keeps_what_it_does_not_set() {
+    let world = World::new(&[]);
+    world.install_as_main("website", &["--config", &world.file("config.yaml", "a: 1\nb: 2")]);
+    world.patch("Reconciler", "main", json!({"spec": {"limits": {"memory": "64Mi"}, "for": {"labelSelector": {}}}}));
+    world.apply(object("Website", "site", json!({"spec": {"html": "hello"}})));
+
+    world.install_as_main("website-banner", &[]);
+    eventually(|| text(&world.field("ConfigMap", "site", "/data/index.html")).contains("<header>"), true);
+    let spec = world.field("Reconciler", "main", "/spec");
+    assert_eq!(
+        [&spec["limits"], &spec["for"]["labelSelector"], &spec["config"]],
+        [&json!({"memory": "64Mi"}), &json!({}), &json!({"a": 1, "b": 2})]
+    );
+
+    world.install_as_main("website-banner", &["--config", &world.file("config.yaml", "a: 3")]);
+    assert_eq!(world.field("Reconciler", "main", "/spec/config"), json!({"a": 3}));
+}
+
+#[test]
+fn install_overwrites_nobody_elses_object() {
+    let world = offline();
+    let theirs = world.apply(config_map("puppet", "theirs"));
+    let complaint = failed(world.install(&guest_path("puppet")).arg("--yes").output().unwrap());
+    assert_mentions(&complaint, &["ConfigMap puppet exists", "--name"]);
+    assert_eq!(world.get("ConfigMap", "puppet"), theirs);
+    assert!(!world.exists("ServiceAccount", "puppet"));
+}
+
+#[test]
+fn install_updates_the_crds_that_it_made_and_leaves_others() {
+    let (maker, other) = (offline(), offline());
+    let install = |world: &World, short_name: &str| {
+        let crd = merged(
+            crd("Gadget"),
+            json!({"apiVersion": "apiextensions.k8s.io/v1", "spec": {"names": {"shortNames": [short_name]}}}),
+        );
+        let config = describing(world, json!([crd]), json!([]));
+        succeeded(world.install(&guest_path("puppet")).args(["--yes", "--config", &config]).output().unwrap());
+        world.field("CustomResourceDefinition", "gadgets.test.trimtab.dev", "/spec/names/shortNames/0")
+    };
+    assert_eq!([install(&maker, "one"), install(&maker, "two"), install(&other, "three")], ["one", "two", "two"]);
+}
+
+#[test]
+fn a_module_can_neither_smuggle_in_objects_nor_hide_a_right() {
+    let world = offline();
+    let print =
+        |config: &str| world.install(&guest_path("puppet")).args(["--print", "--config", config]).output().unwrap();
+    let smuggled = describing(&world, json!([object("ClusterRoleBinding", "x", json!({}))]), json!([]));
+    assert_mentions(&failed(print(&smuggled)), &["not a well-named"]);
+
+    let hidden = describing(&world, json!([]), json!([rule(&["secrets", "\u{1b}[2K\rpods"], &["*"])]));
+    assert_mentions(&String::from_utf8(print(&hidden).stderr).unwrap(), &[r"secrets, \u{1b}[2K\rpods"]);
+}
+
+#[test]
+fn a_module_is_gzipped_only_if_it_must_be() {
+    let world = World::new(&[]);
+    let stored = |module: &str| text(&printed(module, &["--crds", "skip"])[3]["binaryData"]["module.wasm"]);
+    assert_eq!(stored(&guest_path("puppet")), base64(guest("puppet")));
+
+    let large = with_section(&guest("puppet"), &vec![0; 2 << 20]);
+    let rights = describing(&world, json!([]), json!(least_rules()));
+    succeeded(
+        world
+            .install(&world.file("large.wasm", &large))
+            .args(["--yes", "--name", "main", "--config", &rights])
+            .output()
+            .unwrap(),
+    );
+    eventually(|| world.active("digest"), digest(&large));
+
+    let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 20).collect();
+    let huge = world.file("huge.wasm", with_section(&guest("puppet"), &noise));
+    assert_mentions(&failed(world.install(&huge).arg("--yes").output().unwrap()), &["a ConfigMap holds 1024"]);
+}
+
+#[test]
+fn a_config_file_may_come_from_windows() {
+    let world = offline();
+    let text = "\u{feff}# a comment\r\ngreeting: grüß dich\r\n";
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        let objects =
+            printed(&guest_path("tour"), &["--controller", "tour", "--config", &world.file("config.yaml", bytes)]);
+        assert_eq!(objects[4]["spec"]["config"], json!({"greeting": "grüß dich"}));
+    }
+}
+
+#[test]
+fn install_names_the_cause_and_remedy_of_each_mistake() {
+    let world = offline();
+    let (tour, good) = (guest_path("tour"), world.file("good.yaml", "greeting: hello"));
+    let with_config = |name: &str, content: &[u8]| vec!["--config".to_owned(), world.file(name, content)];
+    let cases = [
+        ("/nonexistent.wasm".to_owned(), vec![], "cannot read /nonexistent.wasm"),
+        (world.file("empty.wasm", ""), vec![], "is empty"),
+        (world.file("half.wasm", &guest("tour")[..5000]), vec![], "may be truncated"),
+        (tour.clone(), vec![], "give a valid one with --config: missing field `greeting`"),
+        (tour.clone(), with_config("blank.yaml", b"greeting: ''"), "must not be empty"),
+        (tour.clone(), with_config("list.yaml", b"- a"), "must be a mapping"),
+        (tour.clone(), with_config("two.yaml", b"a: 1\n---\nb: 2"), "several YAML documents"),
+        (tour.clone(), with_config("twice.yaml", b"a: 1\na: 2"), "duplicate"),
+        (tour.clone(), with_config("latin1.yaml", b"greeting: gr\xfc\xdf"), "save it as UTF-8"),
+        (tour, vec!["--config".into(), good], "tour, idle; choose one with --controller"),
+        (guest_path("puppet"), vec!["--name".into(), "Not/Valid".into()], "not a valid name"),
+    ];
+    for (module, arguments, cause) in cases {
+        assert_mentions(&failed(world.install(&module).arg("--yes").args(arguments).output().unwrap()), &[cause]);
+    }
+    let mut nowhere = trimtab();
+    nowhere.env("KUBECONFIG", world.cluster.state.join("kubeconfig")).args([
+        "install",
+        &guest_path("puppet"),
+        "-n",
+        "nowhere",
+        "--yes",
+    ]);
+    assert_mentions(&failed(nowhere.output().unwrap()), &["\"nowhere\" not found", "create it"]);
+}

@@ -1,0 +1,82 @@
+//! Any kind can be reconciled, and kinds come and go.
+
+use crate::support::*;
+
+fn for_kind(kind: &str, script: Value) -> Value {
+    let kind = json!({"apiVersion": api_version(kind), "kind": kind});
+    json!({"for": kind, "config": {"for": kind, "script": script}})
+}
+
+#[test]
+fn a_built_in_kind_is_reconciled() {
+    let world = World::with_puppet(for_kind(
+        "Secret",
+        json!({"steps": [ensure(config_map("$name", "made"))], "status": false}),
+    ));
+    world.apply(object("Secret", "parent", json!({})));
+    eventually(|| world.field("ConfigMap", "parent", "/metadata/ownerReferences/0/kind"), "Secret");
+}
+
+#[test]
+fn a_kind_with_no_status_subresource_gets_its_status() {
+    let world = World::new(&[]);
+    let mut plain = crd("Plain");
+    plain["spec"]["versions"][0]["subresources"] = json!({});
+    world.add_crd(&plain);
+    world.run_puppet(for_kind("Plain", json!({"status": {"observedGeneration": null, "count": 1}})));
+    world.apply(object("Plain", "parent", json!({"spec": {"theirs": true}})));
+    eventually(|| world.field("Plain", "parent", "/status/count"), 1);
+    assert_eq!(world.field("Plain", "parent", "/spec/theirs"), true);
+    assert_eq!(world.writes_to("plains/status"), [""; 0]);
+}
+
+#[test]
+fn a_reconciler_waits_for_its_crd_and_outlives_it() {
+    let world = World::new(&[]);
+    world.set_up_puppet(merged(for_kind("Comet", json!({})), json!({"config": {"finalizes": true}})));
+    for _ in 0..2 {
+        assert_mentions(&world.await_reason("KindNotServed"), &["test.trimtab.dev/v1 Comet", "install its CRD"]);
+        assert!(world.holds("Reconciling") && !world.holds("Serving"));
+
+        world.add_crd(&crd("Comet"));
+        world.apply(object("Comet", "halley", json!({})));
+        eventually(|| world.field("Comet", "halley", "/status/observedGeneration"), 1);
+        world.await_ready();
+        world.delete("CustomResourceDefinition", "comets.test.trimtab.dev");
+        eventually(|| world.exists("CustomResourceDefinition", "comets.test.trimtab.dev"), false);
+    }
+    world.delete("Reconciler", "main");
+    eventually(|| world.exists("Reconciler", "main"), false);
+}
+
+#[test]
+fn a_child_of_an_unknown_kind_is_reported_and_made_once_it_is_served() {
+    let world = World::with_puppet(json!({}));
+    world.play("asker", &[step("discover", "Latecomer", "")]);
+    world.set_puppet("parent", json!({"steps": [ensure(object("Latecomer", "child", json!({})))]}));
+    assert_mentions(&world.await_event("parent", "KindNotServed"), &["Latecomer", "install its CRD"]);
+    world.add_crd(&crd("Latecomer"));
+    eventually(|| (world.exists("Latecomer", "child"), world.results("asker")), (true, json!([true])));
+
+    // A kind that was recorded and then went must not fail the runs that no longer want it.
+    world.delete("CustomResourceDefinition", "latecomers.test.trimtab.dev");
+    eventually(|| world.exists("CustomResourceDefinition", "latecomers.test.trimtab.dev"), false);
+    world.play("parent", &[ensure(config_map("last", ""))]);
+    world.play("parent", &[]);
+    eventually(|| world.exists("ConfigMap", "last"), false);
+}
+
+#[test]
+fn the_host_waits_for_its_own_crds() {
+    let mut world = World::without_host(ControlPlane::start(), "Reconciler", &[]);
+    let crds = repository().join("deploy/crds.yaml");
+    succeeded(world.kubectl(&["delete", "-f", crds.to_str().unwrap()]));
+    world.start_host();
+    eventually(|| world.log().contains("run `trimtab crds"), true);
+    assert_mentions(&failed(world.install(&guest_path("website")).arg("--yes").output().unwrap()), &["trimtab crds"]);
+    assert!(!world.exists("ServiceAccount", "website"));
+
+    succeeded(world.kubectl(&["create", "-f", crds.to_str().unwrap()]));
+    succeeded(world.kubectl(&["wait", "--for=condition=Established", "-f", crds.to_str().unwrap()]));
+    world.run_puppet(json!({}));
+}

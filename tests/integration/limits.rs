@@ -1,0 +1,51 @@
+//! The sandbox.
+
+use crate::support::*;
+
+/// Invariant 9.
+#[test]
+fn each_limit_ends_the_run_and_is_named_on_the_object() {
+    let world = World::with_puppet(json!({"limits": {"memory": "16Mi", "cpuTime": "200ms", "timeout": "1m"}}));
+    let cases = [
+        ("greedy", json!({"op": "allocate", "amount": 17}), "MemoryLimitExceeded", "spec.limits.memory"),
+        ("busy", json!({"op": "spin"}), "CpuLimitExceeded", "spec.limits.cpuTime"),
+        ("deep", json!({"op": "recurse"}), "GuestTrapped", "fix the module"),
+        ("panicky", json!({"op": "panic", "message": "out of cheese"}), "GuestTrapped", "out of cheese"),
+    ];
+    for (name, step, reason, mention) in cases {
+        world.set_puppet(name, json!({"steps": [step]}));
+        assert_mentions(&world.await_event(name, reason), &[mention]);
+    }
+    let modest = [json!({"op": "allocate", "amount": 8}), json!({"op": "sleep", "amount": 500})];
+    assert_eq!(world.play("modest", &modest), json!([8, "slept"]), "waiting takes no CPU time");
+
+    world.set_reconciler("main", json!({"limits": {"timeout": "1s", "cpuTime": "200ms"}}));
+    eventually(|| world.results("greedy"), json!([17]));
+    world.set_puppet("sleepy", json!({"steps": [{"op": "sleep", "amount": 3_600_000}]}));
+    assert_mentions(&world.await_event("sleepy", "TimeoutExceeded"), &["spec.limits.timeout"]);
+}
+
+#[test]
+fn a_limit_above_the_hosts_ceiling_is_reported_and_not_granted() {
+    let world = World::new(&["--max-memory", "16Mi"]);
+    world.set_up_puppet(json!({"limits": {"memory": "1Gi"}}));
+    assert_mentions(&world.await_reason("LimitAboveCeiling"), &["spec.limits.memory", "--max-memory"]);
+    world.set_puppet("greedy", json!({"steps": [{"op": "allocate", "amount": 17}]}));
+    assert_mentions(&world.await_event("greedy", "MemoryLimitExceeded"), &["16Mi"]);
+}
+
+#[test]
+fn every_run_starts_fresh_with_no_files_sockets_or_environment() {
+    let world = World::with_puppet(json!({}));
+    for name in ["first", "second", "third"] {
+        let nothing = json!([{"earlierRuns": 0, "variables": 0, "files": false, "sockets": false}]);
+        assert_eq!(world.play(name, &[json!({"op": "surroundings"})]), nothing);
+    }
+}
+
+#[test]
+fn what_a_guest_prints_is_logged_as_text() {
+    let world = World::with_puppet(json!({}));
+    world.play("parent", &[json!({"op": "print", "message": "hello\u{1b}[2J\rthere"})]);
+    assert_mentions(&world.log(), &[r"guest: hello\u{1b}[2J\rthere"]);
+}

@@ -1,0 +1,61 @@
+//! The status that a guest returns.
+
+use crate::support::*;
+
+#[test]
+fn a_status_drops_its_own_old_fields_and_keeps_those_of_others() {
+    let world = World::with_puppet(json!({}));
+    world.play_spec("parent", json!({"status": {"old": 1}}));
+    world.patch("Puppet", "parent/status", json!({"status": {"theirs": 1}}));
+    world.play_spec("parent", json!({"status": {"new": 1}, "verdict": "terminal"}));
+    let expected = json!({"observedGeneration": 2, "results": [], "new": 1, "theirs": 1});
+    assert_eq!(world.field("Puppet", "parent", "/status"), expected);
+
+    world.set_puppet("parent", json!({"status": false}));
+    world.rerun("parent");
+    assert_eq!(world.field("Puppet", "parent", "/status"), expected, "giving none leaves it alone");
+}
+
+#[test]
+fn a_status_that_differs_each_time_does_not_cause_the_next_run() {
+    let world = World::with_puppet(json!({}));
+    world.play("clock", &[json!({"op": "clock"})]);
+    world.play("other", &[]);
+    world.rerun("other");
+    assert_eq!(world.runs("clock"), 1);
+}
+
+#[test]
+fn a_slow_runs_status_does_not_land_on_a_namesake() {
+    let world = World::with_puppet(json!({}));
+    world.set_puppet("parent", json!({"steps": [{"op": "sleep", "amount": 3000}]}));
+    eventually(|| world.log().contains("puppet ran parent;"), true);
+    world.delete("Puppet", "parent");
+    world.set_puppet("parent", json!({"status": false}));
+    eventually(|| world.runs("parent"), 2);
+    assert_eq!(world.writes_to("puppets/status"), ["patch puppets/status parent 409"]);
+    assert_eq!(world.field("Puppet", "parent", "/status"), Value::Null);
+}
+
+#[test]
+fn a_run_that_patches_its_own_object_can_still_write_status() {
+    let world = World::with_puppet(json!({}));
+    let label = merged(step("patch", "Puppet", "$name"), json!({"object": {"metadata": {"labels": {"seen": "yes"}}}}));
+    world.play("parent", &[label]);
+    assert_eq!(world.writes_to("puppets/status"), ["patch puppets/status parent 200"]);
+}
+
+/// Invariant 9.
+#[test]
+fn a_failure_shows_on_the_object_and_its_reconciler_until_it_is_mended() {
+    let world = World::with_puppet(json!({}));
+    world.set_puppet("parent", json!({"verdict": "transient"}));
+    assert_eq!(world.await_event("parent", "Scripted"), "as told");
+    let failing = json!({"count": 1, "objects": [{"name": format!("{}/parent", world.namespace), "reason": "Scripted", "message": "as told"}]});
+    eventually(|| world.field("Reconciler", "main", "/status/failing"), failing);
+    eventually(|| world.runs("parent") > 3, true);
+    assert_eq!(world.writes_to("events").len(), 2, "the activation, and one for all the repeats");
+
+    world.play("parent", &[]);
+    eventually(|| world.field("Reconciler", "main", "/status/failing"), Value::Null);
+}

@@ -1,0 +1,154 @@
+use std::{path::Path, sync::LazyLock};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::runtime::Runtime;
+
+use super::*;
+
+pub const APPLY: &str = "application/apply-patch+yaml";
+pub const MERGE: &str = "application/merge-patch+json";
+pub const JSON: &str = "application/json";
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// A blocking client in one namespace, which knows kinds by their bare names.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    pub namespace: String,
+}
+
+pub fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "ConfigMap"
+        | "Endpoints"
+        | "Event"
+        | "Namespace"
+        | "PersistentVolumeClaim"
+        | "Pod"
+        | "Secret"
+        | "Service"
+        | "ServiceAccount" => "v1",
+        "Deployment" | "ReplicaSet" => "apps/v1",
+        "Job" => "batch/v1",
+        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "Reconciler" | "ClusterReconciler" => "trimtab.dev/v1alpha1",
+        "Website" => "example.trimtab.dev/v1",
+        _ => "test.trimtab.dev/v1",
+    }
+}
+
+impl Api {
+    pub fn connect(kubeconfig: &Path) -> Self {
+        let client = RUNTIME.block_on(async {
+            let file = Kubeconfig::read_from(kubeconfig).unwrap();
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap().try_into().unwrap()
+        });
+        Self { client, namespace: "default".into() }
+    }
+
+    /// A client for a namespace that this creates.
+    pub fn new_namespace(&self, name: &str) -> Self {
+        self.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
+        self.in_namespace(name)
+    }
+
+    pub fn in_namespace(&self, name: &str) -> Self {
+        Self { client: self.client.clone(), namespace: name.into() }
+    }
+
+    /// `name` may be empty, and may go on with a subresource or a query.
+    pub fn path(&self, kind: &str, name: &str) -> String {
+        let root = if api_version(kind) == "v1" { "/api" } else { "/apis" };
+        let is_namespaced = !kind.starts_with("Cluster") && !matches!(kind, "Namespace" | "CustomResourceDefinition");
+        let namespace = if is_namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
+        let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
+        format!("{root}/{}{namespace}/{plural}/{name}", api_version(kind))
+    }
+
+    pub fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> (u16, Value) {
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = http::Request::builder().method(method).uri(path).header("Content-Type", content_type);
+        RUNTIME.block_on(async {
+            let response = self.client.send(request.body(body.into()).unwrap()).await.unwrap();
+            let code = response.status().as_u16();
+            (code, serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap_or_default())
+        })
+    }
+
+    /// Applies `object`, whose `apiVersion` may be left out, to `suffix` of its path.
+    pub fn try_apply(&self, mut object: Value, suffix: &str, manager: &str) -> (u16, Value) {
+        let kind = text(&object["kind"]);
+        object["apiVersion"] = json!(api_version(&kind));
+        let name = format!("{}{suffix}?fieldManager={manager}&force=true", text(&object["metadata"]["name"]));
+        self.send("PATCH", &self.path(&kind, &name), APPLY, &object)
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: Value) -> Value {
+        accepted(self.try_apply(object, "", "test"))
+    }
+
+    #[track_caller]
+    pub fn create(&self, mut object: Value, manager: &str) -> Value {
+        let kind = text(&object["kind"]);
+        object["apiVersion"] = json!(api_version(&kind));
+        accepted(self.send("POST", &self.path(&kind, &format!("?fieldManager={manager}")), JSON, &object))
+    }
+
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
+        accepted(self.send("PATCH", &self.path(kind, &format!("{name}?fieldManager=someone")), MERGE, &patch))
+    }
+
+    /// Null if it does not exist.
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        match self.send("GET", &self.path(kind, name), JSON, &Value::Null) {
+            (404, _) => Value::Null,
+            answer => accepted(answer),
+        }
+    }
+
+    pub fn exists(&self, kind: &str, name: &str) -> bool {
+        !self.get(kind, name).is_null()
+    }
+
+    /// The value at `pointer` in an object.
+    pub fn field(&self, kind: &str, name: &str, pointer: &str) -> Value {
+        self.get(kind, name).pointer(pointer).cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn uid(&self, kind: &str, name: &str) -> String {
+        self.field(kind, name, "/metadata/uid").as_str().expect("the object exists").to_owned()
+    }
+
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(kind, "")["items"].take()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn delete(&self, kind: &str, name: &str) {
+        self.delete_with(kind, name, "Background");
+    }
+
+    #[track_caller]
+    pub fn delete_with(&self, kind: &str, name: &str, propagation: &str) {
+        accepted(self.send("DELETE", &self.path(kind, name), JSON, &json!({"propagationPolicy": propagation})));
+    }
+
+    /// Returns once the kind is served.
+    pub fn add_crd(&self, crd: &Value) {
+        self.apply(crd.clone());
+        let kind = text(&crd["spec"]["names"]["kind"]);
+        eventually(|| self.send("GET", &self.path(&kind, ""), JSON, &Value::Null).0, 200);
+    }
+}
+
+#[track_caller]
+pub fn accepted((code, body): (u16, Value)) -> Value {
+    assert!(code < 300, "{code}: {}", body["message"]);
+    body
+}

@@ -1,0 +1,136 @@
+//! What the tests share.
+
+mod api;
+mod control_plane;
+mod host;
+mod script;
+mod world;
+
+use std::{
+    fmt::Debug,
+    io::Write,
+    path::PathBuf,
+    process::Output,
+    time::{Duration, Instant},
+};
+
+pub use serde_json::{Value, json};
+
+pub use self::{api::*, control_plane::*, host::*, script::*, world::*};
+
+/// Far above what anything takes: it only ends a test that has failed.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+/// Polls until `look` gives `expected`.
+#[track_caller]
+pub fn eventually<T: PartialEq<U> + Debug, U: Debug>(look: impl FnMut() -> T, expected: U) {
+    within(DEADLINE, look, expected);
+}
+
+#[track_caller]
+pub fn within<T: PartialEq<U> + Debug, U: Debug>(deadline: Duration, mut look: impl FnMut() -> T, expected: U) {
+    let start = Instant::now();
+    loop {
+        let seen = look();
+        if seen == expected {
+            return;
+        }
+        assert!(start.elapsed() < deadline, "waited for {expected:?}, but last saw {seen:?}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(2)));
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+/// The output of a command that must have succeeded.
+#[track_caller]
+pub fn succeeded(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The complaint of a command that must have failed, and not by a panic.
+#[track_caller]
+pub fn failed(output: Output) -> String {
+    let complaint = String::from_utf8(output.stderr).unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {complaint}", output.status);
+    complaint
+}
+
+pub fn has_controller_manager() -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join("kube-controller-manager").exists())
+}
+
+/// Whether the test has to be skipped, in which case this says so.
+pub fn lacks_controller_manager() -> bool {
+    if has_controller_manager() {
+        return false;
+    }
+    assert!(std::env::var_os("CI").is_none(), "CI skips nothing, and this test needs kube-controller-manager");
+    // Not `eprintln!`, whose output the test runner hides.
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::stderr()
+        .write_all(format!("SKIPPED, as there is no kube-controller-manager: {name}\n").as_bytes())
+        .unwrap();
+    true
+}
+
+pub fn repository() -> PathBuf {
+    // Cargo sets this at run time too, which stays right when clones share a target directory.
+    PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("run this with `make test`")).join("..")
+}
+
+fn target_directory() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned()
+}
+
+pub fn guest_path(name: &str) -> String {
+    let path = target_directory().join(format!("guests/{name}.wasm"));
+    assert!(path.exists(), "{} is missing; run this with `make test`", path.display());
+    path.to_str().unwrap().to_owned()
+}
+
+pub fn guest(name: &str) -> Vec<u8> {
+    std::fs::read(guest_path(name)).unwrap()
+}
+
+pub fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes)))
+}
+
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The same component with a custom section added, and so another digest.
+pub fn with_section(module: &[u8], content: &[u8]) -> Vec<u8> {
+    let size = content.len() + 2;
+    let padded_leb128 = (0..5).map(|n| (size >> (7 * n)) as u8 & 0x7f | if n < 4 { 0x80 } else { 0 });
+    module.iter().copied().chain([0]).chain(padded_leb128).chain([1, b'x']).chain(content.iter().copied()).collect()
+}
+
+/// `base` with the fields of `patch` laid over it.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    let Value::Object(fields) = patch else { return patch };
+    for (name, value) in fields {
+        let old = base.as_object_mut().and_then(|base| base.remove(&name)).unwrap_or_default();
+        base[&name] = merged(old, value);
+    }
+    if base.is_null() { json!({}) } else { base }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

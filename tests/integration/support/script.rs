@@ -1,0 +1,65 @@
+//! Objects, and steps for the puppet guest.
+
+use super::*;
+
+pub fn object(kind: &str, name: &str, rest: Value) -> Value {
+    merged(json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}}), rest)
+}
+
+pub fn config_map(name: &str, value: &str) -> Value {
+    object("ConfigMap", name, json!({"data": {"k": value}}))
+}
+
+fn pod_template(image: &str) -> Value {
+    let container = json!({"name": "main", "image": image, "resources": {"requests": {"cpu": 0.5}}, "ports": [{"containerPort": 80}]});
+    json!({"metadata": {"labels": {"app": "test"}}, "spec": {"containers": [container]}})
+}
+
+pub fn deployment(name: &str) -> Value {
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": "test"}}, "template": pod_template("one")});
+    object("Deployment", name, json!({"spec": spec}))
+}
+
+pub fn service(name: &str) -> Value {
+    object("Service", name, json!({"spec": {"selector": {"app": "test"}, "ports": [{"port": 80}]}}))
+}
+
+pub fn job(name: &str, image: &str) -> Value {
+    object(
+        "Job",
+        name,
+        json!({"spec": {"template": merged(pod_template(image), json!({"spec": {"restartPolicy": "Never"}}))}}),
+    )
+}
+
+pub fn ensure(child: Value) -> Value {
+    ensure_with(child, json!({}))
+}
+
+pub fn ensure_with(child: Value, options: Value) -> Value {
+    json!({"op": "ensure", "object": child, "options": options})
+}
+
+/// A step that names its object, such as `get`.
+pub fn step(op: &str, kind: &str, name: &str) -> Value {
+    json!({"op": op, "apiVersion": api_version(kind), "kind": kind, "name": name})
+}
+
+pub fn with_options(step: Value, options: Value) -> Value {
+    merged(step, json!({"options": options}))
+}
+
+/// A step whose failure becomes its result.
+pub fn attempt(step: Value) -> Value {
+    merged(step, json!({"try": true}))
+}
+
+pub fn rule(resources: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": ["*"], "resources": resources, "verbs": verbs})
+}
+
+/// What the host itself needs for Puppets, and to read its module.
+pub fn least_rules() -> Vec<Value> {
+    let module = merged(rule(&["configmaps"], &["list", "watch"]), json!({"resourceNames": ["module"]}));
+    vec![rule(&["puppets", "puppets/status", "puppets/finalizers"], &["*"]), module]
+}

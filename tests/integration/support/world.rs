@@ -1,0 +1,286 @@
+use std::{
+    ops::Deref,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use tempfile::TempDir;
+
+use super::*;
+
+/// One test's namespace and host. Its Reconciler is called `main`, and its ServiceAccount `guest`.
+pub struct World {
+    host: Option<Host>,
+    arguments: Vec<String>,
+    api: Api,
+    /// `Reconciler` or `ClusterReconciler`.
+    kind: &'static str,
+    pub folder: TempDir,
+    pub cluster: Arc<ControlPlane>,
+}
+
+impl Deref for World {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl World {
+    /// A namespace on the shared control plane, and a host that serves only that.
+    pub fn new(arguments: &[&str]) -> Self {
+        let mut world = Self::without_host(ControlPlane::shared(), "Reconciler", arguments);
+        world.arguments.extend(["--watch-namespace".into(), world.namespace.clone()]);
+        world.start_host();
+        world
+    }
+
+    /// A control plane of its own, and a host that serves all of it.
+    pub fn alone(kind: &'static str, arguments: &[&str]) -> Self {
+        let mut world = Self::without_host(ControlPlane::start(), kind, arguments);
+        world.start_host();
+        world
+    }
+
+    pub fn without_host(cluster: Arc<ControlPlane>, kind: &'static str, arguments: &[&str]) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let api = cluster.admin.new_namespace(&format!("world-{:04}", COUNT.fetch_add(1, Ordering::Relaxed)));
+        let arguments = arguments.iter().map(|&argument| argument.into()).collect();
+        Self { host: None, arguments, api, kind, folder: TempDir::new().unwrap(), cluster }
+    }
+
+    /// A world where the puppet guest is ready, with `spec` merged into its Reconciler's.
+    pub fn with_puppet(spec: Value) -> Self {
+        let world = Self::new(&[]);
+        world.run_puppet(spec);
+        world
+    }
+
+    pub fn run_puppet(&self, spec: Value) {
+        self.set_up_puppet(spec);
+        self.await_ready();
+    }
+
+    pub fn set_up_puppet(&self, spec: Value) {
+        self.apply(object("ServiceAccount", "guest", json!({})));
+        self.grant(&[rule(&["*"], &["*"])]);
+        self.set_module(&guest("puppet"));
+        self.set_reconciler("main", spec);
+    }
+
+    /// Replaces the rights of the ServiceAccount, and returns once the API server knows.
+    pub fn grant(&self, rules: &[Value]) {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let role = if self.kind == "Reconciler" { "Role" } else { "ClusterRole" };
+        let marker = format!("marker{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let rules = [rules, &[json!({"apiGroups": ["marker"], "resources": [marker], "verbs": ["get"]})]].concat();
+        self.apply(object(role, "guest", json!({"rules": rules})));
+        let subjects = json!([{"kind": "ServiceAccount", "name": "guest", "namespace": self.namespace}]);
+        let role_ref = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": "guest"});
+        self.apply(object(&format!("{role}Binding"), "guest", json!({"subjects": subjects, "roleRef": role_ref})));
+        let user = format!("--as=system:serviceaccount:{}:guest", self.namespace);
+        eventually(|| succeeded(self.kubectl(&["auth", "can-i", "--list", &user])).contains(&marker), true);
+    }
+
+    pub fn set_module(&self, bytes: &[u8]) {
+        self.apply(object("ConfigMap", "module", json!({"binaryData": {"module.wasm": base64(bytes)}})));
+    }
+
+    pub fn set_reconciler(&self, name: &str, spec: Value) {
+        let mut usual = json!({
+            "for": {"apiVersion": "test.trimtab.dev/v1", "kind": "Puppet"},
+            "serviceAccountName": "guest",
+            "module": {"configMap": {"name": "module"}},
+        });
+        if self.kind == "ClusterReconciler" {
+            usual["serviceAccountNamespace"] = json!(self.namespace);
+            usual["module"]["configMap"]["namespace"] = json!(self.namespace);
+        }
+        self.apply(object(self.kind, name, json!({"spec": merged(usual, spec)})));
+    }
+
+    /// A condition of the Reconciler `name`, if it is about the current generation.
+    pub fn condition_of(&self, name: &str, condition: &str) -> Value {
+        let reconciler = self.get(self.kind, name);
+        let mut conditions = reconciler["status"]["conditions"].as_array().into_iter().flatten();
+        let current =
+            |it: &&Value| it["type"] == condition && it["observedGeneration"] == reconciler["metadata"]["generation"];
+        conditions.find(current).cloned().unwrap_or_default()
+    }
+
+    pub fn holds(&self, condition: &str) -> bool {
+        self.condition_of("main", condition)["status"] == "True"
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self) {
+        self.await_reason("Running");
+    }
+
+    /// Returns the message that goes with this reason of `Ready`.
+    #[track_caller]
+    pub fn await_reason(&self, reason: &str) -> String {
+        let mut ready = Value::Null;
+        let look = || {
+            ready = self.condition_of("main", "Ready");
+            ready["reason"].clone()
+        };
+        eventually(look, reason);
+        text(&ready["message"])
+    }
+
+    pub fn active(&self, field: &str) -> Value {
+        self.field(self.kind, "main", &format!("/status/active/{field}"))
+    }
+
+    pub fn set_puppet(&self, name: &str, spec: Value) -> Value {
+        self.apply(object("Puppet", name, json!({"spec": spec})))
+    }
+
+    /// Has a Puppet run `steps`, and returns their results.
+    #[track_caller]
+    pub fn play(&self, name: &str, steps: &[Value]) -> Value {
+        self.play_spec(name, json!({"steps": steps}))
+    }
+
+    #[track_caller]
+    pub fn play_spec(&self, name: &str, spec: Value) -> Value {
+        let generation = self.set_puppet(name, spec)["metadata"]["generation"].take();
+        eventually(|| self.field("Puppet", name, "/status/observedGeneration"), generation);
+        self.results(name)
+    }
+
+    pub fn results(&self, name: &str) -> Value {
+        self.field("Puppet", name, "/status/results")
+    }
+
+    /// The value that [`config_map`] sets.
+    pub fn value(&self, config_map: &str) -> Value {
+        self.field("ConfigMap", config_map, "/data/k")
+    }
+
+    pub fn finalizers(&self, puppet: &str) -> usize {
+        self.field("Puppet", puppet, "/metadata/finalizers").as_array().map_or(0, Vec::len)
+    }
+
+    pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
+        let events = self.list("Event").into_iter();
+        let about = events.filter(|event| event["involvedObject"]["name"] == name && event["reason"] == reason);
+        about.map(|event| text(&event["message"])).collect()
+    }
+
+    /// Returns the message of an Event about the object `name`.
+    #[track_caller]
+    pub fn await_event(&self, name: &str, reason: &str) -> String {
+        eventually(|| self.events(name, reason).is_empty(), false);
+        self.events(name, reason).remove(0)
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("host.log")).unwrap_or_default()
+    }
+
+    /// How many runs have ended for the object `name`, with all their writes.
+    pub fn runs(&self, name: &str) -> usize {
+        let span = format!("/{name}}}");
+        self.log().lines().filter(|line| line.contains("run ended") && line.contains(&span)).count()
+    }
+
+    /// Has a Puppet run again with nothing new to do, and waits for that run to end.
+    #[track_caller]
+    pub fn rerun(&self, name: &str) {
+        for _ in 0..2 {
+            // The first run to end may have begun before this call.
+            let runs = self.runs(name);
+            self.patch("Puppet", name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
+            eventually(|| self.runs(name) > runs, true);
+        }
+    }
+
+    pub fn requests(&self) -> Vec<Audited> {
+        self.cluster.audit(&self.namespace)
+    }
+
+    /// The host's writes in this namespace, as in `patch configmaps a 201`.
+    pub fn writes(&self) -> Vec<String> {
+        let writes = self.requests().into_iter().filter(Audited::is_write);
+        writes.map(|it| format!("{} {} {} {}", it.verb, it.resource, it.name, it.code)).collect()
+    }
+
+    pub fn writes_to(&self, resource: &str) -> Vec<String> {
+        self.writes().into_iter().filter(|write| write.split(' ').nth(1) == Some(resource)).collect()
+    }
+
+    pub fn start_host(&mut self) {
+        self.host = Some(Host::start(&self.cluster.state.join("host.kubeconfig"), self.folder.path(), &self.arguments));
+    }
+
+    pub fn take_host(&mut self) -> Host {
+        self.host.take().unwrap()
+    }
+
+    pub fn stop_host(&mut self) {
+        let host = self.take_host();
+        host.terminate();
+        assert!(host.wait().success());
+    }
+
+    pub fn restart_on_an_empty_disk(&mut self) {
+        self.stop_host();
+        std::fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
+        self.start_host();
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Output {
+        let mut command = Command::new("kubectl");
+        command.env("KUBECONFIG", self.cluster.state.join("kubeconfig")).env("KUBECACHEDIR", self.folder.path());
+        command.args(["--namespace", &self.namespace]).args(arguments).output().unwrap()
+    }
+
+    pub fn install(&self, module: &str) -> Command {
+        let mut command = trimtab();
+        command.env("KUBECONFIG", self.cluster.state.join("kubeconfig")).args([
+            "install",
+            module,
+            "-n",
+            &self.namespace,
+        ]);
+        command
+    }
+
+    /// Installs a guest as `main`. One at a time, since several may find the same CRD missing.
+    pub fn install_as_main(&self, guest: &str, arguments: &[&str]) {
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let turn = TURN.lock();
+        let output = self.install(&guest_path(guest)).args(["--yes", "--name", "main"]).args(arguments).output();
+        drop(turn);
+        succeeded(output.unwrap());
+        self.await_ready();
+    }
+
+    /// Writes a file in the test's folder, and returns its path.
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let log = self.log();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The host's log ends:\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+        } else {
+            assert!(
+                !log.contains("' panicked at host/") && !log.contains(") panicked at host/"),
+                "the host panicked:\n{log}"
+            );
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Changing the module or the config while the Reconciler runs.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::*;
+
+fn tagged(tag: &str) -> Value {
+    json!({"config": {"tag": tag}})
+}
+
+/// Invariant 5.
+#[test]
+fn twenty_swaps_during_a_stream_of_edits_lose_none() {
+    let world = World::with_puppet(tagged("0"));
+    let edit = |object: usize, edit: u32| {
+        world.set_puppet(
+            &format!("p{object}"),
+            json!({"steps": [ensure(config_map("$name", &format!("edit {edit} by $tag")))]}),
+        );
+    };
+    let mut edits = [0; 200];
+    (0..edits.len()).for_each(|object| edit(object, 0));
+
+    let swapping = AtomicBool::new(true);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut random = fastrand::Rng::with_seed(5);
+            for _ in (0..100_000).take_while(|_| swapping.load(Ordering::Relaxed)) {
+                let object = random.usize(..edits.len());
+                edits[object] += 1;
+                edit(object, edits[object]);
+            }
+        });
+        let swaps = scope.spawn(|| {
+            for swap in 1..=20 {
+                let former = world.active("revision");
+                match swap % 2 {
+                    1 => world.set_module(&with_section(&guest("puppet"), &[swap])),
+                    _ => world.set_reconciler("main", tagged(&swap.to_string())),
+                }
+                eventually(|| world.active("revision") != former, true);
+            }
+        });
+        let swapped = swaps.join();
+        swapping.store(false, Ordering::Relaxed);
+        swapped.unwrap();
+    });
+    assert!(edits.iter().sum::<u32>() >= 20, "the edits ran beside the swaps");
+
+    let behind = || {
+        let children = world.list("ConfigMap");
+        let statuses = world.list("Puppet").into_iter().filter(|it| {
+            it["status"]["observedGeneration"] != it["metadata"]["generation"] || it["status"]["tag"] != "20"
+        });
+        let is_last = |object: usize| {
+            children.iter().any(|it| {
+                it["metadata"]["name"] == format!("p{object}")
+                    && it["data"]["k"] == format!("edit {} by 20", edits[object])
+            })
+        };
+        ((0..edits.len()).filter(|&object| !is_last(object)).count(), statuses.count())
+    };
+    eventually(behind, (0, 0));
+    let fills = world
+        .requests()
+        .into_iter()
+        .filter(|it| it.verb == "list" && it.resource == "puppets" && it.uri.contains("limit=500"));
+    assert_eq!(fills.count(), 1, "the watch stayed up");
+}
+
+/// Invariant 5.
+#[test]
+fn a_new_revision_waits_for_the_old_ones_run() {
+    let script = |pause: u32| json!({"steps": [{"op": "create", "object": object("Secret", "$tag-began", json!({})), "try": true}, {"op": "sleep", "amount": pause}, ensure(config_map("child", "$tag"))]});
+    let world = World::with_puppet(json!({"config": {"tag": "old", "script": script(5000)}}));
+    world.set_puppet("parent", json!({}));
+    eventually(|| world.exists("Secret", "old-began"), true);
+    world.set_reconciler("main", json!({"config": {"tag": "new", "script": script(0)}}));
+    eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
+
+    let writes = world.requests().into_iter().filter(|it| it.is_write() && !it.impersonated.is_empty());
+    assert_eq!(
+        writes.map(|it| it.name).collect::<Vec<_>>(),
+        ["old-began", "child", "parent", "new-began", "child", "parent"]
+    );
+    assert_eq!(world.value("child"), "new");
+}
+
+/// Invariant 6.
+#[test]
+fn a_bad_update_never_stops_the_last_good_revision_even_across_a_restart() {
+    let mut world = World::with_puppet(tagged("first"));
+    world.set_reconciler("main", tagged("good"));
+    world.await_ready();
+    let good = world.active("revision");
+    let works = |world: &World, edit: &str| {
+        assert_eq!(
+            world.play("parent", &[ensure(config_map("child", &format!("{edit} $tag")))])[0]["k"],
+            format!("{edit} good")
+        );
+        assert!(world.holds("Serving") && !world.holds("Ready"));
+        assert_eq!(world.active("revision"), good);
+    };
+
+    world.set_module(b"garbage");
+    world.set_reconciler("main", tagged("bad"));
+    world.await_reason("InvalidModule");
+    works(&world, "before");
+    world.restart_on_an_empty_disk();
+    works(&world, "after");
+
+    world.delete("ConfigMap", "module");
+    world.await_reason("ModuleNotFound");
+    drop(world.take_host());
+    world.start_host();
+    works(&world, "killed");
+}
+
+/// Invariant 6.
+#[test]
+fn a_revision_that_crashes_on_real_objects_is_not_activated() {
+    let world = World::with_puppet(json!({}));
+    world.play("parent", &[ensure(config_map("child", "one"))]);
+    let crashing = json!({"steps": [ensure(config_map("child", "one")), {"op": "panic", "message": "a new bug"}]});
+    world.set_reconciler("main", json!({"config": {"script": crashing}}));
+    assert_mentions(&world.await_reason("GuestTrapped"), &["not activated", "/parent", "a new bug"]);
+    assert_eq!(world.play("parent", &[ensure(config_map("child", "two"))]), json!([{"k": "two"}]));
+}
+
+#[test]
+fn an_object_that_crashes_every_revision_does_not_block_a_swap() {
+    let world = World::with_puppet(json!({}));
+    world.set_puppet("parent", json!({"steps": [{"op": "panic"}]}));
+    world.await_event("parent", "GuestTrapped");
+    world.set_reconciler("main", tagged("new"));
+    world.await_ready();
+}
+
+#[test]
+fn a_new_reconciler_does_not_inherit_the_revision_of_a_namesake() {
+    let mut world = World::with_puppet(json!({}));
+    world.stop_host();
+    world.delete("Reconciler", "main");
+    world.set_module(b"garbage");
+    world.set_reconciler("main", json!({}));
+    world.start_host();
+    world.await_reason("InvalidModule");
+    assert!(!world.holds("Serving"));
+}
+
+#[test]
+fn with_a_pin_writing_the_config_map_does_not_change_the_code() {
+    let (old, new) = (guest("puppet"), with_section(&guest("puppet"), b"new"));
+    let world = World::with_puppet(json!({"module": {"digest": digest(&old)}}));
+    world.set_module(&gzip(&new));
+    assert_mentions(&world.await_reason("DigestMismatch"), &[&digest(&old), &digest(&new)]);
+    assert_eq!(world.active("digest"), digest(&old));
+
+    world.set_reconciler("main", json!({"module": {"digest": digest(&new)}}));
+    world.await_ready();
+    assert_eq!(world.active("digest"), digest(&new), "the digest is that of the gunzipped module");
+}
