@@ -291,13 +291,61 @@ spec:
                       editing the ConfigMap swaps the module.
                     pattern: ^sha256:[0-9a-f]{64}$
                     type: string
-                required:
-                - configMap
+                  oci:
+                    description: The image that holds the module. The host must allow its registry.
+                    properties:
+                      image:
+                        description: The image, as registry/repository:tag or registry/repository@sha256:digest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      interval:
+                        description: >-
+                          How often to look whether the tag has moved; the module is swapped when it has.
+                          The default is 5m, and anything under 1s counts as 1s.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                          rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                      pullSecret:
+                        description: >-
+                          A Secret of type kubernetes.io/dockerconfigjson, which the ServiceAccount must
+                          be able to get.
+                        properties:
+                          name:
+                            description: The name of the Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      verify:
+                        description: Run the image only if cosign has signed it.
+                        properties:
+                          publicKeys:
+                            description: The contents of cosign.pub files. A signature by any one of them will do.
+                            items:
+                              maxLength: 4096
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                    required:
+                    - image
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - message: give exactly one of configMap and oci
+                  rule: has(self.configMap) != has(self.oci)
               serviceAccountName:
                 description: >-
-                  The ServiceAccount whose rights the guest has. The module's ConfigMap is read
-                  with them too. It must exist.
+                  The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
+                  secret is read with them too. It must exist.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -321,6 +369,9 @@ spec:
                 properties:
                   digest:
                     description: The SHA-256 digest of the uncompressed module.
+                    type: string
+                  image:
+                    description: The image by digest, if the module came from a registry.
                     type: string
                   module:
                     description: The module's own name and version.
@@ -783,13 +834,67 @@ spec:
                       editing the ConfigMap swaps the module.
                     pattern: ^sha256:[0-9a-f]{64}$
                     type: string
-                required:
-                - configMap
+                  oci:
+                    description: The image that holds the module. The host must allow its registry.
+                    properties:
+                      image:
+                        description: The image, as registry/repository:tag or registry/repository@sha256:digest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      interval:
+                        description: >-
+                          How often to look whether the tag has moved; the module is swapped when it has.
+                          The default is 5m, and anything under 1s counts as 1s.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                          rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                      pullSecret:
+                        description: >-
+                          A Secret of type kubernetes.io/dockerconfigjson, which the ServiceAccount must
+                          be able to get.
+                        properties:
+                          name:
+                            description: The name of the Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          namespace:
+                            description: The namespace of the Secret.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      verify:
+                        description: Run the image only if cosign has signed it.
+                        properties:
+                          publicKeys:
+                            description: The contents of cosign.pub files. A signature by any one of them will do.
+                            items:
+                              maxLength: 4096
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                        required:
+                        - publicKeys
+                        type: object
+                    required:
+                    - image
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - message: give exactly one of configMap and oci
+                  rule: has(self.configMap) != has(self.oci)
               serviceAccountName:
                 description: >-
-                  The ServiceAccount whose rights the guest has. The module's ConfigMap is read
-                  with them too. It must exist.
+                  The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
+                  secret is read with them too. It must exist.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -819,6 +924,9 @@ spec:
                 properties:
                   digest:
                     description: The SHA-256 digest of the uncompressed module.
+                    type: string
+                  image:
+                    description: The image by digest, if the module came from a registry.
                     type: string
                   module:
                     description: The module's own name and version.

@@ -99,6 +99,7 @@ fn spec_schema(scope: Scope) -> Value {
     let cluster_only = [
         ("", "serviceAccountNamespace", true),
         ("/properties/module/properties/configMap", "namespace", true),
+        ("/properties/module/properties/oci/properties/pullSecret", "namespace", true),
         ("/properties/for", "namespaceSelector", false),
     ];
     for (parent, field, required) in cluster_only {

@@ -82,4 +82,20 @@ mod tests {
         assert!(one.label().len() <= 63 && !one.label().contains(".-"));
         assert_ne!(one.label(), other.label());
     }
+
+    #[test]
+    fn every_valid_name_gives_a_valid_label_of_its_own() {
+        let is_valid = |name: &str| {
+            let is_end = |c: char| c.is_ascii_alphanumeric();
+            name.split('.').all(|part| {
+                part.starts_with(is_end) && part.ends_with(is_end) && part.chars().all(|c| is_end(c) || c == '-')
+            })
+        };
+        let texts = trimtab_core::arbitrary::texts(4, &["a", "b-c", "d.e", "0--0", "long-long-long"]);
+        let names: std::collections::BTreeSet<_> = texts.filter(|name| is_valid(name)).collect();
+        let ids = names.iter().flat_map(|name| [None, Some("a")].map(|namespace| ReconcilerId::new(namespace, name)));
+        let labels: std::collections::BTreeSet<_> = ids.map(|id| id.label).collect();
+        assert!(names.len() > 1000 && labels.len() == 2 * names.len());
+        assert!(labels.iter().all(|label| label.len() <= 63 && is_valid(label)));
+    }
 }

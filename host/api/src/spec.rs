@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trimtab_core::{Failure, Kind, Limits, limits::Bytes};
 
-const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
-const LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+use crate::ModuleSpec;
+
+pub(crate) const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+pub(crate) const LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const DURATION: &str = r"^([0-9]{1,6}(ms|s|m|h)){1,3}$";
 
 /// Which objects to reconcile, with which module, and as whom.
@@ -18,7 +20,7 @@ pub struct ReconcilerSpec {
     #[serde(rename = "for")]
     pub target: For,
 
-    /// The ServiceAccount whose rights the guest has. The module's ConfigMap is read with them too.
+    /// The ServiceAccount whose rights the guest has. The module's ConfigMap or pull secret is read with them too.
     /// It must exist.
     #[schemars(length(max = 253), regex(pattern = SUBDOMAIN))]
     pub service_account_name: String,
@@ -119,46 +121,6 @@ pub struct AnnotationSelector {
     pub match_expressions: Option<Vec<LabelSelectorRequirement>>,
 }
 
-/// Where the module is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ModuleSpec {
-    /// The ConfigMap that holds the module, as it is or gzipped.
-    pub config_map: ConfigMapSource,
-
-    /// Run only the module with this SHA-256 digest, taken before any gzip. With it, the right to
-    /// write the ConfigMap is not enough to change the code. Without it, editing the ConfigMap swaps
-    /// the module.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(regex(pattern = r"^sha256:[0-9a-f]{64}$"))]
-    pub digest: Option<String>,
-}
-
-/// A key of a ConfigMap.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ConfigMapSource {
-    /// The name of the ConfigMap.
-    #[schemars(length(max = 253), regex(pattern = SUBDOMAIN))]
-    pub name: String,
-
-    /// The namespace of the ConfigMap.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 63), regex(pattern = LABEL))]
-    pub namespace: Option<String>,
-
-    /// The key in the ConfigMap's binaryData.
-    #[serde(default = "ConfigMapSource::default_key")]
-    #[schemars(length(max = 253), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
-    pub key: String,
-}
-
-impl ConfigMapSource {
-    /// The key that `trimtab install` uses, and the default.
-    pub fn default_key() -> String {
-        "module.wasm".to_owned()
-    }
-}
-
 /// What the guest may use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -188,7 +150,7 @@ pub struct LimitsSpec {
     pub concurrency: Option<i32>,
 }
 
-fn duration(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn duration(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "string",
         "maxLength": 24,

@@ -36,6 +36,9 @@ pub struct RevisionStatus {
     pub revision: String,
     /// The SHA-256 digest of the uncompressed module.
     pub digest: String,
+    /// The image by digest, if the module came from a registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// The module's own name and version.
     pub module: String,
 }

@@ -1,7 +1,12 @@
 //! The `trimtab` command.
 
 mod connect;
+mod files;
+mod inspect;
 mod install;
+mod module;
+mod push;
+mod registry;
 mod run;
 mod sandbox;
 mod yaml;
@@ -28,7 +33,11 @@ enum Command {
     /// Print Trimtab's own CustomResourceDefinitions
     Crds,
     /// Install or update a module, with the rights that it asks for
-    Install(install::Args),
+    Install(Box<install::Args>),
+    /// Show what a module is, and the rights that it asks for
+    Inspect(inspect::Args),
+    /// Push a module to an OCI registry, and print its reference by digest
+    Push(push::Args),
     /// The host starts this to compile a module.
     #[command(name = sandbox::COMPILE, hide = true)]
     Compile,
@@ -39,7 +48,9 @@ fn main() -> ExitCode {
         Command::Compile => return trimtab_sandbox::compile_standard_input(),
         Command::Crds => yaml::documents(&trimtab_api::crds()).and_then(|text| print(&text)),
         Command::Run(args) => block_on(run::run(*args)),
-        Command::Install(args) => block_on(install::run(args)),
+        Command::Install(args) => block_on(install::run(*args)),
+        Command::Inspect(args) => block_on(inspect::run(args)),
+        Command::Push(args) => block_on(push::run(args)),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -8,10 +8,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 use trimtab_controller::{CacheLimits, Settings};
-use trimtab_core::{Limits, budget::Budgets, limits::Bytes};
+use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
+use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::{CompileLimits, Sandbox};
 
-use crate::connect::Connection;
+use crate::{connect::Connection, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
 const BUDGETS: &str = "Budgets";
@@ -29,9 +30,24 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     watch_namespace: Vec<String>,
 
-    /// Where compiled modules are kept [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
+    /// Where pulled and compiled modules are kept [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+
+    /// A registry, or a path in one, that modules may be pulled from; may be repeated [default: none]
+    #[arg(long, value_name = "PREFIX")]
+    allow_registry: Vec<Prefix>,
+
+    #[command(flatten)]
+    access: registry::Access,
+
+    /// A cosign.pub; with any, every module must be signed by one; may be repeated
+    #[arg(long, value_name = "FILE")]
+    trusted_key: Vec<PathBuf>,
+
+    /// The ServiceAccount in --namespace that removes finalizers when a Reconciler's rights are gone
+    #[arg(long, value_name = "NAME", default_value = "trimtab-janitor")]
+    janitor: String,
 
     /// How often an object is reconciled when nothing asks for it
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
@@ -61,6 +77,30 @@ pub struct Args {
     #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=4096))]
     max_instances: u32,
 
+    /// Memory of all runs together
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "4Gi")]
+    max_total_memory: Bytes,
+
+    /// Memory of one namespace's runs together
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "1Gi")]
+    max_namespace_memory: Bytes,
+
+    /// Reconcilers in one namespace
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 50, value_parser = count())]
+    max_reconcilers: usize,
+
+    /// Children of one object
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 1000, value_parser = count())]
+    max_children: usize,
+
+    /// Writes for one object at once; a hundredth of them comes back each second
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
+    max_writes: u32,
+
+    /// Writes a second for one namespace; further ones wait
+    #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 500, value_parser = value_parser!(u32).range(1..))]
+    max_write_rate: u32,
+
     /// Size of a module, uncompressed
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = trimtab_modules::DEFAULT_MAX_SIZE)]
     max_module_size: Bytes,
@@ -73,7 +113,7 @@ pub struct Args {
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = CompileLimits::default().memory)]
     max_compile_memory: Bytes,
 
-    /// Compiled modules in --cache-dir
+    /// Size of --cache-dir
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "2Gi")]
     max_cache_size: Bytes,
 
@@ -108,20 +148,27 @@ fn duration(text: &str) -> Result<Duration> {
 }
 
 impl Args {
-    fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
+    fn shelf(&self) -> Option<Shelf> {
         let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let directory = self.cache_dir.clone().or_else(|| Some(user_cache?.join("trimtab")));
+        Some(Shelf::new(directory?.join("modules"), self.max_cache_size))
+    }
+
+    fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
         Ok(trimtab_sandbox::Settings {
+            total_memory: self.max_total_memory,
+            tenant_memory: self.max_namespace_memory,
             instances: self.max_instances,
             compiler: crate::sandbox::compiler()?,
             compile_limits: CompileLimits { time: self.max_compile_time, memory: self.max_compile_memory },
-            cache: directory.map(|directory| (directory, self.max_cache_size)),
+            cache: self.shelf(),
         })
     }
 
-    fn controller(&self) -> Settings {
-        Settings {
+    fn controller(&self) -> Result<Settings> {
+        let keys = self.trusted_key.iter().map(|path| Ok(registry::read_keys(path)?.1));
+        Ok(Settings {
             namespace: self.namespace.clone(),
             // Two supervisors for one Reconciler would both write for its objects.
             watch_namespaces: std::collections::BTreeSet::from_iter(self.watch_namespace.clone()).into_iter().collect(),
@@ -132,11 +179,19 @@ impl Args {
                 timeout: self.max_timeout,
                 concurrency: self.max_concurrency,
             },
-            budgets: Budgets { calls: self.max_calls, transfer: self.max_transfer, ..Budgets::default() },
+            budgets: Budgets { calls: self.max_calls, transfer: self.max_transfer },
             cache: CacheLimits { watches: self.max_watches, bytes: self.max_cached },
             runs_per_namespace: self.max_concurrency,
             max_module_size: self.max_module_size,
-        }
+            write_rate: self.max_write_rate,
+            writes_per_object: self.max_writes,
+            children_per_object: self.max_children,
+            reconcilers_per_namespace: self.max_reconcilers,
+            janitor: self.janitor.clone(),
+            registries: self.access.policy(Some(self.allow_registry.clone()))?,
+            trusted_keys: keys.collect::<Result<Vec<_>>>()?.concat(),
+            pulled: self.shelf(),
+        })
     }
 }
 
@@ -147,6 +202,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
+    let settings = args.controller()?;
     let mut config = args.connection.config().await?;
     // kube would put this identity in place of each Reconciler's, and guests would get its rights.
     let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
@@ -161,7 +217,7 @@ pub async fn run(args: Args) -> Result<()> {
 
     let shutdown = CancellationToken::new();
     let sandbox = Arc::new(Sandbox::new(args.sandbox()?)?);
-    let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, args.controller(), shutdown.clone()));
+    let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, settings, shutdown.clone()));
     tokio::select! {
         () = signalled() => tracing::info!("stopping once the runs under way have ended"),
         ended = &mut host => bail!("the host ended by itself: {ended:?}"),

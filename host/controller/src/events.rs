@@ -14,11 +14,11 @@ use trimtab_core::{
     Failure, Kind, fingerprint,
     options::{Event, EventType},
     queue::Key,
-    rate::Bucket,
     text,
 };
 
 use crate::{
+    allowance::Allowance,
     cache::{Verb, Write},
     client::Resource,
     host::{Host, MANAGER},
@@ -28,14 +28,13 @@ use crate::{
 /// A repeat within this time is only counted.
 const FOLD: Duration = Duration::from_secs(300);
 const MAX_REMEMBERED: usize = 10_000;
-const BURST: u32 = 500;
-const PER_SECOND: u32 = 10;
 
 /// The Events of one Reconciler.
 pub(crate) struct Recorder {
     host: Arc<Host>,
     id: ReconcilerId,
-    state: Mutex<(Bucket, HashMap<String, Series>)>,
+    allowance: Arc<Allowance>,
+    series: Mutex<HashMap<String, Series>>,
 }
 
 struct Series {
@@ -46,7 +45,7 @@ struct Series {
 
 impl Recorder {
     pub fn new(host: Arc<Host>, id: ReconcilerId) -> Self {
-        Self { host, id, state: Mutex::new((Bucket::new(BURST, PER_SECOND, Instant::now()), HashMap::new())) }
+        Self { allowance: host.allowance(&id), host, id, series: Mutex::default() }
     }
 
     pub fn warn(&self, kind: &Kind, object: &Object, failure: &Failure) {
@@ -83,10 +82,9 @@ impl Recorder {
             "lastTimestamp": Time(Timestamp::now()),
             "count": count,
         });
-        let (host, turn) =
-            (self.host.clone(), self.host.event_turns.get(self.id.namespace().unwrap_or_default(), Default::default));
+        let (host, allowance) = (self.host.clone(), self.allowance.clone());
         self.host.background.spawn(async move {
-            let _turn = turn.lock().await;
+            let _turn = allowance.reporting.lock().await;
             let events = Resource::known("v1", "Event", "events", true);
             if let Err(error) = host.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await {
                 tracing::warn!(error = text::printable(&error.message, text::MAX_MESSAGE), "cannot record an Event");
@@ -96,14 +94,14 @@ impl Recorder {
 
     fn admit(&self, name: &str) -> Option<(Timestamp, i32)> {
         let now = Instant::now();
-        let (bucket, all) = &mut *self.state.lock();
+        let mut all = self.series.lock();
         // Forgetting costs no more than a repeated Event.
         if all.len() >= MAX_REMEMBERED && !all.contains_key(name) {
             all.clear();
         }
         let series = all.entry(name.to_owned()).or_insert(Series { first: Timestamp::now(), sent: None, count: 0 });
         series.count = series.count.saturating_add(1);
-        if series.sent.is_some_and(|sent| now - sent < FOLD) || bucket.take(now).is_err() {
+        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.allowance.may_record_event() {
             return None;
         }
         series.sent = Some(now);

@@ -4,15 +4,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::{
-    sync::{Mutex, Notify, Semaphore, mpsc},
+    sync::{Notify, mpsc},
     task::JoinSet,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use trimtab_api::{API_VERSION, Scope};
+use trimtab_api::{API_VERSION, ReconcilerId, Scope};
 use trimtab_core::{ApiError, Loader, PerTenant, limits::Bytes, queue::Key};
+use trimtab_modules::oci::Registries;
 
 use crate::{
     CacheLimits, Settings,
+    allowance::Allowance,
     cache::{Cache, Change, Subscription, Want},
     client::{Client, Resource},
     supervisor::{self, store},
@@ -28,14 +30,19 @@ pub(crate) struct Host {
     pub loader: Arc<dyn Loader>,
     /// Under the host's own identity.
     pub cache: Cache,
-    pub run_slots: PerTenant<Semaphore>,
-    pub event_turns: PerTenant<Mutex<()>>,
+    pub registries: Registries,
+    allowances: PerTenant<Allowance>,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
     pub shutdown: CancellationToken,
 }
 
 impl Host {
+    /// ClusterReconcilers count as one namespace.
+    pub fn allowance(&self, id: &ReconcilerId) -> Arc<Allowance> {
+        self.allowances.get(id.namespace().unwrap_or_default(), || Allowance::new(&self.settings))
+    }
+
     /// The widest watch that the host may have on things in `namespace`.
     pub fn feed_for(&self, namespace: &str) -> Want {
         Want::all_in(if self.settings.watch_namespaces.is_empty() { "" } else { namespace })
@@ -52,11 +59,11 @@ pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {
 pub async fn run(kube: kube::Client, loader: Arc<dyn Loader>, settings: Settings, shutdown: CancellationToken) {
     let unlimited = CacheLimits { watches: usize::MAX, bytes: Bytes(usize::MAX) };
     let host = Arc::new(Host {
-        cache: Cache::new(Client::new(kube), unlimited),
+        cache: Cache::new(Client::new(kube), unlimited, None),
+        registries: Registries::new(settings.registries.clone()),
         settings,
         loader,
-        run_slots: PerTenant::default(),
-        event_turns: PerTenant::default(),
+        allowances: PerTenant::default(),
         background: TaskTracker::new(),
         shutdown,
     });

@@ -8,6 +8,7 @@
 //! cache        one for each identity: watches, and the writes that go through them
 //! ```
 
+mod allowance;
 mod cache;
 mod client;
 mod events;

@@ -162,4 +162,13 @@ mod tests {
         let match_labels = Some([("a".into(), "b,c=d".into())].into());
         assert!(Selector::of_labels(Some(&LabelSelector { match_labels, match_expressions: None })).is_err());
     }
+
+    #[test]
+    fn whatever_parses_as_a_selector_prints_as_the_same_selector() {
+        let pieces = ["a", "x.io/b", "c=d", "e!=", "f==g", ",!h", ",i in (j,k)", ",l notin ()", ",m", "(", ")", "="];
+        let parsed: Vec<_> =
+            trimtab_core::arbitrary::texts(5, &pieces).filter_map(|text| Selector::parse(&text).ok()).collect();
+        assert!(parsed.iter().filter(|selector| !selector.is_empty()).count() > 200);
+        parsed.into_iter().for_each(|selector| assert_eq!(Selector::parse(&selector.to_string()), Ok(selector)));
+    }
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use trimtab_core::{Limits, budget::Budgets, limits::Bytes};
+use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
+use trimtab_modules::{oci::Policy, signature::PublicKey};
 
 use crate::CacheLimits;
 
@@ -21,6 +22,22 @@ pub struct Settings {
     pub cache: CacheLimits,
     /// Runs at once, for all the Reconcilers of one namespace together.
     pub runs_per_namespace: usize,
+    /// Writes a second, for all the Reconcilers of one namespace together. Further ones wait.
+    pub write_rate: u32,
+    /// Writes that one object's runs may make at once. A hundredth of that comes back each second.
+    pub writes_per_object: u32,
+    /// Children of one object.
+    pub children_per_object: usize,
+    /// Only the oldest so many are served.
+    pub reconcilers_per_namespace: usize,
+    /// The ServiceAccount in the host's namespace that removes finalizers when a Reconciler cannot.
+    pub janitor: String,
+    /// Where modules may be pulled from.
+    pub registries: Policy,
+    /// If there are any, every module must be signed by one.
+    pub trusted_keys: Vec<PublicKey>,
+    /// Where pulled modules are kept.
+    pub pulled: Option<Shelf>,
     /// Uncompressed.
     pub max_module_size: Bytes,
 }

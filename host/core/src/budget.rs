@@ -2,24 +2,29 @@
 
 use async_trait::async_trait;
 
-use crate::{Call, CallError, Cluster, Level, Reply, RunError, limits::Bytes};
+use crate::{Call, CallError, Cluster, Kind, Reply, RunError, Target, limits::Bytes};
+
+/// Log lines of one run that are kept.
+const LOG_LINES: usize = 200;
+/// Events of one run that are kept.
+const EVENTS: usize = 20;
+/// A run that sends this many times what is kept is ended.
+const FLOOD: usize = 10;
+/// The kind, namespace, name and options of one call together, which the host may hold on to.
+const MAX_ADDRESS: Bytes = Bytes(32 << 10);
 
 /// The host's allowances for one run. A Reconciler cannot raise them.
 #[derive(Clone, Copy, Debug)]
 pub struct Budgets {
     /// Imports called.
     pub calls: usize,
-    /// JSON that crosses the seam, in either direction.
+    /// Text that crosses the seam, in either direction.
     pub transfer: Bytes,
-    /// Log lines. Further ones are dropped.
-    pub log_lines: usize,
-    /// Events. Further ones are dropped.
-    pub events: usize,
 }
 
 impl Default for Budgets {
     fn default() -> Self {
-        Self { calls: 10_000, transfer: Bytes::mib(256), log_lines: 200, events: 20 }
+        Self { calls: 10_000, transfer: Bytes::mib(256) }
     }
 }
 
@@ -42,27 +47,47 @@ impl<'a> Budgeted<'a> {
     fn transfer(&mut self, bytes: usize) -> Result<(), RunError> {
         self.transferred = self.transferred.saturating_add(bytes);
         if self.transferred > self.budgets.transfer.0 {
-            return Err(RunError::Budget(format!("{} of JSON (--max-transfer)", self.budgets.transfer)));
+            return Err(RunError::Budget(format!("{} sent and received (--max-transfer)", self.budgets.transfer)));
         }
         Ok(())
     }
 
     /// What to pass on in place of `call`: itself, a notice that its budget is spent, or nothing.
-    fn ration(&mut self, call: Call) -> Option<Call> {
-        let (used, allowed, what) = match call {
-            Call::Log { .. } => (&mut self.log_lines, self.budgets.log_lines, "log lines"),
-            Call::Event { .. } => (&mut self.events, self.budgets.events, "Events"),
-            _ => return Some(call),
+    fn ration(&mut self, call: Call) -> Result<Option<Call>, RunError> {
+        let (used, kept, what) = match call {
+            Call::Log { .. } => (&mut self.log_lines, LOG_LINES, "log lines"),
+            Call::Event { .. } => (&mut self.events, EVENTS, "Events"),
+            _ => return Ok(Some(call)),
         };
         *used += 1;
-        if *used <= allowed {
-            return Some(call);
+        match *used {
+            used if used <= kept => Ok(Some(call)),
+            used if used > kept * FLOOD => Err(RunError::Budget(format!("{} {what}", kept * FLOOD))),
+            used => Ok((used == kept + 1).then(|| Call::Event {
+                reason: "OutputDropped".into(),
+                message: format!("a run went over the budget of {kept} {what}, and the rest were dropped; send fewer"),
+                options: r#"{"type":"Warning"}"#.into(),
+            })),
         }
-        (*used == allowed + 1).then(|| Call::Log {
-            level: Level::Warn,
-            message: format!("this run went over the budget of {allowed} {what}; the rest are dropped"),
-            fields: String::new(),
-        })
+    }
+}
+
+/// The bytes of a call that say what is meant, and those of its content.
+fn sizes(call: &Call) -> (usize, usize) {
+    let of_kind = |kind: &Kind| kind.api_version.len() + kind.kind.len();
+    let of_target = |it: &Target| of_kind(&it.kind) + it.name.len() + it.namespace.as_ref().map_or(0, String::len);
+    match call {
+        Call::Get { target, options } | Call::Delete { target, options } | Call::Keep { child: target, options } => {
+            (of_target(target) + options.len(), 0)
+        }
+        Call::List { kind, options } | Call::Children { kind, options } | Call::Discover { kind, options } => {
+            (of_kind(kind) + options.len(), 0)
+        }
+        Call::Ensure { child: object, options } | Call::Write { object, options, .. } => (options.len(), object.len()),
+        Call::Patch { target, patch, options } => (of_target(target) + options.len(), patch.len()),
+        Call::Event { reason, message, options } => (options.len(), reason.len() + message.len()),
+        Call::Log { message, fields, .. } => (0, message.len() + fields.len()),
+        Call::ServerVersion | Call::TakeWarnings => (0, 0),
     }
 }
 
@@ -73,13 +98,12 @@ impl Cluster for Budgeted<'_> {
         if self.calls > self.budgets.calls {
             return Err(RunError::Budget(format!("{} host calls (--max-calls)", self.budgets.calls)).into());
         }
-        self.transfer(match &call {
-            Call::Ensure { child: json, .. } | Call::Write { object: json, .. } | Call::Patch { patch: json, .. } => {
-                json.len()
-            }
-            _ => 0,
-        })?;
-        let Some(call) = self.ration(call) else { return Ok(Reply::Nothing) };
+        let (address, content) = sizes(&call);
+        if address > MAX_ADDRESS.0 {
+            return Err(RunError::Budget(format!("{MAX_ADDRESS} for the names and options of a call")).into());
+        }
+        self.transfer(address + content)?;
+        let Some(call) = self.ration(call)? else { return Ok(Reply::Nothing) };
         let reply = self.inner.call(call).await?;
         self.transfer(match &reply {
             Reply::Nothing => 0,

@@ -18,6 +18,18 @@ impl Digest {
     }
 }
 
+impl std::str::FromStr for Digest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut digest = Self([0; 32]);
+        let decoded = text.strip_prefix("sha256:").and_then(|digits| hex::decode_to_slice(digits, &mut digest.0).ok());
+        decoded
+            .map(|()| digest)
+            .ok_or_else(|| format!("{:?} is not a SHA-256 digest", crate::text::printable(text, 100)))
+    }
+}
+
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sha256:{}", self.hex())
@@ -43,5 +55,13 @@ mod tests {
     #[test]
     fn a_fingerprint_knows_where_each_part_ends() {
         assert_ne!(fingerprint(&["ab", "c"]), fingerprint(&["a", "bc"]));
+    }
+
+    #[test]
+    fn only_a_digests_own_text_parses_as_it() {
+        let texts = crate::arbitrary::texts(3, &["sha256:", "0123456789abcdef0123456789abcdef"]);
+        let parsed: Vec<_> = texts.filter_map(|text| Some((text.parse::<Digest>().ok()?, text))).collect();
+        assert!(parsed.len() > 10);
+        parsed.into_iter().for_each(|(digest, text)| assert_eq!(digest.to_string(), text));
     }
 }

@@ -7,7 +7,7 @@ use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, 
 /// The bytes of an uncompressed component.
 #[derive(Clone, Debug)]
 pub struct Module {
-    bytes: Arc<[u8]>,
+    bytes: Arc<Vec<u8>>,
     digest: Digest,
 }
 
@@ -31,7 +31,8 @@ impl Module {
 /// Turns modules into guests.
 #[async_trait]
 pub trait Loader: Send + Sync {
-    /// Compiles and links `module`. Those who wait take turns by `tenant`.
+    /// Compiles and links `module`. Callers wait in order of arrival, so it is fair if each tenant
+    /// loads one at a time. The guests of one `tenant` share its threads and its memory.
     async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError>;
 }
 
@@ -117,8 +118,11 @@ pub enum RunError {
     #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
     Timeout(Duration),
     /// It went over one of the host's budgets.
-    #[error("the run went over the budget of {0}; do less in one run, or ask an administrator to raise it")]
+    #[error("the run went over the budget of {0}; have the guest do less at a time")]
     Budget(String),
+    /// Other runs have the memory that it needs.
+    #[error("the runs under way together went over the memory budget of {0}; lower spec.limits.concurrency")]
+    Crowded(String),
     /// What it returned breaks the contract.
     #[error("the guest's output is invalid; fix the module: {0}")]
     Output(String),
@@ -139,7 +143,7 @@ impl RunError {
             Self::Memory(_) => "MemoryLimitExceeded",
             Self::CpuTime(_) => "CpuLimitExceeded",
             Self::Timeout(_) => "TimeoutExceeded",
-            Self::Budget(_) => "BudgetExceeded",
+            Self::Budget(_) | Self::Crowded(_) => "BudgetExceeded",
             Self::Output(_) => "InvalidOutput",
             Self::Config(_) => "InvalidConfig",
             Self::Host(_) => "HostFault",
@@ -148,7 +152,7 @@ impl RunError {
 
     /// Whether the guest is to blame for certain. A slow API server can cause a timeout.
     pub fn blames_guest(&self) -> bool {
-        !matches!(self, Self::Timeout(_) | Self::Host(_))
+        !matches!(self, Self::Timeout(_) | Self::Crowded(_) | Self::Host(_))
     }
 }
 

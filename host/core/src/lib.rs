@@ -4,6 +4,9 @@
 //! [`Cluster`], which the controller implements. Every import passes through [`Cluster::call`],
 //! so authorization, budgets and read tracking have one place to sit.
 
+#[doc(hidden)]
+pub mod arbitrary;
+pub mod breaker;
 pub mod budget;
 mod description;
 mod digest;
@@ -15,6 +18,7 @@ mod outcome;
 pub mod queue;
 pub mod rate;
 mod seam;
+pub mod shelf;
 mod tenants;
 pub mod text;
 

@@ -105,4 +105,12 @@ mod tests {
             assert!(text.parse::<Bytes>().is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn whatever_parses_as_a_size_prints_as_the_same_size() {
+        let texts = crate::arbitrary::texts(2, &["0", "1", "1024", "999999", "Mi", "G", "k", "-", "."]);
+        let sizes: Vec<Bytes> = texts.filter_map(|text| text.parse().ok()).collect();
+        assert!(sizes.len() > 200);
+        sizes.into_iter().for_each(|size| assert_eq!(size.to_string().parse(), Ok(size)));
+    }
 }

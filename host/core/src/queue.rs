@@ -58,6 +58,8 @@ enum State {
     /// With what asked for another run meanwhile, and the version that caused each.
     Running(Vec<(Priority, Option<u64>)>),
     Sleeping(Instant, Priority),
+    /// Sleeping, and not to be woken.
+    Held(Instant),
 }
 
 /// Holds each object at most once. Changes go first, and namespaces take turns.
@@ -87,6 +89,7 @@ impl Queue {
                 causes.push((priority, version));
             }
             Some(State::Waiting(waiting, _)) if *waiting <= priority => {}
+            Some(State::Held(_)) => {}
             _ => self.enqueue(key.clone(), priority),
         }
     }
@@ -124,6 +127,12 @@ impl Queue {
         }
     }
 
+    /// Ends a run, and has the next one come at `until`, whatever asks for it sooner.
+    pub fn hold(&mut self, key: Key, until: Instant) {
+        self.timers.insert((until, key.clone()));
+        self.states.insert(key, State::Held(until));
+    }
+
     /// When the next sleeping object is due.
     pub fn next_due(&self) -> Option<Instant> {
         self.timers.first().map(|(due, _)| *due)
@@ -132,7 +141,7 @@ impl Queue {
     fn enqueue(&mut self, key: Key, priority: Priority) {
         self.tickets += 1;
         match self.states.insert(key.clone(), State::Waiting(priority, self.tickets)) {
-            Some(State::Sleeping(due, _)) => drop(self.timers.remove(&(due, key.clone()))),
+            Some(State::Sleeping(due, _) | State::Held(due)) => drop(self.timers.remove(&(due, key.clone()))),
             Some(State::Waiting(former, ticket)) => self.lanes.entry(former).or_default().remove(&key, ticket),
             _ => {}
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Allows a burst, and a steady rate after it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bucket {
     interval: Duration,
     burst: Duration,

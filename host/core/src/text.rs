@@ -90,4 +90,19 @@ mod tests {
         assert_eq!(reason("404 Not found!", "Failed"), "Notfound");
         assert_eq!(reason("…", "Failed"), "Failed");
     }
+
+    #[test]
+    fn whatever_the_text_the_result_is_short_and_printable() {
+        for text in crate::arbitrary::texts(1, &["a", "7", "\r\t", "\u{85}", "…", &"long ".repeat(20)]) {
+            for (shown, limit) in [(printable(&text, text.len() % 40), text.len() % 40), (message(&text), MAX_MESSAGE)]
+            {
+                assert!(
+                    shown.len() <= limit && !shown.contains(|c: char| c.is_control() || changes_layout(c)),
+                    "{text:?}"
+                );
+            }
+            let reason = reason(&text, "Failed");
+            assert!(reason.len() <= 128 && reason.starts_with(|c: char| c.is_ascii_alphabetic()), "{text:?}");
+        }
+    }
 }

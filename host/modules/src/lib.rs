@@ -1,7 +1,7 @@
-//! Turns the bytes of a ConfigMap or a file into a [`Module`], or says what they are instead.
+//! Where modules come from: bytes that may be gzipped, OCI registries, and who has signed them.
 
+pub mod oci;
 mod packing;
+pub mod signature;
 
 pub use packing::{DEFAULT_MAX_SIZE, UnpackError, gzip, unpack};
-#[cfg(doc)]
-use trimtab_core::Module;

@@ -77,4 +77,16 @@ mod tests {
         assert!(unpack(&zipped, Bytes(4104)).is_ok());
         assert!(matches!(unpack(&zipped, Bytes(4103)), Err(UnpackError::TooLarge(_))));
     }
+
+    #[test]
+    fn a_damaged_gzip_never_gives_another_module() {
+        let module = [COMPONENT, &[7; 300]].concat();
+        let (zipped, mut random) = (gzip(&module).unwrap(), fastrand::Rng::with_seed(11));
+        for _ in 0..2000 {
+            let mut damaged = zipped.clone();
+            damaged[random.usize(..zipped.len())] = random.u8(..);
+            damaged.truncate(random.usize(..zipped.len() * 2));
+            assert!(unpack(&damaged, Bytes(1000)).ok().is_none_or(|unpacked| unpacked.bytes() == module));
+        }
+    }
 }

@@ -9,12 +9,8 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, setrlimit};
-use tokio::{
-    io::AsyncWriteExt,
-    process::Command,
-    sync::{Mutex, Semaphore},
-};
-use trimtab_core::{LoadError, Module, PerTenant, limits::Bytes, text};
+use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
+use trimtab_core::{LoadError, Module, limits::Bytes, text};
 
 const AT_ONCE: usize = 2;
 const EXIT_INVALID: u8 = 65;
@@ -60,17 +56,14 @@ pub(crate) struct Compiler {
     command: CompilerCommand,
     limits: CompileLimits,
     processes: Semaphore,
-    tenants: PerTenant<Mutex<()>>,
 }
 
 impl Compiler {
     pub(crate) fn new(command: CompilerCommand, limits: CompileLimits) -> Self {
-        Self { command, limits, processes: Semaphore::new(AT_ONCE), tenants: Default::default() }
+        Self { command, limits, processes: Semaphore::new(AT_ONCE) }
     }
 
-    pub(crate) async fn compile(&self, module: &Module, tenant: &str) -> Result<NativeCode, LoadError> {
-        // A tenant holds one place in the line, however many modules it brings.
-        let _place = self.tenants.get(tenant, Mutex::default).lock_owned().await;
+    pub(crate) async fn compile(&self, module: &Module) -> Result<NativeCode, LoadError> {
         let _process = self.processes.acquire().await;
         let CompileLimits { time, memory } = self.limits;
         let output = tokio::time::timeout(time, self.run(module))

@@ -17,8 +17,9 @@ use wasmtime::{
 
 use crate::{
     bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
+    cpu::CpuMeter,
     imports::State,
-    lanes::Lanes,
+    lanes::Share,
     stdio::Tail,
 };
 
@@ -28,11 +29,11 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
-    lanes: Arc<Lanes>,
+    share: Arc<Share>,
 }
 
 impl LinkedGuest {
-    pub(crate) fn link(linker: &Linker<State>, component: &Component, lanes: Arc<Lanes>) -> Result<Self, LoadError> {
+    pub(crate) fn link(linker: &Linker<State>, component: &Component, share: Arc<Share>) -> Result<Self, LoadError> {
         let shape = component.component_type();
         let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(EXPORT)) {
@@ -41,7 +42,7 @@ impl LinkedGuest {
         }
         let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
         let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
-        Ok(Self { pre, lanes })
+        Ok(Self { pre, share })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
@@ -57,9 +58,11 @@ impl LinkedGuest {
     {
         let (seam, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
-        let state = State::new(seam, limits.memory, stdout.clone(), stderr.clone());
+        let state = State::new(seam, self.share.memory_limit(limits), stdout.clone(), stderr.clone());
         let (pre, last_words) = (self.pre.clone(), stderr.clone());
-        let mut running = pin!(self.lanes.run(limits, async move {
+        // What the host spends on the guest's calls counts too.
+        let cpu = CpuMeter::default();
+        let mut running = pin!(self.share.run(limits, &cpu, async move {
             let mut store = new_store(&pre, state);
             let result = async { call(pre.instantiate_async(&mut store).await?, store).await }.await;
             result.map_err(|error| explain(error, &last_words))
@@ -69,7 +72,7 @@ impl LinkedGuest {
                 biased;
                 result = &mut running => break result,
                 // The call is awaited outside the `select!`, so a timeout cannot abandon a write.
-                Some((call, reply)) = requests.recv() => drop(reply.send(cluster.call(call).await)),
+                Some((call, reply)) = requests.recv() => drop(reply.send(cpu.measure_async(cluster.call(call)).await)),
             }
         };
         for (level, stream) in [(Level::Warn, stderr), (Level::Info, stdout)] {

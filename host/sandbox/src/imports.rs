@@ -1,7 +1,7 @@
 //! The state of one instance, and its imports. Each becomes a [`Call`] and is sent to the seam.
 
 use tokio::sync::{mpsc, oneshot};
-use trimtab_core::{Call, CallError, Kind, Level, Reply, RunError, Target, Write, limits::Bytes, text};
+use trimtab_core::{Call, CallError, Kind, Level, Reply, RunError, Target, Write, text};
 use wasmtime::{Result, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
@@ -25,14 +25,14 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(seam: mpsc::Sender<Request>, memory: Bytes, stdout: Tail, stderr: Tail) -> Self {
+    pub(crate) fn new(seam: mpsc::Sender<Request>, memory: MemoryLimit, stdout: Tail, stderr: Tail) -> Self {
         // A context starts with no files, environment or reachable address.
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout).stderr(stderr).max_random_size(1 << 20);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        Self { seam, wasi: wasi.build(), table, memory: MemoryLimit::new(memory) }
+        Self { seam, wasi: wasi.build(), table, memory }
     }
 
     async fn call(&mut self, call: Call) -> Answer<Reply> {

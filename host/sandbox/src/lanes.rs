@@ -1,7 +1,8 @@
 //! The threads that guests run on, and the clock that interrupts them.
 //!
 //! Guests never run on the controller's threads. Each starts in the quick lane. The few that
-//! compute for longer move to the slow lane, whose threads yield to everything else.
+//! compute for longer move to the slow lane, whose threads yield to everything else. In both, a
+//! tenant gets at most half the threads, however many runs it has.
 
 use std::{
     future::poll_fn,
@@ -11,35 +12,58 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
-    task::Poll,
+    task::{Poll, ready},
     thread::{self, Thread},
     time::Duration,
 };
 
-use rustix::time::{ClockId, clock_gettime};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
-use trimtab_core::{Limits, RunError};
+use tokio_util::sync::PollSemaphore;
+use trimtab_core::{Limits, PerTenant, RunError};
 use wasmtime::Engine;
+
+use crate::{
+    Settings,
+    cpu::CpuMeter,
+    memory::{MemoryLimit, Pool},
+};
 
 /// How long a guest computes before it yields.
 const TICK: Duration = Duration::from_millis(1);
 /// The CPU time after which a run moves to the slow lane.
 const QUICK: Duration = Duration::from_millis(10);
 
+/// So many of a tenant's runs may use any instance. Its others leave a quarter free.
+const FIRST_RUNS: usize = 2;
+
 pub(crate) struct Lanes {
     quick: Lane,
     slow: Lane,
     instances: Semaphore,
+    further_runs: Semaphore,
     running: Arc<AtomicUsize>,
     ticker: Thread,
+    memory: Arc<Pool>,
+    tenant_memory: trimtab_core::limits::Bytes,
+    shares: PerTenant<Share>,
+}
+
+/// One tenant's part of the lanes.
+pub(crate) struct Share {
+    lanes: Arc<Lanes>,
+    first_runs: Semaphore,
+    quick_threads: Arc<Semaphore>,
+    slow_threads: Arc<Semaphore>,
+    memory: Arc<Pool>,
 }
 
 impl Lanes {
-    pub(crate) fn start(engine: Engine, instances: u32) -> io::Result<Self> {
+    pub(crate) fn start(engine: Engine, settings: &Settings) -> io::Result<Self> {
+        let instances = settings.instances as usize;
         let running = Arc::new(AtomicUsize::new(0));
         let watched = Arc::downgrade(&running);
         let ticker = thread::Builder::new().name("epoch".into()).spawn(move || {
@@ -55,34 +79,25 @@ impl Lanes {
         Ok(Self {
             quick: Lane::start("guest", || {})?,
             slow: Lane::start("guest-slow", lower_thread_priority)?,
-            instances: Semaphore::new(instances as usize),
+            instances: Semaphore::new(instances),
+            further_runs: Semaphore::new(instances - instances / 4),
+            memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),
+            tenant_memory: settings.tenant_memory,
+            shares: PerTenant::default(),
             running,
             ticker: ticker.thread().clone(),
         })
     }
 
-    /// Runs `work`, which makes one instance, within the CPU and wall-clock limits.
-    pub(crate) async fn run<T: Send + 'static>(
-        &self,
-        limits: &Limits,
-        work: impl Future<Output = Result<T, RunError>> + Send + 'static,
-    ) -> Result<T, RunError> {
-        let _instance = self.instances.acquire().await;
-        let _ticking = self.tick();
-        let deadline = Instant::now() + limits.timeout;
-        let mut work = Metered { work: Box::pin(work), used: Duration::ZERO };
-        for (lane, allowance) in [(&self.quick, QUICK.min(limits.cpu_time)), (&self.slow, limits.cpu_time)] {
-            if work.used > allowance {
-                break;
-            }
-            let stint = lane.spawn(async move { (timeout_at(deadline, work.until(allowance)).await, work) });
-            match stint.await? {
-                (Ok(Some(result)), _) => return result,
-                (Ok(None), unfinished) => work = unfinished,
-                (Err(_), _) => return Err(RunError::Timeout(limits.timeout)),
-            }
-        }
-        Err(RunError::CpuTime(limits.cpu_time))
+    pub(crate) fn share_of(self: &Arc<Self>, tenant: &str) -> Arc<Share> {
+        let half = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        self.shares.get(tenant, || Share {
+            lanes: self.clone(),
+            first_runs: Semaphore::new(FIRST_RUNS),
+            quick_threads: Arc::new(Semaphore::new(half)),
+            slow_threads: Arc::new(Semaphore::new(half)),
+            memory: Arc::new(Pool::new(self.tenant_memory, "--max-namespace-memory")),
+        })
     }
 
     fn tick(&self) -> Ticking<'_> {
@@ -90,6 +105,45 @@ impl Lanes {
             self.ticker.unpark();
         }
         Ticking(&self.running)
+    }
+}
+
+impl Share {
+    pub(crate) fn memory_limit(&self, limits: &Limits) -> MemoryLimit {
+        MemoryLimit::new(limits.memory, [self.memory.clone(), self.lanes.memory.clone()])
+    }
+
+    /// Runs `work`, which makes one instance, within the CPU and wall-clock limits.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        limits: &Limits,
+        cpu: &CpuMeter,
+        work: impl Future<Output = Result<T, RunError>> + Send + 'static,
+    ) -> Result<T, RunError> {
+        let lanes = &self.lanes;
+        let _place = tokio::select! {
+            biased;
+            place = self.first_runs.acquire() => place,
+            place = lanes.further_runs.acquire() => place,
+        };
+        let _instance = lanes.instances.acquire().await;
+        let _ticking = lanes.tick();
+        let deadline = Instant::now() + limits.timeout;
+        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone() };
+        let stints = [
+            (&lanes.quick, &self.quick_threads, QUICK.min(limits.cpu_time)),
+            (&lanes.slow, &self.slow_threads, limits.cpu_time),
+        ];
+        for (lane, threads, allowance) in stints {
+            let threads = PollSemaphore::new(threads.clone());
+            let stint = lane.spawn(async move { (timeout_at(deadline, work.until(allowance, threads)).await, work) });
+            match stint.await? {
+                (Ok(Some(result)), _) => return result,
+                (Ok(None), unfinished) => work = unfinished,
+                (Err(_), _) => return Err(RunError::Timeout(limits.timeout)),
+            }
+        }
+        Err(RunError::CpuTime(limits.cpu_time))
     }
 }
 
@@ -101,30 +155,23 @@ impl Drop for Ticking<'_> {
     }
 }
 
-/// A future, and the CPU time that polling it has taken. A busy machine adds nothing to that.
 struct Metered<T> {
     work: Pin<Box<dyn Future<Output = T> + Send>>,
-    used: Duration,
+    cpu: CpuMeter,
 }
 
 impl<T> Metered<T> {
-    /// The result, or `None` once more than `allowance` is used.
-    async fn until(&mut self, allowance: Duration) -> Option<T> {
+    /// The result, or `None` once more than `allowance` is used. Each poll takes one of `threads`.
+    async fn until(&mut self, allowance: Duration, mut threads: PollSemaphore) -> Option<T> {
         poll_fn(|context| {
-            let before = thread_cpu_time();
-            let poll = self.work.as_mut().poll(context);
-            self.used += thread_cpu_time().saturating_sub(before);
-            match poll {
-                Poll::Pending if self.used > allowance => Poll::Ready(None),
-                poll => poll.map(Some),
+            if self.cpu.used() > allowance {
+                return Poll::Ready(None);
             }
+            let _thread = ready!(threads.poll_acquire(context));
+            self.cpu.measure(|| self.work.as_mut().poll(context)).map(Some)
         })
         .await
     }
-}
-
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 fn lower_thread_priority() {

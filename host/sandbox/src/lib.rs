@@ -5,6 +5,7 @@
 
 mod bindings;
 mod compiler;
+mod cpu;
 mod engine;
 mod guest;
 mod imports;
@@ -13,10 +14,10 @@ mod memory;
 mod native;
 mod stdio;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use trimtab_core::{Guest, LoadError, Loader, Module, limits::Bytes};
+use trimtab_core::{Guest, LoadError, Loader, Module, limits::Bytes, shelf::Shelf};
 use wasmtime::component::{Component, HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
@@ -32,8 +33,12 @@ pub struct Settings {
     pub compiler: CompilerCommand,
     /// What one compilation may use.
     pub compile_limits: CompileLimits,
-    /// Where to keep native code, and how much. Without it, that stays in memory.
-    pub cache: Option<(PathBuf, Bytes)>,
+    /// What all instances may use together, beyond a few mebibytes each.
+    pub total_memory: Bytes,
+    /// The same, for those of one tenant.
+    pub tenant_memory: Bytes,
+    /// Where to keep native code. Without it, that stays in memory.
+    pub cache: Option<Shelf>,
 }
 
 /// Why there is no sandbox.
@@ -66,18 +71,18 @@ impl Sandbox {
         bindings::Reconciler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(SetupError::Engine)?;
         Ok(Self {
             linker,
+            lanes: Arc::new(Lanes::start(engine.clone(), &settings)?),
             compiler: Compiler::new(settings.compiler, settings.compile_limits),
             cache: Arc::new(NativeCache::open(&engine, settings.cache)),
-            lanes: Arc::new(Lanes::start(engine, settings.instances)?),
         })
     }
 
-    async fn component(&self, module: &Module, tenant: &str) -> Result<Component, LoadError> {
+    async fn component(&self, module: &Module) -> Result<Component, LoadError> {
         let digest = module.digest();
         if let Some(component) = self.with_cache(move |cache| cache.find(digest)).await? {
             return Ok(component);
         }
-        let native = self.compiler.compile(module, tenant).await?;
+        let native = self.compiler.compile(module).await?;
         // The pool turns down a component with more memories, tables or instances than it holds.
         let component = self.with_cache(move |cache| cache.add(digest, &native)).await?;
         component.map_err(|error| LoadError::Incompatible(format!("{error:#}")))
@@ -95,7 +100,7 @@ impl Sandbox {
 #[async_trait]
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
-        let component = self.component(module, tenant).await?;
-        Ok(Arc::new(LinkedGuest::link(&self.linker, &component, self.lanes.clone())?))
+        let component = self.component(module).await?;
+        Ok(Arc::new(LinkedGuest::link(&self.linker, &component, self.lanes.share_of(tenant))?))
     }
 }

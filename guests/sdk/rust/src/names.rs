@@ -43,7 +43,12 @@ mod tests {
     #[test]
     fn any_text_gives_a_valid_name_of_its_own() {
         let (long, longer, dashes) = ("a".repeat(64), "a".repeat(65), format!("a{}b", "-".repeat(80)));
-        let texts = ["", "-", "a-", "a.b", "a-b", "A-b", "a_b", "9lives", "x9lives", "ünï", &long, &longer, &dashes];
+        let chosen = ["", "-", "a-", "a.b", "a-b", "A-b", "a_b", "9lives", "x9lives", "ünï", &long, &longer, &dashes];
+        let mut random = fastrand::Rng::with_seed(12);
+        let arbitrary = (0..1000).map(|_| {
+            (0..random.usize(..90)).filter_map(|_| random.choice(['a', 'Z', '0', '-', '.', '/', 'é'])).collect()
+        });
+        let texts: std::collections::BTreeSet<String> = chosen.map(String::from).into_iter().chain(arbitrary).collect();
         for limit in [0, 20, 63, 500] {
             let names: std::collections::BTreeSet<_> = texts.iter().map(|text| shorten(text, limit)).collect();
             assert_eq!(names.len(), texts.len());

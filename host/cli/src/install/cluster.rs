@@ -7,11 +7,12 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use trimtab_api::{API_VERSION, Scope};
 
 use super::{
     Args,
+    crds::FOR_CRD,
     manifests::{CRD_KIND, INSTALLED_AS, Installation},
     rights,
 };
@@ -63,15 +64,25 @@ fn plainly(error: kube::Error) -> anyhow::Error {
 impl Steps {
     /// Whether there is anything to agree to.
     pub fn grants(&self) -> bool {
-        self.0.iter().any(|step| step.object["kind"] != CRD_KIND)
+        self.0.iter().any(|step| text(&step.object, "/kind").contains("Role"))
     }
 
-    pub fn summary(&self, installation: &Installation) -> String {
-        let crds =
-            self.0.iter().filter(|step| step.object["kind"] == CRD_KIND && !matches!(step.action, Action::Leave));
-        let crds: String = crds.map(|step| format!("It brings the cluster-wide {}.\n", title(&step.object))).collect();
-        if self.grants() { rights::summary(installation) + &crds } else { String::new() }
+    pub fn summary(&self, installation: &Installation<'_>) -> String {
+        let runs = self.0.iter().any(|step| step.object["apiVersion"] == API_VERSION);
+        let mut summary = if runs { rights::summary(installation) } else { String::new() };
+        for step in
+            self.0.iter().filter(|step| step.object["kind"] == CRD_KIND && !matches!(step.action, Action::Leave))
+        {
+            let has_roles = self.0.iter().any(|role| goes_with(&role.object, &step.object));
+            let roles = if has_roles { ", and adds it to the roles view, edit and admin" } else { "" };
+            summary += &format!("It brings the cluster-wide {}{roles}.\n", title(&step.object));
+        }
+        summary
     }
+}
+
+fn goes_with(role: &Value, crd: &Value) -> bool {
+    role["metadata"]["annotations"][FOR_CRD] == crd["metadata"]["name"]
 }
 
 impl Cluster {
@@ -80,18 +91,35 @@ impl Cluster {
         Ok(Self { address: config.cluster_url.to_string(), client: config.try_into()? })
     }
 
-    pub async fn installed_config(&self, args: &Args, name: &str) -> Result<Option<Map<String, Value>>> {
-        let scope = if args.cluster { Scope::Cluster } else { Scope::Namespaced };
-        let metadata = json!({"name": name, "namespace": (!args.cluster).then_some(&args.namespace)});
-        let probe = json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": metadata});
-        // If it cannot be read, the survey says why.
-        let installed = self.get(&probe).await.ok().flatten();
-        Ok(installed.and_then(|reconciler| reconciler.data["spec"]["config"].as_object().cloned()))
+    /// Null if there is no such installation.
+    pub async fn installed_spec(&self, args: &Args, name: &str) -> Result<Value> {
+        let [own, other] = [args.cluster, !args.cluster].map(|cluster| {
+            let scope = if cluster { Scope::Cluster } else { Scope::Namespaced };
+            let metadata = json!({"name": name, "namespace": (!cluster).then_some(&args.namespace)});
+            json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": metadata})
+        });
+        // A tenant may not look at ClusterReconcilers, and has installed none.
+        if let Ok(Some(twin)) = self.get(&other).await
+            && twin.metadata.annotations.unwrap_or_default().get(INSTALLED_AS)
+                == Some(&format!("{}/{name}", args.namespace))
+        {
+            bail!(
+                "this is installed as {}, and both would run; delete that first, or pass another --name",
+                title(&other)
+            );
+        }
+        let installed = self.get(&own).await.map_err(plainly);
+        let installed = installed.with_context(|| format!("cannot read {} from {}", title(&own), self.address))?;
+        Ok(installed.map(|reconciler| reconciler.data["spec"].clone()).unwrap_or_default())
     }
 
-    pub async fn survey(&self, installation: &Installation, objects: Vec<Value>) -> Result<Steps> {
-        let mut steps = Vec::new();
+    pub async fn survey(&self, installation: &Installation<'_>, objects: Vec<Value>) -> Result<Steps> {
+        let mut steps = Vec::<Step>::new();
         for object in objects {
+            // Who may use someone else's kind is not ours to say.
+            if steps.iter().any(|step| matches!(step.action, Action::Leave) && goes_with(&object, &step.object)) {
+                continue;
+            }
             let is_crd = object["kind"] == CRD_KIND;
             if object["apiVersion"] == API_VERSION {
                 let advice = "have an administrator run `trimtab crds | kubectl apply --server-side -f -`";

@@ -1,37 +1,42 @@
 //! The objects that make up an installation.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, Module, PolicyRule};
+use trimtab_core::{ControllerDescription, Description, PolicyRule};
 
-use super::{Args, Crds};
-use crate::yaml;
+use super::{Args, Crds, crds};
+use crate::module::Loaded;
 
 /// Says which installation made an object, and so may update it.
 pub const INSTALLED_AS: &str = "trimtab.dev/installed-as";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
-const RBAC: &str = "rbac.authorization.k8s.io";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 const CONFIG_MAP_CAPACITY: usize = 1 << 20;
 
-pub struct Installation {
+/// What the user has chosen, now or at an earlier install.
+#[derive(Clone)]
+pub struct Choices {
+    pub config: Option<Map<String, Value>>,
+    pub pull_secret: Option<String>,
+    pub verify: Option<Value>,
+    pub signature: Option<String>,
+}
+
+pub struct Installation<'a> {
     pub name: String,
     pub namespace: String,
     pub scope: Scope,
-    pub module: Module,
+    pub loaded: &'a Loaded,
     pub description: Description,
     pub controller: ControllerDescription,
-    config: Option<Map<String, Value>>,
+    choices: Choices,
 }
 
-impl Installation {
-    pub fn new(
-        args: &Args,
-        module: Module,
-        description: Description,
-        config: Option<Map<String, Value>>,
-    ) -> Result<Self> {
+impl<'a> Installation<'a> {
+    pub async fn plan(args: &Args, loaded: &'a Loaded, choices: Choices) -> Result<Self> {
+        let description = loaded.describe(choices.config.as_ref()).await?;
         let controller = description.controller(args.controller.as_deref());
         let controller = controller.map_err(|why| anyhow!("{why}; choose one with --controller"))?.clone();
         let name = match (&args.name, description.controllers.len()) {
@@ -39,14 +44,9 @@ impl Installation {
             (None, 1) => description.name.clone(),
             (None, _) => format!("{}-{}", description.name, controller.name),
         };
-        let rule = "lower-case letters, digits and dashes";
-        ensure!(
-            name.len() <= 253 && name.split('.').all(is_dns_label),
-            "{name:?} is not a valid name; pass a --name of {rule}"
-        );
-        ensure!(is_dns_label(&args.namespace), "{:?} is not a valid namespace; it takes {rule}", args.namespace);
+        check_names(Some(&name), &args.namespace)?;
         let scope = if args.cluster { Scope::Cluster } else { Scope::Namespaced };
-        Ok(Self { name, namespace: args.namespace.clone(), scope, module, description, controller, config })
+        Ok(Self { name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
     }
 
     /// The value of [`INSTALLED_AS`].
@@ -56,42 +56,78 @@ impl Installation {
 
     /// In the order to write them: the Reconciler comes last, when all that it needs is there.
     pub fn objects(&self, which: Option<Crds>) -> Result<Vec<Value>> {
-        let mut objects = if which == Some(Crds::Skip) { Vec::new() } else { self.crds()? };
+        let mut objects = Vec::new();
+        if which != Some(Crds::Skip) {
+            for crd in crds::crds_of(&self.description)? {
+                let roles = crds::user_roles(&crd);
+                objects.extend([crd].into_iter().chain(roles));
+            }
+            objects.iter_mut().for_each(|object| object["metadata"]["annotations"][INSTALLED_AS] = json!(self.owner()));
+        }
         if which == Some(Crds::Only) {
             return Ok(objects);
         }
-        let (name, key) = (&self.name, ConfigMapSource::default_key());
-        let read_module = PolicyRule {
-            api_groups: vec![String::new()],
-            resources: vec!["configmaps".into()],
-            resource_names: vec![name.clone()],
-            verbs: ["get", "list", "watch"].map(String::from).into(),
-        };
-        let mut local_rules = vec![&read_module];
-        let mut spec = json!({
-            "for": self.controller.kind,
-            "serviceAccountName": name,
-            "module": {"configMap": {"name": name, "key": key}, "digest": self.module.digest().to_string()},
-        });
+        let mut local_rules = Vec::from_iter(self.rule_to_read_module());
+        let mut spec =
+            json!({"for": self.controller.kind, "serviceAccountName": self.name, "module": self.module_spec()});
         if self.description.controllers.len() > 1 {
             spec["controller"] = json!(self.controller.name);
         }
-        if let Some(config) = &self.config {
+        if let Some(config) = &self.choices.config {
             spec["config"] = json!(config);
         }
         objects.push(self.object("v1", "ServiceAccount", json!({})));
         match self.scope {
-            Scope::Namespaced => local_rules.extend(&self.controller.rules),
+            Scope::Namespaced => local_rules.extend(self.controller.rules.clone()),
             Scope::Cluster => {
                 objects.extend(self.grant("ClusterRole", json!(self.controller.rules)));
                 spec["serviceAccountNamespace"] = json!(self.namespace);
-                spec["module"]["configMap"]["namespace"] = json!(self.namespace);
             }
         }
         objects.extend(self.grant("Role", json!(local_rules)));
-        objects.push(self.object("v1", "ConfigMap", json!({"binaryData": {key: self.encoded_module()?}})));
+        if self.loaded.image.is_none() {
+            let key = ConfigMapSource::default_key();
+            let mut entries = json!({&key: self.encoded_module()?});
+            if let Some(signature) = &self.choices.signature {
+                entries[format!("{key}.sig")] = json!(BASE64_STANDARD.encode(signature));
+            }
+            objects.push(self.object("v1", "ConfigMap", json!({"binaryData": entries})));
+        }
         objects.push(self.object(API_VERSION, self.scope.kind(), json!({"spec": spec})));
         Ok(objects)
+    }
+
+    /// The one right that the host needs whatever the module asks for.
+    pub fn rule_to_read_module(&self) -> Option<PolicyRule> {
+        let (resource, name, verbs) = match &self.loaded.image {
+            None => ("configmaps", &self.name, &["get", "list", "watch"][..]),
+            Some(_) => ("secrets", self.choices.pull_secret.as_ref()?, &["get"][..]),
+        };
+        Some(PolicyRule {
+            api_groups: vec![String::new()],
+            resources: vec![resource.into()],
+            resource_names: vec![name.clone()],
+            verbs: verbs.iter().map(|&verb| verb.into()).collect(),
+        })
+    }
+
+    fn module_spec(&self) -> Value {
+        let reference = |name: &str| match self.scope {
+            Scope::Namespaced => json!({"name": name}),
+            Scope::Cluster => json!({"name": name, "namespace": self.namespace}),
+        };
+        let Some((image, _)) = &self.loaded.image else {
+            let mut config_map = reference(&self.name);
+            config_map["key"] = json!(ConfigMapSource::default_key());
+            return json!({"configMap": config_map, "digest": self.loaded.module.digest().to_string()});
+        };
+        // No pin: a tag is there to be followed, and a digest is one already.
+        let fields = [
+            ("image", Some(json!(image.to_string()))),
+            ("pullSecret", self.choices.pull_secret.as_deref().map(reference)),
+            ("verify", self.choices.verify.clone()),
+        ];
+        json!({"oci": fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect::<Value>()})
     }
 
     fn grant(&self, role: &str, rules: Value) -> [Value; 2] {
@@ -117,44 +153,31 @@ impl Installation {
     }
 
     fn encoded_module(&self) -> Result<String> {
-        let plain = self.module.bytes();
-        if plain.len() <= CONFIG_MAP_CAPACITY {
+        let plain = self.loaded.module.bytes();
+        let room = CONFIG_MAP_CAPACITY - self.choices.signature.as_ref().map_or(0, String::len);
+        if plain.len() <= room {
             return Ok(BASE64_STANDARD.encode(plain));
         }
         let zipped = trimtab_modules::gzip(plain)?;
         ensure!(
-            zipped.len() <= CONFIG_MAP_CAPACITY,
-            "the module is {} KiB gzipped, and a ConfigMap holds 1024; build it for size, without debug information",
+            zipped.len() <= room,
+            "the module is {} KiB gzipped, and a ConfigMap holds 1024; build it for size, or `trimtab push` it and install the image",
             zipped.len().div_ceil(1024)
         );
         Ok(BASE64_STANDARD.encode(zipped))
     }
-
-    /// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
-    fn crds(&self) -> Result<Vec<Value>> {
-        let mut crds = Vec::new();
-        for entry in &self.description.crds {
-            match entry {
-                Value::String(text) => crds.extend(yaml::parse(text).context("a CRD of the module is not valid YAML")?),
-                object => crds.push(object.clone()),
-            }
-        }
-        let rebuild = |crd: &Value| {
-            let (group, plural) = (crd["spec"]["group"].as_str()?, crd["spec"]["names"]["plural"].as_str()?);
-            let name = format!("{plural}.{group}");
-            let is_crd = crd["apiVersion"] == "apiextensions.k8s.io/v1" && crd["kind"] == CRD_KIND;
-            (is_crd && crd["metadata"]["name"] == name && name.split('.').all(is_dns_label)).then_some(())?;
-            let map = |field: &str| crd["metadata"][field].as_object().cloned().unwrap_or_default();
-            let mut metadata = json!({"name": name, "labels": map("labels"), "annotations": map("annotations")});
-            metadata["annotations"][INSTALLED_AS] = json!(self.owner());
-            Some(json!({"apiVersion": crd["apiVersion"], "kind": CRD_KIND, "metadata": metadata, "spec": crd["spec"]}))
-        };
-        let crds = crds.iter().map(rebuild).collect::<Option<_>>();
-        crds.context("the module ships something that is not a well-named apiextensions.k8s.io/v1 CRD; fix the module")
-    }
 }
 
-fn is_dns_label(text: &str) -> bool {
+pub fn check_names(name: Option<&str>, namespace: &str) -> Result<()> {
+    let rule = "lower-case letters, digits and dashes";
+    if let Some(name) = name.filter(|name| name.len() > 253 || !name.split('.').all(is_dns_label)) {
+        anyhow::bail!("{name:?} is not a valid name; pass a --name of {rule}");
+    }
+    ensure!(is_dns_label(namespace), "{:?} is not a valid namespace; it takes {rule}", namespace);
+    Ok(())
+}
+
+pub fn is_dns_label(text: &str) -> bool {
     let allowed = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
     allowed && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
 }

@@ -1,28 +1,34 @@
 //! `trimtab install`.
 
 mod cluster;
+mod crds;
 mod manifests;
-mod rights;
+pub mod rights;
 
 use std::{
     io::{BufRead, Read},
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::{Map, Value};
-use trimtab_core::{Failure, Guest, Limits, Loader, Module, limits::Bytes};
-use trimtab_sandbox::{CompileLimits, Sandbox};
+use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
+use trimtab_core::limits::Bytes;
 
-use self::{cluster::Cluster, manifests::Installation};
-use crate::{connect::Connection, yaml};
-
-const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
+pub use self::crds::crds_of;
+use self::{
+    cluster::Cluster,
+    manifests::{Choices, Installation},
+};
+use crate::{
+    connect::Connection,
+    files,
+    module::{Loaded, read_config},
+    registry, yaml,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, which may be gzipped
+    /// The module: a .wasm component, which may be gzipped, or oci://REFERENCE
     module: PathBuf,
 
     /// The namespace to install in, which must exist
@@ -45,6 +51,18 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// For an image: the Secret that the host pulls it with
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
+
+    /// For an image: a cosign.pub whose signature it must have, now and whenever its tag moves
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+
+    /// For a file: its bundle from `cosign sign-blob`, for a host that requires signatures
+    #[arg(long, value_name = "FILE")]
+    signature: Option<PathBuf>,
+
     /// Install only the module's CRDs, or all but those
     #[arg(long, value_name = "WHICH")]
     crds: Option<Crds>,
@@ -59,28 +77,42 @@ pub struct Args {
 
     #[command(flatten)]
     connection: Connection,
+
+    #[command(flatten)]
+    access: registry::Access,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Crds {
+pub enum Crds {
     Only,
     Skip,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let config = args.config.as_deref().map(read_config).transpose()?;
-    let (module, guest) = load(&args.module).await?;
+    manifests::check_names(args.name.as_deref(), &args.namespace)?;
+    let (pem, keys) = args.key.as_deref().map(registry::read_keys).transpose()?.unzip();
+    let given = Choices {
+        config: args.config.as_deref().map(read_config).transpose()?,
+        pull_secret: args.pull_secret.clone(),
+        verify: pem.map(|pem| json!({"publicKeys": [pem]})),
+        signature: args.signature.as_deref().map(|path| files::read_text(path, Bytes(64 << 10))).transpose()?,
+    };
+    let loaded = Loaded::from(&args.module, &args.access, &keys.unwrap_or_default()).await?;
+    match loaded.image {
+        Some(_) => ensure!(given.signature.is_none(), "--signature is for a file; an image's is in its registry"),
+        None => ensure!(
+            given.pull_secret.is_none() && given.verify.is_none(),
+            "--pull-secret and --key are for an oci:// image"
+        ),
+    }
     if args.print {
-        let installation = plan(&args, &module, &*guest, config).await?;
+        let installation = Installation::plan(&args, &loaded, given).await?;
         eprint!("{}", rights::summary(&installation));
         return crate::print(&yaml::documents(&installation.objects(args.crds)?)?);
     }
 
     let cluster = Cluster::connect(&args.connection).await?;
-    let installation = match config {
-        Some(config) => plan(&args, &module, &*guest, Some(config)).await?,
-        None => plan_with_installed_config(&args, &module, &*guest, &cluster).await?,
-    };
+    let installation = plan_update(&args, &loaded, given, &cluster).await?;
     let steps = cluster.survey(&installation, installation.objects(args.crds)?).await?;
     eprint!("{}", steps.summary(&installation));
     if steps.grants() && !args.yes && !agreed()? {
@@ -89,69 +121,32 @@ pub async fn run(args: Args) -> Result<()> {
     cluster.carry_out(steps).await
 }
 
-fn read_config(path: &Path) -> Result<Map<String, Value>> {
-    let bytes = yaml::read_file(path, MAX_CONFIG_FILE)?;
-    let parse = || match yaml::parse(&yaml::decode(&bytes)?)?.as_mut_slice() {
-        [] => Ok(Map::new()),
-        [Value::Object(config)] => Ok(std::mem::take(config)),
-        [_] => bail!("it must be a mapping of keys to values"),
-        _ => bail!("it holds several YAML documents; keep one"),
-    };
-    let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
-    let limit = trimtab_core::limits::MAX_CONFIG;
-    ensure!(
-        serde_json::to_vec(&config)?.len() <= limit.0,
-        "the config in {} is over the limit of {limit}",
-        path.display()
-    );
-    Ok(config)
-}
-
-/// The module is a stranger's code here too, so it is asked about itself in the sandbox.
-async fn load(path: &Path) -> Result<(Module, Arc<dyn Guest>)> {
-    let limit = trimtab_modules::DEFAULT_MAX_SIZE;
-    let unusable = || format!("cannot install {}", path.display());
-    let module = trimtab_modules::unpack(&yaml::read_file(path, limit)?, limit).with_context(unusable)?;
-    let compiler = crate::sandbox::compiler()?;
-    let settings =
-        trimtab_sandbox::Settings { instances: 1, compiler, compile_limits: CompileLimits::default(), cache: None };
-    let guest = Sandbox::new(settings)?.load(&module, "").await.with_context(unusable)?;
-    Ok((module, guest))
-}
-
-async fn plan(
+/// What is not given anew stays as it is installed. The rights may depend on that, so the module
+/// is asked with the config that it will really have.
+async fn plan_update<'a>(
     args: &Args,
-    module: &Module,
-    guest: &dyn Guest,
-    config: Option<Map<String, Value>>,
-) -> Result<Installation> {
-    let json = serde_json::to_string(&config.clone().unwrap_or_default())?;
-    let description = guest.describe(&json, &Limits::default()).await.map_err(|error| match error {
-        trimtab_core::RunError::Config(why) => {
-            anyhow!("the module refused its config; give a valid one with --config: {why}")
-        }
-        other => anyhow!("{}", Failure::from(other).message()),
-    })?;
-    Installation::new(args, module.clone(), description, config)
-}
-
-/// The rights may depend on the config, so an update asks the module with the one that will stay.
-async fn plan_with_installed_config(
-    args: &Args,
-    module: &Module,
-    guest: &dyn Guest,
+    loaded: &'a Loaded,
+    given: Choices,
     cluster: &Cluster,
-) -> Result<Installation> {
-    let bare = plan(args, module, guest, None).await;
+) -> Result<Installation<'a>> {
+    let fresh = Installation::plan(args, loaded, given.clone()).await;
     // A module that needs a config does not even give its name without one.
-    let name = args.name.as_deref().or(bare.as_ref().ok().map(|installation| installation.name.as_str()));
+    let name = args.name.as_deref().or(fresh.as_ref().ok().map(|installation| installation.name.as_str()));
     let Some(name) = name else {
-        return bare.map_err(|error| anyhow!("{error}\nTo keep the config of an installation, pass its --name."));
+        return fresh.map_err(|error| anyhow!("{error}\nTo keep the config of an installation, pass its --name."));
     };
-    match cluster.installed_config(args, name).await? {
-        Some(config) => plan(args, module, guest, Some(config)).await,
-        None => bare,
+    let spec = if args.crds == Some(Crds::Only) { Value::Null } else { cluster.installed_spec(args, name).await? };
+    if spec.is_null() {
+        return fresh;
     }
+    let oci = &spec["module"]["oci"];
+    let choices = Choices {
+        config: given.config.or(spec["config"].as_object().cloned()),
+        pull_secret: given.pull_secret.or(oci["pullSecret"]["name"].as_str().map(str::to_owned)),
+        verify: given.verify.or(oci.get("verify").cloned()),
+        signature: given.signature,
+    };
+    Installation::plan(args, loaded, choices).await
 }
 
 fn agreed() -> Result<bool> {

@@ -7,23 +7,23 @@ use trimtab_core::{PolicyRule, text::printable};
 
 use super::manifests::Installation;
 
-pub fn summary(installation: &Installation) -> String {
-    let Installation { description, controller, namespace, name, .. } = installation;
+pub fn summary(installation: &Installation<'_>) -> String {
+    let Installation { description, controller, namespace, .. } = installation;
     let module = printable(format!("{} {}", description.name, description.version).trim(), 128);
     let kind = printable(&controller.kind.to_string(), 400);
     let place = match installation.scope {
         Scope::Namespaced => format!("in namespace {namespace}"),
         Scope::Cluster => "in EVERY namespace, and at cluster scope".to_owned(),
     };
-    let mut rows = rows(&controller.rules);
-    rows.entry(format!("configmaps named {name} (its module)")).or_default().extend(["get", "list", "watch"]);
+    let rules: Vec<_> = controller.rules.iter().cloned().chain(installation.rule_to_read_module()).collect();
+    let digest = installation.loaded.module.digest();
+    format!("{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{}\n", table(&rules))
+}
+
+pub fn table(rules: &[PolicyRule]) -> String {
+    let rows = rows(rules);
     let width = rows.keys().map(|resource| resource.chars().count()).max().unwrap_or(0).min(60);
-    let rows = rows.iter().map(|(resource, verbs)| format!("  {resource:width$}  {}\n", whole(&verbs.join(", "))));
-    let digest = installation.module.digest();
-    format!(
-        "{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{}\n",
-        rows.collect::<String>()
-    )
+    rows.iter().map(|(resource, verbs)| format!("  {resource:width$}  {}\n", whole(&verbs.join(", ")))).collect()
 }
 
 /// The verbs on each resource.

@@ -110,6 +110,7 @@ impl Feed {
             if was_healthy {
                 self.views.lock().reset();
             }
+            self.views.lock().tidy();
             failures = if opened.elapsed() > LONGEST_RETRY { 1 } else { failures + 1 };
             tokio::time::sleep(backoff(failures, LONGEST_RETRY)).await;
         }

@@ -32,6 +32,7 @@ pub(crate) use self::{
     write::{Verb, Write},
 };
 use crate::{
+    allowance::Allowance,
     client::{Client, Request, Resource},
     object::Object,
     selector::Selector,
@@ -68,6 +69,15 @@ impl Want {
     /// Only the server can evaluate a field selector, so such a view needs a feed of its own.
     pub fn has_fields(&self) -> bool {
         matches!(self, Self::Many { fields, .. } if !fields.is_empty())
+    }
+
+    /// Roughly the memory that following it takes, before any object.
+    fn size(&self) -> usize {
+        1024 + match self {
+            // A parsed selector takes far more than its text.
+            Self::Many { labels, fields, .. } => 64 * labels.to_string().len() + 4 * fields.len(),
+            Self::One(key) => key.name.len(),
+        }
     }
 
     pub fn request(&self, resource: &Resource) -> Result<Request, ApiError> {
@@ -133,13 +143,15 @@ pub(crate) struct Cache {
     pub client: Client,
     feeds: Mutex<Feeds>,
     max_watches: usize,
+    /// What paces its writes.
+    allowance: Option<Arc<Allowance>>,
     usage: Arc<Usage>,
 }
 
 impl Cache {
-    pub fn new(client: Client, limits: CacheLimits) -> Self {
+    pub fn new(client: Client, limits: CacheLimits, allowance: Option<Arc<Allowance>>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
-        Self { client, feeds: Mutex::default(), max_watches: limits.watches, usage }
+        Self { client, feeds: Mutex::default(), max_watches: limits.watches, allowance, usage }
     }
 
     /// Follows `view` through the watch of `feed`, which must cover it.
@@ -150,6 +162,7 @@ impl Cache {
         view: Want,
         listener: Listener,
     ) -> Result<Subscription, ApiError> {
+        self.usage.check(view.size())?;
         let key = (resource.clone(), feed);
         let mut feeds = self.feeds.lock();
         let feed = match feeds.get(&key).and_then(Weak::upgrade) {

@@ -28,6 +28,8 @@ pub(crate) struct View {
     by_parent: HashMap<Key, BTreeSet<Key>>,
     /// The version at which each key left, while an older one may still arrive.
     departed: HashMap<Key, u64>,
+    /// What it takes even when empty.
+    overhead: usize,
     usage: Arc<Usage>,
 }
 
@@ -40,13 +42,24 @@ impl View {
         self.objects.values().cloned().collect()
     }
 
+    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Object>> {
+        let from = self.objects.range(Key::new(namespace, "")..);
+        from.take_while(move |(key, _)| *key.namespace == *namespace).map(|(_, object)| object)
+    }
+
     /// The objects whose mark names `parent`, which is no proof that they are its children.
     pub fn marked_for(&self, parent: &Key) -> Vec<Arc<Object>> {
         self.by_parent.get(parent).into_iter().flatten().filter_map(|key| self.get(key)).collect()
     }
 
-    pub(super) fn new(usage: Arc<Usage>) -> Self {
+    pub fn count_marked_for(&self, parent: &Key) -> usize {
+        self.by_parent.get(parent).map_or(0, BTreeSet::len)
+    }
+
+    pub(super) fn new(overhead: usize, usage: Arc<Usage>) -> Self {
+        usage.used.fetch_add(overhead, Ordering::Relaxed);
         Self {
+            overhead,
             phase: Phase::Empty,
             listeners: HashMap::new(),
             filling: Arc::default(),
@@ -60,12 +73,7 @@ impl View {
     /// Learns that at `version`, `key` is `object` or is not in the view. `ahead` says that the
     /// watch has yet to get that far.
     pub(super) fn observe(&mut self, key: &Key, version: u64, object: Option<&Arc<Object>>, ahead: bool) {
-        let floor = match self.phase {
-            Phase::Empty => return,
-            Phase::Filling => 0,
-            Phase::Filled(floor) => floor,
-        };
-        if version <= floor.max(self.version_of(key)) {
+        if self.covers(key, version) {
             return;
         }
         if object.is_none() && (ahead || self.phase == Phase::Filling) {
@@ -78,6 +86,15 @@ impl View {
         if object.is_some_and(|new| new.size() > old.map_or(0, |old| old.size())) && self.usage.check(0).is_err() {
             // Its readers come back, and are told of the budget when they fill it again.
             self.reset();
+        }
+    }
+
+    /// Whether the view has nothing to learn from this version of `key`.
+    pub(super) fn covers(&self, key: &Key, version: u64) -> bool {
+        match self.phase {
+            Phase::Empty => true,
+            Phase::Filling => version <= self.version_of(key),
+            Phase::Filled(floor) => version <= floor.max(self.version_of(key)),
         }
     }
 
@@ -165,6 +182,7 @@ impl View {
 
 impl Drop for View {
     fn drop(&mut self) {
+        self.usage.used.fetch_sub(self.overhead, Ordering::Relaxed);
         self.clear();
     }
 }

@@ -24,19 +24,35 @@ pub(super) struct Views {
     since: u64,
     /// How far the watch has come.
     progress: u64,
-    /// The UIDs that we deleted. The answer to a delete has no version to order it by.
-    deleted: HashMap<String, Instant>,
+    deleted: Deleted,
     usage: Arc<Usage>,
+}
+
+/// What we deleted, by key and UID. The answer to a delete has no version to order it by.
+#[derive(Default)]
+struct Deleted(HashMap<(Key, String), Instant>);
+
+impl Deleted {
+    fn has(&self, object: &Object) -> bool {
+        !self.0.is_empty() && self.0.contains_key(&(object.key.clone(), object.uid.clone()))
+    }
 }
 
 impl Views {
     pub fn new(usage: Arc<Usage>) -> Self {
-        Self { views: BTreeMap::new(), subscriptions: 0, since: u64::MAX, progress: 0, deleted: HashMap::new(), usage }
+        Self {
+            views: BTreeMap::new(),
+            subscriptions: 0,
+            since: u64::MAX,
+            progress: 0,
+            deleted: Deleted::default(),
+            usage,
+        }
     }
 
     pub fn subscribe(&mut self, want: Want, listener: Listener) -> u64 {
         self.subscriptions += 1;
-        let view = self.views.entry(want).or_insert_with(|| View::new(self.usage.clone()));
+        let view = self.views.entry(want).or_insert_with_key(|want| View::new(want.size(), self.usage.clone()));
         view.listeners.insert(self.subscriptions, listener);
         self.subscriptions
     }
@@ -84,7 +100,7 @@ impl Views {
         if let Some(view) =
             self.views.get_mut(want).filter(|view| view.phase == Phase::Filling && version >= self.since)
         {
-            view.fill(version, listed.into_iter().filter(|object| !self.deleted.contains_key(&object.uid)));
+            view.fill(version, listed.into_iter().filter(|object| !self.deleted.has(object)));
         }
     }
 
@@ -93,7 +109,7 @@ impl Views {
     }
 
     pub fn tidy(&mut self) {
-        self.deleted.retain(|_, when| when.elapsed() < REMEMBER_DELETED);
+        self.deleted.0.retain(|_, when| when.elapsed() < REMEMBER_DELETED);
         self.views.values_mut().for_each(|view| view.tidy(self.progress));
     }
 
@@ -101,7 +117,7 @@ impl Views {
     pub fn watched(&mut self, object: &Arc<Object>, present: bool) {
         let Some(version) = object.version() else { return };
         self.advance(version);
-        let present = present && !self.deleted.contains_key(&object.uid);
+        let present = present && !self.deleted.has(object);
         self.route(&object.key, |want, view| {
             view.observe(&object.key, version, (present && selects(want, object)).then_some(object), false);
         });
@@ -109,13 +125,16 @@ impl Views {
 
     /// The answer to a write, or to a live read.
     pub fn answered(&mut self, object: &Arc<Object>) {
-        let Some(version) = object.version().filter(|_| !self.deleted.contains_key(&object.uid)) else { return };
+        let Some(version) = object.version().filter(|_| !self.deleted.has(object)) else { return };
         let ahead = version > self.progress;
         self.route(&object.key, |want, view| {
             if !ahead {
                 view.prefer(object);
             } else if want.has_fields() {
-                view.reset();
+                // Only the server can tell whether the object belongs, so it has to be asked again.
+                if !view.covers(&object.key, version) {
+                    view.reset();
+                }
             } else {
                 view.observe(&object.key, version, selects(want, object).then_some(object), true);
             }
@@ -123,7 +142,7 @@ impl Views {
     }
 
     pub fn deleted(&mut self, key: &Key, uid: &str) {
-        self.deleted.insert(uid.to_owned(), Instant::now());
+        self.deleted.0.insert((key.clone(), uid.to_owned()), Instant::now());
         self.route(key, |_, view| view.remove(key, uid));
     }
 
@@ -211,6 +230,14 @@ mod tests {
         views.watched(&object("gone-after", 7, "web").into(), false);
         views.fill(&want(), 5, vec![object("edited", 3, "web"), object("gone-after", 4, "web")]);
         assert_eq!(held(&views), ["edited@6"]);
+    }
+
+    #[test]
+    fn deleting_the_wrong_name_does_not_hide_the_object_with_that_uid() {
+        let mut views = filling();
+        views.deleted(&Key::new("", "misspelt"), "a");
+        views.fill(&want(), 2, vec![object("a", 2, "web")]);
+        assert_eq!(held(&views), ["a@2"]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use trimtab_core::{
 
 use super::Cache;
 use crate::{
-    client::{Request, Resource},
+    client::{Answer, Request, Resource},
     object::{Object, unreadable},
 };
 
@@ -104,7 +104,7 @@ impl Cache {
     }
 
     async fn write_once(&self, write: &Write<'_>) -> Result<Written, ApiError> {
-        let answer = self.client.send(&write.request()?).await?;
+        let answer = self.send_paced(&write.request()?).await?;
         let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
         match write.subresource {
             _ if write.dry_run => {}
@@ -125,7 +125,7 @@ impl Cache {
             "dryRun": options.dry_run.then_some(["All"]),
         });
         let request = Request::new(Method::DELETE, resource.object_path(key, None)?).body("application/json", &body);
-        let answer = match self.client.send(&request).await {
+        let answer = match self.send_paced(&request).await {
             Ok(_) if options.dry_run => return Ok(()),
             Ok(answer) => answer,
             Err(error) => {
@@ -165,6 +165,13 @@ impl Cache {
     ) -> Result<Arc<Object>, ApiError> {
         let body = json!({"metadata": {"uid": object.uid, "resourceVersion": object.resource_version, "finalizers": finalizers}});
         Ok(self.write(Write::new(Verb::MERGE, resource, &object.key, manager, &body)).await?.object)
+    }
+
+    async fn send_paced(&self, request: &Request) -> Result<Answer, ApiError> {
+        if let Some(allowance) = &self.allowance {
+            allowance.pace_write().await;
+        }
+        self.client.send(request).await
     }
 
     fn learn(&self, resource: &Resource, object: &Arc<Object>) {

@@ -3,7 +3,13 @@
 mod discovery;
 mod resource;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{Method, Response, header};
@@ -25,6 +31,7 @@ pub(crate) const PAGE: u32 = 500;
 pub(crate) struct Client {
     kube: kube::Client,
     account: Option<Key>,
+    account_is_gone: Arc<AtomicBool>,
     discovery: Arc<discovery::Known>,
 }
 
@@ -82,12 +89,28 @@ pub fn yaml_safe_json(value: &Value) -> String {
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        Self { kube, account: None, discovery: Arc::default() }
+        Self { kube, account: None, account_is_gone: Arc::default(), discovery: Arc::default() }
     }
 
     /// A client whose every request, discovery included, impersonates `account`.
     pub fn impersonating(&self, account: Key) -> Self {
         Self { account: Some(account), ..Self::new(self.kube.clone()) }
+    }
+
+    /// The API server goes on honouring the bindings of a deleted ServiceAccount, so we must not.
+    pub fn set_account_exists(&self, exists: bool) {
+        self.account_is_gone.store(!exists, Ordering::Release);
+    }
+
+    pub fn check_account(&self) -> Result<(), ApiError> {
+        match self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) {
+            Some(account) => Err(ApiError::new(
+                403,
+                "Forbidden",
+                format!("ServiceAccount {account} has been deleted; create it again"),
+            )),
+            None => Ok(()),
+        }
     }
 
     pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
@@ -103,6 +126,7 @@ impl Client {
     pub async fn open(&self, request: &Request) -> Result<Response<Body>, ApiError> {
         let mut throttled = 0;
         loop {
+            self.check_account()?;
             let sending = tokio::time::timeout(TIMEOUT, self.kube.send(self.build(request)?));
             let response = sending.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&error))?;
             let code = response.status().as_u16();
@@ -223,4 +247,21 @@ pub(crate) fn status_error(code: u16, body: &str) -> ApiError {
         status["message"].as_str().map_or_else(|| format!("{code} {}", text::printable(body, 200)), str::to_owned);
     let reason = text::reason(status["reason"].as_str().unwrap_or_default(), "Rejected");
     ApiError { code, reason, message, details: status.get("details").map(Value::to_string) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_is_sent_as_json_that_yaml_reads_alike() {
+        for text in
+            trimtab_core::arbitrary::texts(7, &["a", "\"", "\u{7f}", "\u{85}", "\u{2029}", "\u{feff}", "\u{ffff}"])
+        {
+            let value = serde_json::json!({&text: text});
+            let sent = yaml_safe_json(&value);
+            assert_eq!(serde_json::from_str::<Value>(&sent).unwrap(), value);
+            assert!(!sent.contains(|c: char| c.is_control() || "\u{2029}\u{feff}\u{ffff}".contains(c)), "{sent:?}");
+        }
+    }
 }

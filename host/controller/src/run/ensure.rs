@@ -63,6 +63,7 @@ impl Run<'_> {
 
     pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
         let resource = self.resource(kind).await?;
+        self.listed.insert(resource.kind.clone());
         let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         let children =
             marked.iter().filter(|live| matches!(self.family().claim(kind, live), Claim::Own | Claim::Unlinked));
@@ -78,6 +79,9 @@ impl Run<'_> {
     async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         let (resource, key, tenant) = (&desired.resource, &desired.key, &self.stage.tenant);
         let mut live = self.stage.children(resource)?.get(key).await?;
+        if live.is_none() {
+            self.check_room_for_child().await?;
+        }
         // Someone else's object, found in the way by an earlier run, need not be run into again.
         if live.is_none() && tenant.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
@@ -94,6 +98,17 @@ impl Run<'_> {
             live = tenant.cache.refresh(resource, key).await?;
         }
         self.converge(desired, live).await
+    }
+
+    /// Counts what the parent has, not what this run asks for, as a guest that never converges
+    /// would otherwise heap children up.
+    async fn check_room_for_child(&self) -> Result<(), ApiError> {
+        let (mut count, limit) = (0, self.stage.tenant.host.settings.children_per_object);
+        for children in self.stage.all_children() {
+            count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
+        }
+        let message = || format!("over the budget of {limit} children for one object (--max-children); make fewer");
+        if count < limit { Ok(()) } else { Err(ApiError::new(413, "BudgetExceeded", message())) }
     }
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
@@ -159,6 +174,7 @@ impl Run<'_> {
         // before its name is found taken. What the old one holds, such as a port, is no objection.
         let body = desired.body(&self.family());
         let trial = Write { dry_run: true, ..Write::new(Verb::Create, resource, key, &tenant.manager, &body) };
+        self.count_write();
         match tenant.cache.write(trial).await {
             Err(error)
                 if error.code != 409
@@ -195,12 +211,13 @@ impl Run<'_> {
         self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
     }
 
-    pub(super) async fn delete_child(&self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
+    pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
         let only_this = Delete {
             uid: Some(live.uid.clone()),
             resource_version: Some(live.resource_version.clone()),
             ..Delete::default()
         };
+        self.count_write();
         self.stage.tenant.cache.delete(resource, &live.key, &only_this).await
     }
 
@@ -212,8 +229,12 @@ impl Run<'_> {
         body: &Value,
     ) -> Result<Arc<Object>, ApiError> {
         let tenant = &self.stage.tenant;
+        self.count_write();
         let written = tenant.cache.write(Write::new(verb, resource, key, &tenant.manager, body)).await?;
-        self.written.extend(written.object.version());
+        // The guest is shown the result, so it needs no further run: unless it has read this kind.
+        if !self.listed.contains(&resource.kind) && !self.reads.keys().any(|(read, _)| read.kind == resource.kind) {
+            self.written.extend(written.object.version());
+        }
         self.warned(written.warnings);
         Ok(written.object)
     }

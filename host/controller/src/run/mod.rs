@@ -10,6 +10,7 @@ mod writes;
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Instant,
 };
 
 use async_trait::async_trait;
@@ -17,7 +18,7 @@ use serde_json::Value;
 use trimtab_api::Adopt;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reply, RunError, Target,
-    budget::Budgeted, limits::MAX_DOCUMENT, options, queue::Key, text,
+    budget::Budgeted, limits::MAX_DOCUMENT, options, queue::Key, rate::Bucket, text,
 };
 
 pub(crate) use self::prune::Sweep;
@@ -44,6 +45,11 @@ pub(crate) struct Run<'a> {
     pub reads: HashMap<(Arc<Resource>, Want), Vec<Subscription>>,
     /// Versions that `ensure`, status and finalizer writes produced.
     pub written: Vec<u64>,
+    pub has_written: bool,
+    /// The object's budget of writes, which lasts from run to run.
+    pub writes_left: Option<Bucket>,
+    /// Writes that the call being served has sent.
+    writes_sent: usize,
     /// Something was read that no watch will report on.
     pub untracked: bool,
     /// Something was refused that an administrator may soon allow, and no watch will tell.
@@ -52,6 +58,8 @@ pub(crate) struct Run<'a> {
     pub failed_child: Option<ApiError>,
     /// The children that were ensured or kept.
     wanted: HashSet<ChildId>,
+    /// The kinds that `children` was asked for.
+    listed: HashSet<Kind>,
     warnings: Vec<Json>,
 }
 
@@ -81,10 +89,14 @@ impl<'a> Run<'a> {
             parent,
             reads: HashMap::new(),
             written: Vec::new(),
+            has_written: false,
+            writes_left: None,
+            writes_sent: 0,
             untracked: false,
             awaits_setup: false,
             failed_child: None,
             wanted: HashSet::new(),
+            listed: HashSet::new(),
             warnings: Vec::new(),
         }
     }
@@ -107,6 +119,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn wrote_parent(&mut self, object: Arc<Object>) {
+        self.has_written = true;
         self.written.extend(object.version());
         self.parent = object;
     }
@@ -154,12 +167,31 @@ impl<'a> Run<'a> {
         Ok((resource, key))
     }
 
+    /// Call this for each write that is about to be sent for the guest.
+    fn count_write(&mut self) {
+        self.has_written = true;
+        self.writes_sent += 1;
+    }
+
+    fn charge_writes(&mut self) -> Result<(), RunError> {
+        let burst = self.stage.tenant.host.settings.writes_per_object;
+        let (now, per_second) = (Instant::now(), burst.div_ceil(100));
+        let bucket = self.writes_left.get_or_insert_with(|| Bucket::new(burst, per_second, now));
+        (0..std::mem::take(&mut self.writes_sent)).try_for_each(|_| bucket.take(now)).map_err(|_| {
+            RunError::Budget(format!("{burst} writes for one object, and then {per_second} a second (--max-writes)"))
+        })
+    }
+
     fn warned(&mut self, warnings: Vec<String>) {
         let room = MAX_WARNINGS.saturating_sub(self.warnings.len());
         self.warnings.extend(warnings.into_iter().take(room).map(Json::from));
     }
 
     async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
+        if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
+            // The cache must refuse too, not only the requests.
+            self.stage.tenant.cache.client.check_account()?;
+        }
         match call {
             Call::Get { target, options } => self.get(&target, options::parse(&options)?).await,
             Call::List { kind, options } => self.list(&kind, options::parse(&options)?).await,
@@ -178,7 +210,9 @@ impl<'a> Run<'a> {
                 Ok(Reply::Nothing)
             }
             Call::Log { level, message, fields } => {
-                log(level, &message, &fields);
+                if self.stage.tenant.allowance.may_log() {
+                    log(level, &message, &fields);
+                }
                 Ok(Reply::Nothing)
             }
         }
@@ -190,6 +224,7 @@ impl Cluster for Run<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
         let reply = self.serve(call).await;
+        self.charge_writes()?;
         if let Err(error) = &reply {
             self.note(error);
             if is_about_child {

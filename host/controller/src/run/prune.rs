@@ -81,7 +81,7 @@ impl Run<'_> {
         Ok((all, unseen))
     }
 
-    async fn prune_one(&self, sweep: Sweep, resource: &Resource, mut child: Arc<Object>) -> Result<(), ApiError> {
+    async fn prune_one(&mut self, sweep: Sweep, resource: &Resource, mut child: Arc<Object>) -> Result<(), ApiError> {
         for attempt in 1.. {
             if !self.should_go(sweep, &resource.kind, &child) {
                 break;

@@ -36,6 +36,7 @@ impl Run<'_> {
 
     pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
+        self.count_write();
         self.stage.tenant.cache.delete(&resource, &key, &options).await?;
         Ok(Reply::Nothing)
     }
@@ -55,6 +56,7 @@ impl Run<'_> {
             Some(suffix) if suffix.len() <= MAX_MANAGER_SUFFIX => format!("{}/guest/{suffix}", tenant.manager),
             Some(_) => return Err(ApiError::bad_request(format!("fieldManager is over {MAX_MANAGER_SUFFIX} bytes"))),
         };
+        self.count_write();
         let write = Write::new(verb, &resource, &key, &manager, body);
         let written = tenant
             .cache

@@ -9,13 +9,14 @@ use std::{
 
 use futures::FutureExt;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc::UnboundedReceiver, watch},
+    sync::{Notify, mpsc::UnboundedReceiver, watch},
     task::JoinSet,
 };
 use tracing::Instrument;
 use trimtab_api::{FailingObject, FailingObjects};
 use trimtab_core::{
     Failure, RunError,
+    breaker::Breaker,
     queue::{Key, Priority, Queue, backoff, jittered},
 };
 
@@ -49,6 +50,9 @@ pub(crate) enum Message {
 struct Tracked {
     memory: Memory,
     failures: u32,
+    breaker: Breaker,
+    /// The generation that its last run left it at.
+    generation: i64,
     /// What its last run read. Holding these is what wakes it.
     reads: Vec<Subscription>,
 }
@@ -61,7 +65,6 @@ pub(super) struct Dispatcher {
     failing: BTreeMap<Key, Failure>,
     publish: watch::Sender<Option<FailingObjects>>,
     failing_changed: Arc<Notify>,
-    slots: Arc<Semaphore>,
     stopping: bool,
 }
 
@@ -72,9 +75,7 @@ impl Dispatcher {
         publish: watch::Sender<Option<FailingObjects>>,
         failing_changed: Arc<Notify>,
     ) -> Self {
-        let host = &stage.tenant.host;
         Self {
-            slots: host.run_slots.get(stage.tenant.reach(), || Semaphore::new(host.settings.runs_per_namespace)),
             plan: Arc::new(plan),
             queue: Queue::default(),
             objects: HashMap::new(),
@@ -127,7 +128,10 @@ impl Dispatcher {
             Message::Orphaning(key, uid) => self.objects.entry(key).or_default().memory.orphaning = Some(uid),
             Message::Plan(plan) => {
                 self.plan = Arc::new(plan);
-                self.objects.values_mut().for_each(|tracked| tracked.failures = 0);
+                self.objects.values_mut().for_each(|tracked| {
+                    tracked.failures = 0;
+                    tracked.breaker.reset();
+                });
                 self.wake(|_| true);
             }
             Message::Stop => self.stopping = true,
@@ -140,10 +144,10 @@ impl Dispatcher {
 
     fn pass(&mut self, key: Key) -> impl Future<Output = (Key, Report)> + use<> {
         let memory = self.objects.entry(key.clone()).or_default().memory.clone();
-        let (stage, plan, slots) = (self.stage.clone(), self.plan.clone(), self.slots.clone());
+        let (stage, plan) = (self.stage.clone(), self.plan.clone());
         let span = tracing::info_span!("run", object = %key);
         async move {
-            let _slot = slots.acquire().await;
+            let _slot = stage.tenant.allowance.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.
             let report = AssertUnwindSafe(pass::run(&stage, &plan, &key, memory)).catch_unwind().await;
             (key, report.unwrap_or_else(|_| Report::of(Ending::Failed(RunError::Host("it has a bug".into()).into()))))
@@ -169,6 +173,21 @@ impl Dispatcher {
         };
         let wait = wait.min(if report.untracked { jittered(POLL).min(resync) } else { resync });
         tracked.reads = report.reads;
+        tracked.memory.writes = report.writes_left.or(tracked.memory.writes.take());
+
+        // A new spec excuses the writes, unless the run rewrote the spec itself.
+        let (found_at, left_at) = report.generations;
+        if std::mem::replace(&mut tracked.generation, left_at) != found_at && found_at == left_at {
+            tracked.breaker.reset();
+        }
+        if let Some(pause) = tracked.breaker.after_run(report.wrote.is_some(), Instant::now()) {
+            let message = "every run writes, and brings on another, so this object is being slowed; \
+                look for a timestamp or random value in what the guest writes, or another controller that undoes it";
+            let failure = Failure::transient("HotLoop", message);
+            report.wrote.inspect(|object| self.stage.tenant.events.warn(&self.stage.resource.kind, object, &failure));
+            self.set_failing(&key, Some(if let Ending::Failed(own) = report.ending { own } else { failure }));
+            return self.queue.hold(key, Instant::now() + pause);
+        }
 
         // A stray notice that came during the pass is for the next one.
         let gone = report.ending == Ending::Gone { strays: tracked.memory.strays };

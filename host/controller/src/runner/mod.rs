@@ -42,6 +42,12 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    /// Looks again for objects that bear the finalizer, which a runner that was still at work may
+    /// have added since.
+    pub async fn rescan(&self) -> Result<(), Failure> {
+        Ok(self.stage.queue_all().await?)
+    }
+
     pub fn start(self, plan: Plan, failing_changed: Arc<Notify>) -> Runner {
         let (publish, failing) = watch::channel(None);
         let dispatcher = Dispatcher::new(self.stage.clone(), plan.clone(), publish, failing_changed);

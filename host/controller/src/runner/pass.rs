@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Verdict, queue::Key};
+use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Verdict, queue::Key, rate::Bucket};
 
 use super::{Plan, Stage, status};
 use crate::{
@@ -18,6 +18,8 @@ pub(super) struct Memory {
     pub strays: u32,
     /// The UID under which it was seen being deleted without its children.
     pub orphaning: Option<String>,
+    /// What is left of its budget of writes.
+    pub writes: Option<Bucket>,
 }
 
 #[derive(PartialEq)]
@@ -38,6 +40,11 @@ pub(super) struct Report {
     pub reads: Vec<Subscription>,
     /// Versions that the pass wrote, and that are no reason for another.
     pub written: Vec<u64>,
+    /// The object, if the pass wrote anything at all.
+    pub wrote: Option<Arc<Object>>,
+    pub writes_left: Option<Bucket>,
+    /// The object's, before and after.
+    pub generations: (i64, i64),
     pub untracked: bool,
     pub awaits_setup: bool,
 }
@@ -49,6 +56,9 @@ impl Report {
             requeue_after: None,
             reads: Vec::new(),
             written: Vec::new(),
+            wrote: None,
+            writes_left: None,
+            generations: (0, 0),
             untracked: false,
             awaits_setup: false,
         }
@@ -62,7 +72,11 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         Err(error) => return Report { awaits_setup: true, ..Report::of(Ending::Failed(error.into())) },
     };
     let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
+    let found_at = object.generation;
     let mut pass = Pass { run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object), requeue_after: None };
+    pass.run.writes_left = memory.writes;
+    // No watch shows a deselected object any more.
+    pass.run.untracked = hook != Hook::Reconcile && memory.strays > 0;
     let ending = match pass.perform(hook, orphaning).await {
         Ok(ending) => ending,
         // The object was edited, or went, between being read and being written.
@@ -75,12 +89,23 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
     };
     let Pass { run, requeue_after } = pass;
     if let Ending::Failed(failure) = &ending {
-        tracing::warn!(reason = failure.reason(), "{}", failure.message());
+        if stage.tenant.allowance.may_log() {
+            tracing::warn!(reason = failure.reason(), "{}", failure.message());
+        }
         stage.tenant.events.warn(&stage.resource.kind, &run.parent, failure);
     }
     tracing::debug!(revision = plan.revision.id, "run ended");
-    let Run { reads, written, untracked, awaits_setup, .. } = run;
-    Report { ending, requeue_after, reads: reads.into_values().flatten().collect(), written, untracked, awaits_setup }
+    Report {
+        ending,
+        requeue_after,
+        generations: (found_at, run.parent.generation),
+        wrote: run.has_written.then_some(run.parent),
+        reads: run.reads.into_values().flatten().collect(),
+        written: run.written,
+        writes_left: run.writes_left,
+        untracked: run.untracked,
+        awaits_setup: run.awaits_setup,
+    }
 }
 
 /// The object and the hook that is due, or how the pass ends without one.

@@ -21,9 +21,6 @@ impl Stage {
         limits: Limits,
         adopt: &Adopt,
     ) -> Result<(), Failure> {
-        if candidate.kind != self.resource.kind {
-            return Ok(());
-        }
         let (mut tried, mut regression) = (0, None);
         for object in self.parents.all().await? {
             if object.deleting || !self.selects(&object).await? {

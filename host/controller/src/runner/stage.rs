@@ -42,6 +42,7 @@ pub(crate) struct Shared {
     children: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
     sender: UnboundedSender<Message>,
     broken: Arc<AtomicBool>,
+    supervisor: Arc<Notify>,
 }
 
 impl Deref for Stage {
@@ -75,7 +76,7 @@ impl Stage {
         let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;
 
         let broken = Arc::new(AtomicBool::new(false));
-        let listener = parent_listener(&tenant, !labels.is_empty(), sender.clone(), broken.clone(), waker);
+        let listener = parent_listener(&tenant, !labels.is_empty(), sender.clone(), broken.clone(), waker.clone());
         let parents = tenant.cache.watch(&resource, Want::labelled(tenant.reach(), labels.clone()), listener)?;
         let namespaces = (resource.namespaced && !namespace_labels.is_empty()).then(|| {
             let namespaces = Arc::new(Resource::known("v1", "Namespace", "namespaces", false));
@@ -93,6 +94,7 @@ impl Stage {
             labels,
             sender,
             broken,
+            supervisor: waker,
         }));
         stage.queue_all().await.map_err(|error| error.during(format_args!("watching {kind}")))?;
         Ok(stage)
@@ -100,7 +102,7 @@ impl Stage {
 }
 
 impl Shared {
-    async fn queue_all(&self) -> Result<(), ApiError> {
+    pub(super) async fn queue_all(&self) -> Result<(), ApiError> {
         for parent in self.parents.all().await? {
             self.send(Message::Wake(parent.key.clone(), Priority::Routine, None));
         }
@@ -122,6 +124,17 @@ impl Shared {
 
     pub(super) fn is_broken(&self) -> bool {
         self.broken.load(Ordering::Acquire)
+    }
+
+    /// Has the runner replaced if the kind is now served differently, as when its CRD gains a status
+    /// subresource. No watch tells of that.
+    pub(super) async fn recheck_discovery(&self) {
+        let client = &self.tenant.cache.client;
+        client.vanished(&self.resource);
+        if client.discover(&self.resource.kind).await.is_ok_and(|now| now.as_ref() != Some(&self.resource)) {
+            self.broken.store(true, Ordering::Release);
+            self.supervisor.notify_one();
+        }
     }
 
     pub async fn selects(&self, object: &Object) -> Result<bool, ApiError> {
@@ -155,6 +168,11 @@ impl Shared {
         let children = Arc::new(self.tenant.cache.watch(resource, want, listener)?);
         all.insert(resource.clone(), children.clone());
         Ok(children)
+    }
+
+    /// The kinds of child that are being watched.
+    pub fn all_children(&self) -> Vec<Arc<Subscription>> {
+        self.children.lock().values().cloned().collect()
     }
 
     /// Wakes `parent` on any change.

@@ -33,21 +33,32 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
         run.wrote_parent(written.object);
     }
 
-    let mut body = json!({"status": without_nulls(status)});
-    let hash = fingerprint(&[&body.to_string()]);
-    if run.parent.is_settled(&hash) || managed.already_applied(&manager, &body, &run.parent.read()?) {
+    let wanted = json!({"status": without_nulls(status)});
+    let hash = fingerprint(&[&wanted.to_string()]);
+    if run.parent.is_settled(&hash) || managed.already_applied(&manager, &wanted, &run.parent.read()?) {
         return Ok(());
     }
+    let mut body = wanted.clone();
     body["apiVersion"] = json!(resource.kind.api_version);
     body["kind"] = json!(resource.kind.kind);
     // The UID alone would not do: a status apply ignores it, and lands on a namesake. Without a
     // subresource it is needed too, or the apply would bring a deleted object back.
     body["metadata"] =
         json!({"name": &*key.name, "uid": run.parent.uid, "resourceVersion": run.parent.resource_version});
-    let written = tenant
-        .cache
-        .write(Write { subresource, ..Write::new(Verb::FORCE_APPLY, resource, &key, &manager, &body) })
-        .await?;
+    let write = Write { subresource, ..Write::new(Verb::FORCE_APPLY, resource, &key, &manager, &body) };
+    let written = tenant.cache.write(write).await;
+    // Either is what happens when the subresource has come or gone since the kind was discovered.
+    let is_suspect = match &written {
+        Ok(written) => {
+            subresource.is_none()
+                && !written.object.managed_fields().already_applied(&manager, &wanted, &written.object.read()?)
+        }
+        Err(error) => error.is_not_found(),
+    };
+    if is_suspect {
+        run.stage.recheck_discovery().await;
+    }
+    let written = written?;
     written.object.settle(&hash);
     run.wrote_parent(written.object);
     Ok(())

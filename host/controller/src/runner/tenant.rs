@@ -4,6 +4,7 @@ use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
 
 use crate::{
+    allowance::Allowance,
     cache::{Cache, Want},
     client::Resource,
     events::Recorder,
@@ -20,19 +21,25 @@ pub(crate) struct Tenant {
     pub manager: String,
     /// Under the ServiceAccount's identity.
     pub cache: Cache,
+    pub allowance: Arc<Allowance>,
     pub ledger: Arc<Ledger>,
     pub events: Arc<Recorder>,
 }
 
 impl Tenant {
     pub fn new(host: Arc<Host>, id: ReconcilerId, account: Key, ledger: Arc<Ledger>, events: Arc<Recorder>) -> Self {
-        let cache = Cache::new(host.cache.client.impersonating(account), host.settings.cache);
-        Self { manager: id.field_manager(), host, id, cache, ledger, events }
+        let allowance = host.allowance(&id);
+        let cache = Cache::new(host.cache.client.impersonating(account), host.settings.cache, Some(allowance.clone()));
+        Self { manager: id.field_manager(), host, id, cache, allowance, ledger, events }
     }
 
     /// The one namespace that it may act in; empty if it may act in all.
     pub fn reach(&self) -> &str {
         self.id.namespace().unwrap_or_default()
+    }
+
+    pub async fn turn_to_load(&self) -> tokio::sync::OwnedMutexGuard<()> {
+        self.allowance.loading.clone().lock_owned().await
     }
 
     /// The metadata of every object that bears its finalizer, selected or not.

@@ -1,8 +1,10 @@
 //! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
 
+mod check;
 mod release;
 mod revision;
 mod session;
+mod source;
 pub(crate) mod store;
 mod update;
 
@@ -62,20 +64,13 @@ pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscr
 
 #[derive(Deserialize)]
 struct Reconciler {
-    metadata: Generation,
     spec: ReconcilerSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Reported {
-    metadata: Generation,
     status: ReconcilerStatus,
-}
-
-#[derive(Default, Deserialize)]
-struct Generation {
-    generation: i64,
 }
 
 struct Supervisor {
@@ -97,7 +92,7 @@ impl Supervisor {
             resource: reconciler_resource(id.scope()),
             ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
             events: Arc::new(Recorder::new(host.clone(), id.clone())),
-            updater: Updater::new(host.clone(), id.clone(), &reconciler.uid, waker.clone()),
+            updater: Updater::new(&reconciler.uid, waker.clone()),
             failing_changed: Arc::default(),
             session: None,
             runner: None,
@@ -111,15 +106,19 @@ impl Supervisor {
     async fn follow(&mut self, reconcilers: &Subscription, first: &Object) {
         let mut failures = 0;
         loop {
+            let began = std::time::Instant::now();
             let settled = match reconcilers.get(&first.key).await {
-                Ok(Some(reconciler)) if reconciler.uid == first.uid => self.step(&reconciler).await,
+                Ok(Some(reconciler)) if reconciler.uid == first.uid => self.step(&reconciler, reconcilers).await,
                 Ok(_) => return,
                 // What runs goes on running while the host cannot see its Reconciler.
                 Err(error) => Err(error),
             };
             let settled = settled.inspect_err(|error| tracing::warn!(%error, "cannot update the Reconciler"));
             failures = if settled == Ok(true) { 0 } else { failures + 1 };
+            // A time that was already past when the step began is one that it could not act on.
+            let due = self.updater.due().filter(|due| *due > began);
             tokio::select! {
+                () = tokio::time::sleep_until(due.unwrap_or(began).into()), if due.is_some() => {}
                 () = self.waker.notified() => {}
                 () = tokio::time::sleep(backoff(failures, LONGEST_RETRY)), if failures > 0 => {}
                 () = async {
@@ -131,15 +130,23 @@ impl Supervisor {
     }
 
     /// Returns whether there is nothing to do until something changes.
-    async fn step(&mut self, object: &Object) -> Result<bool, ApiError> {
+    async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool, ApiError> {
         let standing = match object.read::<Reconciler>() {
             Ok(reconciler) if object.deleting => match self.release(object, &reconciler.spec).await {
                 Ok(()) => return Ok(true),
                 Err(failure) => Some(Standing::Down(failure)),
             },
+            Ok(_) if self.is_surplus(object, all).await? => {
+                self.rest().await;
+                let limit = self.host.settings.reconcilers_per_namespace;
+                let message = format!(
+                    "the namespace is over its budget of {limit} Reconcilers (--max-reconcilers); delete another"
+                );
+                Some(Standing::Down(Failure::transient("BudgetExceeded", message)))
+            }
             Ok(reconciler) => {
                 self.ledger.repair(object).await?;
-                self.converge(object, &reconciler).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
+                self.converge(object, &reconciler.spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
                 let message = format!("this host cannot read the spec; install its own CRDs: {error}");
@@ -148,7 +155,22 @@ impl Supervisor {
         };
         let Some(standing) = standing else { return Ok(false) };
         self.report(object, &standing).await?;
-        Ok(!matches!(standing, Standing::Down(failure) | Standing::Degraded(failure) if !failure.is_terminal()))
+        Ok(!self.updater.has_unsaved()
+            && !matches!(standing, Standing::Down(failure) | Standing::Degraded(failure) if !failure.is_terminal()))
+    }
+
+    /// The oldest are served, so that the choice is the same after a restart.
+    async fn is_surplus(&self, reconciler: &Object, all: &Subscription) -> Result<bool, ApiError> {
+        let is_senior = |other: &&Arc<Object>| (&other.created, &other.key) < (&reconciler.created, &reconciler.key);
+        let seniors = all.read(|view| view.in_namespace(&reconciler.key.namespace).filter(is_senior).count()).await?;
+        Ok(self.id.namespace().is_some() && seniors >= self.host.settings.reconcilers_per_namespace)
+    }
+
+    /// Ends all runs and watches.
+    async fn rest(&mut self) {
+        self.updater.abandon();
+        self.stop_runner().await;
+        self.session = None;
     }
 
     fn troubled(&self, failure: Failure) -> Standing {
@@ -156,25 +178,26 @@ impl Supervisor {
     }
 
     /// `None` while a load is too young to be worth a status write.
-    async fn converge(&mut self, object: &Object, reconciler: &Reconciler) -> Result<Option<Standing>, Failure> {
-        let spec = &reconciler.spec;
+    async fn converge(&mut self, object: &Object, spec: &ReconcilerSpec) -> Result<Option<Standing>, Failure> {
         if spec.suspend {
-            self.stop_runner().await;
-            self.session = None;
+            self.rest().await;
             return Ok(Some(Standing::Suspended));
         }
         let session = self.sign_in(spec).await?;
         let tenant = session.tenant.clone();
-        let source = session.module(&spec.module.config_map).await;
+        let source = session.source(&spec.module).await;
         let (limits, excess) = spec.limits.resolve(&self.host.settings.ceilings);
 
         // The last good revision serves first, however the new one turns out.
-        self.updater.restore(&limits).await?;
+        self.updater.restore(&tenant).await;
         let mut serving = self.serve(&tenant, spec, limits).await;
         let stage = self.runner.as_ref().map(Runner::stage);
         let progress = match source {
-            Ok(source) => self.updater.advance(reconciler.metadata.generation, spec, limits, source, stage).await,
-            Err(failure) => Err(failure),
+            Ok(source) => self.updater.advance(&tenant, (object.generation, spec), limits, source, stage).await,
+            Err(failure) => {
+                self.updater.abandon();
+                Err(failure)
+            }
         };
         if let Ok(Progress::Swapped(revision)) = &progress {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
@@ -182,6 +205,7 @@ impl Supervisor {
             self.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
             serving = self.serve(&tenant, spec, limits).await;
         }
+        let saved = self.updater.save(&tenant).await;
         serving?;
         match progress? {
             Progress::Loading { slow: false } => return Ok(None),
@@ -190,7 +214,7 @@ impl Supervisor {
             }
             Progress::Current | Progress::Swapped(_) => {}
         }
-        self.updater.save().await?;
+        saved?;
         excess.map_or(Ok(Some(Standing::Ready)), Err)
     }
 
@@ -201,7 +225,7 @@ impl Supervisor {
         let mut session = match self.session.take().filter(|session| session.is_for(&account)) {
             Some(session) => session,
             None => {
-                self.stop_runner().await;
+                self.rest().await;
                 let (ledger, events) = (self.ledger.clone(), self.events.clone());
                 let tenant = Tenant::new(self.host.clone(), self.id.clone(), account.clone(), ledger, events);
                 Session::new(tenant, account.clone(), self.waker.clone())?
@@ -210,6 +234,7 @@ impl Supervisor {
         let exists = session.account_exists().await;
         if exists == Ok(false) {
             session.close_watches();
+            self.updater.abandon();
             self.stop_runner().await;
         }
         let session = self.session.insert(session);
@@ -232,11 +257,17 @@ impl Supervisor {
         }
         // The new watches open before the old ones close, so that those in common stay up.
         let ready = Runner::prepare(tenant.clone(), target, self.waker.clone()).await;
-        if self.runner.as_ref().is_some_and(Runner::is_sound) && ready.as_ref().is_err_and(Failure::is_terminal) {
+        let replaces_sound_one = self.runner.as_ref().is_some_and(Runner::is_sound);
+        if replaces_sound_one && ready.is_err() {
             return ready.map(drop);
         }
+        let replaces_one = self.runner.is_some();
         self.stop_runner().await;
-        self.runner = Some(ready?.start(plan, self.failing_changed.clone()));
+        let ready = ready?;
+        if replaces_one {
+            ready.rescan().await?;
+        }
+        self.runner = Some(ready.start(plan, self.failing_changed.clone()));
         Ok(())
     }
 
@@ -249,11 +280,11 @@ impl Supervisor {
     }
 
     async fn report(&self, object: &Object, standing: &Standing) -> Result<(), ApiError> {
-        let Reported { metadata, status: old } = object.read()?;
+        let Reported { status: old } = object.read()?;
         let mut status = old.clone();
-        status.set_standing(standing, metadata.generation, Timestamp::now());
+        status.set_standing(standing, object.generation, Timestamp::now());
         status.failing = self.runner.as_ref().and_then(Runner::failing);
-        status.active = self.updater.active().map(|revision| revision.status()).or(status.active);
+        status.active = self.updater.status().or(status.active);
         if status == old {
             return Ok(());
         }

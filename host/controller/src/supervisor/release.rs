@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use trimtab_api::ReconcilerSpec;
-use trimtab_core::{ApiError, Failure};
+use trimtab_core::{ApiError, Failure, Kind, queue::Key};
 
 use super::Supervisor;
 use crate::{host::MANAGER, ledger::RELEASE_FINALIZER, object::Object, runner::Tenant};
@@ -14,6 +15,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(10);
 
 impl Supervisor {
     pub(super) async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
+        self.updater.abandon();
         if let Some(runner) = &self.runner {
             let _ = tokio::time::timeout(LAST_CHANCE, runner.stage().until_finalized()).await;
         }
@@ -21,13 +23,14 @@ impl Supervisor {
         if !reconciler.has_finalizer(RELEASE_FINALIZER) {
             return Ok(());
         }
-        let finalizer = self.id.finalizer();
-        let blocked = |failure: Failure| {
-            let message = format!("objects may still bear the finalizer {finalizer}: {}", failure.message());
+        let mut skipped = Vec::new();
+        let released = self.release_objects(spec, &mut skipped).await;
+        self.report_skipped(&spec.target.kind(), &skipped);
+        released.map_err(|failure| {
+            let message =
+                format!("objects may still bear the finalizer {}: {}", self.id.finalizer(), failure.message());
             Failure::transient("ReleaseBlocked", message)
-        };
-        let tenant = self.sign_in(spec).await.map_err(blocked)?.tenant.clone();
-        release_objects(&tenant, spec).await.map_err(|error| blocked(error.into()))?;
+        })?;
         let remaining = reconciler.finalizers.iter().filter(|finalizer| *finalizer != RELEASE_FINALIZER).collect();
         match self.host.cache.set_finalizers(&self.resource, reconciler, MANAGER, remaining).await {
             // The change that came between is on its way, and causes another step.
@@ -35,20 +38,59 @@ impl Supervisor {
             _ => Ok(()),
         }
     }
+
+    /// As the Reconciler's ServiceAccount, or else as the janitor: deleting a namespace takes that
+    /// account and its rights away at once.
+    async fn release_objects(&mut self, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), Failure> {
+        let own = match self.sign_in(spec).await.map(|session| session.tenant.clone()) {
+            Ok(tenant) => release_as(&tenant, spec, skipped).await.map_err(Failure::from),
+            Err(failure) => Err(failure),
+        };
+        let Err(own) = own else { return Ok(()) };
+        let janitor = Key::new(&self.host.settings.namespace, &self.host.settings.janitor);
+        let janitor =
+            Tenant::new(self.host.clone(), self.id.clone(), janitor, self.ledger.clone(), self.events.clone());
+        release_as(&janitor, spec, skipped).await.map_err(|error| {
+            // The janitor sees more than the tenant may, so its error is not for the tenant's status.
+            tracing::warn!(%error, "the janitor cannot release the objects either; is deploy/janitor.yaml applied?");
+            own
+        })
+    }
+
+    /// A namespace that is being deleted takes no new Events, so this one is about the Namespace,
+    /// which puts it in `default`.
+    fn report_skipped(&self, kind: &Kind, skipped: &[Object]) {
+        let namespaces = Kind::new("v1", "Namespace");
+        let name = self.id.namespace().unwrap_or(&self.host.settings.namespace);
+        let Ok(namespace) = Object::parse(&json!({"metadata": {"name": name}}).to_string(), &namespaces) else {
+            return;
+        };
+        if !skipped.is_empty() {
+            let names: Vec<_> = skipped.iter().take(20).map(|object| object.key.to_string()).collect();
+            let message = format!(
+                "{} went before it could finalize {} of kind {kind} ({}); clean up by hand what they stood for",
+                self.id,
+                skipped.len(),
+                names.join(", ")
+            );
+            let failure = Failure::terminal("FinalizeSkipped", message);
+            tracing::warn!("{}", failure.message());
+            self.events.warn(&namespaces, &namespace, &failure);
+        }
+    }
 }
 
-async fn release_objects(tenant: &Tenant, spec: &ReconcilerSpec) -> Result<(), ApiError> {
-    let Some(resource) = tenant.cache.client.discover_any_version(&spec.target.kind()).await? else { return Ok(()) };
+async fn release_as(tenant: &Tenant, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), ApiError> {
+    let found = tenant.cache.client.discover_any_version(&spec.target.kind()).await?;
+    let Some(resource) = found.filter(|resource| resource.namespaced || tenant.reach().is_empty()) else {
+        return Ok(());
+    };
     let finalizer = tenant.id.finalizer();
     for object in tenant.bearing_finalizer(&resource).await? {
         let remaining = object.finalizers.iter().filter(|held| **held != finalizer).collect();
         match tenant.cache.set_finalizers(&resource, &object, &tenant.manager, remaining).await {
             Err(error) if !error.is_not_found() => return Err(error),
-            Ok(_) if object.deleting => {
-                let message =
-                    format!("{} was deleted first; clean up by hand whatever it made outside the cluster", tenant.id);
-                tenant.events.warn(&resource.kind, &object, &Failure::terminal("FinalizeSkipped", message));
-            }
+            Ok(_) if object.deleting => skipped.push(object),
             _ => {}
         }
     }

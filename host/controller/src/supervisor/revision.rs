@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use trimtab_api::{ReconcilerId, RevisionStatus};
-use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, RunError, fingerprint, text};
+use trimtab_api::RevisionStatus;
+use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
 
-use crate::host::Host;
+use super::source::Origin;
+use crate::runner::Tenant;
 
 pub(crate) struct Revision {
     pub id: String,
@@ -21,20 +21,28 @@ pub(crate) struct Revision {
 }
 
 /// All that a revision is made from.
-pub(crate) struct Recipe {
-    /// In base64, and perhaps gzipped.
-    pub module: String,
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub origin: Origin,
+    /// Those of the host's trusted keys that signed the module.
+    pub signers: Vec<String>,
     pub controller: Option<String>,
-    /// JSON, with its keys sorted.
-    pub config: String,
+    /// With its keys sorted.
+    pub config: Json,
 }
 
 impl Recipe {
-    pub async fn unpack(&self, host: &Host) -> Result<Module, Failure> {
-        let stored = BASE64_STANDARD.decode(&self.module).map_err(|error| RunError::Host(error.to_string()))?;
-        let max_size = host.settings.max_module_size;
-        let unpacked = tokio::task::spawn_blocking(move || trimtab_modules::unpack(&stored, max_size)).await;
-        Ok(unpacked.map_err(|error| RunError::Host(error.to_string()))??)
+    /// For two recipes of one revision: whether storing this one would add nothing.
+    pub fn is_stored_like(&self, other: &Self) -> bool {
+        let place = |recipe: &Self| match &recipe.origin {
+            Origin::ConfigMap(_) => None,
+            Origin::Oci { pinned, pull_secret, .. } => Some((pinned.clone(), pull_secret.clone())),
+        };
+        self.signers == other.signers && place(self) == place(other)
+    }
+
+    pub fn image(&self) -> Option<String> {
+        if let Origin::Oci { pinned, .. } = &self.origin { Some(pinned.to_string()) } else { None }
     }
 
     pub fn revision_id(&self, digest: Digest) -> String {
@@ -44,9 +52,8 @@ impl Recipe {
 
 impl Revision {
     /// `loaded` spares loading a module that is running already.
-    pub async fn load(
-        host: &Host,
-        id: &ReconcilerId,
+    pub(super) async fn load(
+        tenant: &Tenant,
         recipe: &Recipe,
         module: &Module,
         limits: &Limits,
@@ -54,7 +61,7 @@ impl Revision {
     ) -> Result<Self, Failure> {
         let guest = match loaded.filter(|loaded| loaded.digest == module.digest()) {
             Some(loaded) => loaded.guest.clone(),
-            None => host.loader.load(module, id.namespace().unwrap_or_default()).await?,
+            None => tenant.host.loader.load(module, tenant.reach()).await?,
         };
         let description = guest.describe(&recipe.config, limits).await.map_err(|error| match error.blames_guest() {
             true => Failure::terminal(error.reason(), error.to_string()),
@@ -67,7 +74,7 @@ impl Revision {
             id: recipe.revision_id(module.digest()),
             digest: module.digest(),
             module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),
-            config: recipe.config.as_str().into(),
+            config: recipe.config.clone(),
             controller: controller.name.clone(),
             kind: controller.kind.clone(),
             finalizes: controller.finalizes,
@@ -75,7 +82,12 @@ impl Revision {
         })
     }
 
-    pub fn status(&self) -> RevisionStatus {
-        RevisionStatus { revision: self.id.clone(), digest: self.digest.to_string(), module: self.module.clone() }
+    pub(super) fn status(&self, recipe: &Recipe) -> RevisionStatus {
+        RevisionStatus {
+            revision: self.id.clone(),
+            digest: self.digest.to_string(),
+            image: recipe.image(),
+            module: self.module.clone(),
+        }
     }
 }

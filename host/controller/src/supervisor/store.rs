@@ -1,13 +1,14 @@
 //! The last good revision of each Reconciler, as a Secret in the host's namespace.
 //!
-//! The module is kept as its ConfigMap had it, which is why it fits. The rest is in annotations, so
-//! that one write replaces the whole. A tenant can neither read nor change it.
+//! A module from a ConfigMap is kept as that had it, which is why it fits, and one from a registry
+//! by its digests. The rest is in annotations, so that one write replaces the whole.
+//! A tenant can neither read nor change it.
 
 use serde_json::{Value, json};
 use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 
-use super::revision::Recipe;
+use super::{revision::Recipe, source::Origin};
 use crate::{
     cache::{Subscription, Verb, Want, Write},
     client::Resource,
@@ -21,6 +22,10 @@ const OWNER_KIND_LABEL: &str = "trimtab.dev/revision-of";
 const OWNER: &str = "trimtab.dev/owner";
 const OWNER_UID: &str = "trimtab.dev/owner-uid";
 const CONTROLLER: &str = "trimtab.dev/controller";
+const SIGNERS: &str = "trimtab.dev/signers";
+const IMAGE: &str = "trimtab.dev/image";
+const DIGEST: &str = "trimtab.dev/digest";
+const PULL_SECRET: &str = "trimtab.dev/pull-secret";
 const CONFIG: &str = "trimtab.dev/config";
 
 fn secrets() -> Resource {
@@ -37,15 +42,31 @@ pub(super) async fn load(host: &Host, id: &ReconcilerId, uid: &str) -> Result<Op
     let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
     let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
     let is_ours = secret["type"] == SECRET_TYPE && annotations.get(OWNER_UID).is_some_and(|owner| owner == uid);
+    let mut take = |name| annotations.remove(name).filter(|value| !value.is_empty());
+    let origin = match (take(IMAGE).and_then(|it| it.parse().ok()), take(DIGEST).and_then(|it| it.parse().ok())) {
+        (Some(pinned), Some(module)) => {
+            let pull_secret =
+                take(PULL_SECRET).and_then(|it| it.split_once('/').map(|(namespace, name)| Key::new(namespace, name)));
+            Origin::Oci { pinned: std::sync::Arc::new(pinned), module, pull_secret }
+        }
+        _ => Origin::ConfigMap(secret["data"]["module"].as_str().unwrap_or_default().into()),
+    };
     Ok(is_ours.then(|| Recipe {
-        module: secret["data"]["module"].as_str().unwrap_or_default().to_owned(),
-        controller: annotations.remove(CONTROLLER).filter(|name| !name.is_empty()),
-        config: annotations.remove(CONFIG).unwrap_or_default(),
+        origin,
+        signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
+        controller: take(CONTROLLER),
+        config: take(CONFIG).unwrap_or_default().into(),
     }))
 }
 
 pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Recipe) -> Result<(), ApiError> {
     let (resource, key) = (secrets(), key(host, id));
+    let (encoded, digest, pull_secret) = match &recipe.origin {
+        Origin::ConfigMap(encoded) => (&**encoded, None, None),
+        Origin::Oci { module, pull_secret, .. } => {
+            ("", Some(module.to_string()), pull_secret.as_ref().map(Key::to_string))
+        }
+    };
     let body = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -57,10 +78,14 @@ pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Rec
                 OWNER: format!("{}/{}", id.namespace().unwrap_or_default(), id.name()),
                 OWNER_UID: uid,
                 CONTROLLER: recipe.controller.as_deref().unwrap_or_default(),
-                CONFIG: recipe.config,
+                CONFIG: &*recipe.config,
+                SIGNERS: recipe.signers.join(","),
+                IMAGE: recipe.image().unwrap_or_default(),
+                DIGEST: digest.unwrap_or_default(),
+                PULL_SECRET: pull_secret.unwrap_or_default(),
             },
         },
-        "data": {"module": recipe.module},
+        "data": {"module": encoded},
     });
     let write = || host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body));
     match write().await {

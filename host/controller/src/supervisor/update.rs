@@ -5,22 +5,27 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use trimtab_api::{ReconcilerId, ReconcilerSpec};
-use trimtab_core::{Failure, Limits, RunError, limits::MAX_CONFIG};
+use trimtab_api::ReconcilerSpec;
+use trimtab_core::{
+    Digest, Failure, Limits, RunError,
+    queue::{backoff, jittered},
+};
+use trimtab_modules::oci::Image;
 
 use super::{
+    check::{Candidate, Check},
     revision::{Recipe, Revision},
-    session::Source,
+    source::Source,
     store,
 };
-use crate::{host::Host, runner::Stage};
+use crate::runner::{Stage, Tenant};
 
 /// A load that takes longer than this is shown in status.
 const SLOW: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 pub(super) enum Progress {
     Current,
@@ -29,181 +34,197 @@ pub(super) enum Progress {
 }
 
 pub(super) struct Updater {
-    host: Arc<Host>,
-    id: ReconcilerId,
     uid: String,
     waker: Arc<Notify>,
-    active: Option<Arc<Revision>>,
-    restored: bool,
-    unsaved: Option<Recipe>,
-    /// The latest attempt, and the generation and ConfigMap version that it is for.
-    attempt: Option<((i64, String), Attempt)>,
+    active: Option<(Arc<Revision>, Recipe)>,
+    unsaved: bool,
+    /// When to look in the store, until that has been done or is moot.
+    restore_at: Option<Instant>,
+    restore_failures: u32,
+    goal: Goal,
 }
 
-/// `None` when the active revision is the wanted one already.
-type Checked = Result<Option<(Revision, Recipe)>, Failure>;
+/// The attempts at one generation of the spec and one version of its ConfigMap.
+#[derive(Default)]
+struct Goal {
+    inputs: Option<(i64, String)>,
+    running: Option<Attempt>,
+    /// Of the last attempt. It stands while the next one runs, so that polling does not show.
+    verdict: Option<Result<(), Failure>>,
+    judged: Option<(Digest, Result<(), Failure>)>,
+    failures: u32,
+    again_at: Option<Instant>,
+}
 
-enum Attempt {
-    Running { started: Instant, result: oneshot::Receiver<Checked>, _task: AbortOnDropHandle<()> },
-    Ended(Result<(), Failure>),
-    Retry { at: Instant, failure: Failure },
+struct Attempt {
+    started: Instant,
+    ended: oneshot::Receiver<(Result<Option<Candidate>, Failure>, Check)>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl Updater {
-    pub fn new(host: Arc<Host>, id: ReconcilerId, uid: &str, waker: Arc<Notify>) -> Self {
-        Self { host, id, uid: uid.to_owned(), waker, active: None, restored: false, unsaved: None, attempt: None }
+    pub fn new(uid: &str, waker: Arc<Notify>) -> Self {
+        let restore_at = Some(Instant::now());
+        Self {
+            uid: uid.to_owned(),
+            waker,
+            active: None,
+            unsaved: false,
+            restore_at,
+            restore_failures: 0,
+            goal: Goal::default(),
+        }
     }
 
     pub fn active(&self) -> Option<Arc<Revision>> {
-        self.active.clone()
+        self.active.as_ref().map(|(revision, _)| revision.clone())
     }
 
-    /// Takes up the revision that ran before the host restarted.
-    pub async fn restore(&mut self, limits: &Limits) -> Result<(), Failure> {
-        if self.restored {
-            return Ok(());
+    pub fn status(&self) -> Option<trimtab_api::RevisionStatus> {
+        self.active.as_ref().map(|(revision, recipe)| revision.status(recipe))
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        self.unsaved
+    }
+
+    /// When it next has something to do unprompted.
+    pub fn due(&self) -> Option<Instant> {
+        self.restore_at.into_iter().chain(self.goal.again_at).min()
+    }
+
+    /// Gives up the attempt under way, which was made with rights that may be gone.
+    pub fn abandon(&mut self) {
+        self.goal = Goal::default();
+    }
+
+    /// Takes up the revision that ran before the host restarted. While that cannot be done it is
+    /// tried again now and then, and a new revision need not wait for it.
+    pub async fn restore(&mut self, tenant: &Tenant) {
+        if self.restore_at.is_none_or(|at| at > Instant::now()) {
+            return;
         }
-        let restoring = async {
-            let Some(recipe) = store::load(&self.host, &self.id, &self.uid).await? else { return Ok(None) };
-            let module = recipe.unpack(&self.host).await?;
-            // It passed this check once, so limits that were lowered since must not fail it now.
-            let limits = Limits { concurrency: limits.concurrency, ..self.host.settings.ceilings };
-            Revision::load(&self.host, &self.id, &recipe, &module, &limits, None).await.map(Some)
-        };
-        match restoring.await {
-            Ok(revision) => self.active = revision.map(Arc::new),
-            Err(failure) if Failure::is_terminal(&failure) => {
-                tracing::warn!("cannot use the stored revision: {}", failure.message());
+        match self.load_stored(tenant).await {
+            Ok(stored) => {
+                (self.active, self.restore_at) = (stored, None);
+                self.abandon();
             }
-            Err(failure) => return Err(failure),
+            Err(failure) => {
+                tracing::warn!("cannot take up the stored revision: {}", failure.message());
+                self.restore_failures += 1;
+                self.restore_at = Some(Instant::now() + backoff(self.restore_failures, 5 * LONGEST_RETRY));
+            }
         }
-        self.restored = true;
-        Ok(())
     }
 
-    /// Starts, or looks in on, the attempt at what `spec` and `source` ask for. It runs in the
-    /// background, and a newer one ends it.
+    async fn load_stored(&self, tenant: &Tenant) -> Result<Option<Candidate>, Failure> {
+        let settings = &tenant.host.settings;
+        let is_trusted = |recipe: &Recipe| {
+            settings.trusted_keys.is_empty()
+                || settings.trusted_keys.iter().any(|key| recipe.signers.contains(&key.id()))
+        };
+        let Some(recipe) = store::load(&tenant.host, &tenant.id, &self.uid).await?.filter(is_trusted) else {
+            return Ok(None);
+        };
+        let _turn = tenant.turn_to_load().await;
+        let module = recipe.origin.fetch_again(tenant).await?;
+        // It passed this check once, so limits that were lowered since must not fail it now.
+        let revision = Revision::load(tenant, &recipe, &module, &settings.ceilings, None).await?;
+        Ok(Some((Arc::new(revision), recipe)))
+    }
+
+    /// Starts, or looks in on, an attempt at what `spec` and `source` ask for. It runs in the
+    /// background, and a newer spec ends it.
     pub async fn advance(
         &mut self,
-        generation: i64,
-        spec: &ReconcilerSpec,
+        tenant: &Arc<Tenant>,
+        (generation, spec): (i64, &ReconcilerSpec),
         limits: Limits,
         source: Source,
         stage: Option<Stage>,
     ) -> Result<Progress, Failure> {
-        let inputs = (generation, source.config_map.resource_version.clone());
-        let attempt = match self.attempt.take().filter(|(of, _)| *of == inputs).map(|(_, attempt)| attempt) {
-            Some(Attempt::Retry { at, .. }) if at <= Instant::now() => self.begin(spec, limits, source, stage),
-            Some(attempt) => attempt,
-            None => self.begin(spec, limits, source, stage),
-        };
-        let (_, attempt) = self.attempt.insert((inputs, attempt));
-        let checked = match attempt {
-            Attempt::Ended(result) => return result.clone().map(|()| Progress::Current),
-            Attempt::Retry { failure, .. } => return Err(failure.clone()),
-            Attempt::Running { started, result, .. } => match result.try_recv() {
-                Ok(checked) => checked,
-                Err(oneshot::error::TryRecvError::Empty) => {
-                    return Ok(Progress::Loading { slow: started.elapsed() > SLOW });
-                }
-                Err(error) => Err(RunError::Host(error.to_string()).into()),
-            },
-        };
-        *attempt = match &checked {
-            Err(failure) if !failure.is_terminal() => {
-                Attempt::Retry { at: Instant::now() + Duration::from_secs(15), failure: failure.clone() }
+        let version =
+            if let Source::ConfigMap { config_map, .. } = &source { &config_map.resource_version } else { "" };
+        let inputs = Some((generation, version.to_owned()));
+        if self.goal.inputs != inputs {
+            self.goal = Goal { inputs, again_at: Some(Instant::now()), ..Goal::default() };
+        }
+        let goal = &mut self.goal;
+        if goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let (tenant, spec, active, judged) =
+                (tenant.clone(), spec.clone(), self.active.clone(), goal.judged.clone());
+            let check = Check { tenant, spec, limits, active, stage, judged, retry_after: None };
+            goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
+        }
+        let ended = goal.running.as_mut().map(|attempt| (attempt.started, attempt.ended.try_recv()));
+        let (checked, retry_after) = match (ended, &goal.verdict) {
+            (Some((_, Ok((checked, check)))), _) => {
+                goal.judged = check.judged;
+                (checked, check.retry_after)
             }
-            checked => Attempt::Ended(checked.as_ref().map(drop).map_err(Clone::clone)),
+            (Some((_, Err(oneshot::error::TryRecvError::Closed))), _) => {
+                (Err(RunError::Host("it has a bug".into()).into()), None)
+            }
+            (Some((started, _)), None) => return Ok(Progress::Loading { slow: started.elapsed() > SLOW }),
+            (_, verdict) => return verdict.clone().transpose().map(|_| Progress::Current),
         };
-        let Some((revision, recipe)) = checked? else { return Ok(Progress::Current) };
-        // Stored before it runs, so that a restart never goes back to an earlier one. If that fails,
-        // the revision runs all the same, and the next `save` reports it.
-        self.unsaved = Some(recipe);
-        let _ = self.save().await;
-        Ok(Progress::Swapped(self.active.insert(Arc::new(revision)).clone()))
+        goal.conclude(checked.as_ref().map(drop).map_err(Clone::clone), &source, retry_after);
+        match checked? {
+            Some(candidate) => Ok(self.activate(tenant, candidate).await),
+            None => Ok(Progress::Current),
+        }
     }
 
-    pub async fn save(&mut self) -> Result<(), Failure> {
-        if let Some(recipe) = &self.unsaved {
-            store::save(&self.host, &self.id, &self.uid, recipe).await.map_err(|error| {
+    async fn activate(&mut self, tenant: &Tenant, (revision, recipe): Candidate) -> Progress {
+        let former = self.active.replace((revision.clone(), recipe.clone()));
+        let is_new = former.as_ref().is_none_or(|(former, _)| !Arc::ptr_eq(former, &revision));
+        self.unsaved |= is_new || former.is_some_and(|(_, former)| !former.is_stored_like(&recipe));
+        self.restore_at = None;
+        // Stored before it runs, so that a restart never goes back to an earlier one. If that fails,
+        // the revision runs all the same, and the next `save` reports it.
+        let _ = self.save(tenant).await;
+        if is_new { Progress::Swapped(revision) } else { Progress::Current }
+    }
+
+    pub async fn save(&mut self, tenant: &Tenant) -> Result<(), Failure> {
+        if let Some((_, recipe)) = self.active.as_ref().filter(|_| self.unsaved) {
+            store::save(&tenant.host, &tenant.id, &self.uid, recipe).await.map_err(|error| {
                 Failure::transient(
                     "RevisionNotStored",
                     format!("the revision runs, but cannot be kept for a restart: {error}"),
                 )
             })?;
         }
-        self.unsaved = None;
+        self.unsaved = false;
         Ok(())
     }
+}
 
-    fn begin(&self, spec: &ReconcilerSpec, limits: Limits, source: Source, stage: Option<Stage>) -> Attempt {
-        let (sender, result) = oneshot::channel();
-        let check = Check {
-            host: self.host.clone(),
-            id: self.id.clone(),
-            spec: spec.clone(),
-            limits,
-            active: self.active(),
-            stage,
+impl Goal {
+    fn conclude(&mut self, verdict: Result<(), Failure>, source: &Source, retry_after: Option<Duration>) {
+        let (is_oci, poll) = match source {
+            Source::Oci(oci) => {
+                (true, oci.image.parse::<Image>().is_ok_and(|image| image.digest().is_none()).then(|| oci.interval()))
+            }
+            Source::ConfigMap { .. } => (false, None),
         };
-        let waker = self.waker.clone();
-        let task = async move {
-            let _ = sender.send(check.run(source).await);
-            waker.notify_one();
-        };
-        Attempt::Running {
-            started: Instant::now(),
-            result,
-            _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())),
-        }
+        // No watch tells of a mended pull secret, or of a signature that is pushed after its image.
+        let is_final = self.judged.as_ref().is_some_and(|(_, judged)| *judged == verdict);
+        let may_mend = verdict.as_ref().is_err_and(|failure| !failure.is_terminal() || (is_oci && !is_final));
+        self.failures = if may_mend { self.failures + 1 } else { 0 };
+        let wait = may_mend.then(|| backoff(self.failures, LONGEST_RETRY).max(retry_after.unwrap_or_default()));
+        self.again_at = wait.or(poll.map(jittered)).map(|wait| Instant::now() + wait);
+        (self.running, self.verdict) = (None, Some(verdict));
     }
 }
 
-struct Check {
-    host: Arc<Host>,
-    id: ReconcilerId,
-    spec: ReconcilerSpec,
-    limits: Limits,
-    active: Option<Arc<Revision>>,
-    stage: Option<Stage>,
-}
-
-impl Check {
-    async fn run(self, source: Source) -> Checked {
-        let config = Value::Object(self.spec.config.unwrap_or_default()).to_string();
-        if config.len() > MAX_CONFIG.0 {
-            let message = format!(
-                "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
-            );
-            return Err(Failure::terminal("InvalidConfig", message));
-        }
-        let recipe = Recipe { module: source.encoded()?, controller: self.spec.controller, config };
-        let module = recipe.unpack(&self.host).await?;
-        let digest = module.digest();
-        if let Some(pinned) = self.spec.module.digest.filter(|pinned| *pinned != digest.to_string()) {
-            let message = format!(
-                "the module in ConfigMap {} is {digest}, but spec.module.digest pins {pinned}; \
-                 restore the module, or update the pin if the change is meant",
-                source.config_map.key
-            );
-            return Err(Failure::terminal("DigestMismatch", message));
-        }
-        let wanted = self.spec.target.kind();
-        let active = self.active.as_deref();
-        if active.is_some_and(|active| active.id == recipe.revision_id(digest) && active.kind == wanted) {
-            return Ok(None);
-        }
-        let revision = Revision::load(&self.host, &self.id, &recipe, &module, &self.limits, active).await?;
-        if revision.kind != wanted {
-            let message = format!(
-                "spec.for is {wanted}, but the module reconciles {}; use a module for that kind, or correct spec.for",
-                revision.kind
-            );
-            return Err(Failure::terminal("KindMismatch", message));
-        }
-        if let (Some(stage), Some(active)) = (self.stage, active) {
-            stage.rehearse(&revision, active, self.limits, &self.spec.adopt).await?;
-        }
-        Ok(Some((revision, recipe)))
+impl Attempt {
+    fn start(mut check: Check, source: Source, waker: Arc<Notify>) -> Self {
+        let (sender, ended) = oneshot::channel();
+        let task = async move {
+            let _ = sender.send((check.run(source).await, check));
+            waker.notify_one();
+        };
+        Self { started: Instant::now(), ended, _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())) }
     }
 }

@@ -1,0 +1,63 @@
+//! `trimtab inspect`.
+
+use std::{fmt::Write, path::PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+use trimtab_core::text::printable;
+
+use crate::{
+    install::{crds_of, rights},
+    module::{Loaded, read_config},
+    registry,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The module: a .wasm component, or oci://REFERENCE
+    module: PathBuf,
+
+    /// A YAML or JSON file with the config to ask it with
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    access: registry::Access,
+}
+
+#[derive(Clone, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let config = args.config.as_deref().map(read_config).transpose()?;
+    let loaded = Loaded::from(&args.module, &args.access, &[]).await?;
+    let mut description = loaded.describe(config.as_ref()).await?;
+    description.crds = crds_of(&description)?;
+    let (digest, size) = (loaded.module.digest().to_string(), loaded.module.bytes().len());
+    let image = loaded.image.map(|(_, pinned)| pinned.to_string());
+    if args.output == Format::Json {
+        let all = json!({"digest": digest, "size": size, "image": image, "description": description});
+        return crate::print(&format!("{}\n", trimtab_controller::yaml_safe_json(&all)));
+    }
+    let mut text = String::new();
+    let mut line = |label: &str, value: &str| writeln!(text, "{label:12}{}", printable(value, 1024));
+    line("Name:", &description.name)?;
+    line("Version:", &description.version)?;
+    line("Digest:", &digest)?;
+    line("Size:", &format!("{} KiB", size.div_ceil(1024)))?;
+    image.iter().try_for_each(|image| line("Image:", image))?;
+    description.crds.iter().try_for_each(|crd| line("CRD:", crd["metadata"]["name"].as_str().unwrap_or_default()))?;
+    for controller in &description.controllers {
+        let finalizes = if controller.finalizes { ", and finalizes" } else { "" };
+        let heading = format!("Controller {} reconciles {}{finalizes}. It asks for:", controller.name, controller.kind);
+        write!(text, "\n{}\n{}", printable(&heading, 1024), rights::table(&controller.rules))?;
+    }
+    crate::print(&text)
+}

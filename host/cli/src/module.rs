@@ -1,0 +1,90 @@
+//! A module that a user names, loaded so that it can be asked about itself.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Map, Value};
+use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes};
+use trimtab_modules::{
+    DEFAULT_MAX_SIZE,
+    oci::{Image, Registries},
+    signature::PublicKey,
+};
+use trimtab_sandbox::{CompileLimits, Sandbox, Settings};
+
+use crate::{files, registry, yaml};
+
+const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
+
+pub struct Loaded {
+    pub module: Module,
+    /// The image as it was named, and by digest.
+    pub image: Option<(Image, Image)>,
+    guest: Arc<dyn Guest>,
+}
+
+impl Loaded {
+    /// `place` is a file or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
+    pub async fn from(place: &Path, access: &registry::Access, keys: &[PublicKey]) -> Result<Self> {
+        let unusable = || format!("cannot use {}", place.display());
+        let (module, image) = match place.to_str().filter(|place| place.starts_with("oci://")) {
+            Some(reference) => pull(reference.parse()?, access, keys).await.with_context(unusable)?,
+            None => {
+                let stored = files::read(place, DEFAULT_MAX_SIZE)?;
+                (trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE).with_context(unusable)?, None)
+            }
+        };
+        // It is a stranger's code here too, so it runs in the sandbox.
+        let memory = Limits::default().memory;
+        let sandbox = Sandbox::new(Settings {
+            instances: 1,
+            compiler: crate::sandbox::compiler()?,
+            compile_limits: CompileLimits::default(),
+            total_memory: memory,
+            tenant_memory: memory,
+            cache: None,
+        })?;
+        let guest = sandbox.load(&module, "").await.with_context(unusable)?;
+        Ok(Self { module, image, guest })
+    }
+
+    pub async fn describe(&self, config: Option<&Map<String, Value>>) -> Result<Description> {
+        let json = config.map_or(Ok("{}".to_owned()), serde_json::to_string)?;
+        self.guest.describe(&json, &Limits::default()).await.map_err(|error| match error {
+            RunError::Config(why) => anyhow!("the module refused its config; give a valid one with --config: {why}"),
+            other => anyhow!("{}", Failure::from(other).message()),
+        })
+    }
+}
+
+async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Result<(Module, Option<(Image, Image)>)> {
+    let registries = Registries::new(access.policy(None)?);
+    let mut repository = registries.open(&image, registry::docker_credentials(&image)?)?;
+    let manifest = repository.resolve().await?;
+    if !keys.is_empty() {
+        let signatures = repository.signatures(manifest).await?;
+        let is_signed = keys.iter().any(|key| signatures.iter().any(|signature| key.made(signature)));
+        ensure!(is_signed, "it is not signed by that key; sign {manifest} with `cosign sign --key`");
+    }
+    let module = repository.pull(manifest, DEFAULT_MAX_SIZE, Some(&registry::progress_bar("pulling")?)).await?;
+    let pinned = image.pinned_to(manifest);
+    Ok((module, Some((image, pinned))))
+}
+
+pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
+    let text = files::read_text(path, MAX_CONFIG_FILE)?;
+    let parse = || match yaml::parse(&text)?.as_mut_slice() {
+        [] => Ok(Map::new()),
+        [Value::Object(config)] => Ok(std::mem::take(config)),
+        [_] => bail!("it must be a mapping of keys to values"),
+        _ => bail!("it holds several YAML documents; keep one"),
+    };
+    let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
+    let limit = trimtab_core::limits::MAX_CONFIG;
+    ensure!(
+        serde_json::to_vec(&config)?.len() <= limit.0,
+        "the config in {} is over the limit of {limit}",
+        path.display()
+    );
+    Ok(config)
+}

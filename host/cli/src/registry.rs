@@ -1,0 +1,81 @@
+//! The flags and the credentials for reaching a registry.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use trimtab_core::limits::Bytes;
+use trimtab_modules::{
+    oci::{Credentials, Image, Policy, Prefix, Progress},
+    signature::PublicKey,
+};
+
+use crate::files;
+
+/// The user name under which registries that issue identity tokens take one as a password.
+const IDENTITY_TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+
+#[derive(clap::Args)]
+#[group(id = "registry")]
+pub struct Access {
+    /// A registry that speaks plain HTTP; may be repeated
+    #[arg(long, value_name = "HOST")]
+    insecure_registry: Vec<Prefix>,
+
+    /// PEM certificates to trust for registries, beside the system's; may be repeated
+    #[arg(long, value_name = "FILE")]
+    registry_ca: Vec<PathBuf>,
+}
+
+impl Access {
+    pub fn policy(&self, allowed: Option<Vec<Prefix>>) -> Result<Policy> {
+        let mut authorities = Vec::new();
+        for path in &self.registry_ca {
+            let pem = files::read_text(path, Bytes::mib(4))?;
+            let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+            ensure!(certificates.is_ok_and(|all| !all.is_empty()), "{} does not hold PEM certificates", path.display());
+            authorities.extend(pem.bytes().chain([b'\n']));
+        }
+        Ok(Policy { allowed, insecure: self.insecure_registry.clone(), authorities })
+    }
+}
+
+/// The text of a `cosign.pub`, and the keys in it.
+pub fn read_keys(path: &std::path::Path) -> Result<(String, Vec<PublicKey>)> {
+    let pem = files::read_text(path, Bytes(4096))?;
+    let keys = PublicKey::parse_all(&pem)
+        .map_err(anyhow::Error::msg)
+        .with_context(|| format!("cannot use {}", path.display()))?;
+    // It may end up in a Reconciler, which others can read.
+    ensure!(!pem.contains("PRIVATE KEY"), "{} holds a private key too; give the public one alone", path.display());
+    Ok((pem, keys))
+}
+
+/// What `docker login` has stored for the image's registry, in its config or through a helper.
+pub fn docker_credentials(image: &Image) -> Result<Option<Credentials>> {
+    let server = if image.registry() == "docker.io" { "https://index.docker.io/v1/" } else { image.registry() };
+    let (username, password) = match docker_credential::get_credential(server) {
+        Ok(DockerCredential::UsernamePassword(username, password)) => (username, password),
+        Ok(DockerCredential::IdentityToken(token)) => (IDENTITY_TOKEN_USER.to_owned(), token),
+        Err(CredentialRetrievalError::HelperFailure { stdout, .. }) if stdout.contains("not found") => return Ok(None),
+        Err(CredentialRetrievalError::ConfigNotFound | CredentialRetrievalError::NoCredentialConfigured) => {
+            return Ok(None);
+        }
+        // This is also what a user who has no Docker config gets.
+        Err(CredentialRetrievalError::ConfigReadError) => return Ok(None),
+        Err(error) => bail!("cannot get the Docker credentials for {server} ({error}); check your Docker config.json"),
+    };
+    Ok(Some(Credentials { username, password }))
+}
+
+/// A bar on standard error, if that is a terminal. It goes when the result is dropped.
+pub fn progress_bar(action: &'static str) -> Result<Progress> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_message(action).with_finish(ProgressFinish::AndClear);
+    Ok(Arc::new(move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }))
+}

@@ -1,0 +1,54 @@
+//! What the Reconcilers of one namespace share, so that making more of them gains a tenant nothing.
+
+use std::{sync::Arc, time::Instant};
+
+use tokio::sync::{Mutex, Semaphore};
+use trimtab_core::rate::Bucket;
+
+use crate::Settings;
+
+const LOG_BURST: u32 = 5000;
+const LOG_LINES_PER_SECOND: u32 = 200;
+const EVENT_BURST: u32 = 500;
+const EVENTS_PER_SECOND: u32 = 10;
+
+pub(crate) struct Allowance {
+    pub runs: Semaphore,
+    /// Held from unpacking a module until it is loaded, since all that time it takes memory.
+    pub loading: Arc<Mutex<()>>,
+    /// Held while an Event is sent.
+    pub reporting: Mutex<()>,
+    writes: Mutex<Bucket>,
+    log_lines: parking_lot::Mutex<Bucket>,
+    events: parking_lot::Mutex<Bucket>,
+}
+
+impl Allowance {
+    pub fn new(settings: &Settings) -> Self {
+        let now = Instant::now();
+        Self {
+            runs: Semaphore::new(settings.runs_per_namespace),
+            loading: Arc::default(),
+            reporting: Mutex::default(),
+            writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
+            log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),
+            events: Bucket::new(EVENT_BURST, EVENTS_PER_SECOND, now).into(),
+        }
+    }
+
+    /// Waits, in order of arrival, until a write may be sent.
+    pub async fn pace_write(&self) {
+        let mut bucket = self.writes.lock().await;
+        while let Err(wait) = bucket.take(Instant::now()) {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    pub fn may_log(&self) -> bool {
+        self.log_lines.lock().take(Instant::now()).is_ok()
+    }
+
+    pub fn may_record_event(&self) -> bool {
+        self.events.lock().take(Instant::now()).is_ok()
+    }
+}

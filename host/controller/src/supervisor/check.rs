@@ -1,0 +1,145 @@
+//! One attempt to turn the spec into a revision that is fit to run.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use trimtab_api::{OciSource, ReconcilerSpec};
+use trimtab_core::{Digest, Failure, Limits, Module, limits::MAX_CONFIG, queue::Key};
+use trimtab_modules::oci::{self, Image};
+
+use super::{
+    revision::{Recipe, Revision},
+    source::{self, Origin, Source},
+};
+use crate::{
+    cache::Want,
+    runner::{Stage, Tenant},
+};
+
+pub(super) struct Check {
+    pub tenant: Arc<Tenant>,
+    pub spec: ReconcilerSpec,
+    pub limits: Limits,
+    pub active: Option<(Arc<Revision>, Recipe)>,
+    pub stage: Option<Stage>,
+    /// The last manifest that was pulled for this spec, and how that ended. It is not pulled twice.
+    pub judged: Option<(Digest, Result<(), Failure>)>,
+    /// Set when a registry says when to come back.
+    pub retry_after: Option<Duration>,
+}
+
+/// What should be active. That may be the revision that is, from another origin.
+pub(super) type Candidate = (Arc<Revision>, Recipe);
+
+impl Check {
+    /// `None` if the manifest is the one that passed last time.
+    pub async fn run(&mut self, source: Source) -> Result<Option<Candidate>, Failure> {
+        let host = self.tenant.host.clone();
+        match source {
+            Source::Oci(oci) => self.pull(&oci).await,
+            Source::ConfigMap { config_map, key } => {
+                let encoded = source::entry(&config_map, &key)?;
+                let _turn = self.tenant.turn_to_load().await;
+                let module = source::unpack(&host, &encoded).await?;
+                let signers = source::verify_entry(&host, &config_map, &key, &module)?;
+                self.judge(&module, Origin::ConfigMap(encoded.into()), signers).await.map(Some)
+            }
+        }
+    }
+
+    async fn pull(&mut self, oci: &OciSource) -> Result<Option<Candidate>, Failure> {
+        let tenant = self.tenant.clone();
+        let image: Image = oci.image.parse()?;
+        let pull_secret = oci.pull_secret.as_ref().map(|secret| {
+            Key::new(tenant.id.namespace().or(secret.namespace.as_deref()).unwrap_or_default(), &secret.name)
+        });
+        let mut repository = source::open(&tenant, &image, pull_secret.as_ref()).await?;
+        let manifest = repository.resolve().await.map_err(|error| self.heed(error))?;
+        if let Some((_, verdict)) = self.judged.as_ref().filter(|(judged, _)| *judged == manifest) {
+            return verdict.clone().map(|()| None);
+        }
+        self.judged = None;
+        // Before the module is fetched, so that nothing unsigned is ever parsed.
+        let signers = source::verify_image(&tenant.host, oci, &mut repository, manifest).await?;
+
+        let _turn = tenant.turn_to_load().await;
+        let pinned = Arc::new(image.pinned_to(manifest));
+        let active = self.active.as_ref().map(|(_, recipe)| &recipe.origin);
+        let module = match active.filter(|origin| matches!(origin, Origin::Oci { pinned: held, .. } if *held == pinned))
+        {
+            Some(origin) => origin.fetch_again(&tenant).await?,
+            None => match repository.pull(manifest, tenant.host.settings.max_module_size, None).await {
+                Ok(module) => module,
+                Err(error) if error.is_about_content() => return self.remember(manifest, Err(error.into())),
+                Err(error) => return Err(self.heed(error)),
+            },
+        };
+        let judged = self.judge(&module, Origin::Oci { pinned, module: module.digest(), pull_secret }, signers).await;
+        if judged.is_ok() {
+            source::keep(&tenant.host, &module).await?;
+        }
+        self.remember(manifest, judged)
+    }
+
+    fn heed(&mut self, error: oci::Error) -> Failure {
+        if let oci::Error::Throttled(wait) = error {
+            self.retry_after = wait;
+        }
+        error.into()
+    }
+
+    fn remember(&mut self, manifest: Digest, judged: Result<Candidate, Failure>) -> Result<Option<Candidate>, Failure> {
+        if judged.as_ref().err().is_none_or(Failure::is_terminal) {
+            self.judged = Some((manifest, judged.as_ref().map(drop).map_err(Clone::clone)));
+        }
+        judged.map(Some)
+    }
+
+    async fn judge(&self, module: &Module, origin: Origin, signers: Vec<String>) -> Result<Candidate, Failure> {
+        let spec = &self.spec;
+        let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string();
+        if config.len() > MAX_CONFIG.0 {
+            let message = format!(
+                "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
+            );
+            return Err(Failure::terminal("InvalidConfig", message));
+        }
+        let digest = module.digest();
+        if let Some(pinned) = spec.module.digest.as_ref().filter(|pinned| **pinned != digest.to_string()) {
+            let message = format!(
+                "the module is {digest}, but spec.module.digest pins {pinned}; \
+                 restore the module, or update the pin if the change is meant"
+            );
+            return Err(Failure::terminal("DigestMismatch", message));
+        }
+        let recipe = Recipe { origin, signers, controller: spec.controller.clone(), config: config.into() };
+        let (wanted, active) = (spec.target.kind(), self.active.as_ref().map(|(revision, _)| revision));
+        if let Some(active) = active.filter(|active| active.id == recipe.revision_id(digest) && active.kind == wanted) {
+            return Ok((active.clone(), recipe));
+        }
+        let revision = Revision::load(&self.tenant, &recipe, module, &self.limits, active.map(Arc::as_ref)).await?;
+        if revision.kind != wanted {
+            let message = format!(
+                "spec.for is {wanted}, but the module reconciles {}; use a module for that kind, or correct spec.for",
+                revision.kind
+            );
+            return Err(Failure::terminal("KindMismatch", message));
+        }
+        if let Some(active) = active {
+            self.check_against(&revision, active).await?;
+        }
+        Ok((Arc::new(revision), recipe))
+    }
+
+    /// Whether `revision` would do no worse than the one that it replaces.
+    async fn check_against(&self, revision: &Revision, active: &Revision) -> Result<(), Failure> {
+        if revision.kind != active.kind {
+            let client = &self.tenant.cache.client;
+            let resource = client.resolve(&revision.kind).await?;
+            let probe = Want::all_in(self.tenant.reach()).request(&resource)?.with("limit", 1);
+            return Ok(client.page(&resource, &probe).await.map(drop)?);
+        }
+        let waiting = || Failure::transient("Loading", "the new revision is tried once its objects can be watched");
+        self.stage.as_ref().ok_or_else(waiting)?.rehearse(revision, active, self.limits, &self.spec.adopt).await
+    }
+}

@@ -1,0 +1,113 @@
+//! A directory of bounded size that only this user can write. It is only ever a shortcut: whoever
+//! uses it must check what they read, and do without it when it fails.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use crate::limits::Bytes;
+
+/// Files that are replaced and unlinked but never changed, the least recently used going first.
+#[derive(Clone, Debug)]
+pub struct Shelf {
+    directory: PathBuf,
+    capacity: Bytes,
+}
+
+impl Shelf {
+    /// Nothing is touched until it is used.
+    pub fn new(directory: PathBuf, capacity: Bytes) -> Self {
+        Self { directory, capacity }
+    }
+
+    /// The path and content of a file whose name starts with `prefix` and that `is_intact` accepts,
+    /// given both. Files that it does not accept are removed.
+    pub fn find(&self, prefix: &str, is_intact: impl Fn(&str, &[u8]) -> bool) -> Option<(PathBuf, Vec<u8>)> {
+        let files = fs::read_dir(self.private_directory().ok()?).ok()?.flatten();
+        let named = files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.path())));
+        named.filter(|(name, _)| name.starts_with(prefix)).find_map(|(name, path)| {
+            let content = fs::read(&path).ok().filter(|content| is_intact(&name, content));
+            // Failing at either costs no more than a miss.
+            let _ = match content {
+                Some(_) => File::open(&path).and_then(|file| file.set_modified(SystemTime::now())),
+                None => fs::remove_file(&path),
+            };
+            Some((path, content?))
+        })
+    }
+
+    /// Makes room, and writes the file whole or not at all.
+    pub fn put(&self, name: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let directory = self.private_directory()?;
+        let room = self.capacity.0.checked_sub(content.len());
+        evict(directory, room.ok_or_else(|| io::Error::other("the file is larger than --max-cache-size"))? as u64)?;
+        let path = directory.join(name);
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(content)?;
+        file.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Whoever can write here can run code as the host, so anything but our own directory is refused.
+    fn private_directory(&self) -> io::Result<&Path> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        let found = fs::symlink_metadata(&self.directory)?;
+        if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o022 != 0 {
+            return Err(io::Error::other(format!("others can write to {}", self.directory.display())));
+        }
+        Ok(&self.directory)
+    }
+}
+
+/// Removes the least recently used files until the rest take at most `room` bytes.
+fn evict(directory: &Path, room: u64) -> io::Result<()> {
+    let files = fs::read_dir(directory)?.flatten();
+    let mut files: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?, file.path()))).collect();
+    files.sort_by_key(|(about, _)| std::cmp::Reverse(about.modified().ok()));
+    let mut used = 0;
+    for (about, path) in files {
+        used += about.len();
+        if used > room {
+            // Another host that shares the directory may have been quicker.
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{os::unix::fs::PermissionsExt, time::Duration};
+
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_file_makes_room() {
+        let root = tempfile::tempdir().unwrap();
+        let shelf = Shelf::new(root.path().join("shelf"), Bytes(25));
+        for (age, name) in [(200, "older"), (100, "newer")] {
+            let file = File::open(shelf.put(name, &[0; 10]).unwrap()).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+        }
+        assert!(shelf.find("older", |_, _| true).is_some());
+        shelf.put("third", &[0; 10]).unwrap();
+        assert!(shelf.put("huge", &[0; 26]).is_err());
+        assert_eq!(
+            ["older", "newer", "third"].map(|name| shelf.find(name, |_, _| true).is_some()),
+            [true, false, true]
+        );
+    }
+
+    #[test]
+    fn a_directory_that_others_can_write_is_not_used() {
+        let root = tempfile::tempdir().unwrap();
+        let shelf = Shelf::new(root.path().join("shelf"), Bytes(25));
+        let path = shelf.put("code", b"x").unwrap();
+        fs::set_permissions(path.parent().unwrap(), fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(shelf.find("code", |_, _| true).is_none() && shelf.put("more", b"x").is_err());
+    }
+}

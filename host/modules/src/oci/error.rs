@@ -1,0 +1,72 @@
+use std::time::Duration;
+
+use trimtab_core::Failure;
+
+use crate::UnpackError;
+
+/// Why a registry gave no module.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The reference is malformed.
+    #[error("{0} is not an image reference; write registry/repository:tag or registry/repository@sha256:…")]
+    Reference(String),
+    /// The host may not fetch from there.
+    #[error("the host does not fetch from {0}; an administrator must allow that with --allow-registry")]
+    NotAllowed(String),
+    /// The registry pointed somewhere that the host does not go.
+    #[error("the registry sent the host to {0}; if that is meant, an administrator must allow it with {1}")]
+    Misled(String, &'static str),
+    /// It wants credentials, or other ones.
+    #[error("the registry refused access to {0}; check the name, and the pull secret or `docker login`")]
+    Denied(String),
+    /// It has no such thing.
+    #[error("the registry does not have {0}; push it, or correct the reference")]
+    NotFound(String),
+    /// It is down, slow or busy.
+    #[error(
+        "the registry is unavailable ({why}); for a private CA see --registry-ca, and for plain HTTP --insecure-registry"
+    )]
+    Unavailable {
+        /// What happened.
+        why: String,
+    },
+    /// It asks for fewer requests.
+    #[error("the registry is limiting requests; the host tries again when it may")]
+    Throttled(Option<Duration>),
+    /// What it sent is not what was asked for.
+    #[error("the registry sent something other than {0}; it or a proxy is faulty, so push the module again")]
+    Corrupt(String),
+    /// It is there, but is no module.
+    #[error("{0}; push one component with `trimtab push`")]
+    Layout(String),
+    /// Its layer is no module.
+    #[error(transparent)]
+    Unpack(#[from] UnpackError),
+}
+
+impl Error {
+    pub(super) fn unavailable(why: impl Into<String>) -> Self {
+        Self::Unavailable { why: why.into() }
+    }
+
+    /// Whether the same manifest would always fail so.
+    pub fn is_about_content(&self) -> bool {
+        matches!(self, Self::Layout(_) | Self::Unpack(_))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Reference(_) => Self::terminal("InvalidSpec", message),
+            Error::NotAllowed(_) | Error::Misled(..) => Self::terminal("RegistryNotAllowed", message),
+            Error::Denied(_) => Self::terminal("RegistryDenied", message),
+            Error::NotFound(_) => Self::terminal("ModuleNotFound", message),
+            Error::Unavailable { .. } | Error::Throttled(_) => Self::transient("RegistryUnavailable", message),
+            Error::Corrupt(_) => Self::transient("RegistryCorrupt", message),
+            Error::Layout(_) => Self::terminal("InvalidModule", message),
+            Error::Unpack(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Where the host may go. These are decisions alone; the transport acts on them.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    str::FromStr,
+};
+
+use reqwest::Url;
+
+use super::{Error, Image};
+
+/// Which registries may be reached, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// `None` allows everything, for a user who chooses the address themselves.
+    pub allowed: Option<Vec<Prefix>>,
+    /// Registries, as `host[:port]`, that speak plain HTTP.
+    pub insecure: Vec<Prefix>,
+    /// PEM certificates to trust beside the system's.
+    pub authorities: Vec<u8>,
+}
+
+/// A registry, and perhaps the first segments of a repository's path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefix {
+    registry: String,
+    path: Vec<String>,
+}
+
+impl FromStr for Prefix {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text.strip_prefix("oci://").unwrap_or(text).trim_end_matches('/').to_ascii_lowercase();
+        let mut segments = bare.split('/').map(str::to_owned);
+        let prefix = Self { registry: segments.next().unwrap_or_default(), path: segments.collect() };
+        let plain = |text: &str, more: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+        };
+        let is_valid = plain(&prefix.registry, ".-:") && prefix.url("https").is_some();
+        match is_valid && prefix.path.iter().all(|segment| plain(segment, "._-")) {
+            true => Ok(prefix),
+            false => Err("write host[:port] or host[:port]/path, with no scheme, tag or wildcard".into()),
+        }
+    }
+}
+
+impl Prefix {
+    fn covers(&self, image: &Image) -> bool {
+        let mut segments = image.reference.repository().split('/');
+        image.registry().eq_ignore_ascii_case(&self.registry) && self.path.iter().all(|it| segments.next() == Some(it))
+    }
+
+    fn url(&self, scheme: &str) -> Option<Url> {
+        format!("{scheme}://{}/", self.registry).parse().ok()
+    }
+
+    fn is_origin_of(&self, url: &Url) -> bool {
+        self.url(url.scheme()).is_some_and(|own| own.origin() == url.origin())
+    }
+}
+
+/// How an address may be reached.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Route {
+    /// It was allowed by name, so it may resolve to anything.
+    Trusted,
+    /// Only if it resolves to nothing that [`is_local`].
+    Guarded,
+}
+
+impl Policy {
+    /// Whether `image` may be fetched.
+    pub fn admit(&self, image: &Image) -> Result<(), Error> {
+        match self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|prefix| prefix.covers(image))) {
+            true => Ok(()),
+            false => Err(Error::NotAllowed(image.name())),
+        }
+    }
+
+    pub(super) fn is_insecure(&self, image: &Image) -> bool {
+        self.insecure.iter().any(|prefix| prefix.covers(image))
+    }
+
+    fn names(&self, url: &Url) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|prefix| prefix.is_origin_of(url)))
+    }
+
+    /// How to reach `url`, to which the registry at `base` has pointed.
+    pub(super) fn route(&self, base: &Url, url: &Url) -> Result<Route, Error> {
+        let origin = || url.origin().ascii_serialization();
+        let may_be_plain = base.scheme() == "http" || self.insecure.iter().any(|prefix| prefix.is_origin_of(url));
+        if !(url.scheme() == "https" || (url.scheme() == "http" && may_be_plain)) {
+            return Err(Error::Misled(origin(), "--insecure-registry"));
+        }
+        if url.origin() == base.origin() || self.names(url) {
+            return Ok(Route::Trusted);
+        }
+        // A literal address is never resolved, so the guard would not see it.
+        match url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse() {
+            Ok(address) if is_local(address) => Err(Error::Misled(origin(), "--allow-registry")),
+            _ => Ok(Route::Guarded),
+        }
+    }
+
+    /// Whether the token service at `realm` may be given the password for the registry at `base`.
+    pub(super) fn may_confide(&self, base: &Url, realm: &Url) -> bool {
+        let is_docker_hub = base.host_str() == Some("index.docker.io") && realm.host_str() == Some("auth.docker.io");
+        realm.host_str() == base.host_str() || is_docker_hub || self.names(realm)
+    }
+}
+
+/// Whether `address` is this machine, or is link-local as the clouds' metadata services are.
+pub(super) fn is_local(address: IpAddr) -> bool {
+    const AWS_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+    match address {
+        IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
+        IpAddr::V6(v6) => match v6.segments() {
+            // Mapped, compatible and NAT64 addresses carry an IPv4 one. `::` and `::1` fall here too.
+            [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, ..] => {
+                is_local(Ipv4Addr::from(v6.to_bits() as u32).into())
+            }
+            _ => v6.is_unicast_link_local() || v6 == AWS_METADATA,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowing(prefixes: &[&str]) -> Policy {
+        Policy { allowed: Some(prefixes.iter().map(|prefix| prefix.parse().unwrap()).collect()), ..Policy::default() }
+    }
+
+    fn url(text: &str) -> Url {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_prefix_matches_whole_segments() {
+        let admits = |image: &str| allowing(&["r.example/team/"]).admit(&image.parse().unwrap()).is_ok();
+        assert!(admits("r.example/team:1") && admits("R.example/team/a/b:1"));
+        for image in
+            ["r.example/team-b/a", "r.example/a/team", "r.example.org/team/a", "r.example:444/team/a", "team/a"]
+        {
+            assert!(!admits(image), "{image}");
+        }
+        assert!(allowing(&[]).admit(&"r.example/team".parse().unwrap()).is_err());
+    }
+
+    #[test]
+    fn a_registry_cannot_point_at_this_machine_or_a_metadata_service() {
+        let (policy, base) = (allowing(&["r.example", "127.0.0.1:5000"]), url("https://r.example/"));
+        let local = [
+            "127.0.0.1",
+            "127.0.0.1:5001",
+            "127.9.9.9",
+            "2130706433",
+            "0x7f.1",
+            "0.0.0.0",
+            "169.254.169.254",
+            "r.example@169.254.169.254",
+            "[::1]",
+            "[::]",
+            "[fe80::1]",
+            "[::ffff:169.254.169.254]",
+            "[64:ff9b::a9fe:a9fe]",
+            "[fd00:ec2::254]",
+        ];
+        for host in local {
+            assert!(policy.route(&base, &url(&format!("https://{host}/x"))).is_err(), "{host}");
+        }
+        let route = |to| policy.route(&base, &url(to)).ok();
+        assert_eq!(route("https://127.0.0.1:5000/x"), Some(Route::Trusted));
+        assert_eq!(
+            [route("https://localhost/x"), route("https://r.example:10250/")],
+            [Some(Route::Guarded), Some(Route::Guarded)]
+        );
+        assert_eq!([route("http://r.example/x"), route("file:///etc/passwd")], [None, None]);
+    }
+
+    #[test]
+    fn a_password_goes_only_to_the_registrys_host_or_one_that_was_allowed() {
+        let confides =
+            |realm| allowing(&["r.example", "sso.example/token"]).may_confide(&url("https://r.example/"), &url(realm));
+        assert!(confides("https://r.example:8443/token") && confides("https://sso.example/token"));
+        assert!(!confides("https://r.example.org/token") && !confides("https://auth.docker.io/token"));
+    }
+
+    #[test]
+    fn whatever_reference_is_admitted_is_fetched_from_under_the_prefix() {
+        let policy = allowing(&["r.example/team"]);
+        let pieces = ["/a", "-b", "/..", ":1", "@r.evil", ".evil", "/team", &format!("@sha256:{}", "0".repeat(64))];
+        let mut admitted = 0;
+        for rest in trimtab_core::arbitrary::texts(8, &pieces) {
+            for text in [format!("r.example/team{rest}"), format!("r.example{rest}")] {
+                let Some(image) = text.parse::<Image>().ok().filter(|image| policy.admit(image).is_ok()) else {
+                    continue;
+                };
+                let reference = &image.reference;
+                let tag = reference.tag().unwrap_or("x");
+                let fetched = url(&format!(
+                    "https://{}/v2/{}/manifests/{tag}",
+                    reference.resolve_registry(),
+                    reference.repository()
+                ));
+                assert!(
+                    fetched.as_str().starts_with("https://r.example/v2/team/") && fetched.query().is_none(),
+                    "{text:?}"
+                );
+                admitted += 1;
+            }
+        }
+        assert!(admitted > 1000);
+    }
+}

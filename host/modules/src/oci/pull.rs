@@ -1,0 +1,90 @@
+//! Manifests and blobs, each checked against its digest.
+
+use oci_client::manifest::{OciDescriptor, OciImageManifest};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use trimtab_core::{Digest, Module, limits::Bytes};
+
+use super::{Error, Progress, Repository, transport::read};
+use crate::UnpackError;
+
+pub(super) const LAYER: &str = "application/wasm";
+const OLDER_LAYER: &str = "application/vnd.wasm.content.layer.v1+wasm";
+const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
+/// What the distribution specification has registries accept.
+const MAX_MANIFEST: u64 = 4 << 20;
+
+impl Repository<'_> {
+    /// The digest of the manifest that the image names now. It fetches no blob.
+    pub async fn resolve(&mut self) -> Result<Digest, Error> {
+        if let Some(digest) = self.image.digest() {
+            return Ok(digest);
+        }
+        let (path, missing) =
+            (format!("manifests/{}", self.image.reference.tag().unwrap_or("latest")), self.image.to_string());
+        let head =
+            self.request(Method::HEAD, &path, MANIFESTS).await?.ok_or_else(|| Error::NotFound(missing.clone()))?;
+        // The header is only a claim, but whatever is then fetched by that digest has to match it.
+        match head.headers().get("Docker-Content-Digest").and_then(|digest| digest.to_str().ok()?.parse().ok()) {
+            Some(digest) => Ok(digest),
+            None => Ok(Digest::of(&self.document(&path).await?.ok_or(Error::NotFound(missing))?)),
+        }
+    }
+
+    /// The module in `manifest`.
+    pub async fn pull(
+        &mut self,
+        manifest: Digest,
+        max_size: Bytes,
+        progress: Option<&Progress>,
+    ) -> Result<Module, Error> {
+        let OciImageManifest { layers, .. } = self.manifest(manifest).await?;
+        let wasm: Vec<_> = layers.iter().filter(|layer| [LAYER, OLDER_LAYER].contains(&&*layer.media_type)).collect();
+        let layer = match (wasm.as_slice(), layers.as_slice()) {
+            ([layer], _) => *layer,
+            // `oras push` calls a file a tar archive unless it is told otherwise.
+            ([], [only]) => only,
+            _ => {
+                return Err(Error::Layout(format!(
+                    "the image has {} layers, {} of them WebAssembly",
+                    layers.len(),
+                    wasm.len()
+                )));
+            }
+        };
+        if usize::try_from(layer.size).is_ok_and(|size| size > max_size.0) {
+            return Err(UnpackError::TooLarge(max_size).into());
+        }
+        let stored = self.blob(layer, progress).await?;
+        let unpacked = tokio::task::spawn_blocking(move || crate::unpack(&stored, max_size)).await;
+        Ok(unpacked.map_err(|error| Error::unavailable(error.to_string()))??)
+    }
+
+    pub(super) async fn manifest<T: DeserializeOwned>(&mut self, digest: Digest) -> Result<T, Error> {
+        let name = self.image.pinned_to(digest).to_string();
+        let bytes =
+            self.document(&format!("manifests/{digest}")).await?.ok_or_else(|| Error::NotFound(name.clone()))?;
+        if Digest::of(&bytes) != digest {
+            return Err(Error::Corrupt(name));
+        }
+        serde_json::from_slice(&bytes)
+            .map_err(|_| Error::Layout(format!("{name} is an index, or no image manifest at all")))
+    }
+
+    pub(super) async fn document(&mut self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        let Some(response) = self.request(Method::GET, path, MANIFESTS).await? else { return Ok(None) };
+        let too_long = || Error::Layout("the manifest is over the limit of 4Mi".into());
+        read(response, MAX_MANIFEST, None).await?.ok_or_else(too_long).map(Some)
+    }
+
+    /// The caller has checked the size. Any `urls` are ignored, as they could lead anywhere.
+    pub(super) async fn blob(&mut self, blob: &OciDescriptor, progress: Option<&Progress>) -> Result<Vec<u8>, Error> {
+        let digest: Digest = blob.digest.parse().map_err(Error::Layout)?;
+        let name = format!("the layer {digest} of {}", self.image.name());
+        let response = self.request(Method::GET, &format!("blobs/{digest}"), "*/*").await?;
+        let response = response.ok_or_else(|| Error::NotFound(name.clone()))?;
+        let bytes = read(response, blob.size.try_into().unwrap_or(0), progress).await?;
+        bytes.filter(|bytes| Digest::of(bytes) == digest).ok_or(Error::Corrupt(name))
+    }
+}

@@ -1,0 +1,67 @@
+//! Finds a manifest's cosign signatures, in both of the places where cosign keeps them.
+
+use oci_client::manifest::{OciDescriptor, OciImageIndex, OciImageManifest};
+use trimtab_core::Digest;
+
+use super::{Error, Repository};
+use crate::signature::Signature;
+
+const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
+const SIMPLE_SIGNING: &str = "dev.cosignproject.cosign/signature";
+/// How many of each form are looked at. Whoever may push can add any number.
+const MAX_SIGNATURES: usize = 100;
+const MAX_SIGNATURE_SIZE: i64 = 256 << 10;
+
+impl Repository<'_> {
+    /// The signatures that claim to vouch for `manifest`. Whose they are is for the caller to check.
+    pub async fn signatures(&mut self, manifest: Digest) -> Result<Vec<Signature>, Error> {
+        let tag = format!("manifests/sha256-{}", manifest.hex());
+        let mut found = Vec::new();
+
+        let older = self.document(&format!("{tag}.sig")).await?;
+        let older = older.and_then(|bytes| serde_json::from_slice::<OciImageManifest>(&bytes).ok());
+        let layers = older.map(|older| older.layers).unwrap_or_default();
+        for layer in layers.iter().rev().take(MAX_SIGNATURES) {
+            if let Some(encoded) = layer.annotations.as_ref().and_then(|all| all.get(SIMPLE_SIGNING))
+                && let Some(payload) = self.small_blob(layer).await?
+            {
+                found.extend(Signature::from_simple_signing(payload, encoded, manifest));
+            }
+        }
+
+        // A registry without the referrers API has many ways of saying so. Its clients keep a tag.
+        let referrers = self.document(&format!("referrers/{manifest}")).await;
+        let referrers =
+            referrers.or_else(|error| if matches!(error, Error::Throttled(_)) { Err(error) } else { Ok(None) })?;
+        for index in referrers.into_iter().chain(self.document(&tag).await?) {
+            let entries =
+                serde_json::from_slice::<OciImageIndex>(&index).map(|index| index.manifests).unwrap_or_default();
+            for entry in entries.iter().rev().take(MAX_SIGNATURES) {
+                let Ok(digest) = entry.digest.parse() else { continue };
+                let referrer = skip_junk(self.manifest::<OciImageManifest>(digest).await)?;
+                let layer = referrer.iter().flat_map(|it| &it.layers).find(|it| it.media_type.starts_with(BUNDLE));
+                if let Some(layer) = layer
+                    && let Some(bundle) = self.small_blob(layer).await?
+                {
+                    found.extend(Signature::from_bundle(&bundle, manifest));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn small_blob(&mut self, layer: &OciDescriptor) -> Result<Option<Vec<u8>>, Error> {
+        if layer.size > MAX_SIGNATURE_SIZE {
+            return Ok(None);
+        }
+        skip_junk(self.blob(layer, None).await)
+    }
+}
+
+/// One entry that is missing or malformed must not hide the good ones beside it.
+fn skip_junk<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NotFound(_) | Error::Layout(_) | Error::Corrupt(_)) => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,229 @@
+//! Requests to one repository: authentication, redirects and throttling, each hop within the policy.
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use reqwest::{
+    Certificate, Client, Method, Response, StatusCode, Url,
+    dns::{Addrs, Name, Resolve, Resolving},
+    header, redirect,
+};
+use serde_json::Value;
+use trimtab_core::text;
+
+use super::{
+    Credentials, Error, Image, Policy, Progress,
+    policy::{Route, is_local},
+};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_TOKEN: u64 = 1 << 20;
+/// A shorter `Retry-After` is waited out on the spot.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(30);
+const WHOLE_REQUEST: Duration = Duration::from_secs(600);
+
+#[derive(Debug)]
+pub(super) struct Clients {
+    trusted: Client,
+    guarded: Client,
+}
+
+impl Clients {
+    pub fn new(policy: &Policy) -> Result<Self, String> {
+        // reqwest is built without a provider of its own, so that only one is linked.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube links")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let build = || {
+            let authorities = Certificate::from_pem_bundle(&policy.authorities)?;
+            let builder = || {
+                Client::builder()
+                    .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
+                    .redirect(redirect::Policy::none())
+                    .tls_certs_merge(authorities.clone())
+                    .connect_timeout(SILENCE)
+                    .read_timeout(SILENCE)
+                    .timeout(WHOLE_REQUEST)
+            };
+            Ok(Self { trusted: builder().build()?, guarded: builder().dns_resolver(Arc::new(Guard)).build()? })
+        };
+        build().map_err(|error: reqwest::Error| text::chain(&error))
+    }
+}
+
+/// Checks the very addresses that are then connected to, so a name cannot change in between.
+struct Guard;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it resolves to a loopback or link-local address")]
+struct ResolvesLocally;
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if addresses.iter().any(|address| is_local(address.ip())) {
+                return Err(ResolvesLocally.into());
+            }
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// One repository, with one user's credentials. Nothing that it learns is shared with another.
+pub struct Repository<'a> {
+    pub(super) image: Image,
+    pub(super) policy: &'a Policy,
+    pub(super) credentials: Option<Credentials>,
+    clients: &'a Clients,
+    base: Url,
+    authorization: Option<String>,
+}
+
+impl<'a> Repository<'a> {
+    pub(super) fn new(
+        policy: &'a Policy,
+        clients: &'a Clients,
+        image: &Image,
+        credentials: Option<Credentials>,
+    ) -> Result<Self, Error> {
+        let scheme = if policy.is_insecure(image) { "http" } else { "https" };
+        let base = format!("{scheme}://{}/v2/{}/", image.reference.resolve_registry(), image.reference.repository());
+        let base = base.parse().map_err(|_| Error::Reference(image.to_string()))?;
+        Ok(Self { image: image.clone(), policy, credentials, clients, base, authorization: None })
+    }
+
+    /// A successful response to `path` under the repository, or `None` for a 404.
+    pub(super) async fn request(
+        &mut self,
+        method: Method,
+        path: &str,
+        accept: &str,
+    ) -> Result<Option<Response>, Error> {
+        let url = self.base.join(path).map_err(|_| Error::Reference(self.image.to_string()))?;
+        let mut response = self.follow(&method, url.clone(), accept, self.authorization.as_deref()).await?;
+        // A challenge from wherever a redirect led is not the registry's, and gets no answer.
+        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.base.origin() {
+            self.authorization = self.answer(&response).await?;
+            response = self.follow(&method, url, accept, self.authorization.as_deref()).await?;
+        }
+        match response.status() {
+            StatusCode::NOT_FOUND => Ok(None),
+            _ => self.successful(response).map(Some),
+        }
+    }
+
+    fn successful(&self, response: Response) -> Result<Response, Error> {
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(self.image.name())),
+            StatusCode::TOO_MANY_REQUESTS => Err(Error::Throttled(retry_after(&response))),
+            // The body is left out: a redirect may have led to something that the tenant may not read.
+            status => Err(Error::unavailable(format!("it answered {status}"))),
+        }
+    }
+
+    /// The `Authorization` that a 401 asks for.
+    async fn answer(&self, refusal: &Response) -> Result<Option<String>, Error> {
+        let basic = self.credentials.as_ref().map(Credentials::basic);
+        let Some([realm, service]) = bearer_challenge(refusal) else { return Ok(basic) };
+        let realm = realm.and_then(|realm| Url::parse(&realm).ok());
+        let mut realm = realm.ok_or_else(|| Error::unavailable("its challenge names no token service"))?;
+        realm
+            .query_pairs_mut()
+            .append_pair("scope", &format!("repository:{}:pull", self.image.reference.repository()))
+            .extend_pairs(service.map(|service| ("service", service)));
+        if basic.is_some() && !self.policy.may_confide(&self.base, &realm) {
+            let place = format!("{} with the password", realm.origin().ascii_serialization());
+            return Err(Error::Misled(place, "--allow-registry"));
+        }
+        let response =
+            self.successful(self.follow(&Method::GET, realm, "application/json", basic.as_deref()).await?)?;
+        let answer: Value =
+            serde_json::from_slice(&read(response, MAX_TOKEN, None).await?.unwrap_or_default()).unwrap_or_default();
+        let token =
+            ["token", "access_token"].iter().find_map(|field| answer[field].as_str().filter(|token| !token.is_empty()));
+        Ok(Some(format!("Bearer {}", token.ok_or_else(|| Error::unavailable("its token service gave no token"))?)))
+    }
+
+    /// Follows redirects and short throttling. `authorization` stays with the origin of `url`.
+    async fn follow(
+        &self,
+        method: &Method,
+        mut url: Url,
+        accept: &str,
+        authorization: Option<&str>,
+    ) -> Result<Response, Error> {
+        let (origin, mut waits) = (url.origin(), 0..3);
+        for _ in 0..MAX_REDIRECTS + waits.len() {
+            let client = match self.policy.route(&self.base, &url)? {
+                Route::Trusted => &self.clients.trusted,
+                Route::Guarded => &self.clients.guarded,
+            };
+            let mut request = client.request(method.clone(), url.clone()).header(header::ACCEPT, accept);
+            if let Some(authorization) = authorization.filter(|_| url.origin() == origin) {
+                request = request.header(header::AUTHORIZATION, authorization);
+            }
+            let response = request.send().await.map_err(failed)?;
+            let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+            let wait = retry_after(&response).filter(|wait| *wait <= SHORT_WAIT);
+            match (response.status(), location, wait) {
+                (status, Some(location), _) if status.is_redirection() => url = location,
+                (StatusCode::TOO_MANY_REQUESTS, _, Some(wait)) if waits.next().is_some() => {
+                    tokio::time::sleep(wait).await
+                }
+                _ => return Ok(response),
+            }
+        }
+        Err(Error::unavailable("it redirects in circles"))
+    }
+}
+
+/// The body, or `None` if it is longer than `limit`.
+pub(super) async fn read(
+    mut response: Response,
+    limit: u64,
+    progress: Option<&Progress>,
+) -> Result<Option<Vec<u8>>, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        if (body.len() + chunk.len()) as u64 > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+        progress.inspect(|progress| progress(body.len() as u64, limit));
+    }
+    Ok(Some(body))
+}
+
+/// The realm and the service, if the registry asks for a token.
+fn bearer_challenge(refusal: &Response) -> Option<[Option<String>; 2]> {
+    let headers = refusal.headers().get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    let mut challenges = headers.flat_map(http_auth::parse_challenges).flatten();
+    let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+    Some(["realm", "service"].map(|name| {
+        bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+    }))
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
+    };
+    Some(wait.min(Duration::from_secs(3600)))
+}
+
+/// The URL is left out, as one that was redirected to often carries a signature.
+fn failed(error: reqwest::Error) -> Error {
+    let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    let mut sources = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    match sources.any(|source| source.is::<ResolvesLocally>()) {
+        true => Error::Misled(origin, "--allow-registry"),
+        false => Error::unavailable(format!("{origin}: {}", text::chain(&error.without_url()))),
+    }
+}

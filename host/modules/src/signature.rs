@@ -1,0 +1,129 @@
+//! Checks cosign signatures that were made with a key pair. No transparency log is consulted.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
+use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
+use serde_json::Value;
+use trimtab_core::Digest;
+
+/// How the DER of every P-256 public key starts. The point follows.
+const P256_HEADER: &[u8] =
+    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
+/// An attestation has the same envelope, and says only that someone looked at the image.
+const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
+
+/// An ECDSA P-256 key, which is what `cosign generate-key-pair` makes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicKey(Vec<u8>);
+
+impl PublicKey {
+    /// All the keys in some PEM text; at least one.
+    pub fn parse_all(pem: &str) -> Result<Vec<Self>, String> {
+        let keys = SubjectPublicKeyInfoDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes()).map(|der| {
+            let der = der.map_err(|error| format!("it is not valid PEM ({error})"))?;
+            let point = der.strip_prefix(P256_HEADER).ok_or("it is not an ECDSA P-256 key")?;
+            Ok(Self(point.to_vec()))
+        });
+        let keys = keys.collect::<Result<Vec<_>, String>>().and_then(|keys| match keys.is_empty() {
+            true => Err("it holds no PUBLIC KEY block".to_owned()),
+            false => Ok(keys),
+        });
+        keys.map_err(|why| format!("{why}; give the cosign.pub that `cosign generate-key-pair` writes"))
+    }
+
+    /// Stands for the key in the revision store.
+    pub fn id(&self) -> String {
+        Digest::of(&self.0).hex()
+    }
+
+    /// Whether `signature` was made with this key.
+    pub fn made(&self, signature: &Signature) -> bool {
+        self.verifies(&signature.message, &signature.der)
+    }
+
+    /// Whether `text`, which is what `cosign sign-blob` writes, is this key's signature of `blob`.
+    /// That is a bundle, or the bare signature in base64.
+    pub fn signed_blob(&self, blob: &[u8], text: &str) -> bool {
+        let bundle: Value = serde_json::from_str(text).unwrap_or_default();
+        let in_bundle = bundle["messageSignature"]["signature"].as_str().or(bundle["base64Signature"].as_str());
+        BASE64_STANDARD.decode(in_bundle.unwrap_or(text.trim())).is_ok_and(|der| self.verifies(blob, &der))
+    }
+
+    fn verifies(&self, message: &[u8], der: &[u8]) -> bool {
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &self.0).verify(message, der).is_ok()
+    }
+}
+
+/// A signature, yet to be checked, over a message that vouches for one manifest.
+#[derive(Debug)]
+pub struct Signature {
+    message: Vec<u8>,
+    der: Vec<u8>,
+}
+
+impl Signature {
+    /// From a layer of the older `.sig` form, if its `payload` is about `manifest`.
+    pub(crate) fn from_simple_signing(payload: Vec<u8>, encoded: &str, manifest: Digest) -> Option<Self> {
+        let critical = &serde_json::from_slice::<Value>(&payload).ok()?["critical"];
+        let vouches = critical["type"] == "cosign container image signature"
+            && critical["image"]["docker-manifest-digest"] == manifest.to_string();
+        vouches.then_some(Self { message: payload, der: BASE64_STANDARD.decode(encoded).ok()? })
+    }
+
+    /// From a Sigstore bundle, if its statement is a signature of `manifest`.
+    pub(crate) fn from_bundle(bundle: &[u8], manifest: Digest) -> Option<Self> {
+        let envelope = &serde_json::from_slice::<Value>(bundle).ok()?["dsseEnvelope"];
+        let payload = BASE64_STANDARD.decode(envelope["payload"].as_str()?).ok()?;
+        let statement: Value = serde_json::from_slice(&payload).ok()?;
+        let vouches = envelope["payloadType"] == STATEMENT_TYPE
+            && statement["predicateType"] == SIGNATURE_PREDICATE
+            && statement["subject"].as_array()?.iter().any(|subject| subject["digest"]["sha256"] == manifest.hex());
+        let header = format!("DSSEv1 {} {STATEMENT_TYPE} {} ", STATEMENT_TYPE.len(), payload.len());
+        let der = BASE64_STANDARD.decode(envelope["signatures"][0]["sig"].as_str()?).ok()?;
+        vouches.then(|| Self { message: [header.as_bytes(), &payload].concat(), der })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_signing_statement_about_this_manifest_counts() {
+        let (ours, other) = (Digest::of(b"ours"), Digest::of(b"other"));
+        let bundle = |predicate: &str, subject: Digest| {
+            let statement = json!({"predicateType": predicate, "subject": [{"digest": {"sha256": subject.hex()}}]});
+            let payload = BASE64_STANDARD.encode(statement.to_string());
+            let envelope = json!({"payload": payload, "payloadType": STATEMENT_TYPE, "signatures": [{"sig": ""}]});
+            Signature::from_bundle(json!({"dsseEnvelope": envelope}).to_string().as_bytes(), ours).is_some()
+        };
+        assert!(bundle(SIGNATURE_PREDICATE, ours));
+        assert!(!bundle(SIGNATURE_PREDICATE, other));
+        assert!(!bundle("https://cosign.sigstore.dev/attestation/vuln/v1", ours));
+    }
+
+    #[test]
+    fn no_garbled_text_passes_for_a_signature() {
+        let header = BASE64_STANDARD.encode([P256_HEADER, &[4; 65]].concat());
+        let key = &PublicKey::parse_all(&format!("-----BEGIN PUBLIC KEY-----\n{header}\n-----END PUBLIC KEY-----"))
+            .unwrap()[0];
+        let pieces = [
+            "{",
+            "}",
+            "[]",
+            "null",
+            "MEQCIA==",
+            r#""dsseEnvelope":"#,
+            r#""critical":"#,
+            r#"{"messageSignature":{"signature":""}}"#,
+        ];
+        for text in trimtab_core::arbitrary::texts(10, &pieces) {
+            assert!(PublicKey::parse_all(&text).is_err() && !key.signed_blob(b"module", &text));
+            assert!(Signature::from_bundle(text.as_bytes(), Digest::of(b"")).is_none());
+            assert!(Signature::from_simple_signing(text.into(), "", Digest::of(b"")).is_none());
+        }
+    }
+}
