@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: demo test lint build generate host guests test-guests wasm-target
+.PHONY: demo test lint bench build generate host guests test-guests wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -11,14 +11,18 @@ TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
 GUESTS := $(CARGO_TARGET_DIR)/guests
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
-SCRIPTS := .ci/run tests/demo tests/cluster/binaries tests/cluster/control-plane
+SCRIPTS := .ci/run tests/demo $(wildcard tests/cluster/*)
 
 demo: host guests
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
 
 # `make test ONLY=swap` runs the tests whose names contain "swap".
 test: host test-guests
-	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" cargo test --locked --workspace --no-fail-fast -- $(ONLY)
+	bin=$$(tests/cluster/binaries):$$(tests/cluster/registry-tools); PATH="$$bin:$$PATH" cargo test --locked --workspace --no-fail-fast -- $(ONLY)
+
+# The host is the release build. The program that measures it need not be.
+bench: build test-guests
+	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" TRIMTAB="$(CURDIR)/dist/trimtab" cargo test --locked --workspace --bench tenants
 
 lint:
 	cargo fmt --all --check

@@ -90,6 +90,8 @@ fn a_cluster_scoped_parent_owns_children_anywhere() {
 fn install_with_cluster_serves_every_namespace() {
     let world = World::alone("ClusterReconciler", &[]);
     world.install_as_main("website", &["--cluster"]);
+    let twin = world.install(&guest_path("website")).args(["--yes", "--name", "main"]).output().unwrap();
+    assert_mentions(&failed(twin), &["both would run"]);
     let far = world.new_namespace("far");
     far.apply(object("Website", "site", json!({"spec": {"html": "hello"}})));
     eventually(|| far.field("ConfigMap", "site", "/data/index.html"), "hello");

@@ -51,6 +51,7 @@ fn the_api_server_refuses_a_spec_that_cannot_work() {
         (json!({"serviceAccountNamespace": "kube-system"}), "serviceAccountNamespace"),
         (json!({"module": {"configMap": {"namespace": "kube-system"}}}), "namespace"),
         (json!({"module": {"digest": "abc"}}), "digest"),
+        (json!({"module": {"oci": {"image": "a/b"}}}), "exactly one"),
         (json!({"limits": {"memory": "lots"}}), "such as 128Mi"),
         (json!({"limits": {"timeout": "0s"}}), "above zero"),
         (json!({"limits": {"cpuTime": "2"}}), "such as 500ms"),

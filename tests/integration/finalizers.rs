@@ -135,13 +135,14 @@ fn an_object_that_cannot_be_finalized_does_not_hold_up_its_reconcilers_removal()
     world.delete("Puppet", "parent");
     world.delete("Reconciler", "main");
     eventually(|| world.exists("Puppet", "parent") || world.exists("Reconciler", "main"), false);
-    assert_mentions(&world.await_event("parent", "FinalizeSkipped"), &["by hand"]);
+    assert_mentions(&world.await_event_in("default", &world.namespace, "FinalizeSkipped"), &["/parent", "by hand"]);
 }
 
 /// Invariant 9.
 #[test]
 fn a_reconciler_that_may_not_release_its_objects_says_so_and_waits() {
-    let world = World::with_puppet(finalizing(json!({})));
+    let world = World::new(&["--janitor", "not-installed"]);
+    world.run_puppet(finalizing(json!({})));
     world.play("parent", &[]);
     world.grant(&[]);
     world.delete("Reconciler", "main");

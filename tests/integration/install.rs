@@ -53,7 +53,10 @@ fn install_shows_the_rights_and_grants_nothing_without_a_yes() {
 fn print_needs_no_cluster_and_its_output_runs() {
     let website = guest_path("website");
     assert_eq!(kinds(&printed(&website, &["--crds", "skip"])), MADE);
-    assert_eq!(kinds(&printed(&website, &["--crds", "only"])), ["CustomResourceDefinition"]);
+    assert_eq!(
+        kinds(&printed(&website, &["--crds", "only"])),
+        ["CustomResourceDefinition", "ClusterRole", "ClusterRole", "ClusterRole"]
+    );
 
     let world = World::alone("Reconciler", &[]);
     let yaml = succeeded(
@@ -145,6 +148,10 @@ fn a_module_can_neither_smuggle_in_objects_nor_hide_a_right() {
         |config: &str| world.install(&guest_path("puppet")).args(["--print", "--config", config]).output().unwrap();
     let smuggled = describing(&world, json!([object("ClusterRoleBinding", "x", json!({}))]), json!([]));
     assert_mentions(&failed(print(&smuggled)), &["not a well-named"]);
+
+    let built_in = json!({"apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": "roles.rbac.authorization.k8s.io"}, "spec": {"group": "rbac.authorization.k8s.io", "names": {"plural": "roles"}}});
+    let shadowing = describing(&world, json!([merged(crd("Role"), built_in)]), json!([]));
+    assert!(!succeeded(print(&shadowing)).contains("aggregate-to"));
 
     let hidden = describing(&world, json!([]), json!([rule(&["secrets", "\u{1b}[2K\rpods"], &["*"])]));
     assert_mentions(&String::from_utf8(print(&hidden).stderr).unwrap(), &[r"secrets, \u{1b}[2K\rpods"]);

@@ -28,6 +28,12 @@ fn a_kind_with_no_status_subresource_gets_its_status() {
     eventually(|| world.field("Plain", "parent", "/status/count"), 1);
     assert_eq!(world.field("Plain", "parent", "/spec/theirs"), true);
     assert_eq!(world.writes_to("plains/status"), [""; 0]);
+
+    // The CRD gains the subresource under the running Reconciler.
+    world.add_crd(&crd("Plain"));
+    eventually(|| world.try_apply(object("Plain", "parent", json!({"status": {}})), "/status", "test").0, 200);
+    world.apply(object("Plain", "later", json!({})));
+    eventually(|| world.field("Plain", "later", "/status/count"), 1);
 }
 
 #[test]

@@ -160,3 +160,20 @@ fn an_option_that_the_host_does_not_know_is_refused() {
     assert_mentions(&text(&results[0]["message"]), &["unknown field `onlyIf`"]);
     assert!(world.exists("ConfigMap", "input"));
 }
+
+#[test]
+fn a_run_that_lists_its_children_and_then_makes_one_runs_again() {
+    let world = World::with_puppet(json!({}));
+    world.set_puppet("parent", json!({"steps": [step("children", "ConfigMap", ""), ensure(config_map("child", ""))]}));
+    eventually(|| world.field("Puppet", "parent", "/status/results/0"), json!(["child"]));
+}
+
+#[test]
+fn a_write_that_changes_nothing_does_not_wake_a_list_by_field() {
+    let world = World::with_puppet(json!({}));
+    let list = with_options(step("list", "ConfigMap", ""), json!({"fieldSelector": "metadata.name=other"}));
+    world.play("parent", &[list, json!({"op": "apply", "object": config_map("x", "")})]);
+    world.play("witness", &[]);
+    (0..3).for_each(|_| world.rerun("witness"));
+    assert!(world.runs("parent") <= 2, "one that makes the object, and one that finds it made");
+}

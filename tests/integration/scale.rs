@@ -20,7 +20,7 @@ fn two_thousand_websites_take_at_most_4_1_writes_each_and_a_restart_takes_none()
     let count = |kind, done: fn(&Value) -> bool| world.list(kind).iter().filter(|it| done(it)).count();
     within(PATIENCE, || count("Website", |it| it["status"]["observedGeneration"] == 1), SITES);
     // The controller manager goes on changing the Deployments, and each change causes a run.
-    if has_controller_manager() {
+    if has("kube-controller-manager") {
         within(PATIENCE, || count("Deployment", |it| it["status"]["replicas"] == 1), SITES);
     }
     let runs = |world: &World| world.log().matches("run ended").count();

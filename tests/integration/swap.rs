@@ -160,3 +160,30 @@ fn with_a_pin_writing_the_config_map_does_not_change_the_code() {
     world.await_ready();
     assert_eq!(world.active("digest"), digest(&new), "the digest is that of the gunzipped module");
 }
+
+/// Invariant 6.
+#[test]
+fn an_update_to_a_version_that_is_not_served_leaves_the_last_good_revision() {
+    let world = World::with_puppet(json!({}));
+    let kind = json!({"apiVersion": "test.trimtab.dev/v2", "kind": "Puppet"});
+    let good = world.active("revision");
+    world.set_reconciler("main", json!({"for": kind, "config": {"for": kind}}));
+    assert_mentions(&world.await_reason("KindNotServed"), &["test.trimtab.dev/v2"]);
+    assert_eq!((world.play("parent", &[]), world.active("revision")), (json!([]), good));
+}
+
+/// Invariant 6.
+#[test]
+fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_rehearse_on() {
+    let mut world = World::with_puppet(json!({}));
+    world.play("parent", &[]);
+    let good = world.active("revision");
+    world.stop_host();
+    world.set_reconciler("main", json!({"config": {"script": {"steps": [{"op": "panic"}]}}}));
+    world.grant(&least_rules()[1..]);
+    world.start_host();
+    world.await_reason("Forbidden");
+    world.grant(&least_rules());
+    assert_mentions(&world.await_reason("GuestTrapped"), &["not activated"]);
+    assert_eq!(world.active("revision"), good);
+}

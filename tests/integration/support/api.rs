@@ -68,8 +68,13 @@ impl Api {
     }
 
     pub fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> (u16, Value) {
+        self.send_as("", method, path, content_type, body)
+    }
+
+    pub fn send_as(&self, user: &str, method: &str, path: &str, content_type: &str, body: &Value) -> (u16, Value) {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("Content-Type", content_type);
+        let request = if user.is_empty() { request } else { request.header("Impersonate-User", user) };
         RUNTIME.block_on(async {
             let response = self.client.send(request.body(body.into()).unwrap()).await.unwrap();
             let code = response.status().as_u16();
@@ -137,6 +142,26 @@ impl Api {
     #[track_caller]
     pub fn delete_with(&self, kind: &str, name: &str, propagation: &str) {
         accepted(self.send("DELETE", &self.path(kind, name), JSON, &json!({"propagationPolicy": propagation})));
+    }
+
+    /// Each version of one object from now on.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn watch(&self, kind: &str, name: &str) -> impl Iterator<Item = Value> + use<> {
+        let path = self.path(kind, &format!("?watch=true&timeoutSeconds=3600&fieldSelector=metadata.name={name}"));
+        let stream = RUNTIME.block_on(self.client.request_stream(http::Request::get(path).body(Vec::new()).unwrap()));
+        let mut lines = Box::pin(futures::AsyncBufReadExt::lines(stream.unwrap()));
+        std::iter::from_fn(move || {
+            let line =
+                RUNTIME.block_on(async { tokio::time::timeout(DEADLINE, futures::StreamExt::next(&mut lines)).await });
+            Some(serde_json::from_str::<Value>(&line.ok()??.ok()?).ok()?["object"].take())
+        })
+    }
+
+    /// The messages of the Events about the object `name`.
+    pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
+        let events = self.list("Event").into_iter();
+        let about = events.filter(|event| event["involvedObject"]["name"] == name && event["reason"] == reason);
+        about.map(|event| text(&event["message"])).collect()
     }
 
     /// Returns once the kind is served.

@@ -10,9 +10,19 @@ use super::*;
 
 /// The `trimtab` command, which cannot see the user's own cluster.
 pub fn trimtab() -> Command {
-    let mut command = Command::new(target_directory().join("debug/trimtab"));
-    command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env_remove("POD_NAMESPACE");
+    let mut command = trimtab_after("");
     command.stdin(Stdio::null());
+    command
+}
+
+/// The same, after some shell commands such as `ulimit`.
+fn trimtab_after(setup: &str) -> Command {
+    // The benchmark is itself a debug build, and names the release one.
+    let binary = std::env::var_os("TRIMTAB").map_or(target_directory().join("debug/trimtab"), PathBuf::from);
+    let mut command = Command::new("/bin/sh");
+    command.env("DOCKER_CONFIG", "/nonexistent");
+    command.args(["-c", &format!("{setup}\nexec \"$0\" \"$@\"")]).arg(binary);
+    command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env_remove("POD_NAMESPACE");
     command
 }
 
@@ -20,9 +30,9 @@ pub fn trimtab() -> Command {
 pub struct Host(Child);
 
 impl Host {
-    pub fn start(kubeconfig: &Path, folder: &Path, arguments: &[String]) -> Self {
+    pub fn start(kubeconfig: &Path, folder: &Path, arguments: &[String], setup: &str) -> Self {
         let log = File::options().create(true).append(true).open(folder.join("host.log")).unwrap();
-        let mut command = trimtab();
+        let mut command = trimtab_after(setup);
         command
             .arg("run")
             .arg("--kubeconfig")
@@ -33,8 +43,12 @@ impl Host {
         Self(command.env("RUST_LOG", "info,trimtab_controller=debug").stderr(log).spawn().unwrap())
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        kill_process(Pid::from_raw(self.id() as i32).unwrap(), Signal::TERM).unwrap();
     }
 
     pub fn wait(mut self) -> ExitStatus {
@@ -47,5 +61,18 @@ impl Drop for Host {
     fn drop(&mut self) {
         self.0.kill().unwrap();
         self.0.wait().unwrap();
+    }
+}
+
+pub trait InTurn {
+    /// Runs an `install` while no other does, since several may find the same CRD missing.
+    fn output_in_turn(&mut self) -> Output;
+}
+
+impl InTurn for Command {
+    fn output_in_turn(&mut self) -> Output {
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _turn = TURN.lock();
+        self.output().unwrap()
     }
 }

@@ -3,6 +3,8 @@
 mod api;
 mod control_plane;
 mod host;
+mod misbehaving;
+mod registry;
 mod script;
 mod world;
 
@@ -16,7 +18,7 @@ use std::{
 
 pub use serde_json::{Value, json};
 
-pub use self::{api::*, control_plane::*, host::*, script::*, world::*};
+pub use self::{api::*, control_plane::*, host::*, misbehaving::*, registry::*, script::*, world::*};
 
 /// Far above what anything takes: it only ends a test that has failed.
 const DEADLINE: Duration = Duration::from_secs(90);
@@ -62,23 +64,25 @@ pub fn failed(output: Output) -> String {
     complaint
 }
 
-pub fn has_controller_manager() -> bool {
+pub fn has(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join("kube-controller-manager").exists())
+    std::env::split_paths(&path).any(|folder| folder.join(program).exists())
 }
 
-/// Whether the test has to be skipped, in which case this says so.
-pub fn lacks_controller_manager() -> bool {
-    if has_controller_manager() {
+/// Whether the test has to be skipped for want of `program`, in which case this says so.
+pub fn lacks(program: &str) -> bool {
+    if has(program) {
         return false;
     }
-    assert!(std::env::var_os("CI").is_none(), "CI skips nothing, and this test needs kube-controller-manager");
+    assert!(std::env::var_os("CI").is_none(), "CI skips nothing, and this test needs {program}");
     // Not `eprintln!`, whose output the test runner hides.
     let name = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::stderr()
-        .write_all(format!("SKIPPED, as there is no kube-controller-manager: {name}\n").as_bytes())
-        .unwrap();
+    std::io::stderr().write_all(format!("SKIPPED, as there is no {program}: {name}\n").as_bytes()).unwrap();
     true
+}
+
+pub fn lacks_controller_manager() -> bool {
+    lacks("kube-controller-manager")
 }
 
 pub fn repository() -> PathBuf {

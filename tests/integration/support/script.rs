@@ -63,3 +63,8 @@ pub fn least_rules() -> Vec<Value> {
     let module = merged(rule(&["configmaps"], &["list", "watch"]), json!({"resourceNames": ["module"]}));
     vec![rule(&["puppets", "puppets/status", "puppets/finalizers"], &["*"]), module]
 }
+
+/// The part of a Reconciler's spec that takes its module from `image`.
+pub fn from_image(image: &str, more: Value) -> Value {
+    json!({"module": {"oci": merged(json!({"image": image}), more)}})
+}

@@ -14,7 +14,9 @@ use super::*;
 /// One test's namespace and host. Its Reconciler is called `main`, and its ServiceAccount `guest`.
 pub struct World {
     host: Option<Host>,
-    arguments: Vec<String>,
+    /// For the next start of the host.
+    pub arguments: Vec<String>,
+    pub shell_setup: &'static str,
     api: Api,
     /// `Reconciler` or `ClusterReconciler`.
     kind: &'static str,
@@ -39,6 +41,15 @@ impl World {
         world
     }
 
+    /// Several namespaces that one host serves. It is the first world's, and so is its log.
+    pub fn sharing_a_host<const N: usize>(arguments: &[&str]) -> [Self; N] {
+        let mut worlds = [(); N].map(|()| Self::without_host(ControlPlane::shared(), "Reconciler", arguments));
+        let watched = worlds.each_ref().map(|world| format!("--watch-namespace={}", world.namespace));
+        worlds[0].arguments.extend(watched);
+        worlds[0].start_host();
+        worlds
+    }
+
     /// A control plane of its own, and a host that serves all of it.
     pub fn alone(kind: &'static str, arguments: &[&str]) -> Self {
         let mut world = Self::without_host(ControlPlane::start(), kind, arguments);
@@ -50,7 +61,7 @@ impl World {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let api = cluster.admin.new_namespace(&format!("world-{:04}", COUNT.fetch_add(1, Ordering::Relaxed)));
         let arguments = arguments.iter().map(|&argument| argument.into()).collect();
-        Self { host: None, arguments, api, kind, folder: TempDir::new().unwrap(), cluster }
+        Self { host: None, arguments, shell_setup: "", api, kind, folder: TempDir::new().unwrap(), cluster }
     }
 
     /// A world where the puppet guest is ready, with `spec` merged into its Reconciler's.
@@ -99,6 +110,9 @@ impl World {
         if self.kind == "ClusterReconciler" {
             usual["serviceAccountNamespace"] = json!(self.namespace);
             usual["module"]["configMap"]["namespace"] = json!(self.namespace);
+        }
+        if spec["module"].get("oci").is_some() {
+            usual["module"] = json!({});
         }
         self.apply(object(self.kind, name, json!({"spec": merged(usual, spec)})));
     }
@@ -167,17 +181,17 @@ impl World {
         self.field("Puppet", puppet, "/metadata/finalizers").as_array().map_or(0, Vec::len)
     }
 
-    pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
-        let events = self.list("Event").into_iter();
-        let about = events.filter(|event| event["involvedObject"]["name"] == name && event["reason"] == reason);
-        about.map(|event| text(&event["message"])).collect()
-    }
-
     /// Returns the message of an Event about the object `name`.
     #[track_caller]
     pub fn await_event(&self, name: &str, reason: &str) -> String {
-        eventually(|| self.events(name, reason).is_empty(), false);
-        self.events(name, reason).remove(0)
+        self.await_event_in(&self.namespace, name, reason)
+    }
+
+    #[track_caller]
+    pub fn await_event_in(&self, namespace: &str, name: &str, reason: &str) -> String {
+        let api = self.in_namespace(namespace);
+        eventually(|| api.events(name, reason).is_empty(), false);
+        api.events(name, reason).remove(0)
     }
 
     pub fn log(&self) -> String {
@@ -216,7 +230,17 @@ impl World {
     }
 
     pub fn start_host(&mut self) {
-        self.host = Some(Host::start(&self.cluster.state.join("host.kubeconfig"), self.folder.path(), &self.arguments));
+        self.host = Some(Host::start(
+            &self.cluster.state.join("host.kubeconfig"),
+            self.folder.path(),
+            &self.arguments,
+            self.shell_setup,
+        ));
+    }
+
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn host_id(&self) -> u32 {
+        self.host.as_ref().unwrap().id()
     }
 
     pub fn take_host(&mut self) -> Host {
@@ -252,13 +276,8 @@ impl World {
         command
     }
 
-    /// Installs a guest as `main`. One at a time, since several may find the same CRD missing.
     pub fn install_as_main(&self, guest: &str, arguments: &[&str]) {
-        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        let turn = TURN.lock();
-        let output = self.install(&guest_path(guest)).args(["--yes", "--name", "main"]).args(arguments).output();
-        drop(turn);
-        succeeded(output.unwrap());
+        succeeded(self.install(&guest_path(guest)).args(["--yes", "--name", "main"]).args(arguments).output_in_turn());
         self.await_ready();
     }
 

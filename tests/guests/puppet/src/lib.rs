@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `steps`, `finalize` | What each hook does. A step that fails ends the run, unless it has `try`. |
 //! | `verdict`, `finalizeVerdict` | `progressing`, `transient` or `terminal`; otherwise it converges. |
-//! | `status` | More status fields; `false` for no status; or text to return in place of JSON. |
+//! | `status` | More status fields; `false` for no status; `huge`; or text to return in place of JSON. |
 //! | `options` | Of the outcome. |
 
 mod misbehave;
@@ -86,6 +86,7 @@ fn play(object: &str, context: &str, steps: &str, verdict: &str) -> Outcome {
         },
         status: match &script["status"] {
             Value::Bool(false) => None,
+            Value::String(raw) if raw == "huge" => Some(misbehave::huge(4)),
             Value::String(raw) => Some(raw.clone()),
             more => {
                 more.as_object().into_iter().flatten().for_each(|(name, value)| status[name] = value.clone());

@@ -43,3 +43,8 @@ pub fn perform(op: &str, step: &Value) -> Value {
 fn recurse(depth: u64) -> u64 {
     if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
 }
+
+/// An object of so many mebibytes.
+pub fn huge(amount: u64) -> String {
+    format!(r#"{{"filler": "{}"}}"#, "x".repeat((amount as usize) << 20))
+}

@@ -35,6 +35,11 @@ pub fn perform(step: &Value) -> Result<Value, Error> {
             report::event(&text(&step["reason"]), &text(&step["message"]), &options);
             json!("recorded")
         }
+        "log" => {
+            report::log(report::Level::Info, &text(&step["message"]), "");
+            json!("logged")
+        }
+        "huge" => pick(cluster::ensure(&misbehave::huge(step["amount"].as_u64().unwrap_or_default()), "")?),
         // Adds one to a ConfigMap until it reaches `until`. A stale read would add the same one twice.
         "count" => {
             let count: u64 =

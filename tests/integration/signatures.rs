@@ -1,0 +1,131 @@
+//! Signatures by the real `cosign`.
+
+use crate::support::*;
+
+const OLDER_FORM: &str = "--allow-http-registry --new-bundle-format=false";
+const BUNDLE_FORM: &str = "--allow-http-registry";
+
+fn verified_by(image: &str, key: &str) -> Value {
+    from_image(image, json!({"interval": "1s", "verify": {"publicKeys": [std::fs::read_to_string(key).unwrap()]}}))
+}
+
+#[test]
+fn an_image_runs_once_the_right_key_has_signed_it_in_either_form() {
+    let Some(registry) = Registry::public() else { return };
+    let (key, _) = (registry.key("ours"), registry.key("theirs"));
+    let world = registry.world(&[]);
+    for (n, form) in [(0, BUNDLE_FORM), (1, OLDER_FORM)] {
+        let module = with_section(&guest("puppet"), &[n]);
+        let image = registry.push("guest:1", &module);
+        registry.cosign("sign", "theirs", &format!("{form} {image}"));
+        world.set_up_puppet(verified_by(&registry.image("guest:1"), &key));
+        assert_mentions(&world.await_reason("SignatureNotVerified"), &["spec.module.oci.verify", "cosign sign"]);
+        assert!(
+            !registry.requests().iter().any(|request| request.contains(&digest(&module))),
+            "it is not even fetched"
+        );
+
+        registry.cosign("sign", "ours", &format!("{form} {image}"));
+        world.await_ready();
+        assert_eq!(world.active("digest"), digest(&module));
+    }
+}
+
+#[test]
+fn a_signature_of_another_image_or_an_attestation_does_not_count() {
+    let Some(registry) = Registry::public() else { return };
+    let key = registry.key("ours");
+    let (signed, unsigned) =
+        (registry.push("guest:signed", &guest("puppet")), registry.push("guest:1", &guest("website")));
+    let tag = |image: &str| format!("sha256-{}", image.rsplit(':').next().unwrap());
+    for (form, suffix) in [(BUNDLE_FORM, ""), (OLDER_FORM, ".sig")] {
+        registry.cosign("sign", "ours", &format!("{form} {signed}"));
+        registry.oras(&format!("tag {}:{}{suffix} {}{suffix}", registry.image("guest"), tag(&signed), tag(&unsigned)));
+    }
+    registry.cosign("attest", "ours", &format!("{BUNDLE_FORM} --predicate wasm.json {unsigned}"));
+
+    let world = registry.world(&[]);
+    world.set_up_puppet(verified_by(&unsigned, &key));
+    world.await_reason("SignatureNotVerified");
+    let install = |image: &str| {
+        world
+            .install(&format!("oci://{image}"))
+            .args(registry.access())
+            .args(["--key", &key, "--print"])
+            .output()
+            .unwrap()
+    };
+    assert_mentions(&failed(install(&unsigned)), &["not signed by that key"]);
+    assert_mentions(&succeeded(install(&signed)), &["BEGIN PUBLIC KEY"]);
+}
+
+#[test]
+fn a_signature_is_found_through_the_referrers_api() {
+    let Some(registry) = Registry::public() else { return };
+    let (key, image) = (registry.key("ours"), registry.push("guest:1", &guest("puppet")));
+    registry.cosign("sign", "ours", &format!("{BUNDLE_FORM} {image}"));
+    // This registry has no such API, so a front gives the same index there and hides the tag.
+    let index = registry.oras(&format!(
+        "manifest fetch {}:sha256-{}",
+        registry.image("guest"),
+        image.rsplit(':').next().unwrap()
+    ));
+    let front = Front::new(&registry, move |request, _| match &request.path {
+        path if path.contains("/referrers/") => Some(("200 OK".into(), index.clone())),
+        path => path.contains("/sha256-").then(|| ("404 Not Found".into(), String::new())),
+    });
+    let world = World::new(&["--allow-registry", &front.address, "--insecure-registry", &front.address]);
+    world.run_puppet(verified_by(&format!("{}/guest:1", front.address), &key));
+    assert!(front.seen().iter().any(|request| request.path.contains("/referrers/")));
+}
+
+#[test]
+fn a_host_that_requires_a_key_refuses_unsigned_modules_from_any_source() {
+    let Some(registry) = Registry::public() else { return };
+    let (trusted, own) = (registry.key("trusted"), registry.key("own"));
+    let mut world = registry.world(&[]);
+    world.run_puppet(json!({}));
+
+    // Nor does the revision store let in what ran before the key was required.
+    world.stop_host();
+    world.arguments.extend(["--trusted-key".into(), trusted]);
+    world.start_host();
+    assert_mentions(&world.await_reason("SignatureNotVerified"), &["--trusted-key", "module.wasm.sig"]);
+    assert!(!world.holds("Serving"));
+
+    let image = registry.push("guest:1", &guest("puppet"));
+    registry.cosign("sign", "own", &format!("{BUNDLE_FORM} {image}"));
+    world.set_reconciler("main", verified_by(&image, &own));
+    assert_mentions(&world.await_reason("SignatureNotVerified"), &["--trusted-key"]);
+    registry.cosign("sign", "trusted", &format!("{BUNDLE_FORM} {image}"));
+    world.await_ready();
+
+    registry.cosign("sign-blob", "trusted", "--bundle m.bundle m.wasm");
+    let install = ["--print", "--name", "module", "--signature", &registry.path("m.bundle")];
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(&succeeded(world.install(&guest_path("puppet")).args(install).output().unwrap()))
+            .unwrap();
+    world.apply(objects[3].clone());
+    world.set_reconciler("main", json!({}));
+    world.await_ready();
+
+    world.patch(
+        "ConfigMap",
+        "module",
+        json!({"binaryData": {"module.wasm": base64(with_section(&guest("puppet"), b"tampered"))}}),
+    );
+    world.await_reason("SignatureNotVerified");
+    world.restart_on_an_empty_disk();
+    assert_eq!((world.play("parent", &[]), world.active("digest")), (json!([]), json!(digest(&guest("puppet")))));
+}
+
+#[test]
+fn an_unusable_key_is_named() {
+    let Some(registry) = Registry::public() else { return };
+    registry.key("ours");
+    let complaint = failed(trimtab().args(["run", "--trusted-key", &registry.path("ours.key")]).output().unwrap());
+    assert_mentions(&complaint, &["ours.key", "cosign.pub"]);
+    let world = registry.world(&[]);
+    world.set_up_puppet(verified_by(&registry.push("guest:1", &guest("puppet")), &registry.path("wasm.json")));
+    assert_mentions(&world.await_reason("InvalidSpec"), &["spec.module.oci.verify", "cosign.pub"]);
+}

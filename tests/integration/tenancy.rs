@@ -1,0 +1,302 @@
+//! Tenants that share one host.
+
+use crate::support::*;
+
+fn failing(world: &World, name: &str) -> String {
+    let listed = world.field("Reconciler", "main", "/status/failing/objects");
+    let entry = listed.as_array().into_iter().flatten().find(|it| text(&it["name"]).ends_with(&format!("/{name}")));
+    entry.map(|it| format!("{}: {}", text(&it["reason"]), text(&it["message"]))).unwrap_or_default()
+}
+
+/// Invariant 2.
+#[test]
+fn each_misbehaving_guest_is_contained_and_named_in_its_own_status() {
+    let [good, first, second] = World::sharing_a_host(&["--max-writes", "100"]);
+    good.run_puppet(json!({}));
+    let misdeeds = misdeeds();
+    // Status lists ten failing objects.
+    let casts: Vec<_> = [&first, &second].into_iter().zip(misdeeds.chunks(9)).collect();
+    for (world, misdeeds) in &casts {
+        world.run_puppet(tight_limits());
+        world.grant(&ordinary_rules());
+        misdeeds.iter().for_each(|misdeed| drop(world.set_puppet(misdeed.name, misdeed.script.clone())));
+    }
+    for (world, misdeeds) in casts {
+        for Misdeed { name, reason, mention, .. } in misdeeds {
+            eventually(|| failing(world, name).split(':').next().map(str::to_owned), Some(reason.to_string()));
+            assert_mentions(&failing(world, name), &[mention]);
+            assert_eq!(good.play("parent", &[ensure(config_map("child", name))]), json!([{"k": name}]));
+        }
+    }
+    assert!(!second.exists("Role", "mine") && !second.exists("ConfigMap", "x"));
+    assert_mentions(&second.await_event("floods-logs", "OutputDropped"), &["200 log lines"]);
+    assert_eq!(good.field("Reconciler", "main", "/status/failing"), Value::Null);
+}
+
+/// Invariant 2.
+#[test]
+fn each_misbehaving_module_is_contained_and_named_in_its_own_status() {
+    let [good, bad] = World::sharing_a_host(&["--max-compile-time", "20s"]);
+    good.run_puppet(json!({}));
+    bad.set_up_puppet(json!({}));
+    let cases = [(gzip_bomb(), "ModuleTooLarge", "128Mi"), (table_grower(), "BudgetExceeded", "table elements")];
+    for (module, reason, mention) in cases {
+        bad.set_module(&module);
+        assert_mentions(&bad.await_reason(reason), &[mention]);
+    }
+
+    // However many it brings, it holds one compiler, and another tenant gets the other.
+    bad.set_module(&slow_to_compile());
+    (0..4).for_each(|n| bad.set_reconciler(&format!("more-{n}"), json!({})));
+    bad.await_reason("Loading");
+    let rebuilt = with_section(&guest("puppet"), b"rebuilt");
+    good.set_module(&rebuilt);
+    eventually(|| good.active("digest"), digest(&rebuilt));
+    let stalled = || (0..4).filter(|n| bad.condition_of(&format!("more-{n}"), "Stalled").is_object()).count();
+    assert!(stalled() < 3, "the good tenant did not wait for them all");
+
+    (0..4).for_each(|n| bad.delete("Reconciler", &format!("more-{n}")));
+    assert_mentions(&bad.await_reason("CompileLimitExceeded"), &["--max-compile-time"]);
+}
+
+#[test]
+fn a_compilation_that_takes_too_much_memory_is_ended() {
+    let world = World::new(&["--max-compile-memory", "64Mi"]);
+    world.set_up_puppet(json!({}));
+    world.await_ready();
+    world.set_module(&slow_to_compile());
+    assert_mentions(&world.await_reason("CompileLimitExceeded"), &["--max-compile-memory"]);
+}
+
+/// Invariant 2.
+#[test]
+fn sleepers_cannot_take_every_instance() {
+    let [good, bad] = World::sharing_a_host(&["--max-instances", "12"]);
+    good.run_puppet(json!({}));
+    bad.run_puppet(json!({"limits": {"timeout": "5m"}}));
+    (0..16).for_each(|n| {
+        drop(bad.set_puppet(&format!("sleeper-{n}"), json!({"steps": [{"op": "sleep", "amount": 3_600_000}]})))
+    });
+    eventually(|| good.log().matches("puppet ran sleeper").count(), 11);
+    assert_eq!(good.play("parent", &[]), json!([]));
+}
+
+#[test]
+fn each_of_the_hosts_budgets_is_named_when_it_is_exceeded() {
+    let flags = "--max-children 3 --max-transfer 1Mi --max-cached 2Mi --max-watches 6 --max-namespace-memory 16Mi --max-reconcilers 1";
+    let world = World::new(&flags.split(' ').collect::<Vec<_>>());
+    world.run_puppet(json!({}));
+    for n in 0..4 {
+        world.apply(object("Secret", &format!("bulk-{n}"), json!({"stringData": {"k": "x".repeat(500 << 10)}})));
+    }
+    let repeat = |times: u32, step| json!({"op": "repeat", "times": times, "step": step});
+    let by_field = with_options(step("list", "Service", ""), json!({"fieldSelector": "metadata.name=s$n"}));
+    let cases = [
+        ("children", repeat(4, ensure(config_map("child-$n", ""))), "BudgetExceeded", "--max-children"),
+        (
+            "transfer",
+            repeat(2, with_options(step("get", "Secret", "bulk-0"), json!({"live": true}))),
+            "BudgetExceeded",
+            "--max-transfer",
+        ),
+        ("cache", step("list", "Secret", ""), "BudgetExceeded", "--max-cached"),
+        ("memory", json!({"op": "allocate", "amount": 32}), "BudgetExceeded", "--max-namespace-memory"),
+        ("watches", repeat(6, by_field), "ReadNotTracked", "--max-watches"),
+    ];
+    for (name, step, reason, flag) in cases {
+        world.set_puppet(name, json!({"steps": [step]}));
+        assert_mentions(&world.await_event(name, reason), &[flag]);
+    }
+    assert!(world.exists("ConfigMap", "child-2") && !world.exists("ConfigMap", "child-3"));
+
+    world.set_reconciler("second", json!({"config": {"script": {"status": false}}}));
+    eventually(|| text(&world.condition_of("second", "Ready")["message"]).contains("--max-reconcilers"), true);
+    world.delete("Reconciler", "main");
+    eventually(|| world.condition_of("second", "Ready")["reason"].take(), "Running");
+}
+
+#[test]
+fn a_namespaces_writes_are_paced() {
+    let world = World::new(&["--max-write-rate", "10"]);
+    world.run_puppet(json!({}));
+    let writes = json!({"op": "repeat", "times": 30, "step": {"op": "apply", "object": config_map("x", "$n")}});
+    let results = world.play("parent", &[json!({"op": "clock"}), writes, json!({"op": "clock"})]);
+    let [start, end] = [0, 2].map(|at| text(&results[at]).parse::<u128>().unwrap());
+    assert!(end - start >= 1_900_000_000, "ten may go at once, and the other twenty at ten a second");
+}
+
+#[test]
+fn the_breaker_slows_an_object_that_rewrites_itself_or_fights() {
+    let world = World::with_puppet(json!({}));
+    world.set_puppet(
+        "restless",
+        json!({"steps": [merged(step("count", "ConfigMap", "counter"), json!({"until": 1_000_000}))]}),
+    );
+    assert_mentions(&world.await_event("restless", "HotLoop"), &["slowed", "timestamp"]);
+    let writes = world.writes_to("configmaps").len();
+    eventually(|| failing(&world, "restless").starts_with("HotLoop"), true);
+    assert!(world.writes_to("configmaps").len() < writes + 10);
+    world.play("restless", &[]);
+    eventually(|| failing(&world, "restless"), "");
+
+    // Two Reconcilers that each insist on their own value.
+    let insist = |value| json!({"steps": [step("get", "ConfigMap", "contested"), {"op": "apply", "object": config_map("contested", value), "options": {"force": true}}], "status": false});
+    world.set_puppet("fighter", insist("ours"));
+    world.set_reconciler("rival", json!({"for": {"labelSelector": {"matchLabels": {"side": "rival"}}}}));
+    world.set_reconciler(
+        "main",
+        json!({"for": {"labelSelector": {"matchExpressions": [{"key": "side", "operator": "DoesNotExist"}]}}}),
+    );
+    world.await_ready();
+    world.apply(object(
+        "Puppet",
+        "opponent",
+        json!({"metadata": {"labels": {"side": "rival"}}, "spec": insist("theirs")}),
+    ));
+    eventually(|| ["fighter", "opponent"].iter().any(|name| !world.events(name, "HotLoop").is_empty()), true);
+}
+
+/// Invariant 1.
+#[test]
+fn a_name_cannot_change_a_requests_path() {
+    let world = World::with_puppet(json!({}));
+    world.apply(object("Secret", "s", json!({})));
+    let names = ["..", "../secrets/s", "..%2Fsecrets%2Fs", "x/status", "%2e%2e"];
+    let steps = names.iter().flat_map(|name| {
+        let in_version = merged(step("get", "Secret", "s"), json!({"apiVersion": format!("v1/{name}")}));
+        let in_subresource = with_options(step("get", "ConfigMap", "module"), json!({"subresource": name}));
+        [
+            step("get", "ConfigMap", name),
+            step("delete", "ConfigMap", name),
+            ensure(config_map(name, "")),
+            in_version,
+            in_subresource,
+        ]
+    });
+    for result in world.play("parent", &steps.map(attempt).collect::<Vec<_>>()).as_array().unwrap() {
+        assert_eq!(result["error"], "BadRequest", "{result}");
+    }
+    let queries = ["module?watch=1", "module#", "module,metadata.name=module"];
+    let reads = queries
+        .iter()
+        .flat_map(|name| [false, true].map(|live| with_options(step("get", "ConfigMap", name), json!({"live": live}))));
+    assert_eq!(world.play("reader", &reads.collect::<Vec<_>>()), json!(vec!["absent"; 6]));
+    assert!(!world.requests().iter().any(|it| it.resource == "secrets" || it.verb == "delete"));
+}
+
+/// Invariant 1.
+#[test]
+fn one_accounts_cache_is_closed_to_another_and_to_itself_once_its_rights_are_revoked() {
+    let world = World::with_puppet(json!({}));
+    world.apply(object("Secret", "s", json!({"stringData": {"k": "v"}})));
+    let steps = [
+        attempt(step("get", "Secret", "s")),
+        attempt(json!({"op": "apply", "object": object("Secret", "w", json!({}))})),
+    ];
+    assert_eq!(world.play("parent", &steps), json!([{"k": base64("v")}, {}]));
+
+    world.apply(object("ServiceAccount", "weak", json!({})));
+    world.apply(object("Role", "weak", json!({"rules": least_rules()})));
+    succeeded(world.kubectl(&[
+        "create",
+        "rolebinding",
+        "weak",
+        "--role=weak",
+        &format!("--serviceaccount={}:weak", world.namespace),
+    ]));
+    world.set_reconciler("weak", json!({"serviceAccountName": "weak", "config": {"script": {"steps": [step("get", "Secret", "s")], "status": false}}}));
+    assert_mentions(&world.await_event("parent", "Forbidden"), &[":weak\" cannot get"]);
+
+    world.grant(&least_rules());
+    world.rerun("parent");
+    assert_eq!(world.results("parent")[1]["error"], "Forbidden", "writes stop at once");
+    // The stated bound is 45 s from now, and the deadline is twice that.
+    eventually(|| world.results("parent")[0]["error"].clone(), "Forbidden");
+}
+
+/// Invariant 1.
+#[test]
+fn deleting_the_service_account_stops_a_run_that_is_under_way() {
+    let world = World::with_puppet(json!({}));
+    let steps = [
+        step("get", "ConfigMap", "module"),
+        json!({"op": "sleep", "amount": 5000}),
+        attempt(ensure(config_map("late", ""))),
+        step("get", "ConfigMap", "module"),
+    ];
+    world.set_puppet("parent", json!({"steps": steps}));
+    eventually(|| world.log().contains("puppet ran parent;"), true);
+    world.delete("ServiceAccount", "guest");
+    world.await_reason("ServiceAccountNotFound");
+    eventually(|| world.events("parent", "Forbidden").iter().any(|it| it.starts_with("ServiceAccount")), true);
+    assert!(!world.exists("ConfigMap", "late") && world.results("parent").is_null());
+}
+
+/// Invariant 10.
+#[test]
+fn an_object_chooses_neither_its_guest_nor_its_identity() {
+    let world = World::with_puppet(json!({"config": {"tag": "the Reconciler's"}}));
+    world.apply(object("ServiceAccount", "other", json!({})));
+    let claims = json!({"serviceAccountName": "other", "controller": "other", "config": {"tag": "the object's"}, "module": {"configMap": {"name": "other"}}});
+    let act_as = attempt(with_options(step("get", "ConfigMap", "x"), json!({"serviceAccountName": "other"})));
+    let spec = merged(claims.clone(), json!({"steps": [ensure(config_map("child", "$tag")), act_as]}));
+    world.apply(object(
+        "Puppet",
+        "parent",
+        json!({"spec": spec, "metadata": {"annotations": {"trimtab.dev/config": claims.to_string()}}}),
+    ));
+    eventually(|| world.results("parent")[1]["error"].clone(), "BadRequest");
+    assert_eq!(world.value("child"), "the Reconciler's");
+    assert!(world.requests().iter().all(|it| it.impersonated.is_empty() || it.impersonated.ends_with(":guest")));
+}
+
+#[test]
+fn guest_text_is_capped_and_escaped_in_events_status_and_logs() {
+    let world = World::with_puppet(json!({}));
+    let nasty = format!("a\u{1b}[2J\nFORGED line{}", "x".repeat(100_000));
+    let steps = [
+        json!({"op": "log", "message": nasty}),
+        json!({"op": "event", "reason": "Odd\nreason", "message": nasty}),
+        json!({"op": "panic", "message": nasty}),
+    ];
+    world.set_puppet("parent", json!({"steps": steps}));
+    eventually(|| failing(&world, "parent").is_empty(), false);
+    world.set_reconciler("main", json!({"config": {"refuse": nasty}}));
+    let shown = [world.await_event("parent", "Oddreason"), world.await_reason("InvalidConfig")];
+    for text in &shown {
+        assert_mentions(text, &[r"a\u{1b}[2J\nFORGED"]);
+    }
+    assert!(
+        shown
+            .into_iter()
+            .chain([failing(&world, "parent")])
+            .all(|text| text.len() < 1100 && !text.contains(char::is_control))
+    );
+    assert!(
+        world.log().lines().all(|line| line.len() < 5000 && !line.starts_with("FORGED") && !line.contains('\u{1b}'))
+    );
+}
+
+#[test]
+fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
+    let mut world = World::with_puppet(json!({}));
+    let cache = world.folder.path().join("cache/modules");
+    let compiled = || std::fs::read_dir(&cache).unwrap().map(|file| file.unwrap().path()).collect::<Vec<_>>();
+    let intact = std::fs::read(&compiled()[0]).unwrap();
+    let mut damaged = intact.clone();
+    damaged[intact.len() / 8..intact.len() / 2].fill(0xcc);
+    world.stop_host();
+    std::fs::write(&compiled()[0], damaged).unwrap();
+    world.start_host();
+    world.play("after-damage", &[]);
+    assert!(compiled().iter().map(|path| std::fs::read(path).unwrap()).eq([intact]));
+
+    // A limit on the size of files fails a write part of the way, as a full disk does.
+    world.stop_host();
+    std::fs::remove_dir_all(&cache).unwrap();
+    world.shell_setup = "trap '' XFSZ; ulimit -f 256";
+    world.start_host();
+    world.play("on-a-full-disk", &[]);
+    assert_mentions(&world.log(), &["cannot write to --cache-dir"]);
+    assert!(compiled().is_empty());
+}
