@@ -11,14 +11,18 @@ TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
 GUESTS := $(CARGO_TARGET_DIR)/guests
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
+TEST := cargo test --locked --workspace --no-fail-fast --
 SCRIPTS := .ci/run tests/demo $(wildcard tests/cluster/*)
 
 demo: host guests
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
 
-# `make test ONLY=swap` runs the tests whose names contain "swap".
+# `make test ONLY=swap` runs the tests whose names contain "swap". The test of scale takes all the
+# machine has, so it runs alone. The others mostly wait.
+export RUST_TEST_THREADS ?= 4
 test: host test-guests
-	bin=$$(tests/cluster/binaries):$$(tests/cluster/registry-tools); PATH="$$bin:$$PATH" cargo test --locked --workspace --no-fail-fast -- $(ONLY)
+	bin=$$(tests/cluster/binaries):$$(tests/cluster/registry-tools); export PATH="$$bin:$$PATH"; \
+	$(if $(ONLY),$(TEST) $(ONLY),$(TEST) --skip scale::; $(TEST) scale::)
 
 # The host is the release build. The program that measures it need not be.
 bench: build test-guests

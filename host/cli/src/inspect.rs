@@ -7,6 +7,7 @@ use serde_json::json;
 use trimtab_core::text::printable;
 
 use crate::{
+    Format,
     install::{crds_of, rights},
     module::{Loaded, read_config},
     registry,
@@ -27,12 +28,6 @@ pub struct Args {
 
     #[command(flatten)]
     access: registry::Access,
-}
-
-#[derive(Clone, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub async fn run(args: Args) -> Result<()> {

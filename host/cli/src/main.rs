@@ -5,10 +5,13 @@ mod files;
 mod inspect;
 mod install;
 mod module;
+mod objects;
 mod push;
 mod registry;
 mod run;
 mod sandbox;
+mod status;
+mod uninstall;
 mod yaml;
 
 use std::{
@@ -34,6 +37,10 @@ enum Command {
     Crds,
     /// Install or update a module, with the rights that it asks for
     Install(Box<install::Args>),
+    /// Remove what `install` made, once the Reconciler has released its objects
+    Uninstall(uninstall::Args),
+    /// Show what each Reconciler runs, and what is failing and why
+    Status(status::Args),
     /// Show what a module is, and the rights that it asks for
     Inspect(inspect::Args),
     /// Push a module to an OCI registry, and print its reference by digest
@@ -43,12 +50,20 @@ enum Command {
     Compile,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Compile => return trimtab_sandbox::compile_standard_input(),
         Command::Crds => yaml::documents(&trimtab_api::crds()).and_then(|text| print(&text)),
         Command::Run(args) => block_on(run::run(*args)),
         Command::Install(args) => block_on(install::run(*args)),
+        Command::Uninstall(args) => block_on(uninstall::run(args)),
+        Command::Status(args) => block_on(status::run(args)),
         Command::Inspect(args) => block_on(inspect::run(args)),
         Command::Push(args) => block_on(push::run(args)),
     };

@@ -12,7 +12,7 @@ use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
 use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::{CompileLimits, Sandbox};
 
-use crate::{connect::Connection, registry};
+use crate::{Format, connect::Connection, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
 const BUDGETS: &str = "Budgets";
@@ -56,6 +56,10 @@ pub struct Args {
     /// How long the runs under way get to end, after SIGTERM or SIGINT
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration)]
     shutdown_grace: Duration,
+
+    /// The form of the log; $RUST_LOG says what is in it
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
 
     /// Memory for one run
     #[arg(long, help_heading = CEILINGS, value_name = "SIZE", default_value = "512Mi")]
@@ -138,7 +142,7 @@ fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1_000_000_000)
 }
 
-fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     ensure!(
         !duration.is_zero() && duration <= Duration::from_secs(365 * 86_400),
@@ -197,8 +201,11 @@ impl Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    let ansi = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(ansi).init();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match args.log_format {
+        Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        Format::Json => logs.json().flatten_event(true).init(),
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 

@@ -32,11 +32,13 @@ pub(crate) fn for_running(instances: u32) -> wasmtime::Result<Engine> {
         .max_core_instance_size(8 << 20)
         .table_elements(TABLE_ELEMENTS)
         // Zeroing the few pages that a run touched is quicker than faulting them in again.
-        .linear_memory_keep_resident(512 << 10)
+        .linear_memory_keep_resident(128 << 10)
+        .async_stack_keep_resident(16 << 10)
         .table_keep_resident(16 << 10)
         .pagemap_scan(Enabled::Auto)
-        .max_unused_warm_slots(16);
-    Engine::new(config().allocation_strategy(pool))
+        .max_unused_warm_slots(8);
+    // Otherwise every stack that a guest has recursed through stays resident.
+    Engine::new(config().async_stack_zeroing(true).allocation_strategy(pool))
 }
 
 /// Whatever shapes native code belongs here, where both engines get it.

@@ -29,11 +29,14 @@ use wasmtime::Engine;
 use crate::{
     Settings,
     cpu::CpuMeter,
+    heap,
     memory::{MemoryLimit, Pool},
 };
 
 /// How long a guest computes before it yields.
 const TICK: Duration = Duration::from_millis(1);
+/// How often free memory goes back to the system.
+const TRIM: Duration = Duration::from_secs(5);
 /// The CPU time after which a run moves to the slow lane.
 const QUICK: Duration = Duration::from_millis(10);
 
@@ -67,9 +70,14 @@ impl Lanes {
         let running = Arc::new(AtomicUsize::new(0));
         let watched = Arc::downgrade(&running);
         let ticker = thread::Builder::new().name("epoch".into()).spawn(move || {
+            let mut trimmed = std::time::Instant::now();
             while let Some(running) = watched.upgrade().map(|running| running.load(Ordering::Acquire)) {
+                if trimmed.elapsed() >= TRIM {
+                    heap::trim();
+                    trimmed = std::time::Instant::now();
+                }
                 if running == 0 {
-                    thread::park_timeout(Duration::from_secs(10));
+                    thread::park_timeout(TRIM / 2);
                 } else {
                     thread::sleep(TICK);
                     engine.increment_epoch();

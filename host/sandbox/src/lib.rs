@@ -8,6 +8,7 @@ mod compiler;
 mod cpu;
 mod engine;
 mod guest;
+mod heap;
 mod imports;
 mod lanes;
 mod memory;
@@ -65,6 +66,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Reserves the pool and starts the threads.
     pub fn new(settings: Settings) -> Result<Self, SetupError> {
+        heap::tune();
         let engine = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(SetupError::Engine)?;

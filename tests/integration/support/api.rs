@@ -43,7 +43,8 @@ impl Api {
     pub fn connect(kubeconfig: &Path) -> Self {
         let client = RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).unwrap();
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap().try_into().unwrap()
+            let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+            config.try_into().unwrap()
         });
         Self { client, namespace: "default".into() }
     }
@@ -80,6 +81,15 @@ impl Api {
             let code = response.status().as_u16();
             (code, serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap_or_default())
         })
+    }
+
+    /// The status of the answer, and its body as it comes.
+    pub fn stream(&self, request: http::Request<Vec<u8>>) -> Option<(u16, impl Iterator<Item = Vec<u8>> + use<>)> {
+        let response = RUNTIME.block_on(self.client.send(request.map(Into::into))).ok()?;
+        let (code, mut body) = (response.status().as_u16(), response.into_body());
+        let next =
+            move || Some(RUNTIME.block_on(http_body_util::BodyExt::frame(&mut body))?.ok()?.into_data().ok()?.into());
+        Some((code, std::iter::from_fn(next)))
     }
 
     /// Applies `object`, whose `apiVersion` may be left out, to `suffix` of its path.

@@ -53,6 +53,12 @@ impl ControlPlane {
         Arc::new(Self { state, admin, launcher })
     }
 
+    /// Kills the API server, and returns once another is ready.
+    pub fn restart_api_server(&self) {
+        writeln!(self.launcher.stdin.as_ref().unwrap(), "restart").unwrap();
+        within(Duration::from_secs(300), || std::fs::remove_file(self.state.join("restarted")).is_ok(), true);
+    }
+
     /// The requests that mention `word`, such as a namespace.
     pub fn audit(&self, word: &str) -> Vec<Audited> {
         let lines = BufReader::new(File::open(self.state.join("audit.log")).unwrap()).lines().map(Result::unwrap);

@@ -4,6 +4,7 @@ mod api;
 mod control_plane;
 mod host;
 mod misbehaving;
+mod proxy;
 mod registry;
 mod script;
 mod world;
@@ -18,7 +19,7 @@ use std::{
 
 pub use serde_json::{Value, json};
 
-pub use self::{api::*, control_plane::*, host::*, misbehaving::*, registry::*, script::*, world::*};
+pub use self::{api::*, control_plane::*, host::*, misbehaving::*, proxy::*, registry::*, script::*, world::*};
 
 /// Far above what anything takes: it only ends a test that has failed.
 const DEADLINE: Duration = Duration::from_secs(90);

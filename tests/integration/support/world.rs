@@ -16,6 +16,7 @@ pub struct World {
     host: Option<Host>,
     /// For the next start of the host.
     pub arguments: Vec<String>,
+    pub kubeconfig: PathBuf,
     pub shell_setup: &'static str,
     api: Api,
     /// `Reconciler` or `ClusterReconciler`.
@@ -50,6 +51,16 @@ impl World {
         worlds
     }
 
+    /// As [`World::new`], with a proxy between the host and the API server.
+    pub fn behind_a_proxy(rule: impl FnMut(&Proxied) -> Fault + Send + 'static) -> (Self, Proxy) {
+        let mut world = Self::without_host(ControlPlane::shared(), "Reconciler", &[]);
+        let proxy = Proxy::new(&world, rule);
+        world.kubeconfig = proxy.kubeconfig.clone();
+        world.arguments.push(format!("--watch-namespace={}", world.namespace));
+        world.start_host();
+        (world, proxy)
+    }
+
     /// A control plane of its own, and a host that serves all of it.
     pub fn alone(kind: &'static str, arguments: &[&str]) -> Self {
         let mut world = Self::without_host(ControlPlane::start(), kind, arguments);
@@ -61,7 +72,16 @@ impl World {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let api = cluster.admin.new_namespace(&format!("world-{:04}", COUNT.fetch_add(1, Ordering::Relaxed)));
         let arguments = arguments.iter().map(|&argument| argument.into()).collect();
-        Self { host: None, arguments, shell_setup: "", api, kind, folder: TempDir::new().unwrap(), cluster }
+        Self {
+            host: None,
+            arguments,
+            kubeconfig: cluster.state.join("host.kubeconfig"),
+            shell_setup: "",
+            api,
+            kind,
+            folder: TempDir::new().unwrap(),
+            cluster,
+        }
     }
 
     /// A world where the puppet guest is ready, with `spec` merged into its Reconciler's.
@@ -230,12 +250,7 @@ impl World {
     }
 
     pub fn start_host(&mut self) {
-        self.host = Some(Host::start(
-            &self.cluster.state.join("host.kubeconfig"),
-            self.folder.path(),
-            &self.arguments,
-            self.shell_setup,
-        ));
+        self.host = Some(Host::start(&self.kubeconfig, self.folder.path(), &self.arguments, self.shell_setup));
     }
 
     #[allow(dead_code, reason = "the benchmark uses it")]

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+    Client,
+    api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use trimtab_api::{API_VERSION, Scope};
@@ -16,7 +16,10 @@ use super::{
     manifests::{CRD_KIND, INSTALLED_AS, Installation},
     rights,
 };
-use crate::connect::Connection;
+use crate::{
+    connect::Connection,
+    objects::{api, get, has_code, plainly, text, title},
+};
 
 const MANAGER: &str = "trimtab-install";
 const CRD_WAIT: Duration = Duration::from_secs(60);
@@ -39,26 +42,6 @@ enum Action {
     Update(String, String),
     /// A CRD that someone else installed.
     Leave,
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn title(object: &Value) -> String {
-    format!("{} {}", text(object, "/kind"), text(object, "/metadata/name"))
-}
-
-fn has_code(error: &kube::Error, code: u16) -> bool {
-    matches!(error, kube::Error::Api(status) if status.code == code)
-}
-
-/// kube's own text for a refusal repeats the whole Status.
-fn plainly(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!("{}", status.message),
-        other => other.into(),
-    }
 }
 
 impl Steps {
@@ -99,7 +82,7 @@ impl Cluster {
             json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": metadata})
         });
         // A tenant may not look at ClusterReconcilers, and has installed none.
-        if let Ok(Some(twin)) = self.get(&other).await
+        if let Ok(Some(twin)) = get(&self.client, &other).await
             && twin.metadata.annotations.unwrap_or_default().get(INSTALLED_AS)
                 == Some(&format!("{}/{name}", args.namespace))
         {
@@ -108,7 +91,7 @@ impl Cluster {
                 title(&other)
             );
         }
-        let installed = self.get(&own).await.map_err(plainly);
+        let installed = get(&self.client, &own).await.map_err(plainly);
         let installed = installed.with_context(|| format!("cannot read {} from {}", title(&own), self.address))?;
         Ok(installed.map(|reconciler| reconciler.data["spec"].clone()).unwrap_or_default())
     }
@@ -128,7 +111,7 @@ impl Cluster {
                     "the cluster lacks Trimtab's CRDs; {advice}"
                 );
             }
-            let action = match self.get(&object).await {
+            let action = match get(&self.client, &object).await {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) => match live.metadata.annotations.unwrap_or_default().get(INSTALLED_AS) {
                     Some(owner) if *owner == installation.owner() => Action::Update(
@@ -209,29 +192,12 @@ impl Cluster {
             Action::Leave => return Ok(None),
         }
         let parameters = PatchParams { dry_run, ..PatchParams::apply(MANAGER).force() };
-        let api = self.api(&object);
+        let api = api(&self.client, &object);
         let mut request = kube::core::Request::new(api.resource_url())
             .patch(text(&object, "/metadata/name"), &parameters, &Patch::Apply(()))
             .map_err(kube::Error::BuildRequest)?;
         *request.body_mut() = trimtab_controller::yaml_safe_json(&object).into();
         Ok(self.client.request::<DynamicObject>(request).await?.metadata.resource_version)
-    }
-
-    async fn get(&self, object: &Value) -> kube::Result<Option<DynamicObject>> {
-        match self.api(object).get(text(object, "/metadata/name")).await {
-            Err(error) if has_code(&error, 404) => Ok(None),
-            found => found.map(Some),
-        }
-    }
-
-    fn api(&self, object: &Value) -> Api<DynamicObject> {
-        let api_version = text(object, "/apiVersion");
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(object, "/kind")));
-        match text(object, "/metadata/namespace") {
-            "" => Api::all_with(self.client.clone(), &resource),
-            namespace => Api::namespaced_with(self.client.clone(), namespace, &resource),
-        }
     }
 
     async fn serves_crd(&self, crd: &Value) -> Result<bool> {

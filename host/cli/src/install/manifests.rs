@@ -171,7 +171,7 @@ impl<'a> Installation<'a> {
 pub fn check_names(name: Option<&str>, namespace: &str) -> Result<()> {
     let rule = "lower-case letters, digits and dashes";
     if let Some(name) = name.filter(|name| name.len() > 253 || !name.split('.').all(is_dns_label)) {
-        anyhow::bail!("{name:?} is not a valid name; pass a --name of {rule}");
+        anyhow::bail!("{name:?} is not a valid name; a --name takes {rule}");
     }
     ensure!(is_dns_label(namespace), "{:?} is not a valid namespace; it takes {rule}", namespace);
     Ok(())

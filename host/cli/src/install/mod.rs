@@ -14,10 +14,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use trimtab_core::limits::Bytes;
 
-pub use self::crds::crds_of;
 use self::{
     cluster::Cluster,
     manifests::{Choices, Installation},
+};
+pub use self::{
+    crds::crds_of,
+    manifests::{INSTALLED_AS, RBAC, check_names},
 };
 use crate::{
     connect::Connection,
@@ -89,7 +92,7 @@ pub enum Crds {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    manifests::check_names(args.name.as_deref(), &args.namespace)?;
+    check_names(args.name.as_deref(), &args.namespace)?;
     let (pem, keys) = args.key.as_deref().map(registry::read_keys).transpose()?.unzip();
     let given = Choices {
         config: args.config.as_deref().map(read_config).transpose()?,
@@ -149,7 +152,7 @@ async fn plan_update<'a>(
     Installation::plan(args, loaded, choices).await
 }
 
-fn agreed() -> Result<bool> {
+pub fn agreed() -> Result<bool> {
     eprint!("Go ahead? [y/N] ");
     let mut answer = String::new();
     std::io::stdin().lock().take(64).read_line(&mut answer)?;

@@ -32,6 +32,10 @@ use crate::{
 };
 
 const MAX_LOG_LINE: usize = 4096;
+/// A run that writes more than this goes on at [`BULK_WRITES_PER_SECOND`]. Flat out, a single one
+/// keeps a core of the API server busy, and every tenant feels that.
+const PROMPT_WRITES: u32 = 100;
+const BULK_WRITES_PER_SECOND: u32 = 50;
 const MAX_WARNINGS: usize = 100;
 
 pub(crate) struct Run<'a> {
@@ -50,6 +54,7 @@ pub(crate) struct Run<'a> {
     pub writes_left: Option<Bucket>,
     /// Writes that the call being served has sent.
     writes_sent: usize,
+    pace: Bucket,
     /// Something was read that no watch will report on.
     pub untracked: bool,
     /// Something was refused that an administrator may soon allow, and no watch will tell.
@@ -92,6 +97,7 @@ impl<'a> Run<'a> {
             has_written: false,
             writes_left: None,
             writes_sent: 0,
+            pace: Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()),
             untracked: false,
             awaits_setup: false,
             failed_child: None,
@@ -224,7 +230,11 @@ impl Cluster for Run<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
         let reply = self.serve(call).await;
+        let wrote = self.writes_sent > 0;
         self.charge_writes()?;
+        while wrote && let Err(wait) = self.pace.take(Instant::now()) {
+            tokio::time::sleep(wait).await;
+        }
         if let Err(error) = &reply {
             self.note(error);
             if is_about_child {

@@ -27,6 +27,8 @@ use super::{
 use crate::cache::Subscription;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+/// A crash backs off as this many failures do: for about three seconds, not a fifth of one.
+const CRASH: u32 = 5;
 /// How often to look again at what cannot be watched, such as a right that is still missing.
 const POLL: Duration = Duration::from_secs(15);
 /// A guest that asks to run again at once still lets others have the queue.
@@ -160,7 +162,9 @@ impl Dispatcher {
         let resync = jittered(self.stage.tenant.host.settings.resync);
         let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
         tracked.failures = match report.ending {
-            Ending::Failed(_) | Ending::Outdated => tracked.failures.saturating_add(1),
+            Ending::Failed(_) | Ending::Outdated => {
+                tracked.failures.saturating_add(1).max(if report.crashed { CRASH } else { 0 })
+            }
             _ => 0,
         };
         let (wait, priority) = match (&report.ending, report.requeue_after) {

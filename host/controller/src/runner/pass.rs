@@ -47,6 +47,8 @@ pub(super) struct Report {
     pub generations: (i64, i64),
     pub untracked: bool,
     pub awaits_setup: bool,
+    /// The guest trapped or went over a limit, as it most likely will again.
+    pub crashed: bool,
 }
 
 impl Report {
@@ -61,6 +63,7 @@ impl Report {
             generations: (0, 0),
             untracked: false,
             awaits_setup: false,
+            crashed: false,
         }
     }
 }
@@ -73,7 +76,11 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
     };
     let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
     let found_at = object.generation;
-    let mut pass = Pass { run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object), requeue_after: None };
+    let mut pass = Pass {
+        run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object),
+        requeue_after: None,
+        crashed: false,
+    };
     pass.run.writes_left = memory.writes;
     // No watch shows a deselected object any more.
     pass.run.untracked = hook != Hook::Reconcile && memory.strays > 0;
@@ -87,7 +94,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
             Ending::Failed(error.into())
         }
     };
-    let Pass { run, requeue_after } = pass;
+    let Pass { run, requeue_after, crashed } = pass;
     if let Ending::Failed(failure) = &ending {
         if stage.tenant.allowance.may_log() {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
@@ -105,6 +112,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         writes_left: run.writes_left,
         untracked: run.untracked,
         awaits_setup: run.awaits_setup,
+        crashed,
     }
 }
 
@@ -137,6 +145,7 @@ async fn choose(
 
 struct Pass<'a> {
     run: Run<'a>,
+    crashed: bool,
     requeue_after: Option<Duration>,
 }
 
@@ -151,7 +160,10 @@ impl Pass<'_> {
         if hook == Hook::Reconcile || finalizes {
             let outcome = match run.invoke(hook).await {
                 Ok(outcome) => outcome,
-                Err(error) => return Ok(Ending::Failed(error.into())),
+                Err(error) => {
+                    self.crashed = error.blames_guest();
+                    return Ok(Ending::Failed(error.into()));
+                }
             };
             self.requeue_after = outcome.requeue_after;
             // Before pruning: a status that is refused, or that finds the object changed, stops that.

@@ -1,0 +1,132 @@
+//! `trimtab status`.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::json;
+use trimtab_api::{API_VERSION, ReconcilerStatus, Scope};
+use trimtab_core::{queue::Key, text::printable};
+
+use crate::{
+    Format,
+    connect::Connection,
+    objects::{api, has_code, plainly, text},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only the Reconciler of this name
+    name: Option<String>,
+
+    /// The namespace to look in [default: the kubeconfig's]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// Look in every namespace, and at ClusterReconcilers
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    kind: &'static str,
+    namespace: Option<String>,
+    name: String,
+    #[serde(rename = "for")]
+    target: String,
+    generation: i64,
+    status: ReconcilerStatus,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let config = args.connection.config().await?;
+    let namespace = (!args.all_namespaces).then(|| args.namespace.unwrap_or_else(|| config.default_namespace.clone()));
+    let client = kube::Client::try_from(config)?;
+    let mut entries = Vec::new();
+    for scope in [Scope::Namespaced].into_iter().chain(args.all_namespaces.then_some(Scope::Cluster)) {
+        let all = json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": {"namespace": namespace}});
+        let listed = api(&client, &all).list(&Default::default()).await;
+        ensure!(
+            !listed.as_ref().is_err_and(|error| has_code(error, 404)),
+            "the cluster lacks Trimtab's CRDs; see `trimtab crds`"
+        );
+        for object in listed.map_err(plainly).with_context(|| format!("cannot list {}s", scope.kind()))? {
+            entries.push(Entry {
+                kind: scope.kind(),
+                target: text(&object.data, "/spec/for/kind").to_owned(),
+                status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(),
+                generation: object.metadata.generation.unwrap_or_default(),
+                namespace: object.metadata.namespace,
+                name: object.metadata.name.unwrap_or_default(),
+            });
+        }
+    }
+    if let Some(name) = &args.name {
+        entries.retain(|entry| entry.name == *name);
+        ensure!(!entries.is_empty(), "there is no Reconciler {name} here; check -n, or pass -A");
+    }
+    crate::print(&match args.output {
+        Format::Json => trimtab_controller::yaml_safe_json(&json!(entries)) + "\n",
+        Format::Text if entries.is_empty() => "There are no Reconcilers here.\n".to_owned(),
+        Format::Text => table(&entries) + &entries.iter().map(troubles).collect::<String>(),
+    })
+}
+
+impl Entry {
+    fn key(&self) -> String {
+        Key::new(self.namespace.as_deref().unwrap_or_default(), &self.name).to_string()
+    }
+
+    fn is_seen(&self) -> bool {
+        self.status.observed_generation == self.generation
+    }
+
+    fn condition(&self, name: &str) -> String {
+        let found = self.status.conditions.iter().find(|condition| condition.type_ == name && self.is_seen());
+        found.map_or("Unknown", |condition| &condition.status).to_owned()
+    }
+}
+
+fn table(entries: &[Entry]) -> String {
+    let rows = entries.iter().map(|entry| {
+        let (revision, module) =
+            entry.status.active.as_ref().map_or(("-", "-"), |active| (&active.revision, &active.module));
+        let failing = entry.status.failing.as_ref().map_or(0, |failing| failing.count).to_string();
+        let (ready, serving) = (entry.condition("Ready"), entry.condition("Serving"));
+        [&entry.key(), &entry.target, &ready, &serving, revision, module, &failing].map(|cell| printable(cell, 320))
+    });
+    let heading = ["NAME", "FOR", "READY", "SERVING", "REVISION", "MODULE", "FAILING"].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &[String; 7]| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Why it is not ready, and why its objects fail.
+fn troubles(entry: &Entry) -> String {
+    let unready =
+        entry.status.conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
+    let mut lines = match entry.is_seen() {
+        true => Vec::from_iter(unready.map(|ready| format!("{}: {}", ready.reason, ready.message))),
+        false => {
+            vec!["no host has acted on this spec yet; check that one is running and serves this namespace".to_owned()]
+        }
+    };
+    if let Some(failing) = &entry.status.failing {
+        lines.extend(failing.objects.iter().map(|it| format!("{}: {}: {}", it.name, it.reason, it.message)));
+        let more = failing.count.saturating_sub(failing.objects.len() as i64);
+        lines.extend((more > 0).then(|| format!("and {more} more objects, which have Warning Events")));
+    }
+    let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line, 2048))).collect();
+    if lines.is_empty() { lines } else { format!("\n{}\n{lines}", entry.key()) }
+}

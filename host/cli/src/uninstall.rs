@@ -1,0 +1,102 @@
+//! `trimtab uninstall`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kube::api::{DeleteParams, Preconditions};
+use serde_json::{Value, json};
+use trimtab_api::API_VERSION;
+
+use crate::{
+    connect::Connection,
+    install::{INSTALLED_AS, RBAC, agreed, check_names},
+    objects::{api, get, has_code, plainly, text, title},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name that it was installed under
+    name: String,
+
+    /// The namespace that it was installed in
+    #[arg(short, long, value_name = "NAME")]
+    namespace: String,
+
+    /// How long to wait for the host to take the Reconciler's finalizer off its objects
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = crate::run::duration)]
+    timeout: Duration,
+
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    check_names(Some(&args.name), &args.namespace)?;
+    let client = kube::Client::try_from(args.connection.config().await?)?;
+    let made = find_made(&client, &args).await?;
+    ensure!(!made.is_empty(), "nothing is installed as {} in {}; see `trimtab status -A`", args.name, args.namespace);
+    let titles: Vec<_> = made.iter().map(title).collect();
+    eprintln!("This removes {}.\nCRDs, objects and their children stay.", titles.join(", "));
+    ensure!(args.yes || agreed()?, "nothing was removed; answer y, or pass --yes");
+
+    let deadline = Instant::now() + args.timeout;
+    for object in &made {
+        let preconditions =
+            Preconditions { uid: Some(text(object, "/metadata/uid").to_owned()), resource_version: None };
+        match api(&client, object).delete(&args.name, &DeleteParams::background().preconditions(preconditions)).await {
+            Err(error) if !has_code(&error, 404) => {
+                return Err(plainly(error).context(format!("cannot delete {}", title(object))));
+            }
+            _ => {}
+        }
+        // The Reconciler needs its rights until it has released its objects.
+        while object["apiVersion"] == API_VERSION && get(&client, object).await.map_err(plainly)?.is_some() {
+            ensure!(
+                Instant::now() < deadline,
+                "{} has yet to release its objects; check that a host is running, see `trimtab status`, and run this again",
+                title(object)
+            );
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        crate::print(&format!("{} deleted\n", title(object)))?;
+    }
+    Ok(())
+}
+
+/// What this installation made and still claims, in the order to delete it.
+async fn find_made(client: &kube::Client, args: &Args) -> Result<Vec<Value>> {
+    let rbac = format!("{RBAC}/v1");
+    let kinds = [
+        (API_VERSION, "Reconciler"),
+        (API_VERSION, "ClusterReconciler"),
+        ("v1", "ConfigMap"),
+        (&rbac, "ClusterRoleBinding"),
+        (&rbac, "ClusterRole"),
+        (&rbac, "RoleBinding"),
+        (&rbac, "Role"),
+        ("v1", "ServiceAccount"),
+    ];
+    let (owner, mut made) = (format!("{}/{}", args.namespace, args.name), Vec::new());
+    for (api_version, kind) in kinds {
+        let namespace = (!kind.starts_with("Cluster")).then_some(&args.namespace);
+        let mut object =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": args.name, "namespace": namespace}});
+        let live = match get(client, &object).await {
+            // Someone who may not look at cluster scope has installed nothing there.
+            Err(error) if namespace.is_none() && has_code(&error, 403) => None,
+            found => found.map_err(plainly).with_context(|| format!("cannot read {}", title(&object)))?,
+        };
+        let is_ours = |live: &kube::api::DynamicObject| {
+            live.metadata.annotations.as_ref().and_then(|all| all.get(INSTALLED_AS)) == Some(&owner)
+        };
+        if let Some(live) = live.filter(is_ours) {
+            object["metadata"]["uid"] = json!(live.metadata.uid);
+            made.push(object);
+        }
+    }
+    Ok(made)
+}
