@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trimtab_core::Failure;
 
+use crate::Logs;
+
 /// What is running, and what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -20,6 +22,10 @@ pub struct ReconcilerStatus {
     /// The objects whose last run failed. Each has a Warning Event too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<FailingObjects>,
+
+    /// The guest's recent log, only while `trimtab logs` is asking for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Logs>,
 
     /// Ready: what the spec asks for is what runs. Serving: some revision runs, perhaps an earlier
     /// one. While not Ready, either Reconciling (the host is waiting or retrying) or Stalled

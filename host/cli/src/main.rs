@@ -4,6 +4,7 @@ mod connect;
 mod files;
 mod inspect;
 mod install;
+mod logs;
 mod module;
 mod objects;
 mod push;
@@ -41,6 +42,8 @@ enum Command {
     Uninstall(uninstall::Args),
     /// Show what each Reconciler runs, and what is failing and why
     Status(status::Args),
+    /// Show the recent log of a Reconciler's guest
+    Logs(logs::Args),
     /// Show what a module is, and the rights that it asks for
     Inspect(inspect::Args),
     /// Push a module to an OCI registry, and print its reference by digest
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Install(args) => block_on(install::run(*args)),
         Command::Uninstall(args) => block_on(uninstall::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Logs(args) => block_on(logs::run(args)),
         Command::Inspect(args) => block_on(inspect::run(args)),
         Command::Push(args) => block_on(push::run(args)),
     };
@@ -88,8 +92,13 @@ fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<()> {
+    print_while_read(text).map(drop)
+}
+
+/// The same, and returns whether the reader is still there.
+fn print_while_read(text: &str) -> anyhow::Result<bool> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }

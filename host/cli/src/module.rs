@@ -42,6 +42,7 @@ impl Loaded {
             compile_limits: CompileLimits::default(),
             total_memory: memory,
             tenant_memory: memory,
+            tenant_code: Bytes(usize::MAX),
             cache: None,
         })?;
         let guest = sandbox.load(&module, "").await.with_context(unusable)?;
@@ -63,10 +64,13 @@ async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Re
     let manifest = repository.resolve().await?;
     if !keys.is_empty() {
         let signatures = repository.signatures(manifest).await?;
-        let is_signed = keys.iter().any(|key| signatures.iter().any(|signature| key.made(signature)));
-        ensure!(is_signed, "it is not signed by that key; sign {manifest} with `cosign sign --key`");
+        if !keys.iter().any(|key| signatures.include_one_by(key)) {
+            signatures.check_complete()?;
+            bail!("it is not signed by that key; sign {manifest} with `cosign sign --key`");
+        }
     }
-    let module = repository.pull(manifest, DEFAULT_MAX_SIZE, Some(&registry::progress_bar("pulling")?)).await?;
+    let stored = repository.pull(manifest, DEFAULT_MAX_SIZE, Some(&registry::progress_bar("pulling")?)).await?;
+    let module = trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE)?;
     let pinned = image.pinned_to(manifest);
     Ok((module, Some((image, pinned))))
 }

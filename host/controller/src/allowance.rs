@@ -16,6 +16,8 @@ pub(crate) struct Allowance {
     pub runs: Semaphore,
     /// Held from unpacking a module until it is loaded, since all that time it takes memory.
     pub loading: Arc<Mutex<()>>,
+    /// Held while a module is downloaded. A slow registry must not hold up modules that are at hand.
+    pub downloading: Mutex<()>,
     /// Held while an Event is sent.
     pub reporting: Mutex<()>,
     writes: Mutex<Bucket>,
@@ -29,6 +31,7 @@ impl Allowance {
         Self {
             runs: Semaphore::new(settings.runs_per_namespace),
             loading: Arc::default(),
+            downloading: Mutex::default(),
             reporting: Mutex::default(),
             writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
             log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),

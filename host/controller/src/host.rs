@@ -1,6 +1,13 @@
 //! Finds the Reconcilers, and keeps a supervisor running for each.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::FutureExt;
 use tokio::{
@@ -9,14 +16,15 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::{API_VERSION, ReconcilerId, Scope};
-use trimtab_core::{ApiError, Loader, PerTenant, limits::Bytes, queue::Key};
+use trimtab_core::{ApiError, Loader, PerTenant, queue::Key};
 use trimtab_modules::oci::Registries;
 
 use crate::{
-    CacheLimits, Settings,
+    CacheLimits, Monitor, Settings,
     allowance::Allowance,
     cache::{Cache, Change, Subscription, Want},
     client::{Client, Resource},
+    replica::{Loss, Replica},
     supervisor::{self, store},
 };
 
@@ -24,13 +32,16 @@ use crate::{
 pub(crate) const MANAGER: &str = "trimtab";
 const RETRY: Duration = Duration::from_secs(1);
 
-/// What all Reconcilers share.
+/// What all Reconcilers share, for as long as the replica has one Lease.
 pub(crate) struct Host {
     pub settings: Settings,
     pub loader: Arc<dyn Loader>,
     /// Under the host's own identity.
     pub cache: Cache,
     pub registries: Registries,
+    pub replica: Replica,
+    pub monitor: Arc<Monitor>,
+    pub has_listed: AtomicBool,
     allowances: PerTenant<Allowance>,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
@@ -53,25 +64,57 @@ pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {
     Arc::new(Resource::known(API_VERSION, scope.kind(), scope.plural(), scope == Scope::Namespaced))
 }
 
+/// Another process has taken this one's place.
+#[derive(Debug, thiserror::Error)]
+#[error("another replica has started under the name {0}; give each its own --replica-name")]
+pub struct NameTaken(String);
+
 /// Serves Reconcilers until `shutdown`, and then until the runs under way have ended.
 ///
 /// `kube` must not impersonate anyone, since the host does that for each request.
-pub async fn run(kube: kube::Client, loader: Arc<dyn Loader>, settings: Settings, shutdown: CancellationToken) {
-    let unlimited = CacheLimits { watches: usize::MAX, bytes: Bytes(usize::MAX) };
-    let host = Arc::new(Host {
-        cache: Cache::new(Client::new(kube), unlimited, None),
-        registries: Registries::new(settings.registries.clone()),
-        settings,
-        loader,
-        allowances: PerTenant::default(),
-        background: TaskTracker::new(),
-        shutdown,
-    });
+pub async fn run(
+    kube: kube::Client,
+    loader: Arc<dyn Loader>,
+    settings: Settings,
+    monitor: Arc<Monitor>,
+    shutdown: CancellationToken,
+) -> Result<(), NameTaken> {
+    let client = Client::new(kube);
+    while let Some(replica) = shutdown.run_until_cancelled(Replica::join(client.clone(), &settings)).await {
+        let host = Arc::new(Host {
+            cache: Cache::new(client.clone().behind(replica.fence.clone()), CacheLimits::NONE, None),
+            registries: Registries::new(settings.registries.clone()),
+            settings: settings.clone(),
+            loader: loader.clone(),
+            replica,
+            monitor: monitor.clone(),
+            has_listed: AtomicBool::new(false),
+            allowances: PerTenant::default(),
+            background: TaskTracker::new(),
+            shutdown: shutdown.clone(),
+        });
+        monitor.follow(&host);
+        // A loss drops all the work, whose fence never opens again.
+        let loss = tokio::select! {
+            biased;
+            loss = host.replica.stay(&shutdown) => Some(loss),
+            () = serve_all(&host) => None,
+        };
+        match loss {
+            None => host.replica.leave().await,
+            Some(Loss::Removed) => tracing::warn!("this replica has lost its Lease, and starts afresh"),
+            Some(Loss::Replaced) => return Err(NameTaken(settings.replica_name)),
+        }
+    }
+    Ok(())
+}
+
+async fn serve_all(host: &Arc<Host>) {
     let scopes = match host.settings.watch_namespaces.as_slice() {
         [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
         listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
     };
-    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(&host, scope, namespace))).await;
+    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(host, scope, namespace))).await;
     host.background.close();
     host.background.wait().await;
 }
@@ -138,6 +181,7 @@ async fn list_patiently(host: &Host, scope: Scope, namespace: &str, reconcilers:
         match reconcilers.all().await {
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
+                host.has_listed.store(true, Ordering::Relaxed);
                 if let Err(error) = store::sweep(host, scope, namespace, reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }

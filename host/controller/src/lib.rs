@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! host         one for the process: finds the Reconcilers
+//! replica      which of those are this process's to serve
 //! supervisor   one for each Reconciler: its identity, revision and status
 //! runner       one for each Reconciler that is serving: the queue, and each object's pass
 //! run          one for each call of a guest: its imports
@@ -14,9 +15,12 @@ mod client;
 mod events;
 mod fields;
 mod host;
+mod journal;
 mod ledger;
 mod marks;
+mod monitor;
 mod object;
+mod replica;
 mod run;
 mod runner;
 mod selector;
@@ -25,5 +29,6 @@ mod supervisor;
 
 pub use cache::CacheLimits;
 pub use client::yaml_safe_json;
-pub use host::run;
+pub use host::{NameTaken, run};
+pub use monitor::{Monitor, Refusal, Reviewer};
 pub use settings::Settings;

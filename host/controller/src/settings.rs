@@ -8,8 +8,12 @@ use crate::CacheLimits;
 /// What an administrator decides for the whole host.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// Where the host keeps each Reconciler's last good revision.
+    /// Where the host keeps its Leases, and each Reconciler's last good revision.
     pub namespace: String,
+    /// No other replica that is running may have it.
+    pub replica_name: String,
+    /// The time within which the Reconcilers of a dead replica pass to another.
+    pub lease_time: Duration,
     /// If not empty, only Reconcilers in these namespaces are served, and no ClusterReconcilers.
     pub watch_namespaces: Vec<String>,
     /// How often an object is reconciled when nothing asks for it.

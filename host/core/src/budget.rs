@@ -105,11 +105,7 @@ impl Cluster for Budgeted<'_> {
         self.transfer(address + content)?;
         let Some(call) = self.ration(call)? else { return Ok(Reply::Nothing) };
         let reply = self.inner.call(call).await?;
-        self.transfer(match &reply {
-            Reply::Nothing => 0,
-            Reply::One(json) => json.len(),
-            Reply::Many { items, .. } => items.iter().map(|json| json.len()).sum(),
-        })?;
+        self.transfer(reply.size())?;
         Ok(reply)
     }
 }

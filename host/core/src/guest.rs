@@ -43,7 +43,16 @@ pub trait Guest: Send + Sync {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError>;
 
     /// Runs one hook for one object, serving its imports from `cluster`.
-    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> Result<Outcome, RunError>;
+    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> (Result<Outcome, RunError>, Spent);
+}
+
+/// What one run took, however it ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Spent {
+    /// With what the host spent on the guest's calls.
+    pub cpu_time: Duration,
+    /// At its largest.
+    pub memory: Bytes,
 }
 
 /// Which export to call.
@@ -82,6 +91,11 @@ pub enum LoadError {
     /// Compiling it took too much.
     #[error("compiling the module went over {0}; make the module smaller, or ask an administrator to raise that")]
     TooCostly(String),
+    /// The tenant's other modules have the room that it needs.
+    #[error(
+        "the namespace's compiled modules would go over the budget of {0}; remove a Reconciler, or use smaller ones"
+    )]
+    Crowded(String),
     /// The module is not to blame.
     #[error("the host could not load the module ({0}); it will try again")]
     Host(String),
@@ -94,6 +108,7 @@ impl From<LoadError> for Failure {
             LoadError::Invalid(_) => Self::terminal("InvalidModule", message),
             LoadError::Incompatible(_) => Self::terminal("IncompatibleModule", message),
             LoadError::TooCostly(_) => Self::terminal("CompileLimitExceeded", message),
+            LoadError::Crowded(_) => Self::transient("BudgetExceeded", message),
             LoadError::Host(_) => Self::transient("HostFault", message),
         }
     }

@@ -24,7 +24,7 @@ pub mod text;
 
 pub use description::{ControllerDescription, Description, PolicyRule};
 pub use digest::{Digest, fingerprint};
-pub use guest::{Guest, Hook, Invocation, LoadError, Loader, Module, RunError};
+pub use guest::{Guest, Hook, Invocation, LoadError, Loader, Module, RunError, Spent};
 pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};

@@ -1,4 +1,4 @@
-//! Decides which object runs next. It is plain data: the caller brings the clock.
+//! Decides which object runs next. It is plain data, with no timers of its own.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -54,7 +54,8 @@ pub fn jittered(wait: Duration) -> Duration {
 
 #[derive(Debug)]
 enum State {
-    Waiting(Priority, u64),
+    /// With its ticket, and since when.
+    Waiting(Priority, u64, Instant),
     /// With what asked for another run meanwhile, and the version that caused each.
     Running(Vec<(Priority, Option<u64>)>),
     Sleeping(Instant, Priority),
@@ -69,6 +70,7 @@ pub struct Queue {
     lanes: BTreeMap<Priority, Lane>,
     timers: BTreeSet<(Instant, Key)>,
     tickets: u64,
+    waiting: usize,
     changes_in_a_row: u32,
 }
 
@@ -88,14 +90,15 @@ impl Queue {
                 }
                 causes.push((priority, version));
             }
-            Some(State::Waiting(waiting, _)) if *waiting <= priority => {}
+            Some(State::Waiting(waiting, ..)) if *waiting <= priority => {}
             Some(State::Held(_)) => {}
             _ => self.enqueue(key.clone(), priority),
         }
     }
 
-    /// Takes the next object that is due. It is not given out again until [`finish`](Self::finish).
-    pub fn pop(&mut self, now: Instant) -> Option<Key> {
+    /// Takes the next object that is due, with how long it has waited. It is not given out again
+    /// until [`finish`](Self::finish).
+    pub fn pop(&mut self, now: Instant) -> Option<(Key, Duration)> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
             let sleeping = self.states.get(&key);
             let priority =
@@ -110,8 +113,16 @@ impl Queue {
         let (priority, key) =
             order.into_iter().find_map(|priority| Some((priority, self.lanes.get_mut(&priority)?.pop()?)))?;
         self.changes_in_a_row = if priority == Priority::Change { self.changes_in_a_row.saturating_add(1) } else { 0 };
-        self.states.insert(key.clone(), State::Running(Vec::new()));
-        Some(key)
+        self.waiting -= 1;
+        match self.states.insert(key.clone(), State::Running(Vec::new())) {
+            Some(State::Waiting(.., since)) => Some((key, now.saturating_duration_since(since))),
+            _ => Some((key, Duration::ZERO)),
+        }
+    }
+
+    /// How many objects could run now.
+    pub fn waiting(&self) -> usize {
+        self.waiting
     }
 
     /// Ends a run. The object runs again at once if anything but the run's own writes, the
@@ -140,11 +151,20 @@ impl Queue {
 
     fn enqueue(&mut self, key: Key, priority: Priority) {
         self.tickets += 1;
-        match self.states.insert(key.clone(), State::Waiting(priority, self.tickets)) {
-            Some(State::Sleeping(due, _) | State::Held(due)) => drop(self.timers.remove(&(due, key.clone()))),
-            Some(State::Waiting(former, ticket)) => self.lanes.entry(former).or_default().remove(&key, ticket),
+        let mut since = Instant::now();
+        match self.states.remove(&key) {
+            Some(State::Sleeping(due, _) | State::Held(due)) => {
+                self.timers.remove(&(due, key.clone()));
+                since = since.min(due);
+            }
+            Some(State::Waiting(former, ticket, earlier)) => {
+                self.lanes.entry(former).or_default().remove(&key, ticket);
+                (self.waiting, since) = (self.waiting - 1, earlier);
+            }
             _ => {}
         }
+        self.waiting += 1;
+        self.states.insert(key.clone(), State::Waiting(priority, self.tickets, since));
         self.lanes.entry(priority).or_default().push(key, self.tickets);
     }
 }
@@ -193,7 +213,7 @@ mod tests {
     }
 
     fn drain(queue: &mut Queue) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(Instant::now())).map(|key| key.to_string()).collect()
+        std::iter::from_fn(|| queue.pop(Instant::now())).map(|(key, _)| key.to_string()).collect()
     }
 
     fn running(text: &str) -> Queue {
@@ -228,7 +248,9 @@ mod tests {
             queue.push(&key(name), Routine, None);
         }
         queue.push(&key("a/3"), Change, None);
+        assert_eq!(queue.waiting(), 3);
         assert_eq!(drain(&mut queue), ["a/3", "a/1", "a/2"]);
+        assert_eq!(queue.waiting(), 0);
     }
 
     #[test]
@@ -256,7 +278,7 @@ mod tests {
         let mut queue = running("a/x");
         queue.finish(key("a/x"), &[], Some((due, Routine)));
         assert_eq!(queue.pop(due - Duration::from_secs(1)), None);
-        assert_eq!(queue.pop(due), Some(key("a/x")));
+        assert_eq!(queue.pop(due).unwrap().0, key("a/x"));
 
         queue.finish(key("a/x"), &[], Some((due, Routine)));
         queue.push(&key("a/x"), Change, None);

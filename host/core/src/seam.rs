@@ -47,6 +47,29 @@ pub enum Call {
     Event { reason: String, message: String, options: String },
 }
 
+impl Call {
+    /// The name of the import.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Get { .. } => "get",
+            Self::List { .. } => "list",
+            Self::Children { .. } => "children",
+            Self::Ensure { .. } => "ensure",
+            Self::Keep { .. } => "keep",
+            Self::Write { verb: Write::Apply, .. } => "apply",
+            Self::Write { verb: Write::Create, .. } => "create",
+            Self::Write { verb: Write::Replace, .. } => "replace",
+            Self::Patch { .. } => "patch",
+            Self::Delete { .. } => "delete",
+            Self::Discover { .. } => "discover",
+            Self::ServerVersion => "server-version",
+            Self::TakeWarnings => "take-warnings",
+            Self::Log { .. } => "log",
+            Self::Event { .. } => "event",
+        }
+    }
+}
+
 /// A write that sends a whole object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
@@ -82,6 +105,17 @@ pub enum Reply {
         /// The token of the next page.
         next: Option<String>,
     },
+}
+
+impl Reply {
+    /// The bytes of its documents.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::One(json) => json.len(),
+            Self::Many { items, .. } => items.iter().map(|json| json.len()).sum(),
+        }
+    }
 }
 
 /// Why a [`Call`] has no [`Reply`].

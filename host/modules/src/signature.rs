@@ -38,7 +38,7 @@ impl PublicKey {
     }
 
     /// Whether `signature` was made with this key.
-    pub fn made(&self, signature: &Signature) -> bool {
+    pub(crate) fn made(&self, signature: &Signature) -> bool {
         self.verifies(&signature.message, &signature.der)
     }
 
@@ -57,12 +57,16 @@ impl PublicKey {
 
 /// A signature, yet to be checked, over a message that vouches for one manifest.
 #[derive(Debug)]
-pub struct Signature {
+pub(crate) struct Signature {
     message: Vec<u8>,
     der: Vec<u8>,
 }
 
 impl Signature {
+    pub(crate) fn size(&self) -> usize {
+        self.message.len() + self.der.len()
+    }
+
     /// From a layer of the older `.sig` form, if its `payload` is about `manifest`.
     pub(crate) fn from_simple_signing(payload: Vec<u8>, encoded: &str, manifest: Digest) -> Option<Self> {
         let critical = &serde_json::from_slice::<Value>(&payload).ok()?["critical"];

@@ -1,12 +1,16 @@
 //! Calls the exports of a linked component, and checks what they return.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
-    Outcome, Reply, RunError, Verdict,
+    Outcome, Reply, RunError, Spent, Verdict,
     limits::{Bytes, MAX_DOCUMENT},
     options, text,
 };
@@ -20,6 +24,7 @@ use crate::{
     cpu::CpuMeter,
     imports::State,
     lanes::Share,
+    memory::Reserved,
     stdio::Tail,
 };
 
@@ -30,6 +35,7 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
     share: Arc<Share>,
+    _code: Reserved,
 }
 
 impl LinkedGuest {
@@ -42,7 +48,9 @@ impl LinkedGuest {
         }
         let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
         let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
-        Ok(Self { pre, share })
+        let image = component.image_range();
+        let code = share.code.reserve(image.end.addr() - image.start.addr());
+        Ok(Self { pre, _code: code.ok_or_else(|| LoadError::Crowded(share.code.to_string()))?, share })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
@@ -51,7 +59,7 @@ impl LinkedGuest {
         limits: &Limits,
         cluster: &mut dyn Cluster,
         call: impl FnOnce(Reconciler, Store<State>) -> F + Send + 'static,
-    ) -> Result<T, RunError>
+    ) -> (Result<T, RunError>, Spent)
     where
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
@@ -59,7 +67,7 @@ impl LinkedGuest {
         let (seam, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
         let state = State::new(seam, self.share.memory_limit(limits), stdout.clone(), stderr.clone());
-        let (pre, last_words) = (self.pre.clone(), stderr.clone());
+        let (pre, last_words, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
         let mut running = pin!(self.share.run(limits, &cpu, async move {
@@ -82,7 +90,7 @@ impl LinkedGuest {
                 }
             }
         }
-        result
+        (result, Spent { cpu_time: cpu.used(), memory: Bytes(memory.load(Ordering::Relaxed)) })
     }
 }
 
@@ -90,12 +98,12 @@ impl LinkedGuest {
 impl Guest for LinkedGuest {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
         let config = config.to_owned();
-        let described = self
+        let (described, _) = self
             .invoke(limits, &mut NoCluster, |instance, mut store| async move {
                 instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
             })
-            .await?;
-        let json = described.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
+            .await;
+        let json = described?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
         let description: Description = parse("description", &json, MAX_DESCRIPTION)?;
         if description.controllers.is_empty() {
             return Err(RunError::Output("its description names no controller".into()));
@@ -103,7 +111,7 @@ impl Guest for LinkedGuest {
         Ok(description)
     }
 
-    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> Result<Outcome, RunError> {
+    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> (Result<Outcome, RunError>, Spent) {
         let Invocation { hook, controller, config, object, limits } = invocation;
         let cause = match hook {
             Hook::Reconcile => None,
@@ -119,7 +127,8 @@ impl Guest for LinkedGuest {
                 Hook::Finalize(_) => guest.call_finalize(&mut store, &object, &context).await,
             }
         });
-        check(outcome.await?)
+        let (outcome, spent) = outcome.await;
+        (outcome.and_then(check), spent)
     }
 }
 

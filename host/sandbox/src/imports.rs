@@ -40,7 +40,7 @@ impl State {
         let gone = || RunError::Host("it is stopping".into());
         self.seam.send((call, reply)).await.map_err(|_| gone())?;
         match replied.await.map_err(|_| gone())? {
-            Ok(reply) => Ok(Ok(reply)),
+            Ok(reply) => self.memory.admit_reply(reply.size()).map(|()| Ok(reply)),
             Err(CallError::Halt(error)) => Err(error.into()),
             Err(CallError::Refused(error)) => Ok(Err(types::Error {
                 code: error.code,

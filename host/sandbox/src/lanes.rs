@@ -23,7 +23,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::PollSemaphore;
-use trimtab_core::{Limits, PerTenant, RunError};
+use trimtab_core::{Limits, PerTenant, RunError, limits::Bytes};
 use wasmtime::Engine;
 
 use crate::{
@@ -51,7 +51,8 @@ pub(crate) struct Lanes {
     running: Arc<AtomicUsize>,
     ticker: Thread,
     memory: Arc<Pool>,
-    tenant_memory: trimtab_core::limits::Bytes,
+    tenant_memory: Bytes,
+    tenant_code: Bytes,
     shares: PerTenant<Share>,
 }
 
@@ -62,6 +63,7 @@ pub(crate) struct Share {
     quick_threads: Arc<Semaphore>,
     slow_threads: Arc<Semaphore>,
     memory: Arc<Pool>,
+    pub(crate) code: Arc<Pool>,
 }
 
 impl Lanes {
@@ -91,6 +93,7 @@ impl Lanes {
             further_runs: Semaphore::new(instances - instances / 4),
             memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),
             tenant_memory: settings.tenant_memory,
+            tenant_code: settings.tenant_code,
             shares: PerTenant::default(),
             running,
             ticker: ticker.thread().clone(),
@@ -105,6 +108,7 @@ impl Lanes {
             quick_threads: Arc::new(Semaphore::new(half)),
             slow_threads: Arc::new(Semaphore::new(half)),
             memory: Arc::new(Pool::new(self.tenant_memory, "--max-namespace-memory")),
+            code: Arc::new(Pool::new(self.tenant_code, "--max-namespace-code")),
         })
     }
 

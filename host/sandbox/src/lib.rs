@@ -38,6 +38,8 @@ pub struct Settings {
     pub total_memory: Bytes,
     /// The same, for those of one tenant.
     pub tenant_memory: Bytes,
+    /// The native code of all the guests that one tenant has loaded.
+    pub tenant_code: Bytes,
     /// Where to keep native code. Without it, that stays in memory.
     pub cache: Option<Shelf>,
 }

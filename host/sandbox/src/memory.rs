@@ -22,35 +22,75 @@ impl Pool {
     pub(crate) fn new(size: Bytes, flag: &'static str) -> Self {
         Self { used: AtomicUsize::new(0), size, flag }
     }
+
+    /// Takes `bytes` until the result is dropped, if they fit.
+    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reserved> {
+        let level = self.used.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        Some(Reserved(self.clone(), bytes)).filter(|_| level <= self.size.0)
+    }
+}
+
+impl std::fmt::Display for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.size, self.flag)
+    }
+}
+
+pub(crate) struct Reserved(Arc<Pool>, usize);
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        self.0.used.fetch_sub(self.1, Ordering::Relaxed);
+    }
 }
 
 pub(crate) struct MemoryLimit {
     limit: Bytes,
-    used: usize,
+    /// Shared with whoever reports it, after the instance is gone.
+    used: Arc<AtomicUsize>,
+    /// The largest reply so far, of which the host holds a copy while the guest takes it in.
+    copied: usize,
     pools: [Arc<Pool>; 2],
 }
 
 impl MemoryLimit {
     pub(crate) fn new(limit: Bytes, pools: [Arc<Pool>; 2]) -> Self {
-        Self { limit, used: 0, pools }
+        Self { limit, used: Arc::default(), copied: 0, pools }
+    }
+
+    pub(crate) fn gauge(&self) -> Arc<AtomicUsize> {
+        self.used.clone()
+    }
+
+    /// Call this before a reply of `bytes` is copied for the guest.
+    pub(crate) fn admit_reply(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.limit.0 {
+            return Err(RunError::Memory(self.limit).into());
+        }
+        let before = self.drawn();
+        self.copied = self.copied.max(bytes);
+        self.draw(self.drawn() - before)
     }
 
     fn drawn(&self) -> usize {
-        self.used.saturating_sub(ASSURED)
+        (self.used.load(Ordering::Relaxed) + self.copied).saturating_sub(ASSURED)
     }
 
     /// Ends the run rather than fail the allocation, which a guest would report as some other crash.
     fn grow(&mut self, bytes: usize) -> Result<bool> {
-        if self.used.saturating_add(bytes) > self.limit.0 {
+        if self.used.load(Ordering::Relaxed).saturating_add(bytes) > self.limit.0 {
             return Err(RunError::Memory(self.limit).into());
         }
         let before = self.drawn();
-        self.used += bytes;
-        let more = self.drawn() - before;
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+        self.draw(self.drawn() - before).map(|()| true)
+    }
+
+    fn draw(&self, more: usize) -> Result<()> {
         let levels = self.pools.each_ref().map(|pool| (pool.used.fetch_add(more, Ordering::Relaxed) + more, pool));
         match levels.iter().find(|(level, pool)| more > 0 && *level > pool.size.0) {
-            Some((_, pool)) => Err(RunError::Crowded(format!("{} ({})", pool.size, pool.flag)).into()),
-            None => Ok(true),
+            Some((_, pool)) => Err(RunError::Crowded(pool.to_string()).into()),
+            None => Ok(()),
         }
     }
 }
@@ -90,5 +130,14 @@ mod tests {
         assert!(run().grow(8 << 20).is_ok());
         drop(first);
         assert_eq!(pools.each_ref().map(|pool| pool.used.load(Ordering::Relaxed)), [0, 0]);
+    }
+
+    #[test]
+    fn the_hosts_copy_of_a_reply_counts() {
+        let pools = [Arc::new(Pool::new(Bytes::mib(10), "--ours")), Arc::new(Pool::new(Bytes::mib(999), "--all"))];
+        let admit = |mib: usize| MemoryLimit::new(Bytes::mib(32), pools.clone()).admit_reply(mib << 20);
+        assert!(admit(33).unwrap_err().to_string().contains("spec.limits.memory"));
+        assert!(admit(19).unwrap_err().to_string().contains("--ours"));
+        assert!(admit(18).is_ok());
     }
 }

@@ -20,7 +20,7 @@ use self::{
 };
 pub use self::{
     crds::crds_of,
-    manifests::{INSTALLED_AS, RBAC, check_names},
+    manifests::{INSTALLED_AS, RBAC, check_names, is_dns_label},
 };
 use crate::{
     connect::Connection,

@@ -34,6 +34,7 @@ pub(crate) use self::{
 use crate::{
     allowance::Allowance,
     client::{Client, Request, Resource},
+    monitor::Meter,
     object::Object,
     selector::Selector,
 };
@@ -111,6 +112,11 @@ pub struct CacheLimits {
     pub bytes: Bytes,
 }
 
+impl CacheLimits {
+    /// For the host's own caches.
+    pub(crate) const NONE: Self = Self { watches: usize::MAX, bytes: Bytes(usize::MAX) };
+}
+
 impl Default for CacheLimits {
     fn default() -> Self {
         Self { watches: 200, bytes: Bytes::mib(512) }
@@ -143,15 +149,21 @@ pub(crate) struct Cache {
     pub client: Client,
     feeds: Mutex<Feeds>,
     max_watches: usize,
-    /// What paces its writes.
-    allowance: Option<Arc<Allowance>>,
+    /// What paces and counts a tenant's writes.
+    toll: Option<(Arc<Allowance>, Arc<Meter>)>,
     usage: Arc<Usage>,
 }
 
 impl Cache {
-    pub fn new(client: Client, limits: CacheLimits, allowance: Option<Arc<Allowance>>) -> Self {
+    pub fn new(client: Client, limits: CacheLimits, toll: Option<(Arc<Allowance>, Arc<Meter>)>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
-        Self { client, feeds: Mutex::default(), max_watches: limits.watches, allowance, usage }
+        Self { client, feeds: Mutex::default(), max_watches: limits.watches, toll, usage }
+    }
+
+    /// What it holds, and through how many watches.
+    pub fn size(&self) -> (Bytes, usize) {
+        let watches = self.feeds.lock().values().filter(|feed| feed.strong_count() > 0).count();
+        (Bytes(self.usage.used.load(Ordering::Relaxed)), watches)
     }
 
     /// Follows `view` through the watch of `feed`, which must cover it.

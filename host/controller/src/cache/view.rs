@@ -28,8 +28,6 @@ pub(crate) struct View {
     by_parent: HashMap<Key, BTreeSet<Key>>,
     /// The version at which each key left, while an older one may still arrive.
     departed: HashMap<Key, u64>,
-    /// What it takes even when empty.
-    overhead: usize,
     usage: Arc<Usage>,
 }
 
@@ -56,10 +54,8 @@ impl View {
         self.by_parent.get(parent).map_or(0, BTreeSet::len)
     }
 
-    pub(super) fn new(overhead: usize, usage: Arc<Usage>) -> Self {
-        usage.used.fetch_add(overhead, Ordering::Relaxed);
+    pub(super) fn new(usage: Arc<Usage>) -> Self {
         Self {
-            overhead,
             phase: Phase::Empty,
             listeners: HashMap::new(),
             filling: Arc::default(),
@@ -182,7 +178,6 @@ impl View {
 
 impl Drop for View {
     fn drop(&mut self) {
-        self.usage.used.fetch_sub(self.overhead, Ordering::Relaxed);
         self.clear();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -52,12 +52,15 @@ impl Views {
 
     pub fn subscribe(&mut self, want: Want, listener: Listener) -> u64 {
         self.subscriptions += 1;
-        let view = self.views.entry(want).or_insert_with_key(|want| View::new(want.size(), self.usage.clone()));
+        // Each subscriber keeps a copy of what it wants.
+        self.usage.used.fetch_add(want.size(), Ordering::Relaxed);
+        let view = self.views.entry(want).or_insert_with(|| View::new(self.usage.clone()));
         view.listeners.insert(self.subscriptions, listener);
         self.subscriptions
     }
 
     pub fn unsubscribe(&mut self, want: &Want, id: u64) {
+        self.usage.used.fetch_sub(want.size(), Ordering::Relaxed);
         let Some(view) = self.views.get_mut(want) else { return };
         view.listeners.remove(&id);
         if view.listeners.is_empty() {
@@ -144,6 +147,14 @@ impl Views {
     pub fn deleted(&mut self, key: &Key, uid: &str) {
         self.deleted.0.insert((key.clone(), uid.to_owned()), Instant::now());
         self.route(key, |_, view| view.remove(key, uid));
+    }
+
+    pub fn deleted_if_held(&mut self, key: &Key, uid: &str) {
+        let mut is_held = false;
+        self.route(key, |_, view| is_held |= view.get(key).is_some_and(|held| held.uid == uid));
+        if is_held {
+            self.deleted(key, uid);
+        }
     }
 
     /// Visits the views that `key` could be in.
@@ -238,6 +249,25 @@ mod tests {
         views.deleted(&Key::new("", "misspelt"), "a");
         views.fill(&want(), 2, vec![object("a", 2, "web")]);
         assert_eq!(held(&views), ["a@2"]);
+    }
+
+    #[test]
+    fn a_uid_that_no_view_holds_is_not_remembered() {
+        let mut views = filling();
+        views.fill(&want(), 2, vec![object("a", 2, "web")]);
+        views.deleted_if_held(&Key::new("", "a"), "made-up");
+        assert_eq!((views.deleted.0.len(), held(&views).len()), (0, 1));
+        views.deleted_if_held(&Key::new("", "a"), "a");
+        assert_eq!((views.deleted.0.len(), held(&views).len()), (1, 0));
+    }
+
+    #[test]
+    fn every_subscriber_of_a_view_counts_against_the_budget() {
+        let mut views = filling();
+        let second = views.subscribe(want(), Arc::new(|_| {}));
+        assert_eq!(views.usage.used.load(Ordering::Relaxed), 2 * want().size());
+        views.unsubscribe(&want(), second);
+        assert_eq!(views.usage.used.load(Ordering::Relaxed), want().size());
     }
 
     #[test]

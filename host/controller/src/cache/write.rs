@@ -130,7 +130,10 @@ impl Cache {
             Ok(answer) => answer,
             Err(error) => {
                 self.client.absence(resource, error)?;
-                options.uid.iter().for_each(|uid| self.forget(resource, key, uid));
+                // A guest may make UIDs up, so only one that is held is worth remembering.
+                for feed in self.feeds_of(resource) {
+                    options.uid.iter().for_each(|uid| feed.views.lock().deleted_if_held(key, uid));
+                }
                 return Ok(());
             }
         };
@@ -168,8 +171,9 @@ impl Cache {
     }
 
     async fn send_paced(&self, request: &Request) -> Result<Answer, ApiError> {
-        if let Some(allowance) = &self.allowance {
+        if let Some((allowance, meter)) = &self.toll {
             allowance.pace_write().await;
+            meter.writes_sent.inc();
         }
         self.client.send(request).await
     }

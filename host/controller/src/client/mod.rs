@@ -1,6 +1,7 @@
 //! Requests to the API server, each under one identity.
 
 mod discovery;
+mod fence;
 mod resource;
 
 use std::{
@@ -19,7 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use trimtab_core::{ApiError, queue::Key, text};
 
-pub(crate) use self::resource::Resource;
+pub(crate) use self::{fence::Fence, resource::Resource};
 use crate::object::{Object, unreadable};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,6 +31,8 @@ pub(crate) const PAGE: u32 = 500;
 #[derive(Clone)]
 pub(crate) struct Client {
     kube: kube::Client,
+    /// What its writes must pass.
+    fence: Option<Fence>,
     account: Option<Key>,
     account_is_gone: Arc<AtomicBool>,
     discovery: Arc<discovery::Known>,
@@ -89,12 +92,16 @@ pub fn yaml_safe_json(value: &Value) -> String {
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        Self { kube, account: None, account_is_gone: Arc::default(), discovery: Arc::default() }
+        Self { kube, fence: None, account: None, account_is_gone: Arc::default(), discovery: Arc::default() }
+    }
+
+    pub fn behind(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
     }
 
     /// A client whose every request, discovery included, impersonates `account`.
     pub fn impersonating(&self, account: Key) -> Self {
-        Self { account: Some(account), ..Self::new(self.kube.clone()) }
+        Self { account: Some(account), fence: self.fence.clone(), ..Self::new(self.kube.clone()) }
     }
 
     /// The API server goes on honouring the bindings of a deleted ServiceAccount, so we must not.
@@ -126,9 +133,8 @@ impl Client {
     pub async fn open(&self, request: &Request) -> Result<Response<Body>, ApiError> {
         let mut throttled = 0;
         loop {
-            self.check_account()?;
-            let sending = tokio::time::timeout(TIMEOUT, self.kube.send(self.build(request)?));
-            let response = sending.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&error))?;
+            let response = tokio::time::timeout(TIMEOUT, self.attempt(request)).await;
+            let response = response.map_err(|error| no_answer(&error))??;
             let code = response.status().as_u16();
             if response.status().is_success() {
                 return Ok(response);
@@ -140,6 +146,19 @@ impl Client {
             throttled += 1;
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
             tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).min(5))).await;
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+        let sending = async {
+            self.check_account()?;
+            self.kube.send(self.build(request)?).await.map_err(|error| no_answer(&error))
+        };
+        match self.fence.as_ref().filter(|_| request.method != Method::GET) {
+            Some(fence) => fence.pass(sending).await.unwrap_or_else(|| {
+                Err(ApiError::new(0, "NoAnswer", "the host could not renew its Lease in time; it will try again"))
+            }),
+            None => sending.await,
         }
     }
 

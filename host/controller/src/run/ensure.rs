@@ -34,6 +34,9 @@ impl Run<'_> {
             }
             error.during(format_args!("ensuring {} {}", desired.resource.kind.kind, desired.key))
         })?;
+        if self.writes_sent == 0 {
+            self.stage.tenant.meter.writes_skipped.inc();
+        }
         Ok(Reply::One(live.json.clone()))
     }
 

@@ -15,6 +15,7 @@ use std::{
 
 use async_trait::async_trait;
 use serde_json::Value;
+use tracing::{Instrument, field::Empty};
 use trimtab_api::Adopt;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reply, RunError, Target,
@@ -121,7 +122,9 @@ impl<'a> Run<'a> {
     pub async fn invoke(&mut self, hook: Hook) -> Result<Outcome, RunError> {
         let (guest, invocation) = (&self.revision.guest, self.invocation(hook));
         let budgets = self.stage.tenant.host.settings.budgets;
-        guest.run(invocation, &mut Budgeted::new(self, budgets)).await
+        let (outcome, spent) = guest.run(invocation, &mut Budgeted::new(self, budgets)).await;
+        self.stage.tenant.meter.spent(spent);
+        outcome
     }
 
     pub fn wrote_parent(&mut self, object: Arc<Object>) {
@@ -193,6 +196,18 @@ impl<'a> Run<'a> {
         self.warnings.extend(warnings.into_iter().take(room).map(Json::from));
     }
 
+    fn log(&self, level: Level, message: &str, fields: &str) {
+        let [message, fields] = [message, fields].map(|text| text::printable(text, MAX_LOG_LINE));
+        let shown = Some(&fields).filter(|fields| !fields.is_empty()).map(tracing::field::display);
+        match level {
+            Level::Debug => tracing::debug!(target: "guest", fields = shown, "{message}"),
+            Level::Info => tracing::info!(target: "guest", fields = shown, "{message}"),
+            Level::Warn => tracing::warn!(target: "guest", fields = shown, "{message}"),
+            Level::Error => tracing::error!(target: "guest", fields = shown, "{message}"),
+        }
+        self.stage.tenant.journal.add(level, &self.parent.key, message, fields);
+    }
+
     async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
         if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
             // The cache must refuse too, not only the requests.
@@ -217,7 +232,7 @@ impl<'a> Run<'a> {
             }
             Call::Log { level, message, fields } => {
                 if self.stage.tenant.allowance.may_log() {
-                    log(level, &message, &fields);
+                    self.log(level, &message, &fields);
                 }
                 Ok(Reply::Nothing)
             }
@@ -229,31 +244,21 @@ impl<'a> Run<'a> {
 impl Cluster for Run<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
-        let reply = self.serve(call).await;
+        let span = tracing::trace_span!("call", otel.name = call.name(), refusal = Empty);
+        let reply = self.serve(call).instrument(span.clone()).await;
         let wrote = self.writes_sent > 0;
         self.charge_writes()?;
         while wrote && let Err(wait) = self.pace.take(Instant::now()) {
             tokio::time::sleep(wait).await;
         }
         if let Err(error) = &reply {
+            span.record("refusal", &error.reason);
             self.note(error);
             if is_about_child {
                 self.failed_child.get_or_insert_with(|| error.clone());
             }
         }
         Ok(reply?)
-    }
-}
-
-fn log(level: Level, message: &str, fields: &str) {
-    let message = text::printable(message, MAX_LOG_LINE);
-    let fields = Some(text::printable(fields, MAX_LOG_LINE)).filter(|fields| !fields.is_empty());
-    let fields = fields.map(tracing::field::display);
-    match level {
-        Level::Debug => tracing::debug!(target: "guest", fields, "{message}"),
-        Level::Info => tracing::info!(target: "guest", fields, "{message}"),
-        Level::Warn => tracing::warn!(target: "guest", fields, "{message}"),
-        Level::Error => tracing::error!(target: "guest", fields, "{message}"),
     }
 }
 

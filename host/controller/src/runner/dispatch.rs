@@ -12,7 +12,7 @@ use tokio::{
     sync::{Notify, mpsc::UnboundedReceiver, watch},
     task::JoinSet,
 };
-use tracing::Instrument;
+use tracing::{Instrument, field::Empty};
 use trimtab_api::{FailingObject, FailingObjects};
 use trimtab_core::{
     Failure, RunError,
@@ -46,6 +46,8 @@ pub(crate) enum Message {
     Orphaning(Key, String),
     Plan(Plan),
     Stop,
+    /// Stop, without waiting for the passes under way.
+    Abort,
 }
 
 #[derive(Default)]
@@ -68,6 +70,7 @@ pub(super) struct Dispatcher {
     publish: watch::Sender<Option<FailingObjects>>,
     failing_changed: Arc<Notify>,
     stopping: bool,
+    passes: JoinSet<(Key, Report)>,
 }
 
 impl Dispatcher {
@@ -83,6 +86,7 @@ impl Dispatcher {
             objects: HashMap::new(),
             failing: BTreeMap::new(),
             stopping: false,
+            passes: JoinSet::new(),
             stage,
             publish,
             failing_changed,
@@ -90,22 +94,29 @@ impl Dispatcher {
     }
 
     pub async fn run(mut self, mut messages: UnboundedReceiver<Message>) {
-        let mut passes = JoinSet::new();
-        while !(self.stopping && passes.is_empty()) {
+        let meter = self.stage.tenant.meter.clone();
+        while !(self.stopping && self.passes.is_empty()) {
             let mut has_room = false;
-            while !self.stopping && passes.len() < self.plan.limits.concurrency && !has_room {
+            while !self.stopping && self.passes.len() < self.plan.limits.concurrency && !has_room {
                 match self.queue.pop(Instant::now()) {
-                    Some(key) => drop(passes.spawn(self.pass(key))),
+                    Some((key, waited)) => {
+                        meter.queue_wait.observe(waited.as_secs_f64());
+                        let pass = self.pass(key);
+                        self.passes.spawn(pass);
+                    }
                     None => has_room = true,
                 }
             }
+            meter.queue_depth.set(self.queue.waiting() as i64);
+            meter.active_runs.set(self.passes.len() as i64);
+            meter.concurrency.set(self.plan.limits.concurrency as i64);
             let due = self.queue.next_due().filter(|_| has_room);
             let ended = tokio::select! {
                 Some(message) = messages.recv() => {
                     self.handle(message);
                     None
                 }
-                Some(ended) = passes.join_next() => ended.ok(),
+                Some(ended) = self.passes.join_next() => ended.ok(),
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
             };
             // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
@@ -116,6 +127,8 @@ impl Dispatcher {
                 self.finish(key, report);
             }
         }
+        meter.queue_depth.set(0);
+        meter.active_runs.set(0);
     }
 
     fn handle(&mut self, message: Message) {
@@ -137,6 +150,10 @@ impl Dispatcher {
                 self.wake(|_| true);
             }
             Message::Stop => self.stopping = true,
+            Message::Abort => {
+                self.stopping = true;
+                self.passes.abort_all();
+            }
         }
     }
 
@@ -147,7 +164,11 @@ impl Dispatcher {
     fn pass(&mut self, key: Key) -> impl Future<Output = (Key, Report)> + use<> {
         let memory = self.objects.entry(key.clone()).or_default().memory.clone();
         let (stage, plan) = (self.stage.clone(), self.plan.clone());
-        let span = tracing::info_span!("run", object = %key);
+        // Without a parent, each run is a trace of its own.
+        let span = tracing::info_span!(
+            parent: None, "run",
+            reconciler = %stage.tenant.meter.controller, revision = %plan.revision.id, outcome = Empty, object = %key,
+        );
         async move {
             let _slot = stage.tenant.allowance.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.

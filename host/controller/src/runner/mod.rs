@@ -16,7 +16,10 @@ use trimtab_api::{Adopt, FailingObjects, For};
 use trimtab_core::{Failure, Limits};
 
 use self::dispatch::{Dispatcher, Message};
-pub(crate) use self::{stage::Stage, tenant::Tenant};
+pub(crate) use self::{
+    stage::Stage,
+    tenant::{Records, Tenant},
+};
 use crate::supervisor::Revision;
 
 /// What a run is done with. A run keeps the plan that it started under, and an object has one run
@@ -91,7 +94,16 @@ impl Runner {
 
     /// Starts no more runs, and waits for those under way.
     pub async fn stop(&mut self) {
-        self.stage.send(Message::Stop);
+        self.end(Message::Stop).await;
+    }
+
+    /// Cuts the runs under way short, and returns once none can send another request.
+    pub async fn abort(&mut self) {
+        self.end(Message::Abort).await;
+    }
+
+    async fn end(&mut self, how: Message) {
+        self.stage.send(how);
         if let Some(task) = &mut self.task {
             let _ = task.await;
         }

@@ -1,12 +1,16 @@
 //! One object's turn: choose the hook, run the guest, and act on its outcome.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Verdict, queue::Key, rate::Bucket};
+use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Verdict, queue::Key, rate::Bucket};
 
 use super::{Plan, Stage, status};
 use crate::{
     cache::Subscription,
+    monitor::RunOutcome,
     object::Object,
     run::{Run, Sweep},
 };
@@ -75,11 +79,12 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         Err(error) => return Report { awaits_setup: true, ..Report::of(Ending::Failed(error.into())) },
     };
     let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
-    let found_at = object.generation;
+    let (found_at, began) = (object.generation, Instant::now());
     let mut pass = Pass {
         run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object),
         requeue_after: None,
         crashed: false,
+        is_progressing: false,
     };
     pass.run.writes_left = memory.writes;
     // No watch shows a deselected object any more.
@@ -94,14 +99,26 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
             Ending::Failed(error.into())
         }
     };
-    let Pass { run, requeue_after, crashed } = pass;
+    let Pass { run, requeue_after, crashed, is_progressing } = pass;
+    let outcome = match &ending {
+        Ending::Failed(_) if crashed => RunOutcome::Crashed,
+        Ending::Failed(failure) if failure.is_terminal() => RunOutcome::Terminal,
+        Ending::Failed(_) => RunOutcome::Failed,
+        Ending::Outdated => RunOutcome::Outdated,
+        _ if is_progressing => RunOutcome::Progressing,
+        _ => RunOutcome::Converged,
+    };
+    stage.tenant.meter.ran(outcome, requeue_after.is_some(), began.elapsed());
     if let Ending::Failed(failure) = &ending {
         if stage.tenant.allowance.may_log() {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
+            let line = format!("{}: {}", failure.reason(), failure.message());
+            stage.tenant.journal.add(Level::Error, key, line, String::new());
         }
         stage.tenant.events.warn(&stage.resource.kind, &run.parent, failure);
     }
-    tracing::debug!(revision = plan.revision.id, "run ended");
+    tracing::debug!("run ended");
+    tracing::Span::current().record("outcome", outcome.word());
     Report {
         ending,
         requeue_after,
@@ -146,6 +163,7 @@ async fn choose(
 struct Pass<'a> {
     run: Run<'a>,
     crashed: bool,
+    is_progressing: bool,
     requeue_after: Option<Duration>,
 }
 
@@ -186,6 +204,7 @@ impl Pass<'_> {
                         return Ok(Ending::Failed(error.into()));
                     }
                     if verdict == Verdict::Progressing {
+                        self.is_progressing = true;
                         return Ok(Ending::Done);
                     }
                 }

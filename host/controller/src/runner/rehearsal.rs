@@ -51,7 +51,7 @@ impl Stage {
         let mut rehearsal = Rehearsal(Run::new(self, revision, limits, adopt, object.clone()));
         let invocation = rehearsal.0.invocation(Hook::Reconcile);
         let mut seam = Budgeted::new(&mut rehearsal, self.tenant.host.settings.budgets);
-        revision.guest.run(invocation, &mut seam).await.err().filter(RunError::blames_guest)
+        revision.guest.run(invocation, &mut seam).await.0.err().filter(RunError::blames_guest)
     }
 }
 

@@ -36,6 +36,7 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     let wanted = json!({"status": without_nulls(status)});
     let hash = fingerprint(&[&wanted.to_string()]);
     if run.parent.is_settled(&hash) || managed.already_applied(&manager, &wanted, &run.parent.read()?) {
+        tenant.meter.writes_skipped.inc();
         return Ok(());
     }
     let mut body = wanted.clone();

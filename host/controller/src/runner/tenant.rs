@@ -1,5 +1,6 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
+use parking_lot::Mutex;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
 
@@ -9,9 +10,20 @@ use crate::{
     client::Resource,
     events::Recorder,
     host::Host,
+    journal::Journal,
     ledger::Ledger,
+    monitor::Meter,
     object::Object,
 };
+
+/// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
+#[derive(Clone)]
+pub(crate) struct Records {
+    pub ledger: Arc<Ledger>,
+    pub events: Arc<Recorder>,
+    pub meter: Arc<Meter>,
+    pub journal: Arc<Journal>,
+}
 
 /// One Reconciler under one ServiceAccount.
 pub(crate) struct Tenant {
@@ -24,22 +36,24 @@ pub(crate) struct Tenant {
     pub allowance: Arc<Allowance>,
     pub ledger: Arc<Ledger>,
     pub events: Arc<Recorder>,
+    pub meter: Arc<Meter>,
+    pub journal: Arc<Journal>,
+    /// When a registry has said to come back.
+    pub may_pull_at: Mutex<Instant>,
 }
 
 impl Tenant {
-    pub fn new(host: Arc<Host>, id: ReconcilerId, account: Key, ledger: Arc<Ledger>, events: Arc<Recorder>) -> Self {
-        let allowance = host.allowance(&id);
-        let cache = Cache::new(host.cache.client.impersonating(account), host.settings.cache, Some(allowance.clone()));
-        Self { manager: id.field_manager(), host, id, cache, allowance, ledger, events }
+    pub fn new(host: Arc<Host>, id: ReconcilerId, account: Key, records: Records) -> Self {
+        let (Records { ledger, events, meter, journal }, allowance) = (records, host.allowance(&id));
+        let toll = Some((allowance.clone(), meter.clone()));
+        let cache = Cache::new(host.cache.client.impersonating(account), host.settings.cache, toll);
+        let (manager, may_pull_at) = (id.field_manager(), Instant::now().into());
+        Self { host, id, manager, cache, allowance, ledger, events, meter, journal, may_pull_at }
     }
 
     /// The one namespace that it may act in; empty if it may act in all.
     pub fn reach(&self) -> &str {
         self.id.namespace().unwrap_or_default()
-    }
-
-    pub async fn turn_to_load(&self) -> tokio::sync::OwnedMutexGuard<()> {
-        self.allowance.loading.clone().lock_owned().await
     }
 
     /// The metadata of every object that bears its finalizer, selected or not.

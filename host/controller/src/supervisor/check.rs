@@ -1,14 +1,15 @@
 //! One attempt to turn the spec into a revision that is fit to run.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde_json::Value;
 use trimtab_api::{OciSource, ReconcilerSpec};
 use trimtab_core::{Digest, Failure, Limits, Module, limits::MAX_CONFIG, queue::Key};
-use trimtab_modules::oci::{self, Image};
+use trimtab_modules::oci::Image;
 
 use super::{
     revision::{Recipe, Revision},
+    signers,
     source::{self, Origin, Source},
 };
 use crate::{
@@ -24,8 +25,6 @@ pub(super) struct Check {
     pub stage: Option<Stage>,
     /// The last manifest that was pulled for this spec, and how that ended. It is not pulled twice.
     pub judged: Option<(Digest, Result<(), Failure>)>,
-    /// Set when a registry says when to come back.
-    pub retry_after: Option<Duration>,
 }
 
 /// What should be active. That may be the revision that is, from another origin.
@@ -34,14 +33,12 @@ pub(super) type Candidate = (Arc<Revision>, Recipe);
 impl Check {
     /// `None` if the manifest is the one that passed last time.
     pub async fn run(&mut self, source: Source) -> Result<Option<Candidate>, Failure> {
-        let host = self.tenant.host.clone();
         match source {
             Source::Oci(oci) => self.pull(&oci).await,
             Source::ConfigMap { config_map, key } => {
                 let encoded = source::entry(&config_map, &key)?;
-                let _turn = self.tenant.turn_to_load().await;
-                let module = source::unpack(&host, &encoded).await?;
-                let signers = source::verify_entry(&host, &config_map, &key, &module)?;
+                let (module, turn) = source::unpack_entry(&self.tenant, &encoded).await?;
+                let signers = signers::of_entry(&self.tenant.host, &turn, (&config_map, &key), &module).await?;
                 self.judge(&module, Origin::ConfigMap(encoded.into()), signers).await.map(Some)
             }
         }
@@ -54,38 +51,31 @@ impl Check {
             Key::new(tenant.id.namespace().or(secret.namespace.as_deref()).unwrap_or_default(), &secret.name)
         });
         let mut repository = source::open(&tenant, &image, pull_secret.as_ref()).await?;
-        let manifest = repository.resolve().await.map_err(|error| self.heed(error))?;
+        let manifest = repository.resolve().await.map_err(|error| source::heed(&tenant, error))?;
         if let Some((_, verdict)) = self.judged.as_ref().filter(|(judged, _)| *judged == manifest) {
             return verdict.clone().map(|()| None);
         }
         self.judged = None;
         // Before the module is fetched, so that nothing unsigned is ever parsed.
-        let signers = source::verify_image(&tenant.host, oci, &mut repository, manifest).await?;
+        let signers = signers::of_image(&tenant, oci, &mut repository, manifest).await?;
 
-        let _turn = tenant.turn_to_load().await;
         let pinned = Arc::new(image.pinned_to(manifest));
-        let active = self.active.as_ref().map(|(_, recipe)| &recipe.origin);
-        let module = match active.filter(|origin| matches!(origin, Origin::Oci { pinned: held, .. } if *held == pinned))
-        {
-            Some(origin) => origin.fetch_again(&tenant).await?,
-            None => match repository.pull(manifest, tenant.host.settings.max_module_size, None).await {
-                Ok(module) => module,
-                Err(error) if error.is_about_content() => return self.remember(manifest, Err(error.into())),
-                Err(error) => return Err(self.heed(error)),
+        let kept = match self.active.as_ref().map(|(_, recipe)| &recipe.origin) {
+            Some(Origin::Oci { pinned: held, module, .. }) if *held == pinned => source::kept(&tenant, *module).await?,
+            _ => None,
+        };
+        let (module, turn) = match kept {
+            Some(kept) => kept,
+            None => match source::pull(&tenant, &mut repository, manifest).await? {
+                Ok(pulled) => pulled,
+                Err(failure) => return self.remember(manifest, Err(failure)),
             },
         };
         let judged = self.judge(&module, Origin::Oci { pinned, module: module.digest(), pull_secret }, signers).await;
         if judged.is_ok() {
-            source::keep(&tenant.host, &module).await?;
+            source::keep(&tenant.host, &turn, &module).await?;
         }
         self.remember(manifest, judged)
-    }
-
-    fn heed(&mut self, error: oci::Error) -> Failure {
-        if let oci::Error::Throttled(wait) = error {
-            self.retry_after = wait;
-        }
-        error.into()
     }
 
     fn remember(&mut self, manifest: Digest, judged: Result<Candidate, Failure>) -> Result<Option<Candidate>, Failure> {

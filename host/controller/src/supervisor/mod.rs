@@ -4,8 +4,11 @@ mod check;
 mod release;
 mod revision;
 mod session;
+mod signers;
 mod source;
 pub(crate) mod store;
+mod tenure;
+mod turn;
 mod update;
 
 use std::{sync::Arc, time::Duration};
@@ -14,15 +17,14 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Notify;
-use tracing::Instrument;
-use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
+use trimtab_api::{LogRequest, ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
 use trimtab_core::{
     ApiError, Failure, Limits,
     options::{Event, PatchType},
     queue::{Key, backoff},
 };
 
-pub(crate) use self::revision::Revision;
+pub(crate) use self::{revision::Revision, tenure::supervise};
 use self::{
     session::Session,
     update::{Progress, Updater},
@@ -33,34 +35,15 @@ use crate::{
     events::Recorder,
     host::{Host, MANAGER, reconciler_resource},
     ledger::Ledger,
+    monitor::Meter,
     object::Object,
-    runner::{Plan, Runner, Tenant},
+    runner::{Plan, Records, Runner, Tenant},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// How long changes to the list of failing objects are gathered before status is written.
 const FAILING_DEBOUNCE: Duration = Duration::from_secs(1);
-
-/// Supervises the Reconciler `key` until it is gone or the host stops.
-pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscription>, waker: Arc<Notify>) {
-    let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
-    let span = tracing::info_span!("reconciler", name = %key);
-    async move {
-        let Some(Ok(Some(first))) = host.shutdown.run_until_cancelled(reconcilers.get(&key)).await else {
-            // The host starts another supervisor if there is still need of one.
-            return tokio::time::sleep(Duration::from_millis(200)).await;
-        };
-        let mut supervisor = Supervisor::new(host.clone(), id, &first, waker);
-        let removed = host.shutdown.run_until_cancelled(supervisor.follow(&reconcilers, &first)).await.is_some();
-        supervisor.stop_runner().await;
-        if removed && let Err(error) = store::remove(&host, &supervisor.id).await {
-            tracing::warn!(%error, "cannot remove the stored revision");
-        }
-    }
-    .instrument(span)
-    .await;
-}
 
 #[derive(Deserialize)]
 struct Reconciler {
@@ -77,8 +60,9 @@ struct Supervisor {
     host: Arc<Host>,
     id: ReconcilerId,
     resource: Arc<Resource>,
-    ledger: Arc<Ledger>,
-    events: Arc<Recorder>,
+    records: Records,
+    /// How many in its namespace are older.
+    seniors: usize,
     waker: Arc<Notify>,
     failing_changed: Arc<Notify>,
     session: Option<Session>,
@@ -90,8 +74,13 @@ impl Supervisor {
     fn new(host: Arc<Host>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
         Self {
             resource: reconciler_resource(id.scope()),
-            ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
-            events: Arc::new(Recorder::new(host.clone(), id.clone())),
+            records: Records {
+                ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
+                events: Arc::new(Recorder::new(host.clone(), id.clone())),
+                meter: Meter::new(&reconciler.key),
+                journal: Arc::default(),
+            },
+            seniors: 0,
             updater: Updater::new(&reconciler.uid, waker.clone()),
             failing_changed: Arc::default(),
             session: None,
@@ -117,10 +106,12 @@ impl Supervisor {
             failures = if settled == Ok(true) { 0 } else { failures + 1 };
             // A time that was already past when the step began is one that it could not act on.
             let due = self.updater.due().filter(|due| *due > began);
+            // The further over its budget a namespace goes, the less often each of the surplus asks.
+            let crowding = (self.seniors / self.host.settings.reconcilers_per_namespace).clamp(1, 1000) as u32;
             tokio::select! {
                 () = tokio::time::sleep_until(due.unwrap_or(began).into()), if due.is_some() => {}
                 () = self.waker.notified() => {}
-                () = tokio::time::sleep(backoff(failures, LONGEST_RETRY)), if failures > 0 => {}
+                () = tokio::time::sleep(backoff(failures, LONGEST_RETRY) * crowding), if failures > 0 => {}
                 () = async {
                     self.failing_changed.notified().await;
                     tokio::time::sleep(FAILING_DEBOUNCE).await;
@@ -145,7 +136,7 @@ impl Supervisor {
                 Some(Standing::Down(Failure::transient("BudgetExceeded", message)))
             }
             Ok(reconciler) => {
-                self.ledger.repair(object).await?;
+                self.records.ledger.repair(object).await?;
                 self.converge(object, &reconciler.spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
@@ -160,10 +151,10 @@ impl Supervisor {
     }
 
     /// The oldest are served, so that the choice is the same after a restart.
-    async fn is_surplus(&self, reconciler: &Object, all: &Subscription) -> Result<bool, ApiError> {
+    async fn is_surplus(&mut self, reconciler: &Object, all: &Subscription) -> Result<bool, ApiError> {
         let is_senior = |other: &&Arc<Object>| (&other.created, &other.key) < (&reconciler.created, &reconciler.key);
-        let seniors = all.read(|view| view.in_namespace(&reconciler.key.namespace).filter(is_senior).count()).await?;
-        Ok(self.id.namespace().is_some() && seniors >= self.host.settings.reconcilers_per_namespace)
+        self.seniors = all.read(|view| view.in_namespace(&reconciler.key.namespace).filter(is_senior).count()).await?;
+        Ok(self.id.namespace().is_some() && self.seniors >= self.host.settings.reconcilers_per_namespace)
     }
 
     /// Ends all runs and watches.
@@ -202,7 +193,8 @@ impl Supervisor {
         if let Ok(Progress::Swapped(revision)) = &progress {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
             tracing::info!("{message}");
-            self.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
+            self.records.meter.swaps.inc();
+            self.records.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
             serving = self.serve(&tenant, spec, limits).await;
         }
         let saved = self.updater.save(&tenant).await;
@@ -226,8 +218,7 @@ impl Supervisor {
             Some(session) => session,
             None => {
                 self.rest().await;
-                let (ledger, events) = (self.ledger.clone(), self.events.clone());
-                let tenant = Tenant::new(self.host.clone(), self.id.clone(), account.clone(), ledger, events);
+                let tenant = Tenant::new(self.host.clone(), self.id.clone(), account.clone(), self.records.clone());
                 Session::new(tenant, account.clone(), self.waker.clone())?
             }
         };
@@ -237,6 +228,7 @@ impl Supervisor {
             self.updater.abandon();
             self.stop_runner().await;
         }
+        self.records.meter.follow(&session.tenant);
         let session = self.session.insert(session);
         if exists? {
             return Ok(session);
@@ -285,6 +277,12 @@ impl Supervisor {
         status.set_standing(standing, object.generation, Timestamp::now());
         status.failing = self.runner.as_ref().and_then(Runner::failing);
         status.active = self.updater.status().or(status.active);
+        let request = object.annotations().get(LogRequest::ANNOTATION).and_then(|text| text.parse::<LogRequest>().ok());
+        status.logs = request.map(|request| {
+            let answered = status.logs.take().filter(|logs| logs.request == request.id);
+            answered.unwrap_or_else(|| self.records.journal.answer(&request))
+        });
+        self.records.meter.reported(standing, &status);
         if status == old {
             return Ok(());
         }
@@ -293,7 +291,7 @@ impl Supervisor {
             && failure.reason() != "Loading"
         {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
-            self.events.warn(&self.resource.kind, object, failure);
+            self.records.events.warn(&self.resource.kind, object, failure);
         }
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": object.uid},

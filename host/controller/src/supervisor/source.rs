@@ -1,16 +1,14 @@
-//! Gets a module's bytes from where the spec says they are, and checks who has signed them.
+//! Gets a module's bytes from where the spec says they are.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, RunError, queue::Key};
-use trimtab_modules::{
-    oci::{Credentials, Image, Repository},
-    signature::PublicKey,
-};
+use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
+use super::turn::Turn;
 use crate::{client::Resource, host::Host, object::Object, runner::Tenant};
 
 /// Where the spec says that the module is.
@@ -34,26 +32,20 @@ pub(super) enum Origin {
 
 impl Origin {
     /// The module, for a Reconciler that has been given it before.
-    ///
-    /// This is the only reader of pulled modules on disk. A first pull always goes to the registry,
-    /// so naming a digest gets nobody a module that someone else's credentials fetched.
-    pub async fn fetch_again(&self, tenant: &Tenant) -> Result<Module, Failure> {
-        let host = &tenant.host;
+    pub async fn fetch_again(&self, tenant: &Tenant) -> Result<(Module, Turn), Failure> {
         let (pinned, digest, pull_secret) = match self {
-            Self::ConfigMap(encoded) => return unpack(host, encoded).await,
+            Self::ConfigMap(encoded) => return unpack_entry(tenant, encoded).await,
             Self::Oci { pinned, module, pull_secret } => (pinned, *module, pull_secret),
         };
-        host.settings.registries.admit(pinned)?;
-        let shelf = host.settings.pulled.clone();
-        let kept = blocking(move || shelf?.find(&file_name(digest), |_, bytes| Digest::of(bytes) == digest)).await?;
-        if let Some((_, bytes)) = kept {
-            return Ok(Module::new(bytes));
+        tenant.host.settings.registries.admit(pinned)?;
+        if let Some(kept) = kept(tenant, digest).await? {
+            return Ok(kept);
         }
         let mut repository = open(tenant, pinned, pull_secret.as_ref()).await?;
         let manifest = repository.resolve().await?;
-        let module = repository.pull(manifest, host.settings.max_module_size, None).await?;
-        keep(host, &module).await?;
-        Ok(module)
+        let (module, turn) = pull(tenant, &mut repository, manifest).await??;
+        keep(&tenant.host, &turn, &module).await?;
+        Ok((module, turn))
     }
 }
 
@@ -61,23 +53,54 @@ fn file_name(module: Digest) -> String {
     format!("{}.wasm", module.hex())
 }
 
+/// A pulled module from disk, only ever for a Reconciler that has been given it before. A first
+/// pull always goes to the registry, so naming a digest gets nobody a module that someone else's
+/// credentials fetched.
+pub(super) async fn kept(tenant: &Tenant, digest: Digest) -> Result<Option<(Module, Turn)>, Failure> {
+    let (shelf, turn) = (tenant.host.settings.pulled.clone(), Turn::take(tenant).await);
+    let is_intact = move |_: &str, bytes: &[u8]| Digest::of(bytes) == digest;
+    let module = turn.work(move || Some(Module::new(shelf?.find(&file_name(digest), is_intact)?.1))).await?;
+    Ok(module.map(|module| (module, turn)))
+}
+
 /// Puts a pulled module on disk, for a restart during an outage of its registry.
-pub(super) async fn keep(host: &Host, module: &Module) -> Result<(), Failure> {
+pub(super) async fn keep(host: &Host, turn: &Turn, module: &Module) -> Result<(), Failure> {
     let (shelf, module) = (host.settings.pulled.clone(), module.clone());
-    if let Some(Err(error)) = blocking(move || Some(shelf?.put(&file_name(module.digest()), module.bytes()))).await? {
+    if let Some(Err(error)) = turn.work(move || Some(shelf?.put(&file_name(module.digest()), module.bytes()))).await? {
         tracing::warn!(%error, "cannot write to --cache-dir; a restart will need the registry");
     }
     Ok(())
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| RunError::Host(error.to_string()).into())
+/// The inner error is one that this manifest will always give.
+pub(super) async fn pull(
+    tenant: &Tenant,
+    repository: &mut Repository<'_>,
+    manifest: Digest,
+) -> Result<Result<(Module, Turn), Failure>, Failure> {
+    let _downloading = tenant.allowance.downloading.lock().await;
+    match repository.pull(manifest, tenant.host.settings.max_module_size, None).await {
+        Ok(stored) => Ok(unpack(tenant, stored).await),
+        Err(error) if error.is_about_content() => Ok(Err(error.into())),
+        Err(error) => Err(heed(tenant, error)),
+    }
 }
 
-pub(super) async fn unpack(host: &Host, encoded: &str) -> Result<Module, Failure> {
-    let stored = BASE64_STANDARD.decode(encoded).map_err(|error| RunError::Host(error.to_string()))?;
-    let max_size = host.settings.max_module_size;
-    Ok(blocking(move || trimtab_modules::unpack(&stored, max_size)).await??)
+/// Notes when a registry says to come back.
+pub(super) fn heed(tenant: &Tenant, error: oci::Error) -> Failure {
+    if let oci::Error::Throttled(Some(wait)) = error {
+        *tenant.may_pull_at.lock() = Instant::now() + wait;
+    }
+    error.into()
+}
+
+pub(super) async fn unpack_entry(tenant: &Tenant, encoded: &str) -> Result<(Module, Turn), Failure> {
+    unpack(tenant, BASE64_STANDARD.decode(encoded).map_err(|error| RunError::Host(error.to_string()))?).await
+}
+
+async fn unpack(tenant: &Tenant, stored: Vec<u8>) -> Result<(Module, Turn), Failure> {
+    let (turn, max_size) = (Turn::take(tenant).await, tenant.host.settings.max_module_size);
+    Ok((turn.work(move || trimtab_modules::unpack(&stored, max_size)).await??, turn))
 }
 
 /// The value of `key` in base64.
@@ -113,58 +136,4 @@ pub(super) async fn open<'a>(
     let config = config.ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
     let credentials = Credentials::from_docker_config(&config, image.registry()).map_err(|why| unusable(&why))?;
     Ok(tenant.host.registries.open(image, Some(credentials))?)
-}
-
-/// The host's trusted keys that signed a ConfigMap's module, by the signature in `<key>.sig`.
-pub(super) fn verify_entry(
-    host: &Host,
-    config_map: &Object,
-    key: &str,
-    module: &Module,
-) -> Result<Vec<String>, Failure> {
-    let signature =
-        entry(config_map, &format!("{key}.sig")).ok().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
-    let signature = String::from_utf8(signature.unwrap_or_default()).unwrap_or_default();
-    let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
-    signers(&host.settings.trusted_keys, |it| it.signed_blob(module.bytes(), &signature), HOSTS_KEYS, &remedy)
-}
-
-/// The host's trusted keys that signed `manifest`. One of the spec's own must have too, if it has any.
-pub(super) async fn verify_image(
-    host: &Host,
-    oci: &OciSource,
-    repository: &mut Repository<'_>,
-    manifest: Digest,
-) -> Result<Vec<String>, Failure> {
-    let own = oci.verify.iter().flat_map(|verify| &verify.public_keys).map(|pem| PublicKey::parse_all(pem));
-    let own = own
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|why| Failure::terminal("InvalidSpec", format!("a key of spec.module.oci.verify is unusable: {why}")))?
-        .concat();
-    if own.is_empty() && host.settings.trusted_keys.is_empty() {
-        return Ok(Vec::new());
-    }
-    let signatures = repository.signatures(manifest).await?;
-    let signed = |key: &PublicKey| signatures.iter().any(|signature| key.made(signature));
-    let remedy = format!("sign {manifest} with `cosign sign --key`");
-    signers(&own, signed, "a key of spec.module.oci.verify", &remedy)?;
-    signers(&host.settings.trusted_keys, signed, HOSTS_KEYS, &remedy)
-}
-
-const HOSTS_KEYS: &str = "a key that the host requires (--trusted-key)";
-
-fn signers(
-    required: &[PublicKey],
-    signed: impl Fn(&PublicKey) -> bool,
-    whose: &str,
-    remedy: &str,
-) -> Result<Vec<String>, Failure> {
-    let signers: Vec<_> = required.iter().filter(|key| signed(key)).map(PublicKey::id).collect();
-    if signers.is_empty() && !required.is_empty() {
-        return Err(Failure::terminal(
-            "SignatureNotVerified",
-            format!("the module is not signed by {whose}; {remedy}"),
-        ));
-    }
-    Ok(signers)
 }

@@ -12,7 +12,7 @@ use super::{revision::Recipe, source::Origin};
 use crate::{
     cache::{Subscription, Verb, Want, Write},
     client::Resource,
-    host::{Host, MANAGER},
+    host::{Host, MANAGER, reconciler_resource},
     selector::Selector,
 };
 
@@ -87,25 +87,7 @@ pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Rec
         },
         "data": {"module": encoded},
     });
-    let write = || host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body));
-    match write().await {
-        Err(error) if error.is_not_found() => {
-            create_namespace(host).await?;
-            write().await.map(drop)
-        }
-        written => written.map(drop),
-    }
-}
-
-/// A host that runs outside the cluster may be the first to need its namespace.
-async fn create_namespace(host: &Host) -> Result<(), ApiError> {
-    let name = &host.settings.namespace;
-    let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    let (namespaces, key) = (Resource::known("v1", "Namespace", "namespaces", false), Key::new("", name));
-    match host.cache.write(Write::new(Verb::Create, &namespaces, &key, MANAGER, &body)).await {
-        Err(error) if error.code != 409 => Err(error.during(format_args!("creating the host's namespace {name}"))),
-        _ => Ok(()),
-    }
+    host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await.map(drop)
 }
 
 pub(super) async fn remove(host: &Host, id: &ReconcilerId) -> Result<(), ApiError> {
@@ -133,7 +115,11 @@ pub(crate) async fn sweep(
         })
         .await?;
     for (owner, key, uid) in stored {
-        if (namespace.is_empty() || *owner.namespace == *namespace) && reconcilers.get(&owner).await?.is_none() {
+        // Another replica may have stored it for a Reconciler that our cache has yet to see.
+        if (namespace.is_empty() || *owner.namespace == *namespace)
+            && reconcilers.get(&owner).await?.is_none()
+            && host.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
+        {
             host.cache.delete(&resource, &key, &Delete { uid: Some(uid), ..Delete::default() }).await?;
         }
     }

@@ -101,18 +101,24 @@ impl Updater {
     /// Takes up the revision that ran before the host restarted. While that cannot be done it is
     /// tried again now and then, and a new revision need not wait for it.
     pub async fn restore(&mut self, tenant: &Tenant) {
-        if self.restore_at.is_none_or(|at| at > Instant::now()) {
-            return;
+        if self.restore_at.is_some_and(|at| at <= Instant::now()) {
+            self.restore_now(tenant).await;
         }
+    }
+
+    async fn restore_now(&mut self, tenant: &Tenant) {
         match self.load_stored(tenant).await {
             Ok(stored) => {
                 (self.active, self.restore_at) = (stored, None);
-                self.abandon();
+                if self.active.is_some() {
+                    self.abandon();
+                }
             }
             Err(failure) => {
                 tracing::warn!("cannot take up the stored revision: {}", failure.message());
                 self.restore_failures += 1;
-                self.restore_at = Some(Instant::now() + backoff(self.restore_failures, 5 * LONGEST_RETRY));
+                let again_at = Instant::now() + backoff(self.restore_failures, 5 * LONGEST_RETRY);
+                self.restore_at = Some(again_at.max(*tenant.may_pull_at.lock()));
             }
         }
     }
@@ -126,8 +132,7 @@ impl Updater {
         let Some(recipe) = store::load(&tenant.host, &tenant.id, &self.uid).await?.filter(is_trusted) else {
             return Ok(None);
         };
-        let _turn = tenant.turn_to_load().await;
-        let module = recipe.origin.fetch_again(tenant).await?;
+        let (module, _turn) = recipe.origin.fetch_again(tenant).await?;
         // It passed this check once, so limits that were lowered since must not fail it now.
         let revision = Revision::load(tenant, &recipe, &module, &settings.ceilings, None).await?;
         Ok(Some((Arc::new(revision), recipe)))
@@ -153,26 +158,32 @@ impl Updater {
         if goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
             let (tenant, spec, active, judged) =
                 (tenant.clone(), spec.clone(), self.active.clone(), goal.judged.clone());
-            let check = Check { tenant, spec, limits, active, stage, judged, retry_after: None };
+            let check = Check { tenant, spec, limits, active, stage, judged };
             goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
         }
         let ended = goal.running.as_mut().map(|attempt| (attempt.started, attempt.ended.try_recv()));
-        let (checked, retry_after) = match (ended, &goal.verdict) {
+        let checked = match (ended, &goal.verdict) {
             (Some((_, Ok((checked, check)))), _) => {
                 goal.judged = check.judged;
-                (checked, check.retry_after)
+                checked
             }
             (Some((_, Err(oneshot::error::TryRecvError::Closed))), _) => {
-                (Err(RunError::Host("it has a bug".into()).into()), None)
+                Err(RunError::Host("it has a bug".into()).into())
             }
             (Some((started, _)), None) => return Ok(Progress::Loading { slow: started.elapsed() > SLOW }),
             (_, verdict) => return verdict.clone().transpose().map(|_| Progress::Current),
         };
-        goal.conclude(checked.as_ref().map(drop).map_err(Clone::clone), &source, retry_after);
-        match checked? {
-            Some(candidate) => Ok(self.activate(tenant, candidate).await),
-            None => Ok(Progress::Current),
+        goal.conclude(checked.as_ref().map(drop).map_err(Clone::clone), &source, *tenant.may_pull_at.lock());
+        let Some(candidate) = checked? else { return Ok(Progress::Current) };
+        // It was not tried against the stored revision, which may be within reach again.
+        if self.restore_at.is_some() {
+            self.restore_now(tenant).await;
+            if self.active.is_some() {
+                self.waker.notify_one();
+                return Ok(Progress::Loading { slow: false });
+            }
         }
+        Ok(self.activate(tenant, candidate).await)
     }
 
     async fn activate(&mut self, tenant: &Tenant, (revision, recipe): Candidate) -> Progress {
@@ -201,7 +212,7 @@ impl Updater {
 }
 
 impl Goal {
-    fn conclude(&mut self, verdict: Result<(), Failure>, source: &Source, retry_after: Option<Duration>) {
+    fn conclude(&mut self, verdict: Result<(), Failure>, source: &Source, may_pull_at: Instant) {
         let (is_oci, poll) = match source {
             Source::Oci(oci) => {
                 (true, oci.image.parse::<Image>().is_ok_and(|image| image.digest().is_none()).then(|| oci.interval()))
@@ -212,8 +223,9 @@ impl Goal {
         let is_final = self.judged.as_ref().is_some_and(|(_, judged)| *judged == verdict);
         let may_mend = verdict.as_ref().is_err_and(|failure| !failure.is_terminal() || (is_oci && !is_final));
         self.failures = if may_mend { self.failures + 1 } else { 0 };
-        let wait = may_mend.then(|| backoff(self.failures, LONGEST_RETRY).max(retry_after.unwrap_or_default()));
+        let wait = may_mend.then(|| backoff(self.failures, LONGEST_RETRY));
         self.again_at = wait.or(poll.map(jittered)).map(|wait| Instant::now() + wait);
+        self.again_at = self.again_at.map(|at| if is_oci { at.max(may_pull_at) } else { at });
         (self.running, self.verdict) = (None, Some(verdict));
     }
 }

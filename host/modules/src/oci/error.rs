@@ -29,6 +29,8 @@ pub enum Error {
     Unavailable {
         /// What happened.
         why: String,
+        /// Whether it turned this very request down, and so would again.
+        is_refusal: bool,
     },
     /// It asks for fewer requests.
     #[error("the registry is limiting requests; the host tries again when it may")]
@@ -46,7 +48,7 @@ pub enum Error {
 
 impl Error {
     pub(super) fn unavailable(why: impl Into<String>) -> Self {
-        Self::Unavailable { why: why.into() }
+        Self::Unavailable { why: why.into(), is_refusal: false }
     }
 
     /// Whether the same manifest would always fail so.

@@ -20,6 +20,7 @@ pub use self::{
     error::Error,
     image::Image,
     policy::{Policy, Prefix},
+    signatures::Signatures,
     transport::Repository,
 };
 

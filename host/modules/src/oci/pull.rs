@@ -3,7 +3,7 @@
 use oci_client::manifest::{OciDescriptor, OciImageManifest};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
-use trimtab_core::{Digest, Module, limits::Bytes};
+use trimtab_core::{Digest, limits::Bytes};
 
 use super::{Error, Progress, Repository, transport::read};
 use crate::UnpackError;
@@ -32,13 +32,13 @@ impl Repository<'_> {
         }
     }
 
-    /// The module in `manifest`.
+    /// The layer of `manifest` that holds its module, yet to be [unpacked](crate::unpack).
     pub async fn pull(
         &mut self,
         manifest: Digest,
         max_size: Bytes,
         progress: Option<&Progress>,
-    ) -> Result<Module, Error> {
+    ) -> Result<Vec<u8>, Error> {
         let OciImageManifest { layers, .. } = self.manifest(manifest).await?;
         let wasm: Vec<_> = layers.iter().filter(|layer| [LAYER, OLDER_LAYER].contains(&&*layer.media_type)).collect();
         let layer = match (wasm.as_slice(), layers.as_slice()) {
@@ -56,9 +56,7 @@ impl Repository<'_> {
         if usize::try_from(layer.size).is_ok_and(|size| size > max_size.0) {
             return Err(UnpackError::TooLarge(max_size).into());
         }
-        let stored = self.blob(layer, progress).await?;
-        let unpacked = tokio::task::spawn_blocking(move || crate::unpack(&stored, max_size)).await;
-        Ok(unpacked.map_err(|error| Error::unavailable(error.to_string()))??)
+        self.blob(layer, progress).await
     }
 
     pub(super) async fn manifest<T: DeserializeOwned>(&mut self, digest: Digest) -> Result<T, Error> {

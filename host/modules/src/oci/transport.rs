@@ -122,7 +122,10 @@ impl<'a> Repository<'a> {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(self.image.name())),
             StatusCode::TOO_MANY_REQUESTS => Err(Error::Throttled(retry_after(&response))),
             // The body is left out: a redirect may have led to something that the tenant may not read.
-            status => Err(Error::unavailable(format!("it answered {status}"))),
+            status => Err(Error::Unavailable {
+                why: format!("it answered {status}"),
+                is_refusal: status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED,
+            }),
         }
     }
 

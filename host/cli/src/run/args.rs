@@ -1,18 +1,16 @@
-//! `trimtab run`: arguments, wiring and shutdown.
+//! The flags of `trimtab run`, and the settings that they come to.
 
-use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use hyper::Uri;
 use trimtab_controller::{CacheLimits, Settings};
 use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
 use trimtab_modules::oci::Prefix;
-use trimtab_sandbox::{CompileLimits, Sandbox};
+use trimtab_sandbox::CompileLimits;
 
-use crate::{Format, connect::Connection, registry};
+use crate::{Format, connect::Connection, install::is_dns_label, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
 const BUDGETS: &str = "Budgets";
@@ -20,14 +18,34 @@ const BUDGETS: &str = "Budgets";
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 
-    /// Where the host keeps each Reconciler's last good revision
-    #[arg(long, env = "POD_NAMESPACE", value_name = "NAME", default_value = "trimtab-system")]
+    /// Where the host keeps its Leases, and each Reconciler's last good revision
+    #[arg(long, env = "POD_NAMESPACE", value_name = "NAME", default_value = "trimtab-system", value_parser = name)]
     namespace: String,
 
+    /// This replica's name, which no other running one may have [default: a random one]
+    #[arg(long, env = "POD_NAME", value_name = "NAME", value_parser = name)]
+    replica_name: Option<String>,
+
+    /// The time within which a dead replica's Reconcilers pass to another
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = lease_time)]
+    lease_time: Duration,
+
+    /// Serve /metrics, /healthz and /readyz on HOST:PORT, or on :PORT of every address
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+
+    /// Serve TLS from the tls.crt, tls.key and options.yaml here, and /metrics only to authorized callers
+    #[arg(long, value_name = "DIR", requires = "listen")]
+    pub tls_dir: Option<PathBuf>,
+
+    /// Send traces to this collector, by OTLP over HTTP
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL", value_parser = url)]
+    pub otlp_endpoint: Option<Uri>,
+
     /// Serve only the Reconcilers of this namespace, and no ClusterReconcilers; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     watch_namespace: Vec<String>,
 
     /// Where pulled and compiled modules are kept [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
@@ -55,11 +73,11 @@ pub struct Args {
 
     /// How long the runs under way get to end, after SIGTERM or SIGINT
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration)]
-    shutdown_grace: Duration,
+    pub shutdown_grace: Duration,
 
     /// The form of the log; $RUST_LOG says what is in it
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    pub log_format: Format,
 
     /// Memory for one run
     #[arg(long, help_heading = CEILINGS, value_name = "SIZE", default_value = "512Mi")]
@@ -88,6 +106,10 @@ pub struct Args {
     /// Memory of one namespace's runs together
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "1Gi")]
     max_namespace_memory: Bytes,
+
+    /// Native code of one namespace's modules together
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "2Gi")]
+    max_namespace_code: Bytes,
 
     /// Reconcilers in one namespace
     #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 50, value_parser = count())]
@@ -151,6 +173,25 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
+fn lease_time(text: &str) -> Result<Duration> {
+    let seconds = duration(text)?.as_secs();
+    ensure!((5..=3600).contains(&seconds), "it must be from 5s to 1h");
+    Ok(Duration::from_secs(seconds))
+}
+
+fn name(text: &str) -> Result<String> {
+    ensure!(
+        text.len() <= 245 && text.split('.').all(is_dns_label),
+        "it takes up to 245 lower-case letters, digits and dashes"
+    );
+    Ok(text.to_owned())
+}
+
+fn url(text: &str) -> Result<Uri> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    url.ok_or_else(|| anyhow::anyhow!("write a URL such as http://collector:4318"))
+}
+
 impl Args {
     fn shelf(&self) -> Option<Shelf> {
         let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -159,10 +200,11 @@ impl Args {
         Some(Shelf::new(directory?.join("modules"), self.max_cache_size))
     }
 
-    fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
+    pub fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
         Ok(trimtab_sandbox::Settings {
             total_memory: self.max_total_memory,
             tenant_memory: self.max_namespace_memory,
+            tenant_code: self.max_namespace_code,
             instances: self.max_instances,
             compiler: crate::sandbox::compiler()?,
             compile_limits: CompileLimits { time: self.max_compile_time, memory: self.max_compile_memory },
@@ -170,10 +212,12 @@ impl Args {
         })
     }
 
-    fn controller(&self) -> Result<Settings> {
+    pub fn controller(&self) -> Result<Settings> {
         let keys = self.trusted_key.iter().map(|path| Ok(registry::read_keys(path)?.1));
         Ok(Settings {
             namespace: self.namespace.clone(),
+            replica_name: self.replica_name.clone().unwrap_or_else(|| format!("host-{:08x}", fastrand::u32(..))),
+            lease_time: self.lease_time,
             // Two supervisors for one Reconciler would both write for its objects.
             watch_namespaces: std::collections::BTreeSet::from_iter(self.watch_namespace.clone()).into_iter().collect(),
             resync: self.resync,
@@ -196,43 +240,5 @@ impl Args {
             trusted_keys: keys.collect::<Result<Vec<_>>>()?.concat(),
             pulled: self.shelf(),
         })
-    }
-}
-
-pub async fn run(args: Args) -> Result<()> {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    match args.log_format {
-        Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-        Format::Json => logs.json().flatten_event(true).init(),
-    }
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
-
-    let settings = args.controller()?;
-    let mut config = args.connection.config().await?;
-    // kube would put this identity in place of each Reconciler's, and guests would get its rights.
-    let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
-    ensure!(
-        !impersonates,
-        "the kubeconfig impersonates someone, which the host must be free to do itself; remove `as` and `as-groups`"
-    );
-    // It would repeat a write after a 503 or 504, though the first may have been made.
-    config.default_retry = false;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
-    let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
-
-    let shutdown = CancellationToken::new();
-    let sandbox = Arc::new(Sandbox::new(args.sandbox()?)?);
-    let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, settings, shutdown.clone()));
-    tokio::select! {
-        () = signalled() => tracing::info!("stopping once the runs under way have ended"),
-        ended = &mut host => bail!("the host ended by itself: {ended:?}"),
-    }
-    shutdown.cancel();
-    tokio::select! {
-        ended = host => Ok(ended?),
-        () = signalled() => bail!("stopped by a second signal; the runs that were cut short are repeated at the next start"),
-        () = tokio::time::sleep(args.shutdown_grace) => bail!("runs were still under way after --shutdown-grace; they are repeated at the next start"),
     }
 }

@@ -1,0 +1,58 @@
+//! `trimtab run`: wiring and shutdown.
+
+mod args;
+mod server;
+mod telemetry;
+mod tls;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use trimtab_controller::{Monitor, Reviewer};
+use trimtab_sandbox::Sandbox;
+
+pub use self::args::{Args, duration};
+use self::{server::Server, telemetry::Telemetry, tls::Tls};
+
+pub async fn run(args: Args) -> Result<()> {
+    let settings = args.controller()?;
+    let _telemetry = Telemetry::start(args.log_format, args.otlp_endpoint.as_ref(), &settings.replica_name)?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+
+    let mut config = args.connection.config().await?;
+    // kube would put this identity in place of each Reconciler's, and guests would get its rights.
+    let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
+    ensure!(
+        !impersonates,
+        "the kubeconfig impersonates someone, which the host must be free to do itself; remove `as` and `as-groups`"
+    );
+    // It would repeat a write after a 503 or 504, though the first may have been made.
+    config.default_retry = false;
+    let (version, replica) = (env!("CARGO_PKG_VERSION"), &settings.replica_name);
+    tracing::info!(version, replica, server = %config.cluster_url, "starting");
+    let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
+
+    let monitor = Arc::new(Monitor::default());
+    if let Some(address) = &args.listen {
+        let tls = args.tls_dir.clone().map(Tls::follow).transpose()?;
+        let guard = tls.map(|tls| (tls, Reviewer::new(client.clone())));
+        Server { monitor: monitor.clone(), guard }.listen(address).await?;
+    }
+
+    let shutdown = CancellationToken::new();
+    let sandbox = Arc::new(Sandbox::new(args.sandbox()?)?);
+    let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, settings, monitor, shutdown.clone()));
+    tokio::select! {
+        () = signalled() => tracing::info!("stopping once the runs under way have ended"),
+        ended = &mut host => return Ok(ended??),
+    }
+    shutdown.cancel();
+    tokio::select! {
+        ended = host => Ok(ended??),
+        () = signalled() => bail!("stopped by a second signal; the runs that were cut short are repeated at the next start"),
+        () = tokio::time::sleep(args.shutdown_grace) => bail!("runs were still under way after --shutdown-grace; they are repeated at the next start"),
+    }
+}

@@ -1,0 +1,190 @@
+//! The metrics of one Reconciler. No label comes from a guest or an object, so their number is fixed.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntGauge, IntGaugeVec, Opts, Registry, Result, core::Collector,
+    exponential_buckets, proto::MetricFamily,
+};
+use trimtab_api::{ReconcilerStatus, Standing};
+use trimtab_core::{Spent, queue::Key};
+
+use crate::runner::Tenant;
+
+const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
+
+/// How a run ended.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RunOutcome {
+    Converged,
+    Progressing,
+    Outdated,
+    Failed,
+    Terminal,
+    Crashed,
+}
+
+/// In the order of [`RunOutcome`].
+const OUTCOMES: [&str; 6] = ["converged", "progressing", "outdated", "failed", "terminal", "crashed"];
+
+impl RunOutcome {
+    pub fn word(self) -> &'static str {
+        OUTCOMES[self as usize]
+    }
+}
+
+pub(crate) struct Meter {
+    /// `namespace/name`, or a ClusterReconciler's name.
+    pub controller: String,
+    pub queue_depth: IntGauge,
+    pub queue_wait: Histogram,
+    pub active_runs: IntGauge,
+    pub concurrency: IntGauge,
+    pub writes_sent: IntCounter,
+    pub writes_skipped: IntCounter,
+    pub swaps: IntCounter,
+    registry: Registry,
+    outcomes: Vec<IntCounter>,
+    /// Success, error, requeue and requeue_after.
+    results: Vec<IntCounter>,
+    errors: IntCounter,
+    duration: Histogram,
+    cpu: Histogram,
+    memory: Histogram,
+    ready: IntGauge,
+    serving: IntGauge,
+    failing: IntGauge,
+    revision: IntGaugeVec,
+    cache_bytes: IntGauge,
+    watches: IntGauge,
+    tenant: Mutex<Weak<Tenant>>,
+}
+
+struct Builder<'a> {
+    registry: Registry,
+    controller: &'a str,
+}
+
+impl Builder<'_> {
+    fn opts(&self, name: &str, help: &str) -> Opts {
+        let opts = Opts::new(name, help).const_label("controller", self.controller);
+        // client-go's queues have this label too, and dashboards select by it.
+        if name.starts_with("workqueue_") { opts.const_label("name", self.controller) } else { opts }
+    }
+
+    fn add<T: Collector + Clone + 'static>(&self, metric: T) -> Result<T> {
+        self.registry.register(Box::new(metric.clone())).map(|()| metric)
+    }
+
+    fn gauge(&self, name: &str, help: &str) -> Result<IntGauge> {
+        self.add(IntGauge::with_opts(self.opts(name, help))?)
+    }
+
+    fn counter(&self, name: &str, help: &str) -> Result<IntCounter> {
+        self.add(IntCounter::with_opts(self.opts(name, help))?)
+    }
+
+    fn counters(&self, name: &str, help: &str, label: &str, values: &[&str]) -> Result<Vec<IntCounter>> {
+        let labelled =
+            |value: &&str| self.add(IntCounter::with_opts(self.opts(name, help).const_label(label, *value))?);
+        values.iter().map(labelled).collect()
+    }
+
+    fn histogram(&self, name: &str, help: &str, buckets: &[f64]) -> Result<Histogram> {
+        self.add(Histogram::with_opts(HistogramOpts::from(self.opts(name, help)).buckets(buckets.to_vec()))?)
+    }
+}
+
+impl Meter {
+    pub fn new(reconciler: &Key) -> Arc<Self> {
+        Arc::new(Self::build(reconciler.to_string()).expect("the names and buckets are constants, and valid"))
+    }
+
+    fn build(controller: String) -> Result<Self> {
+        let new = Builder { registry: Registry::new(), controller: &controller };
+        let writes = "Writes for objects and children: sent, or skipped because nothing would change.";
+        let writes = new.counters("trimtab_writes_total", writes, "result", &["sent", "skipped"])?;
+        let results = ["success", "error", "requeue", "requeue_after"];
+        let revision = new.opts("trimtab_revision_info", "1, for the active revision.");
+        Ok(Self {
+            queue_depth: new.gauge("workqueue_depth", "Objects that are waiting for a run.")?,
+            queue_wait: new.histogram("workqueue_queue_duration_seconds", "How long objects waited.", &SECONDS)?,
+            active_runs: new.gauge("controller_runtime_active_workers", "Runs under way.")?,
+            concurrency: new.gauge("controller_runtime_max_concurrent_reconciles", "Runs allowed at once.")?,
+            writes_sent: writes[0].clone(),
+            writes_skipped: writes[1].clone(),
+            swaps: new.counter("trimtab_swaps_total", "Revisions that were activated.")?,
+            outcomes: new.counters("trimtab_runs_total", "Runs, by how they ended.", "outcome", &OUTCOMES)?,
+            results: new.counters("controller_runtime_reconcile_total", "Runs, by result.", "result", &results)?,
+            errors: new.counter("controller_runtime_reconcile_errors_total", "Runs that failed.")?,
+            duration: new.histogram("controller_runtime_reconcile_time_seconds", "How long runs took.", &SECONDS)?,
+            cpu: new.histogram(
+                "trimtab_guest_cpu_seconds",
+                "CPU time of a guest's runs, with its host calls.",
+                &exponential_buckets(0.0001, 4.0, 10)?,
+            )?,
+            memory: new.histogram(
+                "trimtab_guest_memory_bytes",
+                "Memory of a guest's runs, at its largest.",
+                &exponential_buckets(1_048_576.0, 2.0, 10)?,
+            )?,
+            ready: new.gauge("trimtab_reconciler_ready", "1 if the condition Ready holds.")?,
+            serving: new.gauge("trimtab_reconciler_serving", "1 if the condition Serving holds.")?,
+            failing: new.gauge("trimtab_failing_objects", "Objects whose last run failed.")?,
+            revision: new.add(IntGaugeVec::new(revision, &["revision", "digest"])?)?,
+            cache_bytes: new.gauge("trimtab_cache_bytes", "Cached objects, as --max-cached counts them.")?,
+            watches: new.gauge("trimtab_watches", "Open watches.")?,
+            tenant: Mutex::default(),
+            registry: new.registry,
+            controller,
+        })
+    }
+
+    pub fn follow(&self, tenant: &Arc<Tenant>) {
+        *self.tenant.lock() = Arc::downgrade(tenant);
+    }
+
+    pub fn ran(&self, outcome: RunOutcome, has_requeue_time: bool, duration: Duration) {
+        let result = match outcome {
+            RunOutcome::Failed | RunOutcome::Terminal | RunOutcome::Crashed => {
+                self.errors.inc();
+                1
+            }
+            RunOutcome::Outdated => 2,
+            _ if has_requeue_time => 3,
+            _ => 0,
+        };
+        self.results[result].inc();
+        self.outcomes[outcome as usize].inc();
+        self.duration.observe(duration.as_secs_f64());
+    }
+
+    pub fn spent(&self, spent: Spent) {
+        self.cpu.observe(spent.cpu_time.as_secs_f64());
+        self.memory.observe(spent.memory.0 as f64);
+    }
+
+    pub fn reported(&self, standing: &Standing, status: &ReconcilerStatus) {
+        self.ready.set(matches!(standing, Standing::Ready | Standing::Suspended).into());
+        self.serving.set(matches!(standing, Standing::Ready | Standing::Degraded(_)).into());
+        self.failing.set(status.failing.as_ref().map_or(0, |failing| failing.count));
+        // So that no scrape comes between the two.
+        let _gathering = self.tenant.lock();
+        self.revision.reset();
+        if let Some(active) = &status.active {
+            self.revision.with_label_values(&[&active.revision, &active.digest]).set(1);
+        }
+    }
+
+    pub(super) fn gather(&self) -> Vec<MetricFamily> {
+        let tenant = self.tenant.lock();
+        let (bytes, watches) = tenant.upgrade().map(|tenant| tenant.cache.size()).unwrap_or_default();
+        self.cache_bytes.set(bytes.0 as i64);
+        self.watches.set(watches as i64);
+        self.registry.gather()
+    }
+}

@@ -1,0 +1,195 @@
+//! Replicas split the Reconcilers between them, through Leases in the host's namespace.
+//!
+//! Each replica renews one Lease of its own, and holds a Reconciler by creating another that is
+//! never renewed. So the traffic follows the number of replicas, not of Reconcilers. The crates for
+//! leader election renew every Lease, and none says by when its holder must have stopped writing.
+//!
+//! Counted from when a renewal is sent, in shares of `--lease-time`:
+//!
+//! ```text
+//! 1/6  the next is sent
+//! 3/5  if none has succeeded, the replica's writes stop
+//! 4/5  another replica removes its Lease, and then those of its Reconcilers
+//! ```
+//!
+//! Each replica uses only its own clock, so clocks need not agree.
+
+mod claim;
+mod lease;
+mod peers;
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use trimtab_core::{
+    ApiError,
+    options::{Delete, PatchType},
+    queue::{Key, backoff},
+};
+
+pub(crate) use self::claim::{Claim, Parting};
+use self::lease::{Identity, Member, Sort, leases};
+use crate::{
+    CacheLimits, Settings,
+    cache::{Cache, Verb, Write},
+    client::{Client, Fence, Resource, no_answer},
+    host::MANAGER,
+    object::Object,
+};
+
+/// A Lease that is not given up by then runs out by itself.
+const FAREWELL: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+/// This process, from taking its Lease until that ends.
+pub(crate) struct Replica {
+    pub fence: Fence,
+    /// Outside the fence.
+    cache: Cache,
+    key: Key,
+    identity: Identity,
+    lease_time: Duration,
+    /// All replicas, once they are known.
+    members: watch::Sender<Vec<Member>>,
+}
+
+/// How a replica lost its Lease.
+pub(crate) enum Loss {
+    /// It went unrenewed for too long.
+    Removed,
+    /// Another process has started under the same name.
+    Replaced,
+}
+
+impl Replica {
+    /// Waits for as long as the API server is away. A Lease under the same name is taken over at
+    /// once, as that of a container that has been restarted.
+    pub async fn join(client: Client, settings: &Settings) -> Self {
+        let replica = Self {
+            fence: Fence::default(),
+            cache: Cache::new(client, CacheLimits::NONE, None),
+            key: Sort::Replica.key(&settings.namespace, &settings.replica_name),
+            identity: Identity::new(&settings.replica_name),
+            lease_time: settings.lease_time,
+            members: watch::Sender::default(),
+        };
+        let mut last = None;
+        for failures in 1.. {
+            match replica.take_lease(settings).await {
+                Ok(()) => break,
+                Err(error) if last.as_ref() == Some(&error) => {}
+                Err(error) => tracing::warn!(error = %last.insert(error), "cannot take this replica's Lease yet"),
+            }
+            sleep(backoff(failures, LONGEST_RETRY)).await;
+        }
+        replica
+    }
+
+    async fn take_lease(&self, settings: &Settings) -> Result<(), ApiError> {
+        let serves = settings.watch_namespaces.clone();
+        let member = Member { identity: self.identity.clone(), serves, is_leaving: false };
+        let lease = member.lease(&self.key, self.lease_time * 4 / 5);
+        match self.write_lease(Verb::FORCE_APPLY, &lease).await {
+            Err(error) if error.is_not_found() => {
+                self.create_namespace().await?;
+                self.write_lease(Verb::FORCE_APPLY, &lease).await
+            }
+            taken => taken,
+        }
+    }
+
+    async fn write_lease(&self, verb: Verb, body: &serde_json::Value) -> Result<(), ApiError> {
+        let (sent, leases) = (Instant::now(), leases());
+        // Short enough to try again, on another connection, while the fence is still open.
+        let writing =
+            timeout(self.lease_time / 3, self.cache.write(Write::new(verb, &leases, &self.key, MANAGER, body)));
+        writing.await.map_err(|error| no_answer(&error))??;
+        self.fence.open_until(sent + self.lease_time * 3 / 5);
+        Ok(())
+    }
+
+    /// A host that runs outside the cluster may be the first to need its namespace.
+    async fn create_namespace(&self) -> Result<(), ApiError> {
+        let name = &*self.key.namespace;
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let (namespaces, key) = (Resource::known("v1", "Namespace", "namespaces", false), Key::new("", name));
+        match self.cache.write(Write::new(Verb::Create, &namespaces, &key, MANAGER, &body)).await {
+            Err(error) if error.code != 409 => Err(error.during(format_args!("creating the host's namespace {name}"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps the Lease, and an eye on the others'. From `shutdown` on, it says that it is leaving.
+    pub async fn stay(&self, shutdown: &CancellationToken) -> Loss {
+        tokio::select! {
+            loss = self.keep_renewing(shutdown) => loss,
+            never = peers::follow(self) => match never {},
+        }
+    }
+
+    async fn keep_renewing(&self, shutdown: &CancellationToken) -> Loss {
+        let (mut failures, mut is_leaving) = (0, false);
+        loop {
+            let interval = self.lease_time / 6;
+            tokio::select! {
+                () = sleep(if failures == 0 { interval } else { backoff(failures, interval) }) => {}
+                () = shutdown.cancelled(), if !is_leaving => is_leaving = true,
+            }
+            let renewal = self.identity.renewal(is_leaving);
+            let Err(error) = self.write_lease(Verb::Patch(PatchType::Json), &renewal).await else {
+                failures = 0;
+                continue;
+            };
+            if let Some(loss) = self.loss_behind(&error).await {
+                self.fence.open_until(Instant::now());
+                return loss;
+            }
+            if failures == 0 {
+                tracing::warn!(%error, "cannot renew this replica's Lease; its writes stop unless it soon can");
+            }
+            failures += 1;
+        }
+    }
+
+    async fn loss_behind(&self, refusal: &ApiError) -> Option<Loss> {
+        if !matches!(refusal.code, 404 | 422) {
+            return None;
+        }
+        let lease = self.cache.refresh(&leases(), &self.key).await.ok()?;
+        let is_anothers = lease.is_some_and(|lease| lease::holder(&lease) != self.identity);
+        Some(if is_anothers { Loss::Replaced } else { Loss::Removed })
+    }
+
+    /// Removes the Lease. Nothing may write any more.
+    pub async fn leave(&self) {
+        self.fence.open_until(Instant::now());
+        self.give_up(&self.key).await;
+    }
+
+    /// Removes a Lease, if it is this replica's.
+    async fn give_up(&self, key: &Key) {
+        let attempt = async || match self.cache.refresh(&leases(), key).await? {
+            Some(lease) if lease::holder(&lease) == self.identity => self.remove(&lease).await,
+            _ => Ok(()),
+        };
+        let persist = async {
+            while attempt().await.is_err() {
+                sleep(backoff(1, LONGEST_RETRY)).await;
+            }
+        };
+        if timeout(FAREWELL, persist).await.is_err() {
+            tracing::warn!(lease = %key, "cannot give up a Lease");
+        }
+    }
+
+    /// Fails if `lease` has changed since it was seen.
+    async fn remove(&self, lease: &Object) -> Result<(), ApiError> {
+        let (uid, resource_version) = (Some(lease.uid.clone()), Some(lease.resource_version.clone()));
+        self.cache.delete(&leases(), &lease.key, &Delete { uid, resource_version, ..Delete::default() }).await
+    }
+}

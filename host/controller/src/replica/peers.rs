@@ -1,0 +1,122 @@
+//! Follows the other replicas, and clears away what a dead one holds.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::StreamExt;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+use trimtab_core::ApiError;
+
+use super::{
+    Replica,
+    lease::{self, Member, Sort, leases},
+};
+use crate::{
+    cache::{Listener, Subscription, Want},
+    object::Object,
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const REMOVALS_AT_ONCE: usize = 16;
+
+impl Replica {
+    /// All views of Leases share one watch.
+    pub(super) fn subscribe(&self, view: Want, listener: Listener) -> Result<Subscription, ApiError> {
+        self.cache.subscribe(&leases(), Want::all_in(&self.key.namespace), view, listener)
+    }
+}
+
+struct Peers<'a> {
+    replica: &'a Replica,
+    members: Subscription,
+    claims: Subscription,
+    /// When each member's Lease was first seen at its present version, by that version.
+    seen: HashMap<String, Instant>,
+}
+
+pub(super) async fn follow(replica: &Replica) -> Infallible {
+    let changed = Arc::new(Notify::new());
+    let subscribe = |sort: Sort| {
+        let changed = changed.clone();
+        replica.subscribe(sort.all_in(&replica.key.namespace), Arc::new(move |_| changed.notify_one()))
+    };
+    let (Ok(members), Ok(claims)) = (subscribe(Sort::Replica), subscribe(Sort::Reconciler)) else {
+        unreachable!("only a budget refuses a subscription, and this cache has none");
+    };
+    let (mut peers, mut last) = (Peers { replica, members, claims, seen: HashMap::new() }, Ok(()));
+    let mut has_changed = true;
+    loop {
+        let surveyed = peers.survey(has_changed || last.is_err()).await;
+        if let Err(error) = &surveyed
+            && surveyed != last
+        {
+            tracing::warn!(%error, "cannot follow the other replicas");
+        }
+        last = surveyed;
+        has_changed = timeout(LOOK_AGAIN, changed.notified()).await.is_ok();
+    }
+}
+
+impl Peers<'_> {
+    async fn survey(&mut self, has_changed: bool) -> Result<(), ApiError> {
+        let leases = self.members.all().await?;
+        let members: Vec<_> = leases.iter().map(|lease| Member::of(lease)).collect();
+        self.replica.members.send_if_modified(|known| std::mem::replace(known, members.clone()) != members);
+        self.remove_silent(&leases).await?;
+        if has_changed { self.remove_abandoned(&members).await } else { Ok(()) }
+    }
+
+    async fn remove_silent(&mut self, members: &[Arc<Object>]) -> Result<(), ApiError> {
+        // Whoever cannot renew is no judge: the others may have had the same outage.
+        let is_fit = self.replica.fence.is_open();
+        self.seen.retain(|version, _| is_fit && members.iter().any(|lease| lease.resource_version == *version));
+        for lease in members.iter().filter(|lease| lease.key != self.replica.key) {
+            let seen = self.seen.entry(lease.resource_version.clone()).or_insert_with(Instant::now);
+            if seen.elapsed() <= lease::duration(lease) {
+                continue;
+            }
+            match self.replica.remove(lease).await {
+                // It is our watch that has been silent.
+                Err(error) if error.is_conflict() => drop(self.replica.cache.refresh(&leases(), &lease.key).await?),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    tracing::info!(replica = lease::holder(lease).name(), "removed the Lease of a silent replica")
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove_abandoned(&self, members: &[Member]) -> Result<(), ApiError> {
+        let mut by_holder = BTreeMap::<_, Vec<_>>::new();
+        for claim in self.claims.all().await? {
+            by_holder.entry(lease::holder(&claim)).or_default().push(claim);
+        }
+        by_holder.retain(|holder, _| members.iter().all(|member| member.identity != *holder));
+        for (holder, claims) in by_holder {
+            // The cache may be behind. An identity that the server does not have never comes back.
+            let key = Sort::Replica.key(&self.replica.key.namespace, holder.name());
+            if self.replica.cache.refresh(&leases(), &key).await?.is_some_and(|lease| lease::holder(&lease) == holder) {
+                continue;
+            }
+            let removals = futures::stream::iter(claims).map(|claim| async move {
+                match self.replica.remove(&claim).await {
+                    Err(error) if error.is_conflict() => {
+                        self.replica.cache.refresh(&leases(), &claim.key).await.map(drop)
+                    }
+                    removed => removed,
+                }
+            });
+            let removed: Vec<_> = removals.buffer_unordered(REMOVALS_AT_ONCE).collect().await;
+            removed.into_iter().collect::<Result<(), _>>()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Checks who has signed a module. Each check gives those of the host's trusted keys that did.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use trimtab_api::OciSource;
+use trimtab_core::{Digest, Failure, Module};
+use trimtab_modules::{oci::Repository, signature::PublicKey};
+
+use super::{source, turn::Turn};
+use crate::{host::Host, object::Object, runner::Tenant};
+
+const HOSTS_KEYS: &str = "a key that the host requires (--trusted-key)";
+const MAX_OWN_KEYS: usize = 16;
+
+/// For a ConfigMap's module, by the signature in `<key>.sig`.
+pub(super) async fn of_entry(
+    host: &Host,
+    turn: &Turn,
+    (config_map, key): (&Object, &str),
+    module: &Module,
+) -> Result<Vec<String>, Failure> {
+    let signature = source::entry(config_map, &format!("{key}.sig"));
+    let signature = signature.ok().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+    let signature = String::from_utf8(signature.unwrap_or_default()).unwrap_or_default();
+    let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
+    let (trusted, module) = (host.settings.trusted_keys.clone(), module.clone());
+    turn.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), HOSTS_KEYS, &remedy)).await?
+}
+
+/// For an image. One of the spec's own keys must have signed too, if it has any.
+pub(super) async fn of_image(
+    tenant: &Tenant,
+    oci: &OciSource,
+    repository: &mut Repository<'_>,
+    manifest: Digest,
+) -> Result<Vec<String>, Failure> {
+    let (own, trusted) = (own_keys(oci)?, tenant.host.settings.trusted_keys.clone());
+    if own.is_empty() && trusted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let signatures = repository.signatures(manifest).await.map_err(|error| source::heed(tenant, error))?;
+    let check = move || {
+        let signed = |key: &PublicKey| signatures.include_one_by(key);
+        let remedy = format!("sign {manifest} with `cosign sign --key`");
+        let verified = signers(&own, signed, "a key of spec.module.oci.verify", &remedy)
+            .and_then(|_| signers(&trusted, signed, HOSTS_KEYS, &remedy));
+        if verified.is_err() {
+            signatures.check_complete()?;
+        }
+        verified
+    };
+    Turn::take(tenant).await.work(check).await?
+}
+
+fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {
+    let invalid = |why| Failure::terminal("InvalidSpec", format!("correct the keys of spec.module.oci.verify: {why}"));
+    let texts = oci.verify.iter().flat_map(|verify| &verify.public_keys);
+    let keys = texts.map(|pem| PublicKey::parse_all(pem)).collect::<Result<Vec<_>, _>>().map_err(invalid)?.concat();
+    if keys.len() > MAX_OWN_KEYS {
+        return Err(invalid(format!("there are over {MAX_OWN_KEYS}")));
+    }
+    Ok(keys)
+}
+
+fn signers(
+    required: &[PublicKey],
+    signed: impl Fn(&PublicKey) -> bool,
+    whose: &str,
+    remedy: &str,
+) -> Result<Vec<String>, Failure> {
+    let signers: Vec<_> = required.iter().filter(|key| signed(key)).map(PublicKey::id).collect();
+    if signers.is_empty() && !required.is_empty() {
+        return Err(Failure::terminal(
+            "SignatureNotVerified",
+            format!("the module is not signed by {whose}; {remedy}"),
+        ));
+    }
+    Ok(signers)
+}

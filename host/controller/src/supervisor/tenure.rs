@@ -1,0 +1,80 @@
+//! A Reconciler is supervised only for as long as this replica holds its Lease.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::Notify;
+use tracing::Instrument;
+use trimtab_api::ReconcilerId;
+use trimtab_core::queue::Key;
+
+use super::{Supervisor, store};
+use crate::{
+    cache::Subscription,
+    host::{Host, reconciler_resource},
+    replica::{Claim, Parting},
+};
+
+/// What the runs under way get while another replica waits. That one repeats those that are cut short.
+const HANDOVER: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(200);
+
+/// Supervises the Reconciler `key` until it is gone, another replica takes it, or the host stops.
+/// The host calls this again if there is still need.
+pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscription>, waker: Arc<Notify>) {
+    let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
+    let span = tracing::info_span!("reconciler", name = %key);
+    async {
+        let Ok(mut claim) = Claim::new(&host.replica, &id) else { return tokio::time::sleep(RETRY).await };
+        let gone = async {
+            while !matches!(reconcilers.get(&key).await, Ok(None)) {
+                waker.notified().await;
+            }
+        };
+        let is_held = tokio::select! {
+            biased;
+            () = host.shutdown.cancelled() => false,
+            () = gone => false,
+            () = claim.acquire() => true,
+        };
+        if is_held {
+            hold(&host, &id, &mut claim, &reconcilers, waker.clone()).await;
+        }
+        claim.release().await;
+    }
+    .instrument(span)
+    .await;
+}
+
+async fn hold(host: &Arc<Host>, id: &ReconcilerId, claim: &mut Claim<'_>, all: &Subscription, waker: Arc<Notify>) {
+    // The cache may not show yet what the last holder wrote.
+    let (resource, key) = (reconciler_resource(id.scope()), Key::new(id.namespace().unwrap_or_default(), id.name()));
+    let Some(Ok(Some(first))) = host.shutdown.run_until_cancelled(host.cache.refresh(&resource, &key)).await else {
+        return tokio::time::sleep(RETRY).await;
+    };
+    tracing::info!("holding its Lease");
+    let mut supervisor = Supervisor::new(host.clone(), id.clone(), &first, waker);
+    let _shown = host.monitor.show(supervisor.records.meter.clone());
+    let parting = tokio::select! {
+        biased;
+        () = host.shutdown.cancelled() => Some(Parting::Due),
+        parting = claim.parting() => Some(parting),
+        () = supervisor.follow(all, &first) => None,
+    };
+    if let Some(runner) = &mut supervisor.runner {
+        let out_of_time = async {
+            if !matches!(parting, Some(Parting::Lost)) {
+                claim.successor().await;
+                tokio::time::sleep(HANDOVER).await;
+            }
+        };
+        tokio::select! {
+            () = runner.stop() => {}
+            () = out_of_time => runner.abort().await,
+        }
+    }
+    if parting.is_none()
+        && let Err(error) = store::remove(host, id).await
+    {
+        tracing::warn!(%error, "cannot remove the stored revision");
+    }
+}
