@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: demo test lint bench build generate host guests test-guests wasm-target
+.PHONY: demo test test-node lint bench build image generate can-run-node host guests test-guests wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -12,7 +12,8 @@ GUESTS := $(CARGO_TARGET_DIR)/guests
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
 TEST := cargo test --locked --workspace --no-fail-fast --
-SCRIPTS := .ci/run tests/demo $(wildcard tests/cluster/*)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+SCRIPTS := .ci/run deploy/image deploy/render tests/demo $(wildcard tests/cluster/*)
 
 demo: host guests
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
@@ -21,12 +22,26 @@ demo: host guests
 # machine has, so it runs alone. The others mostly wait.
 export RUST_TEST_THREADS ?= 4
 test: host test-guests
-	bin=$$(tests/cluster/binaries):$$(tests/cluster/registry-tools); export PATH="$$bin:$$PATH"; \
-	$(if $(ONLY),$(TEST) $(ONLY),$(TEST) --skip scale::; $(TEST) scale::)
+	bin=$$(tests/cluster/binaries):$$(tests/cluster/tools cosign docker-registry helm lua oras promtool); \
+	export PATH="$$bin:$$PATH"; \
+	$(if $(ONLY),$(TEST) --skip node:: $(ONLY),$(TEST) --skip node:: --skip scale::; $(TEST) scale::)
 
-# The host is the release build. The program that measures it need not be.
+# The image holds the debug build, which spares a second build of everything. `IMAGE=` names
+# another, such as the result of `make image`.
+IMAGE ?= $(CARGO_TARGET_DIR)/images/trimtab:$(VERSION)
+test-node: can-run-node host guests
+	cargo test --locked --workspace --no-run
+	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
+	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
+	TRIMTAB_IMAGE="$(abspath $(IMAGE))" tests/cluster/with-node $(TEST) node::
+
+can-run-node:
+	@tests/cluster/with-node --check
+
+# The host is the release build. The program that measures it need not be. `ONLY=soak` picks one.
 bench: build test-guests
-	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" TRIMTAB="$(CURDIR)/dist/trimtab" cargo test --locked --workspace --bench tenants
+	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" TRIMTAB="$(CURDIR)/dist/trimtab" \
+	cargo test --locked --workspace --bench measure -- $(ONLY)
 
 lint:
 	cargo fmt --all --check
@@ -39,8 +54,12 @@ build: guests
 	install "$(CARGO_TARGET_DIR)/release/trimtab" dist/
 	cp "$(GUESTS)/website.wasm" dist/guests/
 
+image: build
+	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image dist/trimtab dist/images/trimtab:$(VERSION)
+
 generate: host
-	"$(TRIMTAB)" crds >deploy/crds.yaml
+	"$(TRIMTAB)" crds >deploy/chart/files/crds.yaml
+	bin=$$(tests/cluster/tools helm); PATH="$$bin:$$PATH" deploy/render deploy
 
 host:
 	cargo build --locked --bin trimtab

@@ -1,3 +1,28 @@
+# Generated from chart/templates/janitor.yaml by `make generate`.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: trimtab-janitor
+  namespace: "trimtab-system"
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-janitor
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trimtab-janitor
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-janitor}
+subjects: [{kind: ServiceAccount, name: trimtab-janitor, namespace: "trimtab-system"}]
+---
 # Deleting a namespace takes a Reconciler's rights away before it can release its objects. The host
 # then does that as this ServiceAccount. RBAC cannot say "only finalizers", so the policy does.
 apiVersion: admissionregistration.k8s.io/v1
@@ -19,7 +44,7 @@ spec:
       expression: "has(object.metadata.finalizers) ? object.metadata.finalizers : []"
   validations:
     - message: the janitor may only remove Trimtab's finalizers
-      expression: >-
+      expression: |-
         request.operation == 'UPDATE' && (!has(request.subResource) || request.subResource == '')
         && size(variables.after) < size(variables.before)
         && variables.after.all(it, it in variables.before)
@@ -36,26 +61,3 @@ metadata:
 spec:
   policyName: trimtab-janitor
   validationActions: [Deny]
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: trimtab-janitor
-  namespace: trimtab-system
-automountServiceAccountToken: false
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: trimtab-janitor
-rules:
-  - apiGroups: ["*"]
-    resources: ["*"]
-    verbs: [list, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: trimtab-janitor
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-janitor}
-subjects: [{kind: ServiceAccount, name: trimtab-janitor, namespace: trimtab-system}]

@@ -1,14 +1,11 @@
-# The host's own identity. Everything else that it does, it does as some Reconciler's ServiceAccount.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: trimtab-system
+# Generated from chart/templates/rbac.yaml by `make generate`.
 ---
+# The host's own identity. Everything else that it does, it does as some Reconciler's ServiceAccount.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: trimtab
-  namespace: trimtab-system
+  namespace: "trimtab-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -31,28 +28,52 @@ rules:
     resources: [events]
     verbs: [create, patch]
 ---
+# Bind this to whoever collects metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: trimtab
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab}
-subjects: [{kind: ServiceAccount, name: trimtab, namespace: trimtab-system}]
+subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
 ---
-# The revision store.
+# To check who asks for metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trimtab-reviews
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
+---
+# The revision store, the replicas' Leases, and the janitor.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: trimtab
-  namespace: trimtab-system
+  name: trimtab-state
+  namespace: "trimtab-system"
 rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [trimtab-janitor]
+    verbs: [impersonate]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: trimtab
-  namespace: trimtab-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab}
-subjects: [{kind: ServiceAccount, name: trimtab, namespace: trimtab-system}]
+  name: trimtab-state
+  namespace: "trimtab-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab-state}
+subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]

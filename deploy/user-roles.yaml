@@ -1,3 +1,5 @@
+# Generated from chart/templates/user-roles.yaml by `make generate`.
+---
 # Adds Reconcilers to Kubernetes' own roles. Whoever may edit a namespace can already run a Pod as
 # any ServiceAccount in it, so this gives them no new identity.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,18 +1,11 @@
-//! `make bench`: what a good tenant feels of misbehaving ones in the same host.
+//! What a good tenant feels of misbehaving ones in the same host.
 //!
 //! It edits one object after another, and times each edit until its child shows it. Rounds alone and
 //! beside the others alternate, so that the machine's own drift falls on both alike.
 
-#[path = "../integration/support/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-mod support;
+use std::time::{Duration, Instant};
 
-use std::{
-    process::ExitCode,
-    time::{Duration, Instant},
-};
-
-use support::*;
+use crate::{memory, support::*};
 
 const ROUNDS: usize = 3;
 const ROUND: Duration = Duration::from_secs(25);
@@ -22,7 +15,7 @@ const COPIES: usize = 2;
 const MOST_SLOWDOWN: f64 = 2.0;
 const MOST_MEMORY_KEPT: f64 = 1.5;
 
-fn main() -> ExitCode {
+pub fn measure() -> bool {
     let misdeeds = misdeeds();
     let modules = [gzip_bomb(), slow_to_compile(), table_grower()];
     let mut good = World::without_host(ControlPlane::start(), "Reconciler", &[]);
@@ -77,7 +70,7 @@ fn main() -> ExitCode {
     println!(
         "resident: {before:.0} MiB before, {peak:.0} at the peak, {after:.0} after: {kept:.2}x (at most {MOST_MEMORY_KEPT})"
     );
-    if slowdown <= MOST_SLOWDOWN && kept <= MOST_MEMORY_KEPT { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    slowdown <= MOST_SLOWDOWN && kept <= MOST_MEMORY_KEPT
 }
 
 fn time_edits(world: &World, child: &mut impl Iterator<Item = Value>) -> Vec<f64> {
@@ -90,11 +83,4 @@ fn time_edits(world: &World, child: &mut impl Iterator<Item = Value>) -> Vec<f64
         std::thread::sleep(BETWEEN_EDITS);
     }
     times
-}
-
-/// A line of the host's `/proc/PID/status`, in MiB.
-fn memory(world: &World, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", world.host_id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }

@@ -10,6 +10,8 @@ use std::{
     time::Duration,
 };
 
+use rustix::process::Signal;
+
 use crate::support::*;
 
 fn script(value: &str, extra_child: &str) -> Value {
@@ -81,7 +83,7 @@ fn snapshot(world: &World) -> BTreeMap<String, Value> {
     let made = world
         .requests()
         .into_iter()
-        .filter(|it| it.code == 201 && it.resource != "events" && !it.uri.contains("dryRun"));
+        .filter(|it| it.is_write() && it.code == 201 && it.resource != "events" && !it.uri.contains("dryRun"));
     let mut made: Vec<_> = made.map(|it| format!("{} {}", it.resource, it.name)).collect();
     made.sort();
     state.insert("made".into(), json!(made));
@@ -118,24 +120,24 @@ fn play_behind(least: u32, mut rule: impl FnMut(&Proxied) -> Fault + Send + 'sta
     let counted = strikes.clone();
     let (mut world, _proxy) = World::behind_a_proxy(move |request| {
         let fault = rule(request);
-        counted.fetch_add(u32::from(!matches!(fault, Fault::None)), SeqCst);
+        counted.fetch_add(u32::from(!matches!(fault, Fault::None) && !request.is_about_leases()), SeqCst);
         fault
     });
     play(&mut world, |_, _| {});
     assert!(strikes.load(SeqCst) >= least, "only {strikes:?} faults");
 }
 
-/// Strikes every other request to each path, of those that `which` picks.
-fn every_other(which: fn(&Proxied) -> bool, fault: Fault) -> impl FnMut(&Proxied) -> Fault {
-    let mut struck = BTreeMap::<String, bool>::new();
+/// Strikes the first of every three requests to each path, of those that `which` picks. With every
+/// other, two paths can fall into step so that no run ever gets through both.
+fn every_third(which: fn(&Proxied) -> bool, fault: Fault) -> impl FnMut(&Proxied) -> Fault {
+    let mut counts = BTreeMap::<String, u32>::new();
     move |request| {
         if !which(request) {
             return Fault::None;
         }
-        let struck =
-            struck.entry(format!("{} {}", request.method, request.uri.split('?').next().unwrap())).or_default();
-        *struck = !*struck;
-        if *struck { fault } else { Fault::None }
+        let count = counts.entry(format!("{} {}", request.method, request.uri.split('?').next().unwrap())).or_default();
+        *count += 1;
+        if *count % 3 == 1 { fault } else { Fault::None }
     }
 }
 
@@ -151,6 +153,7 @@ fn a_host_that_is_killed_after_each_write_in_turn_gets_there() {
         // The farewell is a plain write, which is sent again by every run that gets to it.
         let is_repeated = request.uri.contains("farewell") && fastrand::bool();
         match seen.load(SeqCst) {
+            _ if request.is_about_leases() => Fault::None,
             0 if changes_something && !is_repeated => {
                 seen.store(1, SeqCst);
                 Fault::LoseReply
@@ -173,17 +176,17 @@ fn a_host_that_is_killed_after_each_write_in_turn_gets_there() {
 
 #[test]
 fn writes_whose_replies_are_lost_are_not_made_twice() {
-    play_behind(10, every_other(Proxied::is_write, Fault::LoseReply));
+    play_behind(10, every_third(Proxied::is_write, Fault::LoseReply));
 }
 
 #[test]
 fn conflicts_are_ridden_out() {
-    play_behind(10, every_other(Proxied::is_write, Fault::Refuse(409, "Conflict")));
+    play_behind(10, every_third(Proxied::is_write, Fault::Refuse(409, "Conflict")));
 }
 
 #[test]
 fn throttling_is_ridden_out() {
-    play_behind(20, every_other(|_| true, Fault::Refuse(429, "TooManyRequests")));
+    play_behind(20, every_third(|_| true, Fault::Refuse(429, "TooManyRequests")));
 }
 
 #[test]
@@ -269,7 +272,7 @@ fn restarts_of_the_api_server_and_a_broken_aggregated_api_lose_nothing() {
         },
     });
     succeeded(world.kubectl(&["create", "-f", &world.file("broken.json", broken.to_string())]));
-    eventually(|| world.kubectl(&["api-resources"]).status.success(), false);
+    eventually(|| world.send("GET", "/apis/broken.example/v1", JSON, &Value::Null).0, 503);
 
     let mut restarted = [true, false, true, false];
     play(&mut world, |world, act| {
@@ -277,6 +280,29 @@ fn restarts_of_the_api_server_and_a_broken_aggregated_api_lose_nothing() {
             world.cluster.restart_api_server();
         }
     });
+}
+
+#[test]
+fn replicas_that_take_turns_to_be_paused_past_their_lease_lose_nothing() {
+    let mut world = World::new(&["--lease-time=10s"]);
+    let mut other = world.for_replica("other");
+    other.start_host();
+    let mut paused_for = None;
+    play(&mut world, |world, act| {
+        if paused_for.replace(act) == Some(act) {
+            return;
+        }
+        let both = [&*world, &other];
+        both.iter().for_each(|replica| replica.host().signal(Signal::CONT));
+        eventually(|| both.map(World::has_joined), [true; 2]);
+        let holder = usize::from(world.await_holder("main") == other.replica_name);
+        both[holder].host().signal(Signal::STOP);
+        eventually(
+            || (both[holder].has_joined(), world.holder("main")),
+            (false, both[1 - holder].replica_name.clone()),
+        );
+    });
+    assert_mentions(&(world.log() + &other.log()), &["has lost its Lease"]);
 }
 
 #[test]

@@ -49,3 +49,20 @@ fn what_a_guest_prints_is_logged_as_text() {
     world.play("parent", &[json!({"op": "print", "message": "hello\u{1b}[2J\rthere"})]);
     assert_mentions(&world.log(), &[r"guest: hello\u{1b}[2J\rthere"]);
 }
+
+#[test]
+fn a_namespace_loads_no_more_code_than_its_budget() {
+    let mut world = World::with_puppet(json!({}));
+    let compiled = std::fs::read_dir(world.folder.path().join("cache/modules")).unwrap();
+    let size: u64 = compiled.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    world.stop_host();
+    world.arguments.push(format!("--max-namespace-code={}", size * 3 / 2));
+    world.start_host();
+    world.play("parent", &[]);
+
+    world.set_reconciler("second", json!({"for": {"labelSelector": {"matchLabels": {"none": "such"}}}}));
+    eventually(|| world.condition_of("second", "Ready")["reason"].clone(), "BudgetExceeded");
+    assert_mentions(&text(&world.condition_of("second", "Ready")["message"]), &["--max-namespace-code"]);
+    world.delete("Reconciler", "main");
+    eventually(|| world.condition_of("second", "Ready")["reason"].clone(), "Running");
+}

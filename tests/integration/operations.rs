@@ -80,16 +80,3 @@ fn uninstall_keeps_the_rights_while_no_host_has_released_the_objects() {
     succeeded(uninstall(&world, "90s"));
     assert_eq!((world.finalizers("parent"), world.exists("Role", "main")), (0, false));
 }
-
-#[test]
-fn json_logs_are_one_object_a_line_and_say_whose_they_are() {
-    let world = World::new(&["--log-format", "json"]);
-    world.run_puppet(json!({}));
-    world.play("parent", &[json!({"op": "log", "message": "say \"hi\"\n"})]);
-    let log = world.log();
-    let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    let lines: Vec<Value> = whole_lines.map(|line| serde_json::from_str(line).unwrap()).collect();
-    let said = lines.iter().find(|line| line["message"] == r#"say "hi"\n"#).unwrap();
-    assert_eq!(said["target"], "guest");
-    assert_eq!(said["span"]["object"], format!("{}/parent", world.namespace));
-}

@@ -80,6 +80,34 @@ fn a_signature_is_found_through_the_referrers_api() {
 }
 
 #[test]
+fn an_outage_of_the_referrers_api_is_not_taken_for_a_missing_signature() {
+    let Some(registry) = Registry::public() else { return };
+    let (key, image) = (registry.key("ours"), registry.push("guest:1", &guest("puppet")));
+    let front = Front::new(&registry, |request, _| {
+        request.path.contains("/referrers/").then(|| ("502 Bad Gateway".into(), String::new()))
+    });
+    let world = World::new(&["--allow-registry", &front.address, "--insecure-registry", &front.address]);
+    world.set_up_puppet(verified_by(&format!("{}/guest:1", front.address), &key));
+    assert_mentions(&world.await_reason("RegistryUnavailable"), &["502"]);
+    registry.cosign("sign", "ours", &format!("{OLDER_FORM} {image}"));
+    world.await_ready();
+}
+
+#[test]
+fn retry_after_is_heeded_for_signatures_too() {
+    let Some(registry) = Registry::public() else { return };
+    let (key, _) = (registry.key("ours"), registry.push("guest:1", &guest("puppet")));
+    let front = Front::new(&registry, |request, _| {
+        request.path.ends_with(".sig").then(|| ("429 Too Many Requests\r\nRetry-After: 3".into(), String::new()))
+    });
+    let world = World::new(&["--allow-registry", &front.address, "--insecure-registry", &front.address]);
+    world.set_up_puppet(verified_by(&format!("{}/guest:1", front.address), &key));
+    let asked = || Vec::from_iter(front.seen().into_iter().filter(|it| it.path.ends_with(".sig")).map(|it| it.at));
+    eventually(|| asked().len() >= 2, true);
+    assert!((asked()[1] - asked()[0]).as_secs() >= 3);
+}
+
+#[test]
 fn a_host_that_requires_a_key_refuses_unsigned_modules_from_any_source() {
     let Some(registry) = Registry::public() else { return };
     let (trusted, own) = (registry.key("trusted"), registry.key("own"));
@@ -128,4 +156,8 @@ fn an_unusable_key_is_named() {
     let world = registry.world(&[]);
     world.set_up_puppet(verified_by(&registry.push("guest:1", &guest("puppet")), &registry.path("wasm.json")));
     assert_mentions(&world.await_reason("InvalidSpec"), &["spec.module.oci.verify", "cosign.pub"]);
+
+    let many = world.file("many.pub", std::fs::read_to_string(registry.path("ours.pub")).unwrap().repeat(17));
+    world.set_reconciler("main", verified_by(&registry.image("guest:1"), &many));
+    assert_mentions(&world.await_reason("InvalidSpec"), &["over 16"]);
 }

@@ -30,6 +30,7 @@ pub fn api_version(kind: &str) -> &'static str {
         | "Service"
         | "ServiceAccount" => "v1",
         "Deployment" | "ReplicaSet" => "apps/v1",
+        "Lease" => "coordination.k8s.io/v1",
         "Job" => "batch/v1",
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",

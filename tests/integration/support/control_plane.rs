@@ -12,7 +12,7 @@ use super::*;
 pub struct ControlPlane {
     pub state: PathBuf,
     pub admin: Api,
-    launcher: Child,
+    launcher: Option<Child>,
 }
 
 /// A request of the host, from the API server's audit log.
@@ -30,8 +30,9 @@ pub struct Audited {
 }
 
 impl Audited {
+    /// A replica's Leases are its heartbeat, and do not count.
     pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch")
+        !matches!(self.verb.as_str(), "get" | "list" | "watch") && self.resource != "leases"
     }
 }
 
@@ -50,12 +51,18 @@ impl ControlPlane {
         let state = PathBuf::from(state.trim_end());
         let admin = Api::connect(&state.join("kubeconfig"));
         admin.add_crd(&crd("Puppet"));
-        Arc::new(Self { state, admin, launcher })
+        Arc::new(Self { state, admin, launcher: Some(launcher) })
+    }
+
+    /// The one of `tests/cluster/with-node`.
+    pub fn of_the_node() -> Arc<Self> {
+        let state = PathBuf::from(std::env::var_os("TRIMTAB_NODE").expect("run this with `make test-node`"));
+        Arc::new(Self { admin: Api::connect(&state.join("kubeconfig")), state, launcher: None })
     }
 
     /// Kills the API server, and returns once another is ready.
     pub fn restart_api_server(&self) {
-        writeln!(self.launcher.stdin.as_ref().unwrap(), "restart").unwrap();
+        writeln!(self.launcher.as_ref().unwrap().stdin.as_ref().unwrap(), "restart").unwrap();
         within(Duration::from_secs(300), || std::fs::remove_file(self.state.join("restarted")).is_ok(), true);
     }
 
@@ -83,8 +90,10 @@ impl ControlPlane {
 
 impl Drop for ControlPlane {
     fn drop(&mut self) {
-        drop(self.launcher.stdin.take());
-        self.launcher.wait().unwrap();
+        if let Some(launcher) = &mut self.launcher {
+            drop(launcher.stdin.take());
+            launcher.wait().unwrap();
+        }
     }
 }
 

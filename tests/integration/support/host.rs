@@ -23,6 +23,7 @@ fn trimtab_after(setup: &str) -> Command {
     command.env("DOCKER_CONFIG", "/nonexistent");
     command.args(["-c", &format!("{setup}\nexec \"$0\" \"$@\"")]).arg(binary);
     command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env_remove("POD_NAMESPACE");
+    command.env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
     command
 }
 
@@ -48,7 +49,11 @@ impl Host {
     }
 
     pub fn terminate(&self) {
-        kill_process(Pid::from_raw(self.id() as i32).unwrap(), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.id() as i32).unwrap(), signal).unwrap();
     }
 
     pub fn wait(mut self) -> ExitStatus {

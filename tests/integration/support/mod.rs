@@ -1,11 +1,13 @@
 //! What the tests share.
 
 mod api;
+mod chart;
 mod control_plane;
 mod host;
 mod misbehaving;
 mod proxy;
 mod registry;
+mod replicas;
 mod script;
 mod world;
 
@@ -19,7 +21,9 @@ use std::{
 
 pub use serde_json::{Value, json};
 
-pub use self::{api::*, control_plane::*, host::*, misbehaving::*, proxy::*, registry::*, script::*, world::*};
+pub use self::{
+    api::*, control_plane::*, host::*, misbehaving::*, proxy::*, registry::*, replicas::*, script::*, world::*,
+};
 
 /// Far above what anything takes: it only ends a test that has failed.
 const DEADLINE: Duration = Duration::from_secs(90);

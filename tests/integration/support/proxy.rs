@@ -17,6 +17,10 @@ impl Proxied {
         self.method != "GET"
     }
 
+    pub fn is_about_leases(&self) -> bool {
+        self.uri.starts_with("/apis/coordination.k8s.io/")
+    }
+
     pub fn is_watch(&self) -> bool {
         self.uri.contains("watch=true")
     }

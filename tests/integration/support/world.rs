@@ -17,6 +17,7 @@ pub struct World {
     /// For the next start of the host.
     pub arguments: Vec<String>,
     pub kubeconfig: PathBuf,
+    pub replica_name: String,
     pub shell_setup: &'static str,
     api: Api,
     /// `Reconciler` or `ClusterReconciler`.
@@ -71,10 +72,23 @@ impl World {
     pub fn without_host(cluster: Arc<ControlPlane>, kind: &'static str, arguments: &[&str]) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let api = cluster.admin.new_namespace(&format!("world-{:04}", COUNT.fetch_add(1, Ordering::Relaxed)));
-        let arguments = arguments.iter().map(|&argument| argument.into()).collect();
+        Self::in_namespace_of(api, cluster, kind, arguments.iter().map(|&argument| argument.into()).collect())
+    }
+
+    /// The same namespace and arguments, for a second host that has yet to start.
+    pub fn for_replica(&self, name: &str) -> Self {
+        let mut other =
+            Self::in_namespace_of(self.api.clone(), self.cluster.clone(), self.kind, self.arguments.clone());
+        other.replica_name = format!("{}-{name}", self.namespace);
+        other.shell_setup = self.shell_setup;
+        other
+    }
+
+    fn in_namespace_of(api: Api, cluster: Arc<ControlPlane>, kind: &'static str, arguments: Vec<String>) -> Self {
         Self {
             host: None,
             arguments,
+            replica_name: api.namespace.clone(),
             kubeconfig: cluster.state.join("host.kubeconfig"),
             shell_setup: "",
             api,
@@ -250,12 +264,12 @@ impl World {
     }
 
     pub fn start_host(&mut self) {
-        self.host = Some(Host::start(&self.kubeconfig, self.folder.path(), &self.arguments, self.shell_setup));
+        let arguments = [&self.arguments[..], &[format!("--replica-name={}", self.replica_name)]].concat();
+        self.host = Some(Host::start(&self.kubeconfig, self.folder.path(), &arguments, self.shell_setup));
     }
 
-    #[allow(dead_code, reason = "the benchmark uses it")]
-    pub fn host_id(&self) -> u32 {
-        self.host.as_ref().unwrap().id()
+    pub fn host(&self) -> &Host {
+        self.host.as_ref().unwrap()
     }
 
     pub fn take_host(&mut self) -> Host {

@@ -1,0 +1,70 @@
+{{- define "trimtab.selector" -}}
+app.kubernetes.io/name: trimtab
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- /* Helm reads a number in a values file as a float, which would print as 1e+06. */}}
+{{- define "trimtab.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{- /* Binds the ClusterRole .role to the ServiceAccount of the same name, wherever the host serves. */}}
+{{- define "trimtab.bindings" -}}
+{{- range .root.Values.watchNamespaces | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if . }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ $.role }}
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $.role }}}
+subjects: [{kind: ServiceAccount, name: {{ $.role }}, namespace: {{ quote $.root.Release.Namespace }}}]
+{{- end }}
+{{- end }}
+
+{{- /*
+The arguments of the host. Of the memory limit, runs get 1/4 and the 8Mi that each is assured
+1/8, and the two compilers 3/16 each. The last quarter is for caches and the host itself.
+*/}}
+{{- define "trimtab.arguments" -}}
+{{- $limit := dig "limits" "memory" "" .Values.resources | toString }}
+{{- $mib := 0 }}
+{{- if regexMatch "^[0-9]+[MG]i$" $limit }}
+{{- $mib = mul (regexFind "[0-9]+" $limit | atoi) (ternary 1024 1 (hasSuffix "Gi" $limit)) }}
+{{- end }}
+{{- if lt $mib 1024 }}
+{{- fail "set resources.limits.memory to a whole number of Mi or Gi, and at least 1Gi: the host's budgets are shares of it" }}
+{{- end }}
+{{- $flags := dict
+  "listen" ":8443"
+  "tls-dir" "/etc/trimtab/tls"
+  "cache-dir" "/var/cache/trimtab"
+  "log-format" "json"
+  "janitor" (printf "%s-janitor" .Release.Name)
+  "max-total-memory" (printf "%dMi" (div $mib 4))
+  "max-namespace-memory" (printf "%dMi" (div $mib 8))
+  "max-memory" (printf "%dMi" (min 512 (div $mib 8)))
+  "max-instances" (min 4096 (div $mib 64))
+  "max-compile-memory" (printf "%dMi" (div (mul $mib 3) 16))
+  "max-cached" (printf "%dMi" (div $mib 16))
+  "max-module-size" (printf "%dMi" (min 128 (div $mib 16)))
+}}
+{{- $all := list "run" }}
+{{- range $name, $value := mergeOverwrite $flags .Values.flags }}
+{{- $all = append $all (printf "--%s=%s" $name (include "trimtab.text" $value)) }}
+{{- end }}
+{{- range $name, $values := dict "watch-namespace" .Values.watchNamespaces "allow-registry" .Values.allowRegistries "insecure-registry" .Values.insecureRegistries }}
+{{- range $values }}
+{{- $all = append $all (printf "--%s=%s" $name .) }}
+{{- end }}
+{{- end }}
+{{- if .Values.registryCA }}
+{{- $all = append $all "--registry-ca=/etc/trimtab/config/registry-ca.pem" }}
+{{- end }}
+{{- range $index, $_ := .Values.trustedKeys }}
+{{- $all = append $all (printf "--trusted-key=/etc/trimtab/config/key-%d.pub" $index) }}
+{{- end }}
+{{- toYaml $all }}
+{{- end }}

@@ -1,0 +1,150 @@
+{{- $name := .Release.Name }}
+{{- $namespace := quote .Release.Namespace }}
+{{- $selector := include "trimtab.selector" . -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+data:
+  options.yaml: {{ pick .Values.tls "minVersion" "cipherSuites" | toJson | quote }}
+  {{- with .Values.registryCA }}
+  registry-ca.pem: {{ quote . }}
+  {{- end }}
+  {{- range $index, $key := .Values.trustedKeys }}
+  key-{{ $index }}.pub: {{ quote $key }}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels: {{- $selector | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $selector | nindent 8 }}
+      annotations:
+        trimtab.dev/trust: {{ list .Values.registryCA .Values.trustedKeys | toJson | sha256sum | trunc 16 | quote }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      # --shutdown-grace, and a moment to give up the Leases.
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- $selector | nindent 14 }}
+      {{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with $value }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: host
+          image: {{ printf "%s:%s" .Values.image.repository (include "trimtab.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: {{- include "trimtab.arguments" . | nindent 12 }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- range $variable, $value := .Values.env }}
+            - name: {{ quote $variable }}
+              value: {{ include "trimtab.text" $value | quote }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 8443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/trimtab}
+            - {name: config, mountPath: /etc/trimtab/config, readOnly: true}
+            - {name: tls, mountPath: /etc/trimtab/tls, readOnly: true}
+      volumes:
+        - name: cache
+          emptyDir: {}
+        - name: config
+          configMap: {name: {{ $name }}}
+        - name: tls
+          projected:
+            sources:
+              - secret: {name: {{ .Values.tls.secretName | default (printf "%s-tls" $name) | quote }}, optional: true}
+              - configMap: {name: {{ $name }}, items: [{key: options.yaml, path: options.yaml}]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels: {{- $selector | nindent 4 }}
+spec:
+  selector: {{- $selector | nindent 4 }}
+  ports:
+    - {name: https, port: 8443, targetPort: https}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+spec:
+  podSelector:
+    matchLabels: {{- $selector | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  {{- /* A rule with nobody in it would let everybody in. */}}
+  {{- with .Values.networkPolicy.from }}
+  ingress:
+    - ports: [{port: https}]
+      from: {{- toYaml . | nindent 8 }}
+  {{- end }}
+  egress:
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53}
+        {{- range .Values.networkPolicy.egressPorts }}
+        - {port: {{ . }}}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,128 @@
+//! Tests on a node where pods really run. Run them with `make test-node`.
+
+use std::{process::Command, sync::LazyLock, time::Duration};
+
+use crate::support::*;
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+fn registry() -> String {
+    std::env::var("REGISTRY").unwrap()
+}
+
+fn install_chart(world: &World, more: Value) {
+    let registry = registry();
+    let values = json!({"image": {"repository": format!("{registry}/trimtab"), "tag": "test"}});
+    let verb = "upgrade --install --wait --timeout 5m -n trimtab-system";
+    let output = world.helm(verb, "trimtab", &merged(values, more)).output().unwrap();
+    if !output.status.success() {
+        for look in ["get events", "logs deployment/trimtab"] {
+            let seen = world.kubectl(&Vec::from_iter(look.split(' ').chain(["-n", "trimtab-system"])));
+            eprintln!("{}", String::from_utf8_lossy(&seen.stdout));
+        }
+    }
+    succeeded(output);
+}
+
+/// A namespace in the node's cluster, where the chart is installed.
+fn world() -> World {
+    static INSTALLED: LazyLock<()> = LazyLock::new(|| {
+        let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
+        let (image, target) = (std::env::var("TRIMTAB_IMAGE").unwrap(), format!("{}/trimtab:test", registry()));
+        succeeded(
+            Command::new("oras")
+                .args(["cp", "--from-oci-layout", &image, "--to-plain-http", &target])
+                .output()
+                .unwrap(),
+        );
+        // Its label has the API server refuse any pod that is not `restricted`.
+        succeeded(world.kubectl(&["apply", "-n=", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
+        install_chart(&world, json!({}));
+    });
+    LazyLock::force(&INSTALLED);
+    World::without_host(ControlPlane::of_the_node(), "Reconciler", &[])
+}
+
+fn host_pods(world: &World) -> Vec<Value> {
+    world.in_namespace("trimtab-system").list("Pod")
+}
+
+#[test]
+fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
+    let world = world();
+    world.install_as_main("website", &[]);
+    let edit = |html: &str| {
+        let spec = json!({"html": html, "image": format!("{}/busybox:latest", registry())});
+        world.apply(object("Website", "hello", json!({"spec": spec})));
+        eventually(|| world.field("ConfigMap", "hello", "/data/index.html"), html);
+    };
+    edit("first");
+    within(PATIENCE, || world.field("Deployment", "hello", "/status/readyReplicas"), 1);
+    let log = trimtab()
+        .env("KUBECONFIG", world.cluster.state.join("kubeconfig"))
+        .args(["logs", "main", "-n", &world.namespace])
+        .output();
+    succeeded(log.unwrap());
+
+    serves_metrics_and_follows_its_tls_settings(&world);
+
+    let (old, child) = (host_pods(&world), world.uid("Deployment", "hello"));
+    std::thread::scope(|scope| {
+        let upgrade = scope.spawn(|| install_chart(&world, json!({"flags": {"resync": "5m"}})));
+        for n in (0..).take_while(|_| !upgrade.is_finished()) {
+            edit(&n.to_string());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    });
+    let is_old = |pod: &Value| old.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"]);
+    within(PATIENCE, || host_pods(&world).iter().map(is_old).collect::<Vec<_>>(), [false; 2]);
+    edit("last");
+    assert_eq!(world.uid("Deployment", "hello"), child);
+    let refused = world.cluster.audit("").into_iter().filter(|request| request.code == 403);
+    assert_eq!(refused.map(|request| request.uri).collect::<Vec<_>>(), [""; 0]);
+
+    // As docs/operations.md has it.
+    succeeded(world.kubectl(&["delete", "reconcilers,clusterreconcilers", "--all", "--all-namespaces"]));
+    let mut uninstall = Command::new("helm");
+    uninstall.env("KUBECONFIG", world.cluster.state.join("kubeconfig")).env("HOME", world.folder.path());
+    succeeded(uninstall.args(["uninstall", "trimtab", "-n", "trimtab-system", "--wait"]).output().unwrap());
+    within(PATIENCE, || host_pods(&world).len(), 0);
+    assert!(world.exists("Website", "hello") && world.exists("Deployment", "hello"));
+}
+
+fn serves_metrics_and_follows_its_tls_settings(world: &World) {
+    let (system, pods) = (world.in_namespace("trimtab-system"), host_pods(world));
+    world.apply(object("ServiceAccount", "scraper", json!({})));
+    let account = format!("--serviceaccount={}:scraper", world.namespace);
+    succeeded(world.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "scraper",
+        "--clusterrole=trimtab-metrics-reader",
+        &account,
+    ]));
+    let token = succeeded(world.kubectl(&["create", "token", "scraper"]));
+    let urls: Vec<_> =
+        pods.iter().map(|pod| format!("https://{}:8443/metrics", text(&pod["status"]["podIP"]))).collect();
+    let scrape = |more: &[&str]| Vec::from_iter(urls.iter().map(|url| curl(url, more)));
+    assert_eq!(Vec::from_iter(scrape(&["--insecure"]).iter().map(|(code, _)| *code)), [401; 2]);
+    let serving = |more: &[&str]| {
+        let all: String =
+            scrape(&[&["--oauth2-bearer", token.trim()], more].concat()).into_iter().map(|it| it.1).collect();
+        (sample(&all, "trimtab_replica_ready", &[]), sample(&all, "trimtab_reconciler_serving", &[]))
+    };
+    eventually(|| serving(&["--insecure", "--tls-max", "1.2"]), (Some(2.0), Some(1.0)));
+
+    let addresses: Vec<_> = pods.iter().map(|pod| format!("IP:{}", text(&pod["status"]["podIP"]))).collect();
+    issue_certificate(world.folder.path(), &addresses.join(","));
+    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| world.folder.path().join(name));
+    let data = json!({"tls.crt": base64(std::fs::read(&certificate).unwrap()), "tls.key": base64(std::fs::read(key).unwrap())});
+    system.apply(object("Secret", "trimtab-tls", json!({"data": data})));
+    install_chart(world, json!({"tls": {"minVersion": "VersionTLS13"}}));
+    within(PATIENCE, || serving(&["--cacert", certificate.to_str().unwrap()]), (Some(2.0), Some(1.0)));
+    within(PATIENCE, || serving(&["--insecure", "--tls-max", "1.2"]), (None, None));
+    let containers = |pods: &[Value]| {
+        Vec::from_iter(pods.iter().map(|pod| pod["status"]["containerStatuses"][0]["containerID"].clone()))
+    };
+    assert_eq!(containers(&host_pods(world)), containers(&pods));
+}
