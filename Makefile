@@ -33,7 +33,7 @@ test-node: can-run-node host guests
 	cargo test --locked --workspace --no-run
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
-	TRIMTAB_IMAGE="$(abspath $(IMAGE))" tests/cluster/with-node $(TEST) node::
+	TRIMTAB_IMAGE="$(abspath $(IMAGE))" tests/cluster/with-node $(TEST) --test-threads 1 node::
 
 can-run-node:
 	@tests/cluster/with-node --check

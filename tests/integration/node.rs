@@ -1,6 +1,6 @@
-//! Tests on a node where pods really run. Run them with `make test-node`.
+//! Tests on a node where pods really run. `make test-node` runs them, one at a time.
 
-use std::{process::Command, sync::LazyLock, time::Duration};
+use std::{process::Command, time::Duration};
 
 use crate::support::*;
 
@@ -24,23 +24,16 @@ fn install_chart(world: &World, more: Value) {
     succeeded(output);
 }
 
-/// A namespace in the node's cluster, where the chart is installed.
+/// A namespace in the node's cluster, where the chart is installed with its defaults.
 fn world() -> World {
-    static INSTALLED: LazyLock<()> = LazyLock::new(|| {
-        let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
-        let (image, target) = (std::env::var("TRIMTAB_IMAGE").unwrap(), format!("{}/trimtab:test", registry()));
-        succeeded(
-            Command::new("oras")
-                .args(["cp", "--from-oci-layout", &image, "--to-plain-http", &target])
-                .output()
-                .unwrap(),
-        );
-        // Its label has the API server refuse any pod that is not `restricted`.
-        succeeded(world.kubectl(&["apply", "-n=", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
-        install_chart(&world, json!({}));
-    });
-    LazyLock::force(&INSTALLED);
-    World::without_host(ControlPlane::of_the_node(), "Reconciler", &[])
+    let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
+    let (image, target) = (std::env::var("TRIMTAB_IMAGE").unwrap(), format!("{}/trimtab:test", registry()));
+    let push = ["cp", "--from-oci-layout", &image, "--to-plain-http", &target];
+    succeeded(Command::new("oras").args(push).output().unwrap());
+    // Its label has the API server refuse any pod that is not `restricted`.
+    succeeded(world.kubectl(&["apply", "-n=", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
+    install_chart(&world, json!({}));
+    world
 }
 
 fn host_pods(world: &World) -> Vec<Value> {
@@ -82,7 +75,9 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     assert_eq!(refused.map(|request| request.uri).collect::<Vec<_>>(), [""; 0]);
 
     // As docs/operations.md has it.
-    succeeded(world.kubectl(&["delete", "reconcilers,clusterreconcilers", "--all", "--all-namespaces"]));
+    for kind in ["reconcilers", "clusterreconcilers"] {
+        succeeded(world.kubectl(&["delete", kind, "--all", "--all-namespaces"]));
+    }
     let mut uninstall = Command::new("helm");
     uninstall.env("KUBECONFIG", world.cluster.state.join("kubeconfig")).env("HOME", world.folder.path());
     succeeded(uninstall.args(["uninstall", "trimtab", "-n", "trimtab-system", "--wait"]).output().unwrap());
