@@ -22,8 +22,8 @@ demo: host guests
 # machine has, so it runs alone. The others mostly wait.
 export RUST_TEST_THREADS ?= 4
 test: host test-guests
-	bin=$$(tests/cluster/binaries):$$(tests/cluster/tools cosign docker-registry helm lua oras promtool); \
-	export PATH="$$bin:$$PATH"; \
+	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools cosign docker-registry helm lua oras promtool); \
+	export PATH="$$bin:$$tools:$$PATH"; \
 	$(if $(ONLY),$(TEST) --skip node:: $(ONLY),$(TEST) --skip node:: --skip scale::; $(TEST) scale::)
 
 # The image holds the debug build, which spares a second build of everything. `IMAGE=` names

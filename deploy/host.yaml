@@ -21,6 +21,9 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53}
+        # OpenShift's DNS.
+        - {port: 5353, protocol: UDP}
+        - {port: 5353}
         - {port: 443}
         - {port: 6443}
         - {port: 8443}

@@ -54,6 +54,7 @@ fn the_memory_budgets_fit_in_the_limit() {
     for (values, mention) in [
         (json!({"resources": {"limits": {"memory": "512Mi"}}}), "at least 1Gi"),
         (json!({"resources": {"limits": null}}), "resources.limits.memory"),
+        (json!({"tls": {"cipherSuites": ["TLS_RSA_WITH_RC4_128_SHA"]}}), "TLS_AES_128_GCM_SHA256"),
         (json!({"watchNamespace": ["misspelt"]}), "watchNamespace"),
     ] {
         assert_mentions(&failed(world.helm("template", "trimtab", &values).output().unwrap()), &[mention]);

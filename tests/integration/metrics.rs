@@ -46,6 +46,25 @@ fn metrics_count_what_a_reconciler_does_and_go_with_it() {
 }
 
 #[test]
+fn reconcilers_over_the_budget_get_no_series() {
+    let world = World::new(&[LISTEN, "--max-reconcilers=1"]);
+    world.run_puppet(json!({}));
+    world.set_reconciler("surplus", json!({}));
+    eventually(|| world.condition_of("surplus", "Ready")["reason"].clone(), "BudgetExceeded");
+    assert_eq!(["/main", "/surplus"].map(|name| world.metrics().contains(name)), [true, false]);
+}
+
+#[test]
+fn the_host_raises_its_limit_on_open_files() {
+    let mut world = World::new(&[]);
+    drop(world.take_host());
+    world.arguments.push(LISTEN.into());
+    world.shell_setup = "ulimit -S -n 100; ulimit -H -n 900";
+    world.start_host();
+    assert_eq!(sample(&world.metrics(), "process_max_fds", &[]), Some(900.0));
+}
+
+#[test]
 fn the_queue_shows_what_is_waiting() {
     let world = World::new(&[LISTEN]);
     world.run_puppet(json!({"limits": {"concurrency": 1, "timeout": "5m"}}));
@@ -71,6 +90,8 @@ fn a_replica_is_ready_only_while_it_has_its_lease_and_healthy_throughout() {
     proxy.set_rule(|_| Fault::None);
     eventually(|| world.fetch("/readyz").0, 200);
 
+    let _idle: Vec<_> = (0..300).map(|_| std::net::TcpStream::connect(world.address()).unwrap()).collect();
+    assert_eq!(curl(&format!("http://{}/healthz", world.address()), &["--max-time", "15"]).0, 200);
     assert_eq!(world.fetch("/other").0, 404);
     let mut rival = trimtab();
     rival.args(["run", "--listen", &world.address(), "--kubeconfig"]).arg(&world.kubeconfig);
@@ -173,8 +194,9 @@ fn the_dashboard_and_alerts_use_only_metrics_and_labels_that_are_exposed() {
     let words = |text: &str| -> BTreeSet<String> {
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect()
     };
-    let language =
-        words("absent and by count histogram_quantile increase instance job label_values max on prometheus rate sum");
+    let language = words(
+        "absent and by count histogram_quantile increase instance job label_values max max_over_time on or prometheus rate sum up",
+    );
     let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();
     let used =
         words(&[queries, all_under(&dashboard, "query"), all_under(&dashboard, "legendFormat")].concat().join(" "));

@@ -31,7 +31,7 @@ fn world() -> World {
     let push = ["cp", "--from-oci-layout", &image, "--to-plain-http", &target];
     succeeded(Command::new("oras").args(push).output().unwrap());
     // Its label has the API server refuse any pod that is not `restricted`.
-    succeeded(world.kubectl(&["apply", "-n=", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
+    succeeded(world.kubectl(&["apply", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
     install_chart(&world, json!({}));
     world
 }
@@ -75,9 +75,7 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     assert_eq!(refused.map(|request| request.uri).collect::<Vec<_>>(), [""; 0]);
 
     // As docs/operations.md has it.
-    for kind in ["reconcilers", "clusterreconcilers"] {
-        succeeded(world.kubectl(&["delete", kind, "--all", "--all-namespaces"]));
-    }
+    succeeded(world.kubectl(&["delete", "reconcilers,clusterreconcilers", "--all", "-A", "--namespace="]));
     let mut uninstall = Command::new("helm");
     uninstall.env("KUBECONFIG", world.cluster.state.join("kubeconfig")).env("HOME", world.folder.path());
     succeeded(uninstall.args(["uninstall", "trimtab", "-n", "trimtab-system", "--wait"]).output().unwrap());

@@ -141,7 +141,7 @@ fn everything_but_the_hosts_own_business_is_impersonated() {
     let (own, impersonated): (Vec<_>, Vec<_>) = world.requests().into_iter().partition(|it| it.impersonated.is_empty());
     for request in own {
         assert!(
-            ["reconcilers", "reconcilers/status", "serviceaccounts", "events"].contains(&&*request.resource),
+            ["reconcilers", "reconcilers/status", "serviceaccounts", "events", "leases"].contains(&&*request.resource),
             "{request:?}"
         );
     }

@@ -34,6 +34,20 @@ fn replicas_split_the_reconcilers_and_a_new_one_takes_its_share() {
 }
 
 #[test]
+fn a_replica_that_cannot_list_the_reconcilers_is_given_none() {
+    let world = World::new(&["--lease-time=1h"]);
+    let mut blind = world.for_replica("blind");
+    let rule =
+        |request: &Proxied| if request.is_about_leases() { Fault::None } else { Fault::Refuse(403, "Forbidden") };
+    blind.kubeconfig = Proxy::new(&blind, rule).kubeconfig;
+    blind.start_host();
+    eventually(|| blind.own_lease().is_object(), true);
+    let names: Vec<_> = (0..20).map(|n| format!("r{n}")).collect();
+    names.iter().for_each(|name| world.set_reconciler(name, json!({})));
+    eventually(|| names.iter().filter(|name| world.holder(name) == world.replica_name).count(), 20);
+}
+
+#[test]
 fn only_the_holder_loads_the_module_and_opens_watches() {
     let [holder, standby] = World::new(&["--lease-time=1h"]).holder_and_standby(json!({}));
     holder.play("parent", &[ensure(config_map("child", "made"))]);
@@ -52,7 +66,7 @@ fn a_clean_stop_hands_over_without_waiting_for_the_lease_or_a_slow_run() {
     eventually(|| holder.log().contains("puppet ran slow;"), true);
     holder.stop_host();
     assert_eq!(standby.play("parent", &[ensure(config_map("child", "made"))]), json!([{"k": "made"}]));
-    assert!(!holder.has_joined());
+    assert_eq!(holder.own_lease(), Value::Null);
 }
 
 #[test]

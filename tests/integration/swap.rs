@@ -187,3 +187,26 @@ fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_rehearse_on() 
     assert_mentions(&world.await_reason("GuestTrapped"), &["not activated"]);
     assert_eq!(world.active("revision"), good);
 }
+
+/// Invariant 6.
+#[test]
+fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
+    let (mut world, proxy) = World::behind_a_proxy(|_| Fault::None);
+    world.run_puppet(json!({"config": {"tag": "good"}}));
+    world.play("parent", &[json!({"op": "allocate", "amount": 20})]);
+    world.stop_host();
+    world.set_reconciler("main", json!({"config": {"tag": "bad"}, "limits": {"memory": "16Mi"}}));
+
+    // The store answers only once the new revision is compiled, which is as good as loaded.
+    let compiled = world.folder.path().join("cache/modules");
+    std::fs::remove_dir_all(&compiled).unwrap();
+    proxy.set_rule(move |request| {
+        let is_compiled = std::fs::read_dir(&compiled).is_ok_and(|mut files| files.next().is_some());
+        let is_out_of_reach = request.uri.contains("/secrets/revision-") && !is_compiled;
+        if is_out_of_reach { Fault::Refuse(503, "ServiceUnavailable") } else { Fault::None }
+    });
+    let good = world.active("revision");
+    world.start_host();
+    world.await_reason("MemoryLimitExceeded");
+    assert_eq!((world.active("revision"), world.holds("Serving")), (good, true));
+}

@@ -9,11 +9,12 @@ groups:
           summary: No Trimtab replica is ready, or none can be scraped.
           description: Nothing may be reconciled. Look at the pods, their logs and their /readyz.
       - alert: TrimtabReplicaNotReady
-        expr: trimtab_replica_ready == 0
+        # Without the API server, a replica cannot check who scrapes it either.
+        expr: trimtab_replica_ready == 0 or (up == 0 and on (job) max_over_time(trimtab_build_info[1h]))
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has no Lease, or cannot list Reconcilers."
+          summary: "{{ $labels.instance }} has no Lease, cannot list Reconcilers, or cannot be scraped."
           description: Its log says why.
       - alert: TrimtabReconcilerNotServing
         expr: trimtab_reconciler_ready == 0 and trimtab_reconciler_serving == 0

@@ -144,6 +144,9 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53}
+        # OpenShift's DNS.
+        - {port: 5353, protocol: UDP}
+        - {port: 5353}
         {{- range .Values.networkPolicy.egressPorts }}
         - {port: {{ . }}}
         {{- end }}

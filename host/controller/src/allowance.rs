@@ -11,6 +11,8 @@ const LOG_BURST: u32 = 5000;
 const LOG_LINES_PER_SECOND: u32 = 200;
 const EVENT_BURST: u32 = 500;
 const EVENTS_PER_SECOND: u32 = 10;
+const LOG_ANSWER_BURST: u32 = 10;
+const LOG_ANSWERS_PER_SECOND: u32 = 2;
 
 pub(crate) struct Allowance {
     pub runs: Semaphore,
@@ -21,6 +23,7 @@ pub(crate) struct Allowance {
     /// Held while an Event is sent.
     pub reporting: Mutex<()>,
     writes: Mutex<Bucket>,
+    log_answers: Mutex<Bucket>,
     log_lines: parking_lot::Mutex<Bucket>,
     events: parking_lot::Mutex<Bucket>,
 }
@@ -34,17 +37,19 @@ impl Allowance {
             downloading: Mutex::default(),
             reporting: Mutex::default(),
             writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
+            log_answers: Bucket::new(LOG_ANSWER_BURST, LOG_ANSWERS_PER_SECOND, now).into(),
             log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),
             events: Bucket::new(EVENT_BURST, EVENTS_PER_SECOND, now).into(),
         }
     }
 
-    /// Waits, in order of arrival, until a write may be sent.
     pub async fn pace_write(&self) {
-        let mut bucket = self.writes.lock().await;
-        while let Err(wait) = bucket.take(Instant::now()) {
-            tokio::time::sleep(wait).await;
-        }
+        pace(&self.writes).await;
+    }
+
+    /// A tiny request for logs brings on a large write.
+    pub async fn pace_log_answer(&self) {
+        pace(&self.log_answers).await;
     }
 
     pub fn may_log(&self) -> bool {
@@ -53,5 +58,13 @@ impl Allowance {
 
     pub fn may_record_event(&self) -> bool {
         self.events.lock().take(Instant::now()).is_ok()
+    }
+}
+
+/// Waits for a token, in order of arrival.
+async fn pace(bucket: &Mutex<Bucket>) {
+    let mut bucket = bucket.lock().await;
+    while let Err(wait) = bucket.take(Instant::now()) {
+        tokio::time::sleep(wait).await;
     }
 }

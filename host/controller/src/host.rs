@@ -1,13 +1,6 @@
 //! Finds the Reconcilers, and keeps a supervisor running for each.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::{
@@ -41,7 +34,6 @@ pub(crate) struct Host {
     pub registries: Registries,
     pub replica: Replica,
     pub monitor: Arc<Monitor>,
-    pub has_listed: AtomicBool,
     allowances: PerTenant<Allowance>,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
@@ -88,7 +80,6 @@ pub async fn run(
             loader: loader.clone(),
             replica,
             monitor: monitor.clone(),
-            has_listed: AtomicBool::new(false),
             allowances: PerTenant::default(),
             background: TaskTracker::new(),
             shutdown: shutdown.clone(),
@@ -181,7 +172,7 @@ async fn list_patiently(host: &Host, scope: Scope, namespace: &str, reconcilers:
         match reconcilers.all().await {
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
-                host.has_listed.store(true, Ordering::Relaxed);
+                host.replica.offer(scope, namespace);
                 if let Err(error) = store::sweep(host, scope, namespace, reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }

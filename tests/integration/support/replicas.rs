@@ -38,8 +38,13 @@ impl World {
         self.fetch("/metrics").1
     }
 
+    /// Null if there is none.
+    pub fn own_lease(&self) -> Value {
+        self.in_namespace("trimtab-system").get("Lease", &format!("replica-{}", self.replica_name))
+    }
+
     pub fn has_joined(&self) -> bool {
-        self.in_namespace("trimtab-system").exists("Lease", &format!("replica-{}", self.replica_name))
+        !text(&self.own_lease()["metadata"]["annotations"]["trimtab.dev/serves"]).is_empty()
     }
 
     /// Null if there is none.

@@ -8,6 +8,7 @@ mod tls;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use trimtab_controller::{Monitor, Reviewer};
@@ -22,6 +23,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
+    allow_all_files();
     let mut config = args.connection.config().await?;
     // kube would put this identity in place of each Reconciler's, and guests would get its rights.
     let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
@@ -54,5 +56,13 @@ pub async fn run(args: Args) -> Result<()> {
         ended = host => Ok(ended??),
         () = signalled() => bail!("stopped by a second signal; the runs that were cut short are repeated at the next start"),
         () = tokio::time::sleep(args.shutdown_grace) => bail!("runs were still under way after --shutdown-grace; they are repeated at the next start"),
+    }
+}
+
+/// Each watch takes a connection, and containers often start with a soft limit of 1,024.
+fn allow_all_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }

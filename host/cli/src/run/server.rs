@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http_body_util::Full;
@@ -15,8 +15,8 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
 };
+use tokio_util::task::AbortOnDropHandle;
 use trimtab_controller::{Monitor, Refusal, Reviewer};
 
 use super::tls::Tls;
@@ -49,12 +49,17 @@ impl Server {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = room.clone().acquire_owned().await {
+        let mut open = VecDeque::<AbortOnDropHandle<_>>::new();
+        loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let serving = tokio::time::timeout(WHOLE_CONNECTION, self.clone().greet(stream));
-                    tokio::spawn(async { (serving.await, place).0 });
+                    open.retain(|connection| !connection.is_finished());
+                    // The oldest makes room, so that idle connections cannot shut the probes out.
+                    if open.len() == MAX_CONNECTIONS {
+                        open.pop_front();
+                    }
+                    open.push_back(AbortOnDropHandle::new(tokio::spawn(serving)));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

@@ -20,7 +20,10 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use trimtab_core::{ApiError, queue::Key, text};
 
-pub(crate) use self::{fence::Fence, resource::Resource};
+pub(crate) use self::{
+    fence::{Deadline, Fence},
+    resource::Resource,
+};
 use crate::object::{Object, unreadable};
 
 const TIMEOUT: Duration = Duration::from_secs(60);

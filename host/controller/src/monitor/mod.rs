@@ -5,7 +5,7 @@ mod review;
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
-    sync::{Arc, Weak, atomic::Ordering},
+    sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
@@ -39,7 +39,7 @@ impl Monitor {
         match host.filter(|host| host.replica.fence.is_open()) {
             None => Err("this replica does not hold its Lease"),
             Some(host) if host.shutdown.is_cancelled() => Err("this replica is stopping"),
-            Some(host) if !host.has_listed.load(Ordering::Relaxed) => Err("the Reconcilers cannot be listed yet"),
+            Some(host) if !host.replica.offers_anything() => Err("the Reconcilers cannot be listed yet"),
             Some(_) => Ok(()),
         }
     }

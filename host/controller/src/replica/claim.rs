@@ -1,7 +1,8 @@
 //! One replica's hold on one Reconciler.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use trimtab_api::ReconcilerId;
 use trimtab_core::{
@@ -12,17 +13,39 @@ use trimtab_core::{
 use super::{
     LONGEST_RETRY, Replica,
     lease::{self, Member, Sort, chosen, leases},
+    subscribe,
 };
 use crate::{
-    cache::{Subscription, Verb, Want, Write},
+    cache::{Cache, Change, Subscription, Verb, Write},
     host::MANAGER,
 };
+
+/// The Leases of all Reconcilers, and who is waiting for news of each.
+pub(super) struct Claims {
+    leases: Subscription,
+    waiting: Arc<Mutex<HashMap<Key, Arc<Notify>>>>,
+}
+
+impl Claims {
+    pub fn follow(cache: &Cache, namespace: &str) -> Self {
+        let waiting = Arc::new(Mutex::new(HashMap::<Key, Arc<Notify>>::new()));
+        let all = waiting.clone();
+        let listener = Arc::new(move |change: &Change<'_>| match change {
+            Change::Object { old, new, .. } => {
+                new.or(*old).and_then(|lease| all.lock().get(&lease.key).cloned()).inspect(|it| it.notify_one());
+            }
+            Change::Everything => all.lock().values().for_each(|it| it.notify_one()),
+        });
+        Self { leases: subscribe(cache, namespace, Sort::Reconciler, listener), waiting }
+    }
+}
 
 pub(crate) struct Claim<'a> {
     replica: &'a Replica,
     id: &'a ReconcilerId,
     key: Key,
-    lease: Subscription,
+    /// Whether the Lease may be this replica's, though the request for it was cut short.
+    has_asked: bool,
     changed: Arc<Notify>,
     members: watch::Receiver<Vec<Member>>,
 }
@@ -36,11 +59,10 @@ pub(crate) enum Parting {
 }
 
 impl<'a> Claim<'a> {
-    pub fn new(replica: &'a Replica, id: &'a ReconcilerId) -> Result<Self, ApiError> {
+    pub fn new(replica: &'a Replica, id: &'a ReconcilerId) -> Self {
         let (key, changed) = (Sort::Reconciler.key(&replica.key.namespace, id.label()), Arc::new(Notify::new()));
-        let notified = changed.clone();
-        let lease = replica.subscribe(Want::One(key.clone()), Arc::new(move |_| notified.notify_one()))?;
-        Ok(Self { replica, id, key, lease, changed, members: replica.members.subscribe() })
+        replica.claims.waiting.lock().insert(key.clone(), changed.clone());
+        Self { replica, id, key, has_asked: false, changed, members: replica.members.subscribe() }
     }
 
     /// Returns once this replica is the holder.
@@ -61,14 +83,18 @@ impl<'a> Claim<'a> {
         }
     }
 
-    async fn try_to_acquire(&self) -> Result<bool, ApiError> {
+    async fn try_to_acquire(&mut self) -> Result<bool, ApiError> {
         let (replica, leases) = (self.replica, leases());
-        if let Some(lease) = self.lease.get(&self.key).await? {
-            return Ok(lease::holder(&lease) == replica.identity);
+        if let Some(lease) = replica.claims.leases.get(&self.key).await? {
+            let is_ours = lease::holder(&lease) == replica.identity;
+            self.has_asked |= is_ours;
+            return Ok(is_ours);
         }
         if chosen(&self.members.borrow(), self.id) != Some(&replica.identity) {
             return Ok(false);
         }
+        let _turn = replica.turns.acquire().await;
+        self.has_asked = true;
         let body = replica.identity.claim(&self.key, self.id);
         match replica.cache.write(Write::new(Verb::Create, &leases, &self.key, MANAGER, &body)).await {
             // It may be our own, from a request whose answer was lost.
@@ -90,7 +116,7 @@ impl<'a> Claim<'a> {
     pub async fn parting(&mut self) -> Parting {
         loop {
             // A watch that is down says nothing. The fence covers for it.
-            if let Ok(lease) = self.lease.get(&self.key).await
+            if let Ok(lease) = self.replica.claims.leases.get(&self.key).await
                 && lease.is_none_or(|lease| lease::holder(&lease) != self.replica.identity)
             {
                 return Parting::Lost;
@@ -113,7 +139,14 @@ impl<'a> Claim<'a> {
 
     /// Nothing may write for the Reconciler any more.
     pub async fn release(self) {
-        // Even if it was not acquired: the request may have been cut short.
-        self.replica.give_up(&self.key).await;
+        if self.has_asked {
+            self.replica.give_up(&self.key).await;
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.replica.claims.waiting.lock().remove(&self.key);
     }
 }

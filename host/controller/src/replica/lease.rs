@@ -1,18 +1,17 @@
 //! The two sorts of Lease, as they are stored.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trimtab_api::ReconcilerId;
+use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::{fingerprint, queue::Key};
 
 use crate::{cache::Want, client::Resource, object::Object, selector::Selector};
 
 const SORT_LABEL: &str = "trimtab.dev/lease-of";
 const SERVES: &str = "trimtab.dev/serves";
-const LEAVING: &str = "trimtab.dev/leaving";
 const OWNER: &str = "trimtab.dev/owner";
 
 #[derive(Clone, Copy)]
@@ -92,14 +91,50 @@ impl Identity {
         Sort::Reconciler.lease(key, json!({OWNER: owner}), json!({"holderIdentity": self.0, "acquireTime": now()}))
     }
 
+    pub fn membership(&self, key: &Key, duration: Duration) -> Value {
+        let (holder, seconds) = (&self.0, duration.as_secs());
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "acquireTime": now(), "renewTime": now()});
+        Sort::Replica.lease(key, json!({SERVES: ""}), spec)
+    }
+
     /// A JSON patch, which fails if the Lease has passed to another.
-    pub fn renewal(&self, is_leaving: bool) -> Value {
-        let leaving = format!("/metadata/annotations/{}", LEAVING.replace('/', "~1"));
+    pub fn renewal(&self, offer: &Offer) -> Value {
+        let serves = Vec::from_iter(offer.0.iter().map(String::as_str)).join(",");
         json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": self.0},
             {"op": "add", "path": "/spec/renewTime", "value": now()},
-            {"op": "add", "path": leaving, "value": is_leaving.to_string()},
+            {"op": "add", "path": "/metadata/annotations", "value": {SERVES: serves}},
         ])
+    }
+}
+
+/// What a replica would take on: namespaces, `*` for all of them, and `ClusterReconciler`. It offers
+/// only what it has been able to list, and nothing once it is stopping.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Offer(BTreeSet<String>);
+
+impl Offer {
+    /// An empty `namespace` means all. Returns whether that is news.
+    pub fn add(&mut self, scope: Scope, namespace: &str) -> bool {
+        self.0.insert(Self::word(scope, namespace).to_owned())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn covers(&self, id: &ReconcilerId) -> bool {
+        ["", id.namespace().unwrap_or_default()]
+            .iter()
+            .any(|namespace| self.0.contains(Self::word(id.scope(), namespace)))
+    }
+
+    fn word(scope: Scope, namespace: &str) -> &str {
+        match (scope, namespace) {
+            (Scope::Cluster, _) => scope.kind(),
+            (Scope::Namespaced, "") => "*",
+            (Scope::Namespaced, namespace) => namespace,
+        }
     }
 }
 
@@ -107,39 +142,20 @@ impl Identity {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
     pub identity: Identity,
-    /// Its namespaces; empty if it serves all, and ClusterReconcilers.
-    pub serves: Vec<String>,
-    pub is_leaving: bool,
+    offer: Offer,
 }
 
 impl Member {
     pub fn of(lease: &Object) -> Self {
-        let annotations = lease.annotations();
-        let serves = annotations.get(SERVES).into_iter().flat_map(|listed| listed.split_terminator(','));
-        Self {
-            identity: holder(lease),
-            serves: serves.map(str::to_owned).collect(),
-            is_leaving: annotations.get(LEAVING).is_some_and(|leaving| leaving == "true"),
-        }
-    }
-
-    pub fn lease(&self, key: &Key, duration: Duration) -> Value {
-        let annotations = json!({SERVES: self.serves.join(","), LEAVING: self.is_leaving.to_string()});
-        let (holder, seconds) = (&self.identity.0, duration.as_secs());
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "acquireTime": now(), "renewTime": now()});
-        Sort::Replica.lease(key, annotations, spec)
-    }
-
-    fn would_serve(&self, id: &ReconcilerId) -> bool {
-        let is_listed = |namespace: &str| self.serves.iter().any(|served| served == namespace);
-        !self.is_leaving && (self.serves.is_empty() || id.namespace().is_some_and(is_listed))
+        let serves = lease.annotations().remove(SERVES).unwrap_or_default();
+        Self { identity: holder(lease), offer: Offer(serves.split_terminator(',').map(str::to_owned).collect()) }
     }
 }
 
 /// The member that should hold `id`. By rendezvous hashing, a member that comes or goes moves only
 /// its own share. Replicas of two releases must agree on this, so it can never change.
 pub(super) fn chosen<'a>(members: &'a [Member], id: &ReconcilerId) -> Option<&'a Identity> {
-    let willing = members.iter().filter(|member| member.would_serve(id)).map(|member| &member.identity);
+    let willing = members.iter().filter(|member| member.offer.covers(id)).map(|member| &member.identity);
     willing.max_by_key(|identity| fingerprint(&[identity.name(), id.label()]))
 }
 
@@ -148,11 +164,7 @@ mod tests {
     use super::*;
 
     fn member(name: &str, serves: &[&str]) -> Member {
-        Member {
-            identity: Identity::new(name),
-            serves: serves.iter().map(|&it| it.into()).collect(),
-            is_leaving: false,
-        }
+        Member { identity: Identity::new(name), offer: Offer(serves.iter().map(|&it| it.into()).collect()) }
     }
 
     fn choice(members: &[Member], namespace: Option<&str>, name: &str) -> Option<String> {
@@ -161,16 +173,17 @@ mod tests {
 
     #[test]
     fn a_new_member_takes_its_share_and_moves_nothing_else() {
-        let members = ["a", "b", "c"].map(|name| member(name, &[]));
+        let members = ["a", "b", "c"].map(|name| member(name, &["*"]));
         let choices = |members| (0..900).map(move |n| choice(members, Some("team"), &n.to_string()).unwrap());
         let moved: Vec<_> = choices(&members[..2]).zip(choices(&members)).filter(|(old, new)| old != new).collect();
         assert!(moved.iter().all(|(_, new)| new == "c") && (250..350).contains(&moved.len()), "{}", moved.len());
     }
 
     #[test]
-    fn only_a_member_that_serves_the_namespace_and_stays_is_chosen() {
-        let members = [member("a", &["one"]), Member { is_leaving: true, ..member("b", &[]) }];
-        let choices = [Some("one"), Some("two"), None].map(|namespace| choice(&members, namespace, "main"));
-        assert_eq!(choices, [Some("a".into()), None, None]);
+    fn only_a_member_that_offers_to_serve_it_is_chosen() {
+        let choices = |members: &[Member]| [Some("one"), Some("two"), None].map(|it| choice(members, it, "main"));
+        let some = |name: &str| Some(name.to_owned());
+        assert_eq!(choices(&[member("a", &["one"]), member("b", &[])]), [some("a"), None, None]);
+        assert_eq!(choices(&[member("a", &["*"]), member("b", &["ClusterReconciler"])]), ["a", "a", "b"].map(some));
     }
 }

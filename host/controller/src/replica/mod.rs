@@ -22,28 +22,32 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout},
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
+use trimtab_api::Scope;
 use trimtab_core::{
     ApiError,
     options::{Delete, PatchType},
     queue::{Key, backoff},
 };
 
+use self::claim::Claims;
 pub(crate) use self::claim::{Claim, Parting};
-use self::lease::{Identity, Member, Sort, leases};
+use self::lease::{Identity, Member, Offer, Sort, leases};
 use crate::{
     CacheLimits, Settings,
-    cache::{Cache, Verb, Write},
-    client::{Client, Fence, Resource, no_answer},
+    cache::{Cache, Listener, Subscription, Verb, Want, Write},
+    client::{Client, Deadline, Fence, Resource, no_answer},
     host::MANAGER,
     object::Object,
 };
 
 /// A Lease that is not given up by then runs out by itself.
 const FAREWELL: Duration = Duration::from_secs(5);
+/// Requests about Reconcilers' Leases. A crowd of them must not hold up a renewal.
+const AT_ONCE: usize = 16;
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
 /// This process, from taking its Lease until that ends.
@@ -54,6 +58,9 @@ pub(crate) struct Replica {
     key: Key,
     identity: Identity,
     lease_time: Duration,
+    offer: watch::Sender<Offer>,
+    claims: Claims,
+    turns: Semaphore,
     /// All replicas, once they are known.
     members: watch::Sender<Vec<Member>>,
 }
@@ -70,9 +77,13 @@ impl Replica {
     /// Waits for as long as the API server is away. A Lease under the same name is taken over at
     /// once, as that of a container that has been restarted.
     pub async fn join(client: Client, settings: &Settings) -> Self {
+        let cache = Cache::new(client, CacheLimits::NONE, None);
         let replica = Self {
             fence: Fence::default(),
-            cache: Cache::new(client, CacheLimits::NONE, None),
+            offer: watch::Sender::default(),
+            claims: Claims::follow(&cache, &settings.namespace),
+            turns: Semaphore::new(AT_ONCE),
+            cache,
             key: Sort::Replica.key(&settings.namespace, &settings.replica_name),
             identity: Identity::new(&settings.replica_name),
             lease_time: settings.lease_time,
@@ -80,7 +91,7 @@ impl Replica {
         };
         let mut last = None;
         for failures in 1.. {
-            match replica.take_lease(settings).await {
+            match replica.take_lease().await {
                 Ok(()) => break,
                 Err(error) if last.as_ref() == Some(&error) => {}
                 Err(error) => tracing::warn!(error = %last.insert(error), "cannot take this replica's Lease yet"),
@@ -90,10 +101,17 @@ impl Replica {
         replica
     }
 
-    async fn take_lease(&self, settings: &Settings) -> Result<(), ApiError> {
-        let serves = settings.watch_namespaces.clone();
-        let member = Member { identity: self.identity.clone(), serves, is_leaving: false };
-        let lease = member.lease(&self.key, self.lease_time * 4 / 5);
+    /// Says that the Reconcilers of `namespace`, or of all if that is empty, can be listed.
+    pub fn offer(&self, scope: Scope, namespace: &str) {
+        self.offer.send_if_modified(|offer| offer.add(scope, namespace));
+    }
+
+    pub fn offers_anything(&self) -> bool {
+        !self.offer.borrow().is_empty()
+    }
+
+    async fn take_lease(&self) -> Result<(), ApiError> {
+        let lease = self.identity.membership(&self.key, self.lease_time * 4 / 5);
         match self.write_lease(Verb::FORCE_APPLY, &lease).await {
             Err(error) if error.is_not_found() => {
                 self.create_namespace().await?;
@@ -104,12 +122,12 @@ impl Replica {
     }
 
     async fn write_lease(&self, verb: Verb, body: &serde_json::Value) -> Result<(), ApiError> {
-        let (sent, leases) = (Instant::now(), leases());
+        let (deadline, leases) = (Deadline::after(self.lease_time * 3 / 5), leases());
         // Short enough to try again, on another connection, while the fence is still open.
         let writing =
             timeout(self.lease_time / 3, self.cache.write(Write::new(verb, &leases, &self.key, MANAGER, body)));
         writing.await.map_err(|error| no_answer(&error))??;
-        self.fence.open_until(sent + self.lease_time * 3 / 5);
+        self.fence.open_until(deadline);
         Ok(())
     }
 
@@ -124,7 +142,7 @@ impl Replica {
         }
     }
 
-    /// Keeps the Lease, and an eye on the others'. From `shutdown` on, it says that it is leaving.
+    /// Keeps the Lease, and an eye on the others'. From `shutdown` on, it offers nothing.
     pub async fn stay(&self, shutdown: &CancellationToken) -> Loss {
         tokio::select! {
             loss = self.keep_renewing(shutdown) => loss,
@@ -133,20 +151,22 @@ impl Replica {
     }
 
     async fn keep_renewing(&self, shutdown: &CancellationToken) -> Loss {
-        let (mut failures, mut is_leaving) = (0, false);
+        let (mut failures, mut is_leaving, mut offers) = (0, false, self.offer.subscribe());
         loop {
             let interval = self.lease_time / 6;
             tokio::select! {
                 () = sleep(if failures == 0 { interval } else { backoff(failures, interval) }) => {}
                 () = shutdown.cancelled(), if !is_leaving => is_leaving = true,
+                _ = offers.changed() => {}
             }
-            let renewal = self.identity.renewal(is_leaving);
+            let offer = offers.borrow_and_update().clone();
+            let renewal = self.identity.renewal(&if is_leaving { Offer::default() } else { offer });
             let Err(error) = self.write_lease(Verb::Patch(PatchType::Json), &renewal).await else {
                 failures = 0;
                 continue;
             };
             if let Some(loss) = self.loss_behind(&error).await {
-                self.fence.open_until(Instant::now());
+                self.fence.close();
                 return loss;
             }
             if failures == 0 {
@@ -167,7 +187,7 @@ impl Replica {
 
     /// Removes the Lease. Nothing may write any more.
     pub async fn leave(&self) {
-        self.fence.open_until(Instant::now());
+        self.fence.close();
         self.give_up(&self.key).await;
     }
 
@@ -178,6 +198,7 @@ impl Replica {
             _ => Ok(()),
         };
         let persist = async {
+            let _turn = self.turns.acquire().await;
             while attempt().await.is_err() {
                 sleep(backoff(1, LONGEST_RETRY)).await;
             }
@@ -192,4 +213,10 @@ impl Replica {
         let (uid, resource_version) = (Some(lease.uid.clone()), Some(lease.resource_version.clone()));
         self.cache.delete(&leases(), &lease.key, &Delete { uid, resource_version, ..Delete::default() }).await
     }
+}
+
+/// Both sorts share one watch.
+fn subscribe(cache: &Cache, namespace: &str, sort: Sort, listener: Listener) -> Subscription {
+    let subscription = cache.subscribe(&leases(), Want::all_in(namespace), sort.all_in(namespace), listener);
+    subscription.expect("only a budget refuses a subscription, and this cache has none")
 }

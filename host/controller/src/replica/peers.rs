@@ -15,23 +15,13 @@ use tokio::{
 use trimtab_core::ApiError;
 
 use super::{
-    Replica,
+    AT_ONCE, Replica,
     lease::{self, Member, Sort, leases},
+    subscribe,
 };
-use crate::{
-    cache::{Listener, Subscription, Want},
-    object::Object,
-};
+use crate::{cache::Subscription, object::Object};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
-const REMOVALS_AT_ONCE: usize = 16;
-
-impl Replica {
-    /// All views of Leases share one watch.
-    pub(super) fn subscribe(&self, view: Want, listener: Listener) -> Result<Subscription, ApiError> {
-        self.cache.subscribe(&leases(), Want::all_in(&self.key.namespace), view, listener)
-    }
-}
 
 struct Peers<'a> {
     replica: &'a Replica,
@@ -43,13 +33,10 @@ struct Peers<'a> {
 
 pub(super) async fn follow(replica: &Replica) -> Infallible {
     let changed = Arc::new(Notify::new());
-    let subscribe = |sort: Sort| {
+    let [members, claims] = [Sort::Replica, Sort::Reconciler].map(|sort| {
         let changed = changed.clone();
-        replica.subscribe(sort.all_in(&replica.key.namespace), Arc::new(move |_| changed.notify_one()))
-    };
-    let (Ok(members), Ok(claims)) = (subscribe(Sort::Replica), subscribe(Sort::Reconciler)) else {
-        unreachable!("only a budget refuses a subscription, and this cache has none");
-    };
+        subscribe(&replica.cache, &replica.key.namespace, sort, Arc::new(move |_| changed.notify_one()))
+    });
     let (mut peers, mut last) = (Peers { replica, members, claims, seen: HashMap::new() }, Ok(()));
     let mut has_changed = true;
     loop {
@@ -66,7 +53,12 @@ pub(super) async fn follow(replica: &Replica) -> Infallible {
 
 impl Peers<'_> {
     async fn survey(&mut self, has_changed: bool) -> Result<(), ApiError> {
-        let leases = self.members.all().await?;
+        let leases = self.members.all().await;
+        // Whoever cannot renew or see is no judge: the others may have had the same outage.
+        if leases.is_err() || !self.replica.fence.is_open() {
+            self.seen.clear();
+        }
+        let leases = leases?;
         let members: Vec<_> = leases.iter().map(|lease| Member::of(lease)).collect();
         self.replica.members.send_if_modified(|known| std::mem::replace(known, members.clone()) != members);
         self.remove_silent(&leases).await?;
@@ -74,9 +66,7 @@ impl Peers<'_> {
     }
 
     async fn remove_silent(&mut self, members: &[Arc<Object>]) -> Result<(), ApiError> {
-        // Whoever cannot renew is no judge: the others may have had the same outage.
-        let is_fit = self.replica.fence.is_open();
-        self.seen.retain(|version, _| is_fit && members.iter().any(|lease| lease.resource_version == *version));
+        self.seen.retain(|version, _| members.iter().any(|lease| lease.resource_version == *version));
         for lease in members.iter().filter(|lease| lease.key != self.replica.key) {
             let seen = self.seen.entry(lease.resource_version.clone()).or_insert_with(Instant::now);
             if seen.elapsed() <= lease::duration(lease) {
@@ -114,7 +104,7 @@ impl Peers<'_> {
                     removed => removed,
                 }
             });
-            let removed: Vec<_> = removals.buffer_unordered(REMOVALS_AT_ONCE).collect().await;
+            let removed: Vec<_> = removals.buffer_unordered(AT_ONCE).collect().await;
             removed.into_iter().collect::<Result<(), _>>()?;
         }
         Ok(())

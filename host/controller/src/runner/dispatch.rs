@@ -165,7 +165,7 @@ impl Dispatcher {
         let memory = self.objects.entry(key.clone()).or_default().memory.clone();
         let (stage, plan) = (self.stage.clone(), self.plan.clone());
         // Without a parent, each run is a trace of its own.
-        let span = tracing::info_span!(
+        let span = tracing::error_span!(
             parent: None, "run",
             reconciler = %stage.tenant.meter.controller, revision = %plan.revision.id, outcome = Empty, object = %key,
         );

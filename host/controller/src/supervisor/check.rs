@@ -11,6 +11,7 @@ use super::{
     revision::{Recipe, Revision},
     signers,
     source::{self, Origin, Source},
+    turn::Turn,
 };
 use crate::{
     cache::Want,
@@ -39,7 +40,7 @@ impl Check {
                 let encoded = source::entry(&config_map, &key)?;
                 let (module, turn) = source::unpack_entry(&self.tenant, &encoded).await?;
                 let signers = signers::of_entry(&self.tenant.host, &turn, (&config_map, &key), &module).await?;
-                self.judge(&module, Origin::ConfigMap(encoded.into()), signers).await.map(Some)
+                self.judge((module, turn), Origin::ConfigMap(encoded.into()), signers).await.map(Some)
             }
         }
     }
@@ -71,10 +72,8 @@ impl Check {
                 Err(failure) => return self.remember(manifest, Err(failure)),
             },
         };
-        let judged = self.judge(&module, Origin::Oci { pinned, module: module.digest(), pull_secret }, signers).await;
-        if judged.is_ok() {
-            source::keep(&tenant.host, &turn, &module).await?;
-        }
+        let origin = Origin::Oci { pinned, module: module.digest(), pull_secret };
+        let judged = self.judge((module, turn), origin, signers).await;
         self.remember(manifest, judged)
     }
 
@@ -85,7 +84,12 @@ impl Check {
         judged.map(Some)
     }
 
-    async fn judge(&self, module: &Module, origin: Origin, signers: Vec<String>) -> Result<Candidate, Failure> {
+    async fn judge(
+        &self,
+        (module, turn): (Module, Turn),
+        origin: Origin,
+        signers: Vec<String>,
+    ) -> Result<Candidate, Failure> {
         let spec = &self.spec;
         let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string();
         if config.len() > MAX_CONFIG.0 {
@@ -104,10 +108,11 @@ impl Check {
         }
         let recipe = Recipe { origin, signers, controller: spec.controller.clone(), config: config.into() };
         let (wanted, active) = (spec.target.kind(), self.active.as_ref().map(|(revision, _)| revision));
-        if let Some(active) = active.filter(|active| active.id == recipe.revision_id(digest) && active.kind == wanted) {
-            return Ok((active.clone(), recipe));
-        }
-        let revision = Revision::load(&self.tenant, &recipe, module, &self.limits, active.map(Arc::as_ref)).await?;
+        let is_same = |active: &&Arc<Revision>| active.id == recipe.revision_id(digest) && active.kind == wanted;
+        let revision = match active.filter(is_same) {
+            Some(active) => active.clone(),
+            None => Revision::load(&self.tenant, &recipe, &module, &self.limits, active.map(Arc::as_ref)).await?.into(),
+        };
         if revision.kind != wanted {
             let message = format!(
                 "spec.for is {wanted}, but the module reconciles {}; use a module for that kind, or correct spec.for",
@@ -115,10 +120,15 @@ impl Check {
             );
             return Err(Failure::terminal("KindMismatch", message));
         }
-        if let Some(active) = active {
+        if let Origin::Oci { .. } = recipe.origin {
+            source::keep(&self.tenant.host, &turn, &module).await?;
+        }
+        // A rehearsal can take minutes, for which the namespace's other modules need not wait.
+        drop((module, turn));
+        if let Some(active) = active.filter(|active| !Arc::ptr_eq(active, &revision)) {
             self.check_against(&revision, active).await?;
         }
-        Ok((Arc::new(revision), recipe))
+        Ok((revision, recipe))
     }
 
     /// Whether `revision` would do no worse than the one that it replaces.

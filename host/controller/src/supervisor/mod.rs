@@ -17,7 +17,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Notify;
-use trimtab_api::{LogRequest, ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
+use trimtab_api::{LogRequest, Logs, ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
 use trimtab_core::{
     ApiError, Failure, Limits,
     options::{Event, PatchType},
@@ -35,7 +35,7 @@ use crate::{
     events::Recorder,
     host::{Host, MANAGER, reconciler_resource},
     ledger::Ledger,
-    monitor::Meter,
+    monitor::{Meter, Shown},
     object::Object,
     runner::{Plan, Records, Runner, Tenant},
 };
@@ -63,6 +63,8 @@ struct Supervisor {
     records: Records,
     /// How many in its namespace are older.
     seniors: usize,
+    /// A Reconciler over the budget gets no metrics, or there would be no end to them.
+    shown: Option<Shown>,
     waker: Arc<Notify>,
     failing_changed: Arc<Notify>,
     session: Option<Session>,
@@ -81,6 +83,7 @@ impl Supervisor {
                 journal: Arc::default(),
             },
             seniors: 0,
+            shown: None,
             updater: Updater::new(&reconciler.uid, waker.clone()),
             failing_changed: Arc::default(),
             session: None,
@@ -129,6 +132,7 @@ impl Supervisor {
             },
             Ok(_) if self.is_surplus(object, all).await? => {
                 self.rest().await;
+                self.shown = None;
                 let limit = self.host.settings.reconcilers_per_namespace;
                 let message = format!(
                     "the namespace is over its budget of {limit} Reconcilers (--max-reconcilers); delete another"
@@ -136,6 +140,7 @@ impl Supervisor {
                 Some(Standing::Down(Failure::transient("BudgetExceeded", message)))
             }
             Ok(reconciler) => {
+                self.shown.get_or_insert_with(|| self.host.monitor.show(self.records.meter.clone()));
                 self.records.ledger.repair(object).await?;
                 self.converge(object, &reconciler.spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
@@ -271,17 +276,23 @@ impl Supervisor {
         self.runner = None;
     }
 
+    /// The answer to `trimtab logs`, if that is asking.
+    async fn logs(&self, object: &Object, last: Option<Logs>) -> Option<Logs> {
+        let request: LogRequest = object.annotations().get(LogRequest::ANNOTATION)?.parse().ok()?;
+        if last.as_ref().is_some_and(|last| last.request == request.id) {
+            return last;
+        }
+        self.host.allowance(&self.id).pace_log_answer().await;
+        Some(self.records.journal.answer(&request))
+    }
+
     async fn report(&self, object: &Object, standing: &Standing) -> Result<(), ApiError> {
         let Reported { status: old } = object.read()?;
         let mut status = old.clone();
         status.set_standing(standing, object.generation, Timestamp::now());
         status.failing = self.runner.as_ref().and_then(Runner::failing);
         status.active = self.updater.status().or(status.active);
-        let request = object.annotations().get(LogRequest::ANNOTATION).and_then(|text| text.parse::<LogRequest>().ok());
-        status.logs = request.map(|request| {
-            let answered = status.logs.take().filter(|logs| logs.request == request.id);
-            answered.unwrap_or_else(|| self.records.journal.answer(&request))
-        });
+        status.logs = self.logs(object, status.logs.take()).await;
         self.records.meter.reported(standing, &status);
         if status == old {
             return Ok(());

@@ -22,9 +22,10 @@ const RETRY: Duration = Duration::from_millis(200);
 /// The host calls this again if there is still need.
 pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscription>, waker: Arc<Notify>) {
     let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
-    let span = tracing::info_span!("reconciler", name = %key);
+    // At this level, the name is on every line that is logged.
+    let span = tracing::error_span!("reconciler", name = %key);
     async {
-        let Ok(mut claim) = Claim::new(&host.replica, &id) else { return tokio::time::sleep(RETRY).await };
+        let mut claim = Claim::new(&host.replica, &id);
         let gone = async {
             while !matches!(reconcilers.get(&key).await, Ok(None)) {
                 waker.notified().await;
@@ -53,7 +54,6 @@ async fn hold(host: &Arc<Host>, id: &ReconcilerId, claim: &mut Claim<'_>, all: &
     };
     tracing::info!("holding its Lease");
     let mut supervisor = Supervisor::new(host.clone(), id.clone(), &first, waker);
-    let _shown = host.monitor.show(supervisor.records.meter.clone());
     let parting = tokio::select! {
         biased;
         () = host.shutdown.cancelled() => Some(Parting::Due),
