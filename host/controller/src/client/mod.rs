@@ -205,6 +205,14 @@ impl Client {
         }
     }
 
+    /// Posts a TokenReview or the like, and returns its status.
+    pub async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
+        let request = Request::new(Method::POST, format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()));
+        let body = serde_json::json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
+        let answer = self.send(&request.body("application/json", &body)).await?;
+        Ok(serde_json::from_str::<Value>(&answer.body).map_err(unreadable)?["status"].clone())
+    }
+
     /// `Ok` if `error` says that the object is not there. Its whole kind being gone is another matter.
     pub fn absence(&self, resource: &Resource, error: ApiError) -> Result<(), ApiError> {
         if !error.is_not_found() {

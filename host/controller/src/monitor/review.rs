@@ -1,14 +1,10 @@
 //! Asks the API server who a caller is, and whether they may read a path.
 
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::Semaphore;
 use trimtab_core::ApiError;
 
-use crate::{
-    client::{Client, Request},
-    object::unreadable,
-};
+use crate::client::Client;
 
 /// Anyone who can connect can cause a review, and must not flood the API server through us.
 const AT_ONCE: usize = 4;
@@ -42,7 +38,7 @@ impl Reviewer {
     /// Whether the owner of `token` may get `path`.
     pub async fn allow(&self, token: &str, path: &str) -> Result<(), Refusal> {
         let _turn = self.turns.acquire().await;
-        let known = self.review("authentication", "TokenReview", json!({"token": token})).await?;
+        let known = self.client.review("authentication", "TokenReview", json!({"token": token})).await?;
         if known["authenticated"] != true {
             return Err(Refusal::Unknown);
         }
@@ -51,14 +47,7 @@ impl Reviewer {
             "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
             "nonResourceAttributes": {"verb": "get", "path": path},
         });
-        let access = self.review("authorization", "SubjectAccessReview", question).await?;
+        let access = self.client.review("authorization", "SubjectAccessReview", question).await?;
         if access["allowed"] == true { Ok(()) } else { Err(Refusal::Forbidden) }
-    }
-
-    async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
-        let request = Request::new(Method::POST, format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()));
-        let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
-        let answer = self.client.send(&request.body("application/json", &body)).await?;
-        Ok(serde_json::from_str::<Value>(&answer.body).map_err(unreadable)?["status"].clone())
     }
 }

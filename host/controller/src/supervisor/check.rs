@@ -9,6 +9,7 @@ use trimtab_modules::oci::Image;
 
 use super::{
     revision::{Recipe, Revision},
+    rights::{self, Right},
     signers,
     source::{self, Origin, Source},
     turn::Turn,
@@ -26,6 +27,14 @@ pub(super) struct Check {
     pub stage: Option<Stage>,
     /// The last manifest that was pulled for this spec, and how that ended. It is not pulled twice.
     pub judged: Option<(Digest, Result<(), Failure>)>,
+    pub awaited: Option<Awaited>,
+}
+
+/// The rights that a module was refused for. It is not loaded again until they are there.
+#[derive(Clone)]
+pub(super) struct Awaited {
+    manifest: Option<Digest>,
+    rights: Arc<[Right]>,
 }
 
 /// What should be active. That may be the revision that is, from another origin.
@@ -37,6 +46,7 @@ impl Check {
         match source {
             Source::Oci(oci) => self.pull(&oci).await,
             Source::ConfigMap { config_map, key } => {
+                self.await_rights(None).await?;
                 let encoded = source::entry(&config_map, &key)?;
                 let (module, turn) = source::unpack_entry(&self.tenant, &encoded).await?;
                 let signers = signers::of_entry(&self.tenant.host, &turn, (&config_map, &key), &module).await?;
@@ -57,6 +67,7 @@ impl Check {
             return verdict.clone().map(|()| None);
         }
         self.judged = None;
+        self.await_rights(Some(manifest)).await?;
         // Before the module is fetched, so that nothing unsigned is ever parsed.
         let signers = signers::of_image(&tenant, oci, &mut repository, manifest).await?;
 
@@ -77,6 +88,13 @@ impl Check {
         self.remember(manifest, judged)
     }
 
+    async fn await_rights(&self, manifest: Option<Digest>) -> Result<(), Failure> {
+        match self.awaited.as_ref().filter(|awaited| awaited.manifest == manifest) {
+            Some(awaited) => rights::check(&self.tenant, &awaited.rights).await,
+            None => Ok(()),
+        }
+    }
+
     fn remember(&mut self, manifest: Digest, judged: Result<Candidate, Failure>) -> Result<Option<Candidate>, Failure> {
         if judged.as_ref().err().is_none_or(Failure::is_terminal) {
             self.judged = Some((manifest, judged.as_ref().map(drop).map_err(Clone::clone)));
@@ -85,7 +103,7 @@ impl Check {
     }
 
     async fn judge(
-        &self,
+        &mut self,
         (module, turn): (Module, Turn),
         origin: Origin,
         signers: Vec<String>,
@@ -125,6 +143,11 @@ impl Check {
         }
         // A rehearsal can take minutes, for which the namespace's other modules need not wait.
         drop((module, turn));
+        if let Err(failure) = rights::check(&self.tenant, &revision.rights).await {
+            let manifest = if let Origin::Oci { pinned, .. } = &recipe.origin { pinned.digest() } else { None };
+            self.awaited = Some(Awaited { manifest, rights: revision.rights.clone() });
+            return Err(failure);
+        }
         if let Some(active) = active.filter(|active| !Arc::ptr_eq(active, &revision)) {
             self.check_against(&revision, active).await?;
         }

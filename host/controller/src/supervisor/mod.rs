@@ -3,6 +3,7 @@
 mod check;
 mod release;
 mod revision;
+mod rights;
 mod session;
 mod signers;
 mod source;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use trimtab_api::RevisionStatus;
 use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
 
-use super::source::Origin;
+use super::{
+    rights::{self, Right},
+    source::Origin,
+};
 use crate::runner::Tenant;
 
 pub(crate) struct Revision {
@@ -18,6 +21,7 @@ pub(crate) struct Revision {
     pub controller: String,
     pub kind: Kind,
     pub finalizes: bool,
+    pub(super) rights: Arc<[Right]>,
 }
 
 /// All that a revision is made from.
@@ -78,6 +82,7 @@ impl Revision {
             controller: controller.name.clone(),
             kind: controller.kind.clone(),
             finalizes: controller.finalizes,
+            rights: rights::declared(&controller.rules)?.into(),
             guest,
         })
     }

@@ -16,8 +16,9 @@ use trimtab_core::{
 use trimtab_modules::oci::Image;
 
 use super::{
-    check::{Candidate, Check},
+    check::{Awaited, Candidate, Check},
     revision::{Recipe, Revision},
+    rights,
     source::Source,
     store,
 };
@@ -26,6 +27,8 @@ use crate::runner::{Stage, Tenant};
 /// A load that takes longer than this is shown in status.
 const SLOW: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// An administrator who has just granted a right is watching.
+const RIGHTS_RETRY: Duration = Duration::from_secs(10);
 
 pub(super) enum Progress {
     Current,
@@ -52,6 +55,7 @@ struct Goal {
     /// Of the last attempt. It stands while the next one runs, so that polling does not show.
     verdict: Option<Result<(), Failure>>,
     judged: Option<(Digest, Result<(), Failure>)>,
+    awaited: Option<Awaited>,
     failures: u32,
     again_at: Option<Instant>,
 }
@@ -158,13 +162,13 @@ impl Updater {
         if goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
             let (tenant, spec, active, judged) =
                 (tenant.clone(), spec.clone(), self.active.clone(), goal.judged.clone());
-            let check = Check { tenant, spec, limits, active, stage, judged };
+            let check = Check { tenant, spec, limits, active, stage, judged, awaited: goal.awaited.take() };
             goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
         }
         let ended = goal.running.as_mut().map(|attempt| (attempt.started, attempt.ended.try_recv()));
         let checked = match (ended, &goal.verdict) {
             (Some((_, Ok((checked, check)))), _) => {
-                goal.judged = check.judged;
+                (goal.judged, goal.awaited) = (check.judged, check.awaited);
                 checked
             }
             (Some((_, Err(oneshot::error::TryRecvError::Closed))), _) => {
@@ -223,7 +227,8 @@ impl Goal {
         let is_final = self.judged.as_ref().is_some_and(|(_, judged)| *judged == verdict);
         let may_mend = verdict.as_ref().is_err_and(|failure| !failure.is_terminal() || (is_oci && !is_final));
         self.failures = if may_mend { self.failures + 1 } else { 0 };
-        let wait = may_mend.then(|| backoff(self.failures, LONGEST_RETRY));
+        let lacks_rights = verdict.as_ref().is_err_and(|failure| failure.reason() == rights::MISSING);
+        let wait = may_mend.then(|| backoff(self.failures, if lacks_rights { RIGHTS_RETRY } else { LONGEST_RETRY }));
         self.again_at = wait.or(poll.map(jittered)).map(|wait| Instant::now() + wait);
         self.again_at = self.again_at.map(|at| if is_oci { at.max(may_pull_at) } else { at });
         (self.running, self.verdict) = (None, Some(verdict));

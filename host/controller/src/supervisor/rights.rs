@@ -1,0 +1,107 @@
+//! Checks that a ServiceAccount has every right that its module declares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use trimtab_core::{ApiError, Failure, PolicyRule};
+
+use crate::runner::Tenant;
+
+pub(super) const MISSING: &str = "MissingRights";
+const MAX_RIGHTS: usize = 10_000;
+/// Each right that RBAC does not list takes a request, so the search ends at this many missing ones.
+const MAX_LISTED: usize = 20;
+const AT_ONCE: usize = 4;
+/// No namespace has this name, so only cluster-wide rules apply in it.
+const NO_NAMESPACE: &str = "-";
+
+/// One verb on one resource. An empty `name` means all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Right {
+    group: String,
+    resource: String,
+    name: String,
+    verb: String,
+}
+
+pub(super) fn declared(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
+    let all_names = [String::new()];
+    let each = rules.iter().flat_map(|rule| {
+        let names = if rule.resource_names.is_empty() { &all_names[..] } else { &rule.resource_names };
+        let resources = rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(move |it| (group, it)));
+        let objects = resources.flat_map(move |resource| names.iter().map(move |name| (resource, name)));
+        let is_void = rule.verbs.is_empty();
+        objects.take_while(move |_| !is_void).flat_map(|object| rule.verbs.iter().map(move |verb| (object, verb)))
+    });
+    let each: Vec<_> = each.take(MAX_RIGHTS + 1).collect();
+    let is_long = |(((group, resource), name), verb): &(((&String, &String), &String), &String)| {
+        [group, resource, name, verb].iter().any(|text| text.len() > 512)
+    };
+    if each.len() > MAX_RIGHTS || each.iter().any(is_long) {
+        let message =
+            format!("the module declares over {MAX_RIGHTS} rights, or a name of over 512 bytes in one; fix the module");
+        return Err(Failure::terminal("InvalidOutput", message));
+    }
+    let rights = each.into_iter().map(|(((group, resource), name), verb)| Right {
+        group: group.clone(),
+        resource: resource.clone(),
+        name: name.clone(),
+        verb: verb.clone(),
+    });
+    Ok(rights.collect::<BTreeSet<_>>().into_iter().collect())
+}
+
+/// Nothing tells when a right is granted, so the failure is one to retry.
+pub(super) async fn check(tenant: &Tenant, rights: &[Right]) -> Result<(), Failure> {
+    let missing = missing(tenant, rights).await.map_err(|error| error.during("checking the module's rights"))?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let mut verbs = BTreeMap::<_, Vec<_>>::new();
+    for Right { group, resource, name, verb } in &missing {
+        let group = if group.is_empty() { String::new() } else { format!(" ({group})") };
+        let name = if name.is_empty() { String::new() } else { format!(" named {name}") };
+        verbs.entry(format!("{resource}{group}{name}")).or_default().push(verb.as_str());
+    }
+    let list = Vec::from_iter(verbs.iter().map(|(resource, verbs)| format!("{} on {resource}", verbs.join(", "))));
+    let more = if missing.len() == MAX_LISTED { "; and perhaps more" } else { "" };
+    let place = if tenant.reach().is_empty() { " cluster-wide" } else { "" };
+    let message =
+        format!("the module declares rights that its ServiceAccount lacks; grant it{place}: {}{more}", list.join("; "));
+    Err(Failure::transient(MISSING, message))
+}
+
+async fn missing(tenant: &Tenant, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
+    if rights.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (client, namespace) = (&tenant.cache.client, tenant.reach());
+    let question = json!({"namespace": if namespace.is_empty() { NO_NAMESPACE } else { namespace }});
+    let held = client.review("authorization", "SelfSubjectRulesReview", question).await?;
+    let held = held["resourceRules"].as_array().map_or(&[][..], Vec::as_slice);
+    // That list is short of what other authorizers allow, so it can only say yes.
+    let doubtful = Vec::from_iter(rights.iter().filter(|right| !held.iter().any(|rule| right.is_in(rule))).cloned());
+    let refused = stream::iter(doubtful).map(|right| async move {
+        let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
+        let question = json!({"resourceAttributes": {
+            "namespace": namespace, "group": right.group, "resource": resource, "subresource": subresource,
+            "name": right.name, "verb": right.verb,
+        }});
+        let answer = client.review("authorization", "SelfSubjectAccessReview", question).await?;
+        Ok((answer["allowed"] != true).then_some(right))
+    });
+    refused.buffered(AT_ONCE).try_filter_map(|right| std::future::ready(Ok(right))).take(MAX_LISTED).try_collect().await
+}
+
+impl Right {
+    fn is_in(&self, rule: &Value) -> bool {
+        let entries = |field: &str| rule[field].as_array().map_or(&[][..], Vec::as_slice);
+        let has = |field, wanted: &str| entries(field).iter().any(|entry| entry == "*" || entry == wanted);
+        let names = entries("resourceNames");
+        has("apiGroups", &self.group)
+            && has("resources", &self.resource)
+            && has("verbs", &self.verb)
+            && (names.is_empty() || (!self.name.is_empty() && names.iter().any(|name| *name == self.name)))
+    }
+}
