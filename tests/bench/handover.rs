@@ -42,7 +42,7 @@ fn hand_over(mut world: World, signal: Signal, is_busy: bool) -> f64 {
     holder.host().signal(signal);
     eventually(|| signal == Signal::KILL || holder.log().contains("stopping once"), true);
     holder.set_puppet("parent", json!({"steps": [ensure(config_map("child", "made"))]}));
-    child.next().expect("the watch ended");
+    child.find(|child| child["data"]["k"] == "made").expect("the watch ended");
     assert_eq!(holder.runs("parent"), 0);
     start.elapsed().as_secs_f64()
 }

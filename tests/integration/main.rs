@@ -3,10 +3,12 @@
 //! Each has a namespace and a host process of its own, on a control plane that most of them share.
 
 mod adoption;
+mod ansible;
 mod api_server_facts;
 mod bad_input;
 mod cluster_binaries;
 mod cluster_scope;
+mod conformance;
 mod crds;
 mod deploy;
 mod ensure;
@@ -25,6 +27,7 @@ mod pruning;
 mod reads;
 mod replicas;
 mod restore;
+mod rights;
 mod scale;
 mod scheduling;
 mod sdk;

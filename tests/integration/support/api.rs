@@ -35,6 +35,7 @@ pub fn api_version(kind: &str) -> &'static str {
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "Reconciler" | "ClusterReconciler" => "trimtab.dev/v1alpha1",
+        "OpenStackAnsibleEE" => "ansibleee.openstack.org/v1beta1",
         "Website" => "example.trimtab.dev/v1",
         _ => "test.trimtab.dev/v1",
     }

@@ -30,9 +30,11 @@ pub struct Audited {
 }
 
 impl Audited {
-    /// A replica's Leases are its heartbeat, and do not count.
+    /// A replica's Leases are its heartbeat, and do not count. A review is a question.
     pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch") && self.resource != "leases"
+        !matches!(self.verb.as_str(), "get" | "list" | "watch")
+            && self.resource != "leases"
+            && !self.resource.ends_with("reviews")
     }
 }
 

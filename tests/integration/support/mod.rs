@@ -1,10 +1,12 @@
 //! What the tests share.
 
+mod ansible;
 mod api;
 mod chart;
 mod control_plane;
 mod host;
 mod misbehaving;
+mod node;
 mod proxy;
 mod registry;
 mod replicas;
@@ -22,7 +24,8 @@ use std::{
 pub use serde_json::{Value, json};
 
 pub use self::{
-    api::*, control_plane::*, host::*, misbehaving::*, proxy::*, registry::*, replicas::*, script::*, world::*,
+    ansible::*, api::*, control_plane::*, host::*, misbehaving::*, node::*, proxy::*, registry::*, replicas::*,
+    script::*, world::*,
 };
 
 /// Far above what anything takes: it only ends a test that has failed.

@@ -75,6 +75,11 @@ impl World {
         Self::in_namespace_of(api, cluster, kind, arguments.iter().map(|&argument| argument.into()).collect())
     }
 
+    /// Goes to a new namespace of this name.
+    pub fn move_to(&mut self, namespace: &str) {
+        self.api = self.api.new_namespace(namespace);
+    }
+
     /// The same namespace and arguments, for a second host that has yet to start.
     pub fn for_replica(&self, name: &str) -> Self {
         let mut other =
@@ -234,17 +239,23 @@ impl World {
 
     /// How many runs have ended for the object `name`, with all their writes.
     pub fn runs(&self, name: &str) -> usize {
-        let span = format!("/{name}}}");
-        self.log().lines().filter(|line| line.contains("run ended") && line.contains(&span)).count()
+        let is_about = |line: &str| ['/', '='].iter().any(|before| line.contains(&format!("{before}{name}}}")));
+        self.log().lines().filter(|line| line.contains("run ended") && is_about(line)).count()
     }
 
     /// Has a Puppet run again with nothing new to do, and waits for that run to end.
     #[track_caller]
     pub fn rerun(&self, name: &str) {
+        self.nudge("Puppet", name);
+    }
+
+    /// The same, for any kind.
+    #[track_caller]
+    pub fn nudge(&self, kind: &str, name: &str) {
         for _ in 0..2 {
             // The first run to end may have begun before this call.
             let runs = self.runs(name);
-            self.patch("Puppet", name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
+            self.patch(kind, name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
             eventually(|| self.runs(name) > runs, true);
         }
     }

@@ -7,13 +7,14 @@ use crate::bindings::trimtab::reconciler::types;
 pub struct Kind {
     pub(crate) api_version: Cow<'static, str>,
     pub(crate) kind: Cow<'static, str>,
-    pub(crate) plural: &'static str,
+    pub(crate) plural: Cow<'static, str>,
 }
 
 #[expect(missing_docs, reason = "the names say it")]
 impl Kind {
     pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap", "configmaps");
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment", "deployments");
+    pub const EVENT: Self = Self::new("v1", "Event", "events");
     pub const JOB: Self = Self::new("batch/v1", "Job", "jobs");
     pub const NAMESPACE: Self = Self::new("v1", "Namespace", "namespaces");
     pub const POD: Self = Self::new("v1", "Pod", "pods");
@@ -25,12 +26,18 @@ impl Kind {
 impl Kind {
     /// `plural` is the name that RBAC rules use, such as `deployments`.
     pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind), plural }
+        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind), plural: Cow::Borrowed(plural) }
     }
 
-    /// A kind that is learned at run time. It serves for calls, but not for asking for rights.
+    /// A kind that is learned at run time. To ask for rights to it, give its [`plural`](Self::plural).
     pub fn dynamic(api_version: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self { api_version: api_version.into().into(), kind: kind.into().into(), plural: "" }
+        Self { api_version: api_version.into().into(), kind: kind.into().into(), plural: "".into() }
+    }
+
+    /// Sets the name that RBAC rules use.
+    #[must_use]
+    pub fn plural(self, plural: impl Into<String>) -> Self {
+        Self { plural: plural.into().into(), ..self }
     }
 
     /// The kind of a `k8s-openapi` type.

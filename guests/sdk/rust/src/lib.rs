@@ -36,6 +36,7 @@ mod api;
 mod conditions;
 mod context;
 mod error;
+pub mod jobs;
 mod kind;
 mod module;
 pub mod names;

@@ -78,7 +78,7 @@ type Finalize = Box<dyn FnOnce(&str, Cause) -> Result<Outcome>>;
 /// The logic for one kind, and the rights that it asks for.
 ///
 /// It always asks to watch its kind and write its status. Asking grants nothing: `trimtab install`
-/// shows the request to a person.
+/// shows the request to a person, and the host runs the module only once all of it is granted.
 #[must_use]
 pub struct Controller {
     name: &'static str,
@@ -96,7 +96,7 @@ impl Controller {
         reconcile: impl FnOnce(&Context, T) -> Result<Outcome> + 'static,
     ) -> Self {
         let reconcile = Box::new(|object: &str| reconcile(&Context::new(), parse(object)?));
-        let (group, plural) = (kind.group(), kind.plural);
+        let (group, plural) = (kind.group(), &kind.plural);
         Self { name, kind: kind.clone(), reconcile, finalize: None, rules: Vec::new() }
             .reads(kind.clone())
             .rule(group, &format!("{plural}/status"), &["patch"])
@@ -120,6 +120,12 @@ impl Controller {
         self.may(kind, &["get", "list", "watch", "create", "patch", "delete"])
     }
 
+    /// Asks for what [`jobs`](crate::jobs) needs.
+    pub fn runs_jobs(self) -> Self {
+        let kind = self.kind.clone();
+        self.owns(Kind::JOB).reads(Kind::POD).may(Kind::EVENT, &["list"]).may(kind, &["patch"])
+    }
+
     /// Asks for what tracked reads need.
     pub fn reads(self, kind: Kind) -> Self {
         self.may(kind, &["get", "list", "watch"])
@@ -127,7 +133,7 @@ impl Controller {
 
     /// Asks for `verbs` on `kind`.
     pub fn may(self, kind: Kind, verbs: &[&str]) -> Self {
-        self.rule(kind.group(), kind.plural, verbs)
+        self.rule(kind.group(), &kind.plural, verbs)
     }
 
     /// Asks for `verbs` on any resource or subresource, such as `deployments/scale`.

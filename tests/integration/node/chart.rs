@@ -1,17 +1,11 @@
-//! Tests on a node where pods really run. `make test-node` runs them, one at a time.
+//! The chart, on a cluster that has nothing of Trimtab yet.
 
 use std::{process::Command, time::Duration};
 
 use crate::support::*;
 
-const PATIENCE: Duration = Duration::from_secs(300);
-
-fn registry() -> String {
-    std::env::var("REGISTRY").unwrap()
-}
-
 fn install_chart(world: &World, more: Value) {
-    let registry = registry();
+    let registry = node_registry();
     let values = json!({"image": {"repository": format!("{registry}/trimtab"), "tag": "test"}});
     let verb = "upgrade --install --wait --timeout 5m -n trimtab-system";
     let output = world.helm(verb, "trimtab", &merged(values, more)).output().unwrap();
@@ -27,9 +21,7 @@ fn install_chart(world: &World, more: Value) {
 /// A namespace in the node's cluster, where the chart is installed with its defaults.
 fn world() -> World {
     let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
-    let (image, target) = (std::env::var("TRIMTAB_IMAGE").unwrap(), format!("{}/trimtab:test", registry()));
-    let push = ["cp", "--from-oci-layout", &image, "--to-plain-http", &target];
-    succeeded(Command::new("oras").args(push).output().unwrap());
+    push_to_node("TRIMTAB_IMAGE", "trimtab:test");
     // Its label has the API server refuse any pod that is not `restricted`.
     succeeded(world.kubectl(&["apply", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
     install_chart(&world, json!({}));
@@ -45,7 +37,7 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     let world = world();
     world.install_as_main("website", &[]);
     let edit = |html: &str| {
-        let spec = json!({"html": html, "image": format!("{}/busybox:latest", registry())});
+        let spec = json!({"html": html, "image": format!("{}/busybox:latest", node_registry())});
         world.apply(object("Website", "hello", json!({"spec": spec})));
         eventually(|| world.field("ConfigMap", "hello", "/data/index.html"), html);
     };

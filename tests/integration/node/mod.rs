@@ -1,0 +1,4 @@
+//! Tests on a node where pods really run. `make test-node` runs them.
+
+mod ansible;
+mod chart;
