@@ -6,6 +6,7 @@
 
 #[doc(hidden)]
 pub mod arbitrary;
+pub mod background;
 pub mod breaker;
 pub mod budget;
 mod description;

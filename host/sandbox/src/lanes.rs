@@ -23,7 +23,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::PollSemaphore;
-use trimtab_core::{Limits, PerTenant, RunError, limits::Bytes};
+use trimtab_core::{Limits, PerTenant, RunError, background::lower_thread_priority, limits::Bytes};
 use wasmtime::Engine;
 
 use crate::{
@@ -183,13 +183,6 @@ impl<T> Metered<T> {
             self.cpu.measure(|| self.work.as_mut().poll(context)).map(Some)
         })
         .await
-    }
-}
-
-fn lower_thread_priority() {
-    // Only Linux keeps a niceness for each thread. Elsewhere this would slow the whole process.
-    if cfg!(target_os = "linux") {
-        let _ = rustix::process::nice(10);
     }
 }
 

@@ -18,7 +18,7 @@ mod stdio;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use trimtab_core::{Guest, LoadError, Loader, Module, limits::Bytes, shelf::Shelf};
+use trimtab_core::{Guest, LoadError, Loader, Module, background, limits::Bytes, shelf::Shelf};
 use wasmtime::component::{Component, HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
@@ -97,7 +97,7 @@ impl Sandbox {
         work: impl FnOnce(&NativeCache) -> T + Send + 'static,
     ) -> Result<T, LoadError> {
         let cache = self.cache.clone();
-        tokio::task::spawn_blocking(move || work(&cache)).await.map_err(|error| LoadError::Host(error.to_string()))
+        background::run(move || work(&cache)).await.map_err(|error| LoadError::Host(error.to_string()))
     }
 }
 

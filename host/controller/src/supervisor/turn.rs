@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
-use trimtab_core::{Failure, RunError};
+use trimtab_core::{Failure, RunError, background};
 
 use crate::runner::Tenant;
 
@@ -18,7 +18,7 @@ impl Turn {
     /// the caller gives up.
     pub async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
         let turn = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await;
+        let done = background::run(move || (work(), drop(turn)).0).await;
         done.map_err(|error| RunError::Host(error.to_string()).into())
     }
 }
