@@ -154,7 +154,7 @@ def complaint(events: list[Json], code: int) -> str:
 
 
 def summarize(events: list[Json], code: int) -> Json:
-    stats = next((event["event_data"] for event in reversed(events) if event["event"] == "playbook_on_stats"), {})
+    stats: Json = next((event["event_data"] for event in reversed(events) if event["event"] == "playbook_on_stats"), {})
     summary: Json = {name: sum((stats.get(field) or {}).values()) for name, field in COUNTS.items() if stats}
     if code != 0:
         task = failed_task(events, stats) if stats else None

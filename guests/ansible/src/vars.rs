@@ -14,7 +14,7 @@ pub fn yaml(vars: &Map<String, Value>, are_templates: bool) -> String {
 }
 
 fn entry(key: &str, value: &Value, are_templates: bool, separator: &str) -> String {
-    let (key, value) = (text(key), flow(value, are_templates));
+    let (key, value) = (flow(&key.into(), are_templates), flow(value, are_templates));
     if key.len() > LONG_KEY { format!("? {key}{separator}: {value}") } else { format!("{key}: {value}") }
 }
 
@@ -75,13 +75,12 @@ mod tests {
 
     #[test]
     fn each_variable_is_one_line_of_its_own_type() {
-        let vars =
-            json!({"b": "two words", "a": 1, "c": {"on": [true, null, "1", 1e21]}, "d": "{{ x }}", "e": "$(HOME)"});
+        let vars = json!({"b": "two words", "a": 1, "c": {"on": [true, null, "1", 1e21]}, "d": {"{{ x }}": "{% y %}"}, "e": "$(HOME)"});
         let expected = [
             "a: 1",
             "b: two words",
             r#"c: {"on": [true, null, "1", 1.0e+21]}"#,
-            r#"d: !unsafe "{{ x }}""#,
+            r#"d: {!unsafe "{{ x }}": !unsafe "{% y %}"}"#,
             r#"e: "\u0024(HOME)""#,
         ];
         assert_eq!(written(&vars, false), expected.join("\n") + "\n");

@@ -230,3 +230,15 @@ fn killed_after_any_write_the_host_still_runs_each_spec_once() {
     assert_eq!(world.jobs_made(), 2);
     assert!(kills.into_inner() >= 8);
 }
+
+#[test]
+fn a_run_that_is_asked_for_and_cannot_start_does_not_read_as_the_last_success() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let world = running(json!({}));
+    finish(&world, 0);
+    world.configure_ansible(json!({"runner": {"pod": {"hostname": "Not A Name"}}}));
+    world.patch(EE, "a", json!({"metadata": {"annotations": {"trimtab.dev/rerun": "1"}}}));
+    assert_mentions(&text(&world.await_job_reason("a", "Error")["message"]), &["Not A Name"]);
+}

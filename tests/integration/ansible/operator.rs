@@ -48,13 +48,15 @@ fn the_spec_becomes_variables_and_only_its_change_runs_again() {
 
 #[test]
 fn a_spec_cannot_set_ansibles_own_variables_or_one_twice() {
-    let world = World::with_ansible(config(json!({})));
+    let world = World::with_ansible(config(json!({"onDelete": {"playbook": "clean.yaml"}})));
     let cases =
         [(json!({"ansibleConnection": "x"}), "ansible_connection"), (json!({"aB": 1, "a_b": 2}), "both become a_b")];
     for (spec, mention) in cases {
         world.set_puppet("a", spec);
         eventually(|| text(&await_condition(&world, "Failure")["message"]).contains(mention), true);
     }
+    world.delete("Puppet", "a");
+    eventually(|| world.exists("Puppet", "a"), false);
     assert_eq!(world.jobs_made(), 0);
 }
 
@@ -165,5 +167,28 @@ fn a_bad_config_is_refused_with_its_cause() {
         std::fs::write(&path, config(more).to_string()).unwrap();
         let output = trimtab().args(["inspect", &guest_path("ansible"), "--config"]).arg(path).output();
         assert_mentions(&failed(output.unwrap()), &[mention]);
+    }
+}
+
+#[test]
+fn a_deleted_namespace_waits_only_for_a_playbook_that_runs_elsewhere() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let world = World::alone("ClusterReconciler", &[]);
+    for (name, elsewhere) in [("here", json!({})), ("away", json!({"jobNamespace": world.namespace}))] {
+        let config = config(merged(json!({"onDelete": {"playbook": "clean.yaml"}}), elsewhere));
+        world.install_as_main("ansible", &["--cluster", "--config", &world.file("config.json", config.to_string())]);
+        let tenant = world.new_namespace(name);
+        tenant.apply(object("Puppet", "a", json!({})));
+        eventually(|| condition(&tenant.get("Puppet", "a")["status"], "Running")["status"].clone(), "True");
+        world.delete("Namespace", name);
+        for part in ["away-a-puppet-", "away-a-puppet-delete-"].into_iter().filter(|_| name == "away") {
+            let job =
+                || world.list("Job").iter().map(|job| text(&job["metadata"]["name"])).find(|it| it.starts_with(part));
+            eventually(|| job().is_some() && tenant.exists("Puppet", "a"), true);
+            world.end_pod(&job().unwrap(), 0, "");
+        }
+        eventually(|| world.exists("Namespace", name), false);
     }
 }

@@ -3,7 +3,11 @@
 use super::*;
 
 fn spec() -> Value {
-    json!({"playbookContents": PLAY, "image": "runner", "extraVars": {"n": 1, "text": "a: b"}})
+    let init = json!({"name": "first", "image": "runner", "resources": {"limits": {"cpu": "0.5"}}});
+    json!({
+        "playbookContents": PLAY, "image": "runner", "extraVars": {"n": 1, "text": "a: b"},
+        "initContainers": [init], "env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}],
+    })
 }
 
 /// A world whose host is down.
@@ -17,7 +21,7 @@ fn leave(world: &World, name: &str, job_status: &str, (holds, reason): (&str, &s
     world.set_play(name, spec());
     let condition =
         |name| json!({"type": name, "status": holds, "reason": reason, "lastTransitionTime": "2024-01-01T00:00:00Z"});
-    let hash = if job_status == "Succeeded" { json!({"ansibleee": "theirs"}) } else { json!({}) };
+    let hash = if job_status == "Succeeded" { json!({"ansibleee": "theirs"}) } else { json!({"input": "n4h5q"}) };
     let conditions = [condition("Ready"), condition("JobReady")];
     let status = json!({"JobStatus": job_status, "conditions": conditions, "hash": hash, "observedGeneration": 1});
     world.patch(EE, &format!("{name}/status"), json!({"status": status}));
@@ -29,13 +33,15 @@ fn leave_job(world: &World, name: &str, playbook: &str) -> String {
         "name": "openstackansibleee", "image": "runner", "imagePullPolicy": "Always",
         "args": ["ansible-runner", "run", "/runner", "-p", "playbook.yaml", "-i", name],
         "env": [
+            {"name": "A", "value": "1"},
+            {"name": "A", "value": "2"},
             {"name": "RUNNER_PLAYBOOK", "value": format!("\n{playbook}\n\n")},
             {"name": "RUNNER_EXTRA_VARS", "value": "\nn: %!s(int=1)\ntext: a: b\n\n\n"},
         ],
     });
     let job = json!({
         "metadata": {"ownerReferences": [owner], "annotations": {"hash": "theirs"}},
-        "spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}},
+        "spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [container], "initContainers": spec()["initContainers"]}}},
     });
     text(&world.create(object("Job", name, job), "manager")["metadata"]["uid"])
 }
@@ -51,7 +57,9 @@ fn a_play_that_had_ended_is_not_run_again_until_it_is_edited() {
     world.end_pod("a", 0, "");
     leave(&world, "collected", "Succeeded", ("True", "Ready"));
     leave(&world, "failed", "Failed", ("False", "BackoffLimitExceeded"));
+    leave(&world, "unseen", "Running", ("False", "Requested"));
     world.start_host();
+    world.await_job_reason("unseen", "JobLost");
     for (name, job_status) in [("a", "Succeeded"), ("collected", "Succeeded"), ("failed", "Failed")] {
         world.nudge(EE, name);
         world.set_play(name, merged(spec(), json!({"backoffLimit": 1})));

@@ -115,11 +115,15 @@ fn an_inventory_comes_from_a_secret_and_an_unreachable_host_is_counted() {
 fn a_pod_that_cannot_be_pulled_or_scheduled_says_so() {
     let world = World::with_real_ansible(json!({}));
     let absent = format!("{}/absent:1", node_registry());
-    world.set_play("pull", json!({"image": absent}));
+    let sidecar = json!({"name": "side", "image": format!("{}/busybox", node_registry()), "restartPolicy": "Always"});
+    let pod = json!({"playbookContents": play(json!([])), "initContainers": [sidecar]});
+    world.set_play("pull", merged(pod.clone(), json!({"image": absent})));
     let huge = json!({"name": "huge", "image": runner_image(), "resources": {"requests": {"cpu": 1000}}});
     world.set_play("place", json!({"initContainers": [huge]}));
     assert_mentions(&text(&world.await_job_reason("pull", "ImagePullFailed")["message"]), &[&absent]);
     assert_mentions(&text(&world.await_job_reason("place", "Unschedulable")["message"]), &["Insufficient cpu"]);
+    world.set_play("pull", pod);
+    within(PATIENCE, || read(&world, "runs"), "ran\n");
 }
 
 #[test]
@@ -154,12 +158,12 @@ fn a_role_runs_for_any_kind_and_a_playbook_holds_its_deletion_until_it_succeeds(
         },
     }));
     std::fs::create_dir_all(world.shared("roles/greet/tasks")).unwrap();
-    let tasks = json!([{"copy": {"dest": "/shared/greeting", "content": "{{ the_greeting }}", "mode": "0644"}}]);
+    let tasks = json!([{"copy": {"dest": "/shared/greeting", "content": "{{ the_greeting }} {{ item.key }}", "mode": "0644"}, "loop": "{{ map | dict2items }}"}]);
     std::fs::write(world.shared("roles/greet/tasks/main.yaml"), tasks.to_string()).unwrap();
     let greeting = "{{ lookup('pipe', 'id') }}";
-    world.set_puppet("a", json!({"theGreeting": greeting}));
+    world.set_puppet("a", json!({"theGreeting": greeting, "map": {greeting: 1}}));
     within(PATIENCE, || world.field("Puppet", "a", "/status/ansibleResult/changed"), 1);
-    assert_eq!(read(&world, "greeting"), greeting);
+    assert_eq!(read(&world, "greeting"), format!("{greeting} {greeting}"));
 
     world.delete("Puppet", "a");
     within(PATIENCE, || world.field("Puppet", "a", "/status/ansibleResult/firstFailure/task"), "check");

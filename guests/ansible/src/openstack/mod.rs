@@ -10,7 +10,11 @@ mod types;
 use std::time::Duration;
 
 use serde::{Deserialize, de::IgnoredAny};
-use trimtab_sdk::{Metadata, jobs::Run, prelude::*};
+use trimtab_sdk::{
+    Metadata,
+    jobs::{Job, Run},
+    prelude::*,
+};
 
 use self::{
     status::Networks,
@@ -41,10 +45,13 @@ fn reconcile(cx: &Context, runner: &Runner, object: &Execution) -> Result<Outcom
     let current = |status| Status { observed_generation: Some(metadata.generation), ..status };
     let networks = (!spec.network_attachments.is_empty()).then(|| missing_network(cx, spec));
     let is_held = networks.as_ref().is_some_and(|networks| !matches!(networks, Ok(None)));
+    let is_on_record = Job::new(&metadata.name, Value::Null).is_on_record(metadata);
     let run = match sync(cx, runner, object, is_held) {
         Ok(run) => run,
         // That status may be all that tells of another operator's run.
-        Err(error) if takeover::end(old, metadata.generation).is_some() => return Err(error),
+        Err(error) if !error.is_terminal() && !is_on_record && takeover::tells_of_a_run(old, metadata.generation) => {
+            return Err(error);
+        }
         Err(error) => return Ok(Outcome::failed(error.clone()).status(current(status::of_error(old, &error)))),
     };
     let new = current(status::of_run(old, &run, networks.as_ref()));

@@ -3,19 +3,22 @@
 //! Its hash is of Go's encoding of a pod spec, which cannot be reproduced without Go's types. So the
 //! evidence is its status, and then its Job.
 
+use std::collections::BTreeMap;
+
 use trimtab_sdk::{
     Value,
     jobs::{End, Inherited},
+    json,
 };
 
 use super::{
     status::{EXHAUSTED, JOB_READY, SUCCEEDED_HASH},
     types::{JobStatus, Spec, Status},
 };
-use crate::runner::{EXTRA_VARS, is_empty};
+use crate::runner::{EXTRA_VARS, Runner, is_empty};
 
 /// How the run of this generation ended, if `status` says.
-pub fn end(status: &Status, generation: i64) -> Option<End> {
+fn end(status: &Status, generation: i64) -> Option<End> {
     status.observed_generation.is_none_or(|observed| observed == generation).then_some(())?;
     let job = status.conditions.iter().find(|condition| condition.name == JOB_READY);
     match status.job_status {
@@ -24,6 +27,19 @@ pub fn end(status: &Status, generation: i64) -> Option<End> {
         JobStatus::Failed if job.is_some_and(|job| job.reason == EXHAUSTED) => Some(End::Failed),
         _ => None,
     }
+}
+
+/// Whether `status` says that the other operator had a run of this generation under way.
+fn was_under_way(status: &Status, generation: i64) -> bool {
+    let is_theirs = status.hash.get("input").is_some_and(|hash| hash.starts_with('n'));
+    let is_retrying = status.conditions.iter().any(|condition| condition.message.contains("Job Attempt #"));
+    is_theirs
+        && status.observed_generation == Some(generation)
+        && (status.job_status == JobStatus::Running || is_retrying)
+}
+
+pub fn tells_of_a_run(status: &Status, generation: i64) -> bool {
+    end(status, generation).is_some() || was_under_way(status, generation)
 }
 
 /// `pod` is the pod spec that the object's own fields ask for.
@@ -35,18 +51,24 @@ pub fn judge(job: Option<&Value>, status: &Status, generation: i64, spec: &Spec,
     match end(status, generation) {
         Some(end) if end == End::Failed || !is_overtaken => Inherited::Ended(end),
         _ if job.is_some_and(|job| is_built_from(&job["spec"]["template"]["spec"], spec, pod)) => Inherited::Job,
+        _ if job.is_none() && was_under_way(status, generation) => Inherited::Ended(End::Lost),
         _ => Inherited::Nothing,
     }
 }
 
 fn is_built_from(live: &Value, spec: &Spec, pod: &Value) -> bool {
+    let of_pod = ["restartPolicy", "serviceAccountName", "initContainers", "volumes", "dnsConfig"];
+    // This drops the entries that it repeated, as is done to ours.
+    let live = Runner::default().pod(
+        &json!(of_pod.iter().map(|&field| (field, &live[field])).collect::<BTreeMap<_, _>>()),
+        &live["containers"][0],
+    );
     let (theirs, mut ours) = (&live["containers"][0], pod["containers"][0].clone());
     let mut variables = ours["env"].as_array_mut().into_iter().flatten();
     if let Some(extra_vars) = variables.find(|variable| variable["name"] == EXTRA_VARS) {
         let lines = spec.extra_vars.iter().map(|(name, value)| format!("{name}: {}\n", as_go_printed(value)));
         extra_vars["value"] = format!("\n{}\n\n", String::from_iter(lines)).into();
     }
-    let of_pod = ["restartPolicy", "serviceAccountName", "initContainers", "volumes", "dnsConfig"];
     let of_container = ["name", "args", "env", "envFrom", "volumeMounts"];
     of_pod.iter().all(|field| is_stored_as(&pod[field], &live[field]))
         && of_container.iter().all(|field| is_stored_as(&ours[field], &theirs[field]))
@@ -55,15 +77,16 @@ fn is_built_from(live: &Value, spec: &Spec, pod: &Value) -> bool {
 
 /// Whether `live` is `sent`, but for the defaults that the server adds and the zero values that it drops.
 fn is_stored_as(sent: &Value, live: &Value) -> bool {
+    // The server respells quantities. A difference in those alone is no reason to run twice.
+    let has_quantities = |field: &str| ["resources", "sizeLimit", "divisor"].contains(&field);
     match (sent, live) {
-        (Value::Object(sent), Value::Object(_)) => sent.iter().all(|(field, sent)| is_stored_as(sent, &live[field])),
+        (Value::Object(sent), Value::Object(_)) => {
+            sent.iter().all(|(field, sent)| has_quantities(field) || is_stored_as(sent, &live[field]))
+        }
         (Value::Array(sent), Value::Array(live)) => {
-            // It repeated a mount that was for both All and Compute.
-            let is_repeated = |at: usize| live[at + 1..].iter().any(|later| later.is_object() && *later == live[at]);
-            let live: Vec<_> = (0..live.len()).filter(|&at| !is_repeated(at)).map(|at| &live[at]).collect();
             sent.len() == live.len() && sent.iter().zip(live).all(|(sent, live)| is_stored_as(sent, live))
         }
-        (_, Value::Null) => is_empty(sent) || *sent == false,
+        (_, Value::Null) => is_empty(sent) || *sent == false || *sent == 0,
         _ => sent == live,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, de::Error as _};
+use serde::Deserialize;
 use serde_json::Map;
 use trimtab_sdk::prelude::*;
 
@@ -18,13 +18,13 @@ pub struct Operator {
     pub target: Target,
     pub run: Play,
     pub on_delete: Option<Play>,
-    #[serde(default, deserialize_with = "wait")]
-    pub period: Option<Duration>,
+    #[serde(default)]
+    pub period: Wait,
     pub status: Option<Detail>,
     pub snake_case: Option<bool>,
     /// What a Job's name has after its object's.
     pub job_suffix: Option<String>,
-    /// Where the Jobs of cluster-scoped objects run.
+    /// Where all Jobs run, if not in their objects' namespaces.
     pub job_namespace: Option<String>,
 }
 
@@ -47,8 +47,7 @@ pub struct Play {
     pub cmd_line: String,
     pub vars: Map<String, Value>,
     pub backoff_limit: Option<u16>,
-    #[serde(deserialize_with = "wait")]
-    pub retry_after: Option<Duration>,
+    pub retry_after: Option<Wait>,
 }
 
 /// How much of a status the kind's schema has room for.
@@ -106,15 +105,19 @@ impl Play {
     }
 }
 
-fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    parse_wait(&String::deserialize(deserializer)?).map_err(D::Error::custom)
-}
+/// `None` is never, which is written `0s`.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Wait(pub Option<Duration>);
 
-/// Zero means never.
-pub fn parse_wait(text: &str) -> Result<Option<Duration>, String> {
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Ok(None),
-        Ok(wait) if wait >= SHORTEST_WAIT => Ok(Some(wait)),
-        _ => Err(format!("{text:?} is not a time of {SHORTEST_WAIT:?} or more, such as 1h30m, nor 0s for never")),
+impl TryFrom<String> for Wait {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match humantime::parse_duration(&text) {
+            Ok(Duration::ZERO) => Ok(Self(None)),
+            Ok(wait) if wait >= SHORTEST_WAIT => Ok(Self(Some(wait))),
+            _ => Err(format!("{text:?} is not a time of {SHORTEST_WAIT:?} or more, such as 1h30m, nor 0s for never")),
+        }
     }
 }

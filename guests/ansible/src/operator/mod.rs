@@ -7,14 +7,14 @@ mod variables;
 use std::time::Duration;
 
 use trimtab_sdk::{
-    Metadata,
+    Level, Metadata,
     jobs::{Job, Run, State},
     names,
     prelude::*,
 };
 
 pub use self::config::Operator;
-use self::config::{Detail, Play, parse_wait};
+use self::config::{Detail, Play, Wait};
 use crate::{
     TTL, invalid, results,
     runner::{self, Runner},
@@ -24,7 +24,7 @@ use crate::{
 const PERIOD: &str = "ansible.sdk.operatorframework.io/reconcile-period";
 /// A pod that cannot be made or mounted shows only in Events, which are not watched.
 const WIND_DOWN_POLL: Duration = Duration::from_secs(10);
-const RETRY_DELETION_AFTER: Duration = Duration::from_secs(60);
+const RETRY_DELETION_AFTER: Wait = Wait(Some(Duration::from_secs(60)));
 
 impl Operator {
     pub fn controller(self, runner: Runner) -> Result<Controller> {
@@ -57,7 +57,8 @@ impl<'a> Subject<'a> {
     fn reconcile(&self) -> Result<Outcome> {
         let play = &self.operator.run;
         let run = self.period().and_then(|period| {
-            let job = self.job(play, "", None)?.repeat_after(period).retry_after(play.retry_after);
+            let job =
+                self.job(play, "", None)?.repeat_after(period.0).retry_after(play.retry_after.unwrap_or_default().0);
             self.sync(&job, None)
         });
         self.report(&run)
@@ -76,29 +77,42 @@ impl<'a> Subject<'a> {
         }
         // With the UID, an earlier object of this name does not count as this one's deletion.
         let run = self.job(play, "-delete", Some(&self.metadata.uid)).and_then(|job| {
-            let job = job.retain().retry_after(play.retry_after.or(Some(RETRY_DELETION_AFTER)));
+            let job = job.retain().retry_after(play.retry_after.unwrap_or(RETRY_DELETION_AFTER).0);
             self.sync(&job, Some(TTL))
         });
         match &run {
             // A status that is refused must not keep the object.
             Ok(Run { state: State::Succeeded, .. }) => Ok(Outcome::converged()),
+            // Nothing ran for it, so there is nothing to undo.
+            Err(error) if error.reason() == "InvalidSpec" && !usual.is_on_record(&self.metadata) => {
+                Ok(Outcome::converged())
+            }
+            // No Job will ever be allowed there, and the namespace waits for this object.
+            Err(error) if error.details().is_some_and(|it| it["causes"][0]["reason"] == "NamespaceTerminating") => {
+                let message = "the deletion playbook is skipped, as its namespace is going; set operator.jobNamespace";
+                self.cx.log(Level::Warn, message, json!({}));
+                Ok(Outcome::converged())
+            }
             _ => self.report(&run),
         }
     }
 
-    fn period(&self) -> Result<Option<Duration>> {
-        let own = self.metadata.annotations.get(PERIOD).map(|text| parse_wait(text));
+    fn period(&self) -> Result<Wait> {
+        let own = self.metadata.annotations.get(PERIOD).map(|text| Wait::try_from(text.clone()));
         own.unwrap_or(Ok(self.operator.period)).map_err(|why| invalid(format_args!("the annotation {PERIOD}: {why}")))
     }
 
     fn job_name(&self, ending: &str) -> String {
         let suffix = self.operator.job_suffix.clone().unwrap_or_else(|| self.operator.target.kind.to_lowercase());
-        names::child(&self.metadata.name, &(suffix + ending))
+        // The slash brings a hash, which keeps the objects of all namespaces apart in one.
+        let origin = self.metadata.namespace.as_ref().filter(|_| self.operator.job_namespace.is_some());
+        let origin = origin.map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        names::child(&(origin + &self.metadata.name), &(suffix + ending))
     }
 
     fn namespace(&self) -> Result<&str> {
         let remedy = "a cluster-scoped object has no namespace for its Job; set operator.jobNamespace in the config";
-        let namespace = self.metadata.namespace.as_ref().or(self.operator.job_namespace.as_ref());
+        let namespace = self.operator.job_namespace.as_ref().or(self.metadata.namespace.as_ref());
         namespace.map(String::as_str).ok_or_else(|| Error::terminal("InvalidConfig", remedy))
     }
 

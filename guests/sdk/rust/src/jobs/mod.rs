@@ -147,6 +147,15 @@ impl<'a> Job<'a> {
         Self { inherit: Box::new(judge), ..self }
     }
 
+    /// Whether a Job of this name has ever been started or inherited for `parent`.
+    pub fn is_on_record(&self, parent: &Metadata) -> bool {
+        parent.annotations.contains_key(&self.annotation_of_parent())
+    }
+
+    fn annotation_of_parent(&self) -> String {
+        format!("last-run.jobs.trimtab.dev/{}", self.name)
+    }
+
     /// Starts a run if one is due, and says how the last one stands. `kind` is the parent's.
     ///
     /// A Job is never deleted while it has a container that runs, or is about to.

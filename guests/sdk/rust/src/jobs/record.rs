@@ -27,7 +27,7 @@ pub(super) struct Record {
     pub number: u64,
     /// Their hash. Empty once the run is given up, so that no inputs count as run.
     pub inputs: String,
-    /// The hash of the pod spec.
+    /// The hash of the pod template.
     pub pod: String,
     /// The hash of the last [`RERUN`](super::RERUN) that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]

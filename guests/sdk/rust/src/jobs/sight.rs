@@ -21,6 +21,7 @@ pub(super) struct Sight {
     /// Why a pod cannot start: a reason and a message.
     pub obstacle: Option<(String, String)>,
     pub is_between_attempts: bool,
+    /// Init containers do not count.
     pub has_run: bool,
     pub is_running: bool,
     /// Events were looked to, and no watch reports on them.
@@ -56,20 +57,23 @@ impl Sight {
         let is_over = |pod: &&Value| pod["status"]["phase"] == "Failed";
         let current = || pods.iter().filter(|pod| !is_over(pod));
         let ended = pods.iter().flat_map(containers).flat_map(|it| [&it["lastState"], &it["state"]]);
-        let ended = Vec::from_iter(ended.filter_map(|state| state.get("terminated")));
+        let ended = ended.filter_map(|state| state.get("terminated"));
         // One that was killed says nothing, and must not hide what the one before it said.
-        let telling = ended.iter().filter(|it| it["exitCode"] == 0 || !text(&it["message"]).is_empty());
+        let telling = ended.filter(|it| it["exitCode"] == 0 || !text(&it["message"]).is_empty());
         let last = telling.max_by_key(|it| text(&it["finishedAt"]));
         let restarts = current().flat_map(containers).filter_map(|it| it["restartCount"].as_u64()).max();
         let is_backing_off = current().flat_map(containers).any(|it| waiting_for(it) == "CrashLoopBackOff");
-        let is_running = current().flat_map(containers).any(|it| it["state"]["running"].is_object());
+        let is_running =
+            current().any(|pod| containers(pod).any(|it| it["state"]["running"].is_object() && !is_sidecar(pod, it)));
+        let mut main = pods.iter().filter_map(|pod| pod["status"]["containerStatuses"].as_array()).flatten();
+        let has_started = main.any(|it| it["state"]["waiting"].is_null() || it["lastState"]["terminated"].is_object());
         let failed = count(job, "failed");
         Self {
             failures: failed.max(restarts.unwrap_or(0) + u64::from(is_backing_off)),
             output: last.map(|last| text(&last["message"]).to_owned()),
             obstacle: current().find_map(obstacle_of),
             is_between_attempts: is_backing_off || (failed > 0 && count(job, "active") == 0 && current().count() == 0),
-            has_run: failed > 0 || !ended.is_empty() || is_running,
+            has_run: failed > 0 || has_started,
             is_running,
             ..Self::default()
         }
@@ -130,6 +134,12 @@ fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
         .into_iter()
         .filter_map(|list| pod["status"][list].as_array())
         .flatten()
+}
+
+/// It runs for as long as its pod is there, even one that cannot start.
+fn is_sidecar(pod: &Value, status: &Value) -> bool {
+    let mut inits = pod["spec"]["initContainers"].as_array().into_iter().flatten();
+    inits.any(|init| init["name"] == status["name"] && init["restartPolicy"] == "Always")
 }
 
 fn waiting_for(container: &Value) -> &str {

@@ -42,7 +42,7 @@ impl Found {
 
 impl<'a> Tracker<'a> {
     pub fn new(job: &'a Job<'a>, cx: &'a Context, kind: Kind, parent: &'a Metadata) -> Result<Self> {
-        let annotation = format!("last-run.jobs.trimtab.dev/{}", job.name);
+        let annotation = job.annotation_of_parent();
         let stored = parent.annotations.get(&annotation).map(|json| serde_json::from_str(json)).transpose();
         let stored = stored.map_err(|error| {
             let remedy = "put it back as it was, or remove it and accept that the Job may run again";
@@ -51,7 +51,7 @@ impl<'a> Tracker<'a> {
         let wanted = Record {
             // A copy of the parent in another namespace has the annotation too, and has yet to run.
             inputs: hash(&json!([parent.namespace, job.inputs])),
-            pod: hash(&job.manifest["spec"]["template"]["spec"]),
+            pod: hash(&job.manifest["spec"]["template"]),
             rerun: parent.annotations.get(RERUN).map(|token| hash(&json!(token))),
             ..Record::default()
         };
