@@ -22,6 +22,8 @@ pub(crate) struct Allowance {
     pub downloading: Mutex<()>,
     /// Held while an Event is sent.
     pub reporting: Mutex<()>,
+    /// Held while a new Reconciler waits to start, so that a namespace has one in that queue.
+    pub arriving: Mutex<()>,
     writes: Mutex<Bucket>,
     log_answers: Mutex<Bucket>,
     log_lines: parking_lot::Mutex<Bucket>,
@@ -36,6 +38,7 @@ impl Allowance {
             loading: Arc::default(),
             downloading: Mutex::default(),
             reporting: Mutex::default(),
+            arriving: Mutex::default(),
             writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
             log_answers: Bucket::new(LOG_ANSWER_BURST, LOG_ANSWERS_PER_SECOND, now).into(),
             log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),
@@ -62,7 +65,7 @@ impl Allowance {
 }
 
 /// Waits for a token, in order of arrival.
-async fn pace(bucket: &Mutex<Bucket>) {
+pub(crate) async fn pace(bucket: &Mutex<Bucket>) {
     let mut bucket = bucket.lock().await;
     while let Err(wait) = bucket.take(Instant::now()) {
         tokio::time::sleep(wait).await;

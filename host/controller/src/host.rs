@@ -9,12 +9,12 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::{API_VERSION, ReconcilerId, Scope};
-use trimtab_core::{ApiError, Loader, PerTenant, queue::Key};
+use trimtab_core::{ApiError, Loader, PerTenant, queue::Key, rate::Bucket};
 use trimtab_modules::oci::Registries;
 
 use crate::{
     CacheLimits, Monitor, Settings,
-    allowance::Allowance,
+    allowance::{Allowance, pace},
     cache::{Cache, Change, Subscription, Want},
     client::{Client, Resource},
     replica::{Loss, Replica},
@@ -24,6 +24,8 @@ use crate::{
 /// The field manager of what the host writes as itself.
 pub(crate) const MANAGER: &str = "trimtab";
 const RETRY: Duration = Duration::from_secs(1);
+const ARRIVAL_BURST: u32 = 2;
+const ARRIVALS_PER_SECOND: u32 = 5;
 
 /// What all Reconcilers share, for as long as the replica has one Lease.
 pub(crate) struct Host {
@@ -35,6 +37,7 @@ pub(crate) struct Host {
     pub replica: Replica,
     pub monitor: Arc<Monitor>,
     allowances: PerTenant<Allowance>,
+    arrivals: tokio::sync::Mutex<Bucket>,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
     pub shutdown: CancellationToken,
@@ -44,6 +47,14 @@ impl Host {
     /// ClusterReconcilers count as one namespace.
     pub fn allowance(&self, id: &ReconcilerId) -> Arc<Allowance> {
         self.allowances.get(id.namespace().unwrap_or_default(), || Allowance::new(&self.settings))
+    }
+
+    /// Waits for a new Reconciler's turn. A start takes some twenty requests and several connections,
+    /// so many at once would stall those that are running.
+    pub async fn admit(&self, id: &ReconcilerId) {
+        let allowance = self.allowance(id);
+        let _first_of_its_namespace = allowance.arriving.lock().await;
+        pace(&self.arrivals).await;
     }
 
     /// The widest watch that the host may have on things in `namespace`.
@@ -81,6 +92,7 @@ pub async fn run(
             replica,
             monitor: monitor.clone(),
             allowances: PerTenant::default(),
+            arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
             background: TaskTracker::new(),
             shutdown: shutdown.clone(),
         });

@@ -112,7 +112,7 @@ pub fn compile_standard_input() -> ExitCode {
             let _ = setrlimit(resource, Rlimit { current: limit, maximum: limit });
         }
         let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        let _ = rustix::process::nice(10);
+        crate::priority::give_way();
         let mut module = Vec::new();
         io::stdin().read_to_end(&mut module)?;
         match crate::engine::for_compiling()?.precompile_component(&module) {

@@ -23,7 +23,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::PollSemaphore;
-use trimtab_core::{Limits, PerTenant, RunError, background::lower_thread_priority, limits::Bytes};
+use trimtab_core::{Limits, PerTenant, RunError, limits::Bytes};
 use wasmtime::Engine;
 
 use crate::{
@@ -31,6 +31,7 @@ use crate::{
     cpu::CpuMeter,
     heap,
     memory::{MemoryLimit, Pool},
+    priority,
 };
 
 /// How long a guest computes before it yields.
@@ -88,7 +89,7 @@ impl Lanes {
         })?;
         Ok(Self {
             quick: Lane::start("guest", || {})?,
-            slow: Lane::start("guest-slow", lower_thread_priority)?,
+            slow: Lane::start("guest-slow", priority::give_way)?,
             instances: Semaphore::new(instances),
             further_runs: Semaphore::new(instances - instances / 4),
             memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),

@@ -13,6 +13,7 @@ mod imports;
 mod lanes;
 mod memory;
 mod native;
+mod priority;
 mod stdio;
 
 use std::sync::Arc;

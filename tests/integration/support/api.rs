@@ -159,7 +159,10 @@ impl Api {
     /// Each version of one object from now on.
     #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn watch(&self, kind: &str, name: &str) -> impl Iterator<Item = Value> + use<> {
-        let path = self.path(kind, &format!("?watch=true&timeoutSeconds=3600&fieldSelector=metadata.name={name}"));
+        let path = self.path(
+            kind,
+            &format!("?watch=true&resourceVersion=0&timeoutSeconds=3600&fieldSelector=metadata.name={name}"),
+        );
         let stream = RUNTIME.block_on(self.client.request_stream(http::Request::get(path).body(Vec::new()).unwrap()));
         let mut lines = Box::pin(futures::AsyncBufReadExt::lines(stream.unwrap()));
         std::iter::from_fn(move || {

@@ -1,6 +1,7 @@
 //! `trimtab run`: wiring and shutdown.
 
 mod args;
+mod client;
 mod server;
 mod telemetry;
 mod tls;
@@ -35,7 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
     config.default_retry = false;
     let (version, replica) = (env!("CARGO_PKG_VERSION"), &settings.replica_name);
     tracing::info!(version, replica, server = %config.cluster_url, "starting");
-    let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
+    let client = client::connect(config).context("cannot set up a client for the cluster")?;
 
     let monitor = Arc::new(Monitor::default());
     if let Some(address) = &args.listen {

@@ -35,7 +35,7 @@ use crate::{
 const MAX_LOG_LINE: usize = 4096;
 /// A run that writes more than this goes on at [`BULK_WRITES_PER_SECOND`]. Flat out, a single one
 /// keeps a core of the API server busy, and every tenant feels that.
-const PROMPT_WRITES: u32 = 100;
+const PROMPT_WRITES: u32 = 30;
 const BULK_WRITES_PER_SECOND: u32 = 50;
 const MAX_WARNINGS: usize = 100;
 

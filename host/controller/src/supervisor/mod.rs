@@ -97,6 +97,10 @@ impl Supervisor {
 
     /// Returns once the Reconciler that `first` was is gone.
     async fn follow(&mut self, reconcilers: &Subscription, first: &Object) {
+        // One that has been served before is being handed over, and must not wait.
+        if first.read::<Reported>().is_ok_and(|reported| reported.status.conditions.is_empty()) {
+            self.host.admit(&self.id).await;
+        }
         let mut failures = 0;
         loop {
             let began = std::time::Instant::now();

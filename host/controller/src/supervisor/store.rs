@@ -87,7 +87,12 @@ pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Rec
         },
         "data": {"module": encoded},
     });
-    host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await.map(drop)
+    // The API server reads an apply as YAML, which for a module costs it many times more.
+    let write = |verb| host.cache.write(Write::new(verb, &resource, &key, MANAGER, &body));
+    match write(Verb::Create).await {
+        Err(error) if error.reason == "AlreadyExists" => write(Verb::MERGE).await.map(drop),
+        created => created.map(drop),
+    }
 }
 
 pub(super) async fn remove(host: &Host, id: &ReconcilerId) -> Result<(), ApiError> {
