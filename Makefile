@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: demo test test-node conformance lint bench build image generate can-run-node host example guests test-guests wasm-target
+.PHONY: demo test test-node conformance lint bench build image generate can-run-node host olm olm-image example guests test-guests wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -12,6 +12,9 @@ TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
 GUESTS := $(CARGO_TARGET_DIR)/guests
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
+BUNDLED := ansible installplan operatorgroup unpacker
+# It runs in bundle images, which have no libraries.
+BUILD_OLM = cargo rustc --locked --package trimtab-olm $(1) -- -C target-feature=+crt-static
 TEST := cargo test --locked --workspace --no-fail-fast --
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SCRIPTS := .ci/run deploy/image deploy/render deploy/runner/unpack tests/demo $(wildcard tests/cluster/*)
@@ -22,7 +25,7 @@ demo: host example
 # `make test ONLY=swap` runs the tests whose names contain "swap". The test of scale takes all the
 # machine has, so it runs alone. The others mostly wait.
 export RUST_TEST_THREADS ?= 4
-test: host test-guests
+test: host olm test-guests
 	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools cosign docker-registry helm lua oras promtool); \
 	export PATH="$$bin:$$tools:$$PATH"; \
 	$(TEST) --skip node:: --skip conformance:: $(or $(ONLY),--skip scale::; $(TEST) scale::)
@@ -31,20 +34,23 @@ test: host test-guests
 # another, such as the result of `make image`.
 IMAGE ?= $(CARGO_TARGET_DIR)/images/trimtab:$(VERSION)
 RUNNER := $(CARGO_TARGET_DIR)/images/trimtab-runner
-ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" tests/cluster/with-node
-test-node: can-run-node host guests $(RUNNER)/index.json
+OLM_IMAGE := $(abspath $(CARGO_TARGET_DIR))/images/trimtab-olm:$(VERSION)
+ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" TRIMTAB_OLM_IMAGE="$(OLM_IMAGE)" tests/cluster/with-node
+test-node: can-run-node host guests olm-image $(RUNNER)/index.json
 	cargo test --locked --workspace --no-run
-	$(ON_NODE) $(TEST) node:: --skip node::chart
+	$(ON_NODE) $(TEST) node::ansible
+	$(ON_NODE) $(TEST) node::olm
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
 	BARE=1 TRIMTAB_IMAGE="$(abspath $(IMAGE))" $(ON_NODE) $(TEST) node::chart
 
 # Runs other projects' own examples and cases, which DATA holds: see docs/development.md.
 DATA ?= ../shared/data
-conformance: can-run-node host guests $(RUNNER)/index.json
-	@test -d "$(DATA)/ansibleee" || { echo "error: $(DATA) has no folder ansibleee; pass DATA=FOLDER" >&2; exit 1; }
+conformance: can-run-node host guests olm-image $(RUNNER)/index.json
+	@test -d "$(DATA)/ansibleee" -a -d "$(DATA)/olm" || { echo "error: $(DATA) lacks ansibleee or olm; pass DATA=FOLDER" >&2; exit 1; }
 	cargo test --locked --workspace --no-run
-	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance:: ansible::scenarios::
+	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance::ansible ansible::scenarios::
+	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance::olm olm::plans:: olm::steps:: olm::crds:: olm::groups::
 
 $(RUNNER)/index.json: deploy/image deploy/runner/unpack deploy/runner/entrypoint.py Cargo.toml
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image --runner "$(RUNNER):$(VERSION)"
@@ -66,13 +72,15 @@ lint:
 
 build: guests
 	cargo build --locked --release --bin trimtab
+	$(call BUILD_OLM,--release)
 	mkdir -p dist/guests
-	install "$(CARGO_TARGET_DIR)/release/trimtab" dist/
-	cp "$(GUESTS)"/{ansible,website}.wasm dist/guests/
+	install "$(CARGO_TARGET_DIR)"/release/trimtab{,-olm} dist/
+	cp $(BUNDLED:%="$(GUESTS)/%.wasm") "$(GUESTS)/website.wasm" dist/guests/
 
 image: build
 	bin=$$(tests/cluster/tools umoci); export PATH="$$bin:$$PATH"; \
 	deploy/image dist/trimtab dist/images/trimtab:$(VERSION); \
+	deploy/image dist/trimtab-olm dist/images/trimtab-olm:$(VERSION); \
 	deploy/image --runner dist/images/trimtab-runner:$(VERSION)
 
 generate: host
@@ -83,6 +91,12 @@ generate: host
 host:
 	cargo build --locked --bin trimtab
 
+olm:
+	$(call BUILD_OLM)
+
+olm-image: olm
+	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image "$(TRIMTAB)-olm" "$(OLM_IMAGE)"
+
 example: wasm-target
 	@mkdir -p "$(GUESTS)"
 	$(BUILD_GUEST) --package website --features banner
@@ -91,8 +105,8 @@ example: wasm-target
 	@cp "$(WASM)/website.wasm" "$(GUESTS)/"
 
 guests: example
-	$(BUILD_GUEST) --package ansible
-	@cp "$(WASM)/ansible.wasm" "$(GUESTS)/"
+	$(BUILD_GUEST) $(BUNDLED:%=--package %)
+	@cp $(BUNDLED:%="$(WASM)/%.wasm") "$(GUESTS)/"
 
 test-guests: guests
 	$(BUILD_GUEST) --package puppet --package tour

@@ -66,3 +66,17 @@ fn a_namespace_loads_no_more_code_than_its_budget() {
     world.delete("Reconciler", "main");
     eventually(|| world.condition_of("second", "Ready")["reason"].clone(), "Running");
 }
+
+#[test]
+fn a_module_may_ask_for_other_limits_which_the_spec_and_the_ceilings_override() {
+    let kind = json!({"apiVersion": api_version("Puppet"), "kind": "Puppet"});
+    let controller = json!({"name": "puppet", "for": kind, "limits": {"memory": "1Gi"}});
+    let config = json!({"description": {"name": "puppet", "controllers": [controller]}});
+    let world = World::new(&["--max-memory", "200Mi"]);
+    world.run_puppet(json!({"config": config}));
+    assert_eq!(world.play("large", &[json!({"op": "allocate", "amount": 150})]), json!([150]));
+    world.set_puppet("greedy", json!({"steps": [{"op": "allocate", "amount": 201}]}));
+    assert_mentions(&world.await_event("greedy", "MemoryLimitExceeded"), &["200Mi"]);
+    world.set_reconciler("main", json!({"config": config, "limits": {"memory": "64Mi"}}));
+    assert_mentions(&world.await_event("large", "MemoryLimitExceeded"), &["64Mi"]);
+}

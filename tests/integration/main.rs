@@ -2,6 +2,7 @@
 //!
 //! Each has a namespace and a host process of its own, on a control plane that most of them share.
 
+mod acting;
 mod adoption;
 mod ansible;
 mod api_server_facts;
@@ -22,6 +23,7 @@ mod metrics;
 mod namespaces;
 mod node;
 mod oci;
+mod olm;
 mod operations;
 mod pruning;
 mod reads;

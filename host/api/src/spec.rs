@@ -125,7 +125,7 @@ pub struct AnnotationSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitsSpec {
-    /// Memory for one run, such as 64Mi or 1Gi. The default is 128Mi.
+    /// Memory for one run, such as 64Mi or 1Gi. The default is the module's, or 128Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[1-9][0-9]{0,8}(k|M|G|Ki|Mi|Gi)$')",
@@ -134,12 +134,12 @@ pub struct LimitsSpec {
     pub memory: Option<String>,
 
     /// CPU time for one run, such as 500ms. Waiting for the API server does not count. The default
-    /// is 2s.
+    /// is the module's, or 2s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration")]
     pub cpu_time: Option<String>,
 
-    /// Time by the clock for one run, such as 1m30s. The default is 30s.
+    /// Time by the clock for one run, such as 1m30s. The default is the module's, or 30s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration")]
     pub timeout: Option<String>,
@@ -163,8 +163,8 @@ pub(crate) fn duration(_: &mut SchemaGenerator) -> Schema {
 
 impl LimitsSpec {
     /// The limits to use, none above `ceilings`, and a complaint if that is not what was asked for.
-    pub fn resolve(&self, ceilings: &Limits) -> (Limits, Option<Failure>) {
-        let defaults = Limits::default().within(ceilings);
+    pub fn resolve(&self, defaults: Limits, ceilings: &Limits) -> (Limits, Option<Failure>) {
+        let defaults = defaults.within(ceilings);
         let time = |text: &Option<String>, default: Duration| {
             text.as_deref().map_or(Ok(default), humantime::parse_duration).map_err(|error| error.to_string())
         };
@@ -245,7 +245,7 @@ mod tests {
     #[test]
     fn a_limit_above_its_ceiling_is_lowered_and_reported() {
         let spec = LimitsSpec { memory: Some("1Gi".into()), timeout: Some("1s500ms".into()), ..Default::default() };
-        let (limits, complaint) = spec.resolve(&Limits::default());
+        let (limits, complaint) = spec.resolve(Limits::default(), &Limits::default());
         assert_eq!((limits.memory, limits.timeout), (Bytes::mib(128), Duration::from_millis(1500)));
         assert!(complaint.unwrap().message().contains("--max-memory"));
     }
@@ -253,6 +253,6 @@ mod tests {
     #[test]
     fn a_ceiling_below_a_default_is_nobodys_fault() {
         let ceilings = Limits { concurrency: 2, ..Limits::default() };
-        assert_eq!(LimitsSpec::default().resolve(&ceilings), (ceilings, None));
+        assert_eq!(LimitsSpec::default().resolve(Limits::default(), &ceilings), (ceilings, None));
     }
 }

@@ -39,6 +39,9 @@ pub struct ControllerDescription {
     /// The destinations that it asks to reach.
     #[serde(default)]
     pub egress: Vec<String>,
+    /// What it asks for where `spec.limits` is silent, in the same form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Value>,
 }
 
 /// An RBAC rule. Only these fields are kept, so that what is shown is all that is granted.

@@ -20,9 +20,18 @@ pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, ApiError> {
 #[serde(deny_unknown_fields)]
 pub struct Empty {}
 
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Get {
+    #[serde(rename = "as")]
+    pub account: Option<Account>,
     pub live: bool,
     pub subresource: Option<String>,
 }
@@ -30,6 +39,8 @@ pub struct Get {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct List {
+    #[serde(rename = "as")]
+    pub account: Option<Account>,
     pub namespace: Option<String>,
     pub all_namespaces: bool,
     pub label_selector: String,
@@ -59,6 +70,8 @@ pub enum Update {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Write {
+    #[serde(rename = "as")]
+    pub account: Option<Account>,
     pub subresource: Option<String>,
     pub dry_run: bool,
     pub field_manager: Option<String>,
@@ -78,6 +91,8 @@ pub enum PatchType {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Delete {
+    #[serde(rename = "as")]
+    pub account: Option<Account>,
     pub uid: Option<String>,
     pub resource_version: Option<String>,
     pub propagation: Propagation,

@@ -1,6 +1,7 @@
 //! Other projects' own CRDs, examples and cases, on a node. `make conformance` runs them.
 
 mod ansible;
+mod olm;
 
 use crate::support::*;
 

@@ -2,3 +2,4 @@
 
 mod ansible;
 mod chart;
+mod olm;

@@ -9,11 +9,6 @@ use super::*;
 
 pub const EE: &str = "OpenStackAnsibleEE";
 
-/// A file of `make conformance`'s data.
-pub fn data(path: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(std::env::var_os("TRIMTAB_DATA")?).join(path))
-}
-
 /// Under `make conformance`, it has the CRD of OpenStack's operator.
 fn cluster() -> Arc<ControlPlane> {
     static CLUSTER: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
@@ -28,7 +23,7 @@ fn cluster() -> Arc<ControlPlane> {
 }
 
 impl World {
-    /// No pod starts here, even on a node: [`World::end_pod`] says how each ends.
+    /// No pod starts here, even on a node: [`Api::end_pod`] says how each ends.
     pub fn with_ansible(config: Value) -> Self {
         let world = Self::serving(cluster());
         let pod = if is_on_node() { json!({"schedulerName": "none"}) } else { json!({}) };
@@ -107,37 +102,8 @@ impl World {
         object["status"].take()
     }
 
-    /// Those of the Job that has this name now.
-    pub fn pods_of(&self, job: &str) -> Vec<Value> {
-        let uid = self.field("Job", job, "/metadata/uid");
-        self.list("Pod").into_iter().filter(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == uid).collect()
-    }
-
-    /// Says, as a kubelet would, that the Job's current pod is in `phase` with its container in `state`.
-    #[track_caller]
-    pub fn set_pod(&self, job: &str, phase: &str, state: Value) {
-        let is_current = |pod: &Value| pod["status"]["phase"] == "Pending" || pod["status"]["phase"] == "Running";
-        eventually(|| self.pods_of(job).iter().any(is_current), true);
-        let pod = self.pods_of(job).into_iter().find(is_current).unwrap();
-        let container = &pod["spec"]["containers"][0];
-        let container = json!({"name": container["name"], "image": container["image"], "state": state});
-        let name = format!("{}/status", text(&pod["metadata"]["name"]));
-        self.patch("Pod", &name, json!({"status": {"phase": phase, "containerStatuses": [container]}}));
-    }
-
-    #[track_caller]
-    pub fn end_pod(&self, job: &str, exit_code: u8, message: &str) {
-        let state = json!({"terminated": {"exitCode": exit_code, "message": message}});
-        self.set_pod(job, if exit_code == 0 { "Succeeded" } else { "Failed" }, state);
-    }
-
     /// How many Jobs the host has made.
     pub fn jobs_made(&self) -> usize {
         self.writes_to("jobs").iter().filter(|write| write.ends_with(" 201")).count()
     }
-}
-
-/// Null if there is none.
-pub fn condition(status: &Value, name: &str) -> Value {
-    status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name).cloned().unwrap_or_default()
 }

@@ -36,6 +36,8 @@ pub fn api_version(kind: &str) -> &'static str {
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "Reconciler" | "ClusterReconciler" => "trimtab.dev/v1alpha1",
         "OpenStackAnsibleEE" => "ansibleee.openstack.org/v1beta1",
+        "CatalogSource" | "ClusterServiceVersion" | "InstallPlan" => "operators.coreos.com/v1alpha1",
+        "OperatorGroup" => "operators.coreos.com/v1",
         "Website" => "example.trimtab.dev/v1",
         _ => "test.trimtab.dev/v1",
     }
@@ -64,7 +66,7 @@ impl Api {
     /// `name` may be empty, and may go on with a subresource or a query.
     pub fn path(&self, kind: &str, name: &str) -> String {
         let root = if api_version(kind) == "v1" { "/api" } else { "/apis" };
-        let is_namespaced = !kind.starts_with("Cluster") && !matches!(kind, "Namespace" | "CustomResourceDefinition");
+        let is_namespaced = kind == CSV || !(kind.starts_with("Cluster") || matches!(kind, "Namespace" | CRD));
         let namespace = if is_namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
         let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
         format!("{root}/{}{namespace}/{plural}/{name}", api_version(kind))
@@ -182,8 +184,9 @@ impl Api {
     /// Returns once the kind is served.
     pub fn add_crd(&self, crd: &Value) {
         self.apply(crd.clone());
-        let kind = text(&crd["spec"]["names"]["kind"]);
-        eventually(|| self.send("GET", &self.path(&kind, ""), JSON, &Value::Null).0, 200);
+        let [group, version, plural] =
+            ["/group", "/versions/0/name", "/names/plural"].map(|it| text(crd["spec"].pointer(it).unwrap()));
+        eventually(|| self.send("GET", &format!("/apis/{group}/{version}/{plural}"), JSON, &Value::Null).0, 200);
     }
 }
 

@@ -18,7 +18,7 @@ pub fn trimtab() -> Command {
 /// The same, after some shell commands such as `ulimit`.
 fn trimtab_after(setup: &str) -> Command {
     // The benchmark is itself a debug build, and names the release one.
-    let binary = std::env::var_os("TRIMTAB").map_or(target_directory().join("debug/trimtab"), PathBuf::from);
+    let binary = std::env::var_os("TRIMTAB").map_or(program_path("trimtab"), PathBuf::from);
     let mut command = Command::new("/bin/sh");
     command.env("DOCKER_CONFIG", "/nonexistent");
     command.args(["-c", &format!("{setup}\nexec \"$0\" \"$@\"")]).arg(binary);

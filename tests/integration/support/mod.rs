@@ -7,6 +7,8 @@ mod control_plane;
 mod host;
 mod misbehaving;
 mod node;
+mod olm;
+mod pods;
 mod proxy;
 mod registry;
 mod replicas;
@@ -24,7 +26,7 @@ use std::{
 pub use serde_json::{Value, json};
 
 pub use self::{
-    ansible::*, api::*, control_plane::*, host::*, misbehaving::*, node::*, proxy::*, registry::*, replicas::*,
+    ansible::*, api::*, control_plane::*, host::*, misbehaving::*, node::*, olm::*, proxy::*, registry::*, replicas::*,
     script::*, world::*,
 };
 
@@ -102,6 +104,10 @@ fn target_directory() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned()
 }
 
+pub fn program_path(name: &str) -> PathBuf {
+    target_directory().join("debug").join(name)
+}
+
 pub fn guest_path(name: &str) -> String {
     let path = target_directory().join(format!("guests/{name}.wasm"));
     assert!(path.exists(), "{} is missing; run this with `make test`", path.display());
@@ -145,4 +151,14 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
 
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
+}
+
+/// A file of `make conformance`'s data.
+pub fn data(path: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(std::env::var_os("TRIMTAB_DATA")?).join(path))
+}
+
+/// Null if there is none.
+pub fn condition(status: &Value, name: &str) -> Value {
+    status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name).cloned().unwrap_or_default()
 }

@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[0].message
       name: Message
       type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
     name: v1beta1
     schema:
       openAPIV3Schema:

@@ -93,6 +93,12 @@ impl Api {
         self.with("live", true)
     }
 
+    /// Makes the call as another ServiceAccount, which the Reconciler's own must be allowed to
+    /// `impersonate`. A read is then live.
+    pub fn act_as(self, namespace: &str, name: &str) -> Self {
+        self.with("as", serde_json::json!({"namespace": namespace, "name": name}))
+    }
+
     /// Gets or writes a subresource, such as `scale`.
     pub fn subresource(self, name: &str) -> Self {
         self.with("subresource", name)

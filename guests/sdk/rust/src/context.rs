@@ -112,6 +112,11 @@ impl Context {
         report::event(reason, message, r#"{"type":"Warning"}"#);
     }
 
+    /// [`warning`](Self::warning), about one field of the object.
+    pub fn warning_at(&self, field_path: &str, reason: &str, message: &str) {
+        report::event(reason, message, &serde_json::json!({"type": "Warning", "fieldPath": field_path}).to_string());
+    }
+
     /// Writes to the host's log, with the fields of a JSON object. `println!` works too.
     pub fn log(&self, level: Level, message: &str, fields: Value) {
         report::log(level, message, &fields.to_string());

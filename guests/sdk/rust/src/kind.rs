@@ -12,12 +12,17 @@ pub struct Kind {
 
 #[expect(missing_docs, reason = "the names say it")]
 impl Kind {
+    pub const CLUSTER_ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+    pub const CLUSTER_ROLE_BINDING: Self =
+        Self::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
     pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap", "configmaps");
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment", "deployments");
     pub const EVENT: Self = Self::new("v1", "Event", "events");
     pub const JOB: Self = Self::new("batch/v1", "Job", "jobs");
     pub const NAMESPACE: Self = Self::new("v1", "Namespace", "namespaces");
     pub const POD: Self = Self::new("v1", "Pod", "pods");
+    pub const ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "Role", "roles");
+    pub const ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
     pub const SECRET: Self = Self::new("v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::new("v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self = Self::new("v1", "ServiceAccount", "serviceaccounts");

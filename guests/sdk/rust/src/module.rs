@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -86,6 +88,7 @@ pub struct Controller {
     reconcile: Reconcile,
     finalize: Option<Finalize>,
     rules: Vec<Value>,
+    limits: Option<Value>,
 }
 
 impl Controller {
@@ -97,7 +100,7 @@ impl Controller {
     ) -> Self {
         let reconcile = Box::new(|object: &str| reconcile(&Context::new(), parse(object)?));
         let (group, plural) = (kind.group(), &kind.plural);
-        Self { name, kind: kind.clone(), reconcile, finalize: None, rules: Vec::new() }
+        Self { name, kind: kind.clone(), reconcile, finalize: None, rules: Vec::new(), limits: None }
             .reads(kind.clone())
             .rule(group, &format!("{plural}/status"), &["patch"])
             // Some clusters demand this of whoever sets `blockOwnerDeletion` on a child.
@@ -120,10 +123,22 @@ impl Controller {
         self.may(kind, &["get", "list", "watch", "create", "patch", "delete"])
     }
 
-    /// Asks for what [`jobs`](crate::jobs) needs.
+    /// Asks for what [`Job::sync`](crate::jobs::Job::sync) needs.
     pub fn runs_jobs(self) -> Self {
         let kind = self.kind.clone();
-        self.owns(Kind::JOB).reads(Kind::POD).may(Kind::EVENT, &["list"]).may(kind, &["patch"])
+        self.watches_jobs().owns(Kind::JOB).may(kind, &["patch"])
+    }
+
+    /// Asks for what [`jobs::observe`](crate::jobs::observe) needs.
+    pub fn watches_jobs(self) -> Self {
+        self.reads(Kind::JOB).reads(Kind::POD).may(Kind::EVENT, &["list"])
+    }
+
+    /// Asks for other limits than the usual on one run, with `memory` such as `256Mi`. The
+    /// Reconciler's `spec.limits` and the host's ceilings win.
+    pub fn limits(self, memory: &str, cpu_time: Duration, timeout: Duration) -> Self {
+        let [cpu_time, timeout] = [cpu_time, timeout].map(|time| format!("{}ms", time.as_millis()));
+        Self { limits: Some(json!({"memory": memory, "cpuTime": cpu_time, "timeout": timeout})), ..self }
     }
 
     /// Asks for what tracked reads need.
@@ -148,6 +163,7 @@ impl Controller {
             "for": {"apiVersion": self.kind.api_version, "kind": self.kind.kind},
             "finalizes": self.finalize.is_some(),
             "rules": self.rules,
+            "limits": self.limits,
         })
     }
 }

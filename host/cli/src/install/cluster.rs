@@ -56,8 +56,11 @@ impl Steps {
         for step in
             self.0.iter().filter(|step| step.object["kind"] == CRD_KIND && !matches!(step.action, Action::Leave))
         {
-            let has_roles = self.0.iter().any(|role| goes_with(&role.object, &step.object));
-            let roles = if has_roles { ", and adds it to the roles view, edit and admin" } else { "" };
+            let roles = match self.0.iter().filter(|role| goes_with(&role.object, &step.object)).count() {
+                0 => "",
+                1 => ", and adds it to the role view",
+                _ => ", and adds it to the roles view, edit and admin",
+            };
             summary += &format!("It brings the cluster-wide {}{roles}.\n", title(&step.object));
         }
         summary

@@ -9,6 +9,8 @@ use crate::yaml;
 
 /// On a role, the name of the CRD that it goes with.
 pub const FOR_CRD: &str = "trimtab.dev/for-crd";
+/// On a CRD, `view` says that tenants must not write its objects.
+const USER_ROLES: &str = "trimtab.dev/user-roles";
 
 /// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
 pub fn crds_of(description: &Description) -> Result<Vec<Value>> {
@@ -56,7 +58,7 @@ pub fn user_roles(crd: &Value) -> Vec<Value> {
             "rules": [{"apiGroups": [group], "resources": resources, "verbs": verbs}],
         })
     };
-    vec![
+    let mut roles = vec![
         role("view", json!([plural]), &["get", "list", "watch"]),
         role("edit", json!([plural]), &["create", "update", "patch", "delete", "deletecollection"]),
         role(
@@ -64,5 +66,9 @@ pub fn user_roles(crd: &Value) -> Vec<Value> {
             json!(["status", "finalizers", "scale"].map(|it| format!("{plural}/{it}"))),
             &["get", "update", "patch"],
         ),
-    ]
+    ];
+    if crd["metadata"]["annotations"][USER_ROLES] == "view" {
+        roles.truncate(1);
+    }
+    roles
 }

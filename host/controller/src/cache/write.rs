@@ -12,7 +12,7 @@ use trimtab_core::{
 
 use super::Cache;
 use crate::{
-    client::{Answer, Request, Resource},
+    client::{Answer, Client, Request, Resource},
     object::{Object, unreadable},
 };
 
@@ -37,6 +37,8 @@ pub(crate) struct Write<'a> {
     pub body: &'a Value,
     pub subresource: Option<&'a str>,
     pub dry_run: bool,
+    /// Who sends it, if not the cache's own identity.
+    pub client: Option<&'a Client>,
 }
 
 pub(crate) struct Written {
@@ -46,7 +48,7 @@ pub(crate) struct Written {
 
 impl<'a> Write<'a> {
     pub fn new(verb: Verb, resource: &'a Resource, key: &'a Key, manager: &'a str, body: &'a Value) -> Self {
-        Self { verb, resource, key, manager, body, subresource: None, dry_run: false }
+        Self { verb, resource, key, manager, body, subresource: None, dry_run: false, client: None }
     }
 
     /// When an apply takes the last field out of a custom resource's map, the server makes the map
@@ -104,7 +106,7 @@ impl Cache {
     }
 
     async fn write_once(&self, write: &Write<'_>) -> Result<Written, ApiError> {
-        let answer = self.send_paced(&write.request()?).await?;
+        let answer = self.send_paced(write.client.unwrap_or(&self.client), &write.request()?).await?;
         let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
         match write.subresource {
             _ if write.dry_run => {}
@@ -119,13 +121,24 @@ impl Cache {
 
     /// Deletes an object. One that is not there is no error.
     pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<(), ApiError> {
+        self.delete_through(&self.client, resource, key, options).await
+    }
+
+    /// The same, under the identity of `client`.
+    pub async fn delete_through(
+        &self,
+        client: &Client,
+        resource: &Resource,
+        key: &Key,
+        options: &Delete,
+    ) -> Result<(), ApiError> {
         let body = json!({
             "propagationPolicy": options.propagation,
             "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},
             "dryRun": options.dry_run.then_some(["All"]),
         });
         let request = Request::new(Method::DELETE, resource.object_path(key, None)?).body("application/json", &body);
-        let answer = match self.send_paced(&request).await {
+        let answer = match self.send_paced(client, &request).await {
             Ok(_) if options.dry_run => return Ok(()),
             Ok(answer) => answer,
             Err(error) => {
@@ -170,12 +183,12 @@ impl Cache {
         Ok(self.write(Write::new(Verb::MERGE, resource, &object.key, manager, &body)).await?.object)
     }
 
-    async fn send_paced(&self, request: &Request) -> Result<Answer, ApiError> {
+    async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
         if let Some((allowance, meter)) = &self.toll {
             allowance.pace_write().await;
             meter.writes_sent.inc();
         }
-        self.client.send(request).await
+        client.send(request).await
     }
 
     fn learn(&self, resource: &Resource, object: &Arc<Object>) {

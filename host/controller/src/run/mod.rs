@@ -1,5 +1,6 @@
 //! One call of a guest for one object: the cluster's side of the seam.
 
+mod acting;
 mod desired;
 mod ensure;
 mod finalizer;
@@ -67,6 +68,7 @@ pub(crate) struct Run<'a> {
     /// The kinds that `children` was asked for.
     listed: HashSet<Kind>,
     warnings: Vec<Json>,
+    may_act_as: HashSet<Key>,
 }
 
 /// Group, kind and key: the same for every version of one object.
@@ -105,6 +107,7 @@ impl<'a> Run<'a> {
             wanted: HashSet::new(),
             listed: HashSet::new(),
             warnings: Vec::new(),
+            may_act_as: HashSet::new(),
         }
     }
 

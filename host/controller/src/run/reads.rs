@@ -20,8 +20,9 @@ const WATCHES_BEFORE_WIDENING: usize = 8;
 impl Run<'_> {
     pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
-        let object = if options.live || options.subresource.is_some() {
-            self.stage.tenant.cache.client.get(&resource, &key, options.subresource.as_deref()).await?.map(Arc::new)
+        let object = if options.live || options.subresource.is_some() || options.account.is_some() {
+            let client = self.client_for(options.account.as_ref()).await?;
+            client.get(&resource, &key, options.subresource.as_deref()).await?.map(Arc::new)
         } else {
             self.read_one(&resource, &key).await?
         };
@@ -38,8 +39,8 @@ impl Run<'_> {
         let labels = Selector::parse(&options.label_selector)
             .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
         let want = Want::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
-        let (client, request) = (&self.stage.tenant.cache.client, want.request(&resource)?);
-        if options.live {
+        let (client, request) = (self.client_for(options.account.as_ref()).await?, want.request(&resource)?);
+        if options.live || options.account.is_some() {
             let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
             let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());
             let page = client.page(&resource, &request).await?;

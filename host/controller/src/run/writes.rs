@@ -36,8 +36,9 @@ impl Run<'_> {
 
     pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
+        let client = self.client_for(options.account.as_ref()).await?;
         self.count_write();
-        self.stage.tenant.cache.delete(&resource, &key, &options).await?;
+        self.stage.tenant.cache.delete_through(&client, &resource, &key, &options).await?;
         Ok(Reply::Nothing)
     }
 
@@ -56,8 +57,9 @@ impl Run<'_> {
             Some(suffix) if suffix.len() <= MAX_MANAGER_SUFFIX => format!("{}/guest/{suffix}", tenant.manager),
             Some(_) => return Err(ApiError::bad_request(format!("fieldManager is over {MAX_MANAGER_SUFFIX} bytes"))),
         };
+        let client = self.client_for(options.account.as_ref()).await?;
         self.count_write();
-        let write = Write::new(verb, &resource, &key, &manager, body);
+        let write = Write { client: Some(&client), ..Write::new(verb, &resource, &key, &manager, body) };
         let written = tenant
             .cache
             .write(Write { subresource: options.subresource.as_deref(), dry_run: options.dry_run, ..write })

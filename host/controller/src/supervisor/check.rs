@@ -163,6 +163,7 @@ impl Check {
             return Ok(client.page(&resource, &probe).await.map(drop)?);
         }
         let waiting = || Failure::transient("Loading", "the new revision is tried once its objects can be watched");
-        self.stage.as_ref().ok_or_else(waiting)?.rehearse(revision, active, self.limits, &self.spec.adopt).await
+        let limits = revision.limits(&self.tenant, &self.spec.limits);
+        self.stage.as_ref().ok_or_else(waiting)?.rehearse(revision, active, limits, &self.spec.adopt).await
     }
 }

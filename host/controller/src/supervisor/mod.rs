@@ -187,11 +187,11 @@ impl Supervisor {
         let session = self.sign_in(spec).await?;
         let tenant = session.tenant.clone();
         let source = session.source(&spec.module).await;
-        let (limits, excess) = spec.limits.resolve(&self.host.settings.ceilings);
+        let (limits, excess) = spec.limits.resolve(Limits::default(), &self.host.settings.ceilings);
 
         // The last good revision serves first, however the new one turns out.
         self.updater.restore(&tenant).await;
-        let mut serving = self.serve(&tenant, spec, limits).await;
+        let mut serving = self.serve(&tenant, spec).await;
         let stage = self.runner.as_ref().map(Runner::stage);
         let progress = match source {
             Ok(source) => self.updater.advance(&tenant, (object.generation, spec), limits, source, stage).await,
@@ -205,7 +205,7 @@ impl Supervisor {
             tracing::info!("{message}");
             self.records.meter.swaps.inc();
             self.records.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
-            serving = self.serve(&tenant, spec, limits).await;
+            serving = self.serve(&tenant, spec).await;
         }
         let saved = self.updater.save(&tenant).await;
         serving?;
@@ -248,11 +248,11 @@ impl Supervisor {
     }
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.
-    async fn serve(&mut self, tenant: &Arc<Tenant>, spec: &ReconcilerSpec, limits: Limits) -> Result<(), Failure> {
+    async fn serve(&mut self, tenant: &Arc<Tenant>, spec: &ReconcilerSpec) -> Result<(), Failure> {
         let Some(revision) = self.updater.active() else { return Ok(()) };
         // A revision is only ever shown the version of the kind that it was written for.
         let target = trimtab_api::For { api_version: revision.kind.api_version.clone(), ..spec.target.clone() };
-        let plan = Plan { revision, limits, adopt: spec.adopt.clone() };
+        let plan = Plan { limits: revision.limits(tenant, &spec.limits), revision, adopt: spec.adopt.clone() };
         if let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_good_for(&target)) {
             runner.switch_to(plan);
             return Ok(());

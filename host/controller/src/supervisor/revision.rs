@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trimtab_api::RevisionStatus;
+use trimtab_api::{LimitsSpec, RevisionStatus};
 use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
 
 use super::{
@@ -21,6 +21,8 @@ pub(crate) struct Revision {
     pub controller: String,
     pub kind: Kind,
     pub finalizes: bool,
+    /// For what `spec.limits` leaves out.
+    usual_limits: Limits,
     pub(super) rights: Arc<[Right]>,
 }
 
@@ -74,7 +76,15 @@ impl Revision {
         let controller = description.controller(recipe.controller.as_deref()).map_err(|why| {
             Failure::terminal("ControllerNotFound", format!("set spec.controller to a name that fits: {why}"))
         })?;
+        let asked =
+            serde_json::from_value::<Option<LimitsSpec>>(controller.limits.clone().into()).map_err(|error| {
+                Failure::terminal(
+                    "InvalidOutput",
+                    format!("fix the module: its limits are not as spec.limits: {error}"),
+                )
+            })?;
         Ok(Self {
+            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &tenant.host.settings.ceilings).0,
             id: recipe.revision_id(module.digest()),
             digest: module.digest(),
             module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),
@@ -85,6 +95,10 @@ impl Revision {
             rights: rights::declared(&controller.rules)?.into(),
             guest,
         })
+    }
+
+    pub(super) fn limits(&self, tenant: &Tenant, asked: &LimitsSpec) -> Limits {
+        asked.resolve(self.usual_limits, &tenant.host.settings.ceilings).0
     }
 
     pub(super) fn status(&self, recipe: &Recipe) -> RevisionStatus {

@@ -13,6 +13,8 @@
 //!
 //! [`Controller::runs_jobs`](crate::Controller::runs_jobs) asks for the rights. Each run is recorded
 //! in an annotation of the parent, which outlasts the Job and, unlike status, is in a backup.
+//!
+//! A guest that decides for itself when to make a Job has [`Job::manifest`] and [`observe`].
 
 mod record;
 mod run;
@@ -25,8 +27,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::{
-    record::End,
-    run::{Run, State},
+    record::{End, hash},
+    run::{Progress, Run, State, observe},
 };
 use crate::{Context, Kind, Metadata, Result, names};
 
@@ -145,6 +147,14 @@ impl<'a> Job<'a> {
     /// the parent's Job of this name, if it has one.
     pub fn inherit(self, judge: impl Fn(Option<&Value>) -> Inherited + 'a) -> Self {
         Self { inherit: Box::new(judge), ..self }
+    }
+
+    /// The Job as an object.
+    pub fn manifest(&self) -> Value {
+        let mut manifest = self.manifest.clone();
+        manifest["metadata"]["name"] = json!(self.name);
+        manifest["metadata"]["namespace"] = json!(self.namespace);
+        manifest
     }
 
     /// Whether a Job of this name has ever been started or inherited for `parent`.

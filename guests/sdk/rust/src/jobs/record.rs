@@ -62,8 +62,8 @@ pub(super) fn age(timestamp: &str) -> Duration {
     humantime::parse_rfc3339_weak(timestamp).ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }
 
-/// Stored hashes are compared with this, so it can never change.
-pub(super) fn hash(value: &Value) -> String {
+/// A hash of `value`. Stored ones are compared with it, so it will never change.
+pub fn hash(value: &Value) -> String {
     // Another crate of the guest may have told serde_json to keep keys in the order of insertion.
     let mut value = value.clone();
     value.sort_all_objects();

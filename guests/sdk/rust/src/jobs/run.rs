@@ -3,9 +3,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    RERUN,
+    End, RERUN,
     record::{ON_JOB, Record},
-    sight::{end_of, is_closed, text},
+    sight::{Sight, end_of, is_closed, text},
 };
 use crate::{Context, Error, Kind, Outcome, Patch, Result};
 
@@ -40,6 +40,41 @@ pub enum State {
     },
     /// Its Job went before its end was seen. It may have had its effects, so it is not repeated.
     Lost,
+}
+
+impl State {
+    pub(super) fn after(end: End, reason: &str) -> Self {
+        match end {
+            End::Succeeded => Self::Succeeded,
+            End::Failed => Self::Failed { reason: reason.to_owned() },
+            End::Lost => Self::Lost,
+        }
+    }
+}
+
+/// What [`observe`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// It is never held, waiting or lost.
+    pub state: State,
+    /// What the last container to end wrote to `/dev/termination-log`.
+    pub output: String,
+    /// The Job's pods.
+    pub pods: Vec<Value>,
+    /// When to look again, for what no watch reports.
+    pub requeue_after: Option<Duration>,
+}
+
+/// How a live Job stands. The object runs again when its pods change.
+pub fn observe(cx: &Context, job: &Value) -> Result<Progress> {
+    let sight = Sight::of(cx, job, false)?;
+    Ok(Progress {
+        state: sight.state(),
+        requeue_after: sight.next(),
+        output: sight.output.unwrap_or_default(),
+        pods: sight.pods,
+    })
 }
 
 /// What [`Job::sync`](super::Job::sync) found.

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{End, record::age};
+use super::{End, State, record::age};
 use crate::{Api, Context, Kind, Result};
 
 /// A pod or sandbox that takes longer than this to be made may have an Event that says why.
 const PATIENCE: Duration = Duration::from_secs(5);
+const EVENT_POLL: Duration = Duration::from_secs(6);
 const PULL_FAULTS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 const START_FAULTS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 
@@ -26,6 +27,7 @@ pub(super) struct Sight {
     pub is_running: bool,
     /// Events were looked to, and no watch reports on them.
     pub needs_polling: bool,
+    pub pods: Vec<Value>,
 }
 
 impl Sight {
@@ -50,7 +52,7 @@ impl Sight {
             sight.needs_polling = true;
             sight.obstacle = last_warning(in_namespace(Kind::EVENT), suspect)?;
         }
-        Ok(sight)
+        Ok(Self { pods, ..sight })
     }
 
     fn of_pods(job: &Value, pods: &[Value]) -> Self {
@@ -77,6 +79,20 @@ impl Sight {
             is_running,
             ..Self::default()
         }
+    }
+
+    pub fn state(&self) -> State {
+        match (&self.end, self.obstacle.clone()) {
+            (Some((end, reason)), _) => State::after(*end, reason),
+            (None, Some((reason, message))) => State::Blocked { reason, message },
+            (None, None) if self.is_between_attempts => State::Retrying { failures: self.failures },
+            (None, None) => State::Running,
+        }
+    }
+
+    /// When to look again, if no watch will tell.
+    pub fn next(&self) -> Option<Duration> {
+        self.needs_polling.then_some(EVENT_POLL)
     }
 
     /// Whether deleting the Job would interrupt nothing.

@@ -14,8 +14,6 @@ use super::{
 };
 use crate::{Api, Context, Ensure, Error, Kind, Metadata, Patch, Result, Update};
 
-const EVENT_POLL: Duration = Duration::from_secs(6);
-
 pub(super) struct Tracker<'a> {
     job: &'a Job<'a>,
     cx: &'a Context,
@@ -73,8 +71,7 @@ impl<'a> Tracker<'a> {
         if let Some(found) = &found
             && !self.remove(found, last.as_ref())?
         {
-            let next = found.sight.needs_polling.then_some(EVENT_POLL);
-            return Ok(Run { next, ..self.pending(State::Waiting) });
+            return Ok(Run { next: found.sight.next(), ..self.pending(State::Waiting) });
         }
         let last = last.unwrap_or_default();
         let rerun = self.wanted.rerun.clone().or(last.rerun);
@@ -174,9 +171,7 @@ impl<'a> Tracker<'a> {
     }
 
     fn start(&mut self, record: Record) -> Result<Run> {
-        let mut manifest = self.job.manifest.clone();
-        manifest["metadata"]["name"] = json!(self.job.name);
-        manifest["metadata"]["namespace"] = json!(self.job.namespace);
+        let mut manifest = self.job.manifest();
         manifest["metadata"]["annotations"]["hash"] = json!(record.inputs);
         manifest["metadata"]["annotations"][record::ON_JOB] = json!(serde_json::to_string(&record)?);
         let options = Ensure::default().update(Update::Never);
@@ -208,15 +203,8 @@ impl<'a> Tracker<'a> {
     fn report(&self, record: Record, found: Option<Found>) -> Run {
         let (job, sight) = found.filter(|found| found.is_of(&record)).map(|found| (found.job, found.sight)).unzip();
         let sight = sight.unwrap_or_default();
-        let state = match (record.end, sight.obstacle) {
-            (Some(End::Succeeded), _) => State::Succeeded,
-            (Some(End::Failed), _) => State::Failed { reason: record.reason.clone() },
-            (Some(End::Lost), _) => State::Lost,
-            (None, Some((reason, message))) => State::Blocked { reason, message },
-            (None, None) if sight.is_between_attempts => State::Retrying { failures: sight.failures },
-            (None, None) => State::Running,
-        };
-        let next = self.wait_after(&record).or(sight.needs_polling.then_some(EVENT_POLL));
+        let state = record.end.map_or_else(|| sight.state(), |end| State::after(end, &record.reason));
+        let next = self.wait_after(&record).or(sight.next());
         Run { job, next, ..Run::new(state, record) }
     }
 }

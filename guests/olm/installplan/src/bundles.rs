@@ -1,0 +1,138 @@
+//! Reads the manifests that steps point to.
+//!
+//! A bundle's ConfigMap is shared, and changes when its tag moves or goes with its catalog. So a step
+//! also has the digest of what it was made from, and the plan keeps a copy until it has ended.
+
+use std::collections::HashMap;
+
+use olm_api::{
+    MANAGED,
+    plan::{Lookup, Plan, Resource, Step},
+    text,
+};
+use olm_bundle::{
+    Bundle, Files,
+    config_map::{self, IMAGE_DIGEST},
+};
+use serde::{Deserialize, Serialize};
+use trimtab_sdk::{Context, Kind, Value, json, names};
+
+use crate::{
+    fault::{Fault, Result},
+    steps,
+};
+
+/// A step's manifest by reference. The last two fields are ours, and OLM ignores them.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pointer {
+    kind: String,
+    name: String,
+    namespace: String,
+    pub catalog_source_name: String,
+    pub catalog_source_namespace: String,
+    pub replaces: String,
+    pub properties: String,
+    content_digest: String,
+    image_digest: String,
+}
+
+impl Pointer {
+    fn read(manifest: &str) -> Option<Self> {
+        let it: Self = serde_json::from_str(manifest).ok()?;
+        let names = [&it.name, &it.namespace, &it.catalog_source_name, &it.catalog_source_namespace];
+        (it.kind == "ConfigMap" && names.iter().all(|name| !name.is_empty())).then_some(it)
+    }
+}
+
+pub struct Bundles<'a> {
+    cx: &'a Context,
+    plan: &'a Plan,
+    read: HashMap<Pointer, Vec<Value>>,
+}
+
+impl<'a> Bundles<'a> {
+    pub fn new(cx: &'a Context, plan: &'a Plan) -> Self {
+        Self { cx, plan, read: HashMap::new() }
+    }
+
+    /// The steps of a lookup, once its ConfigMap is filled.
+    pub fn steps(&self, lookup: &Lookup) -> Result<Option<Vec<Step>>> {
+        let (namespace, name) = (lookup.namespace(self.plan), config_map::name_for(&lookup.path));
+        let stored = self.fetch(namespace, &name)?;
+        let Some((first, parts)) = stored.split_first() else { return Ok(None) };
+        let files = config_map::unpack(first, parts)?;
+        let pointer = Pointer {
+            kind: "ConfigMap".into(),
+            name,
+            namespace: namespace.into(),
+            catalog_source_name: lookup.catalog_source_ref.name.clone(),
+            catalog_source_namespace: namespace.into(),
+            replaces: lookup.replaces.clone(),
+            properties: lookup.properties.clone(),
+            content_digest: config_map::digest(&files),
+            image_digest: text(&first["metadata"]["annotations"][IMAGE_DIGEST]).into(),
+        };
+        let objects = steps::objects(Bundle::parse(&files)?, &pointer, self.plan.namespace())?;
+        let steps = steps::of(&objects, &pointer);
+        if let Some(step) = steps.first().filter(|step| step.resolving != lookup.identifier) {
+            let (found, wanted) = (&step.resolving, &lookup.identifier);
+            return Err(Fault::hopeless(format_args!("the image holds {found}, not {wanted}; correct the catalog")));
+        }
+        let copy = self.name_of_copy(&pointer);
+        for (number, original) in stored.iter().enumerate() {
+            let name = if number == 0 { copy.clone() } else { config_map::part_name(&copy, number) };
+            self.cx.ensure(json!({
+                "apiVersion": "v1", "kind": "ConfigMap",
+                "metadata": {"name": name, "labels": {MANAGED: "true"}, "annotations": config_map::encoding_of(original)},
+                "data": original.get("data").unwrap_or(&json!({})),
+                "binaryData": original.get("binaryData").unwrap_or(&json!({})),
+            }))?;
+        }
+        Ok(Some(steps))
+    }
+
+    pub fn manifest(&mut self, resource: &Resource) -> Result<Value> {
+        let Some(pointer) = Pointer::read(&resource.manifest) else {
+            let documents = olm_bundle::yaml::documents(&resource.manifest)?;
+            let object = documents.into_iter().next().filter(Value::is_object);
+            return object
+                .ok_or_else(|| Fault::hopeless("the InstallPlan contains invalid data: the step has no manifest"));
+        };
+        if !self.read.contains_key(&pointer) {
+            let objects = steps::objects(Bundle::parse(&self.files(&pointer)?)?, &pointer, self.plan.namespace())?;
+            self.read.insert(pointer.clone(), objects);
+        }
+        let wanted = [&resource.group, &resource.version, &resource.kind, &resource.name];
+        let found = self.read[&pointer].iter().find(|object| steps::identity(object) == wanted);
+        found.cloned().ok_or_else(|| Fault::hopeless("the step's bundle has no such object; make a new InstallPlan"))
+    }
+
+    fn files(&self, pointer: &Pointer) -> Result<Files> {
+        let Pointer { namespace, name, content_digest, .. } = pointer;
+        let copy = self.name_of_copy(pointer);
+        for (namespace, name) in [(namespace.as_str(), name), (self.plan.namespace(), &copy)] {
+            let stored = self.fetch(namespace, name)?;
+            match stored.split_first().map(|(first, parts)| config_map::unpack(first, parts)) {
+                Some(files) if content_digest.is_empty() => return Ok(files?),
+                Some(Ok(files)) if config_map::digest(&files) == *content_digest => return Ok(files),
+                _ => {}
+            }
+        }
+        Err(Fault::blocked(format_args!(
+            "ConfigMap {namespace}/{name} no longer holds the bundle that this plan was made from; make a new InstallPlan"
+        )))
+    }
+
+    fn name_of_copy(&self, pointer: &Pointer) -> String {
+        names::shorten(&format!("{}-bundle-{}", self.plan.metadata.name, pointer.name), 63)
+    }
+
+    /// A filled ConfigMap and its further ones, or nothing. They are large, so they are not watched.
+    fn fetch(&self, namespace: &str, name: &str) -> Result<Vec<Value>> {
+        let api = self.cx.api(Kind::CONFIG_MAP).namespace(namespace).live();
+        let Some(first) = api.get(name)?.filter(config_map::is_filled) else { return Ok(Vec::new()) };
+        let parts = (1..=config_map::count_parts(&first)).map(|number| api.get(&config_map::part_name(name, number)));
+        [Ok(Some(first))].into_iter().chain(parts).map(|stored| Ok(stored?.unwrap_or_default())).collect()
+    }
+}

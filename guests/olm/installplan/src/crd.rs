@@ -1,0 +1,105 @@
+//! What is special about a step that has a CRD.
+
+use olm_api::{csv, items, text};
+use trimtab_sdk::{Context, Kind, Value, json};
+
+use crate::{
+    fault::{Fault, Result},
+    schema::Validator,
+};
+
+const ALONGSIDE: &str = "operatorframework.io/installed-alongside-";
+const PAGE: u32 = 100;
+
+pub fn mark_alongside(crd: &mut Value, namespace: &str, csv: &str) {
+    let value = format!("{namespace}/{csv}");
+    let fnv = value
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    crd["metadata"]["annotations"][format!("{ALONGSIDE}{fnv:x}")] = json!(value);
+}
+
+/// Has `patch` remove the marks of operators that are gone.
+pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> {
+    let marks = live["metadata"]["annotations"].as_object().into_iter().flatten();
+    for (mark, value) in marks.filter(|(mark, _)| mark.starts_with(ALONGSIDE)) {
+        let Some((namespace, name)) = text(value).split_once('/') else { continue };
+        if patch["metadata"]["annotations"].get(mark).is_none() {
+            let csv: Option<Value> = cx.api(csv::KIND).namespace(namespace).live().get(name)?;
+            if csv.is_none_or(|csv| csv["metadata"]["labels"]["olm.copiedFrom"].is_string()) {
+                patch["metadata"]["annotations"][mark] = Value::Null;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An error if it never will be, as things stand.
+pub fn is_established(crd: &Value) -> Result<bool> {
+    let condition = |name: &str| items(&crd["status"]["conditions"]).iter().find(|it| it["type"] == name);
+    if let Some(clash) = condition("NamesAccepted").filter(|it| it["status"] == "False") {
+        let clash = text(&clash["message"]);
+        return Err(Fault::blocked(format_args!("its names are not accepted; remove the CRD that has them: {clash}")));
+    }
+    Ok(["NamesAccepted", "Established"].iter().all(|name| condition(name).is_some_and(|it| it["status"] == "True")))
+}
+
+fn version_of<'a>(crd: &'a Value, name: &Value) -> Option<&'a Value> {
+    items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == *name)
+}
+
+pub fn check_stored_versions(live: &Value, new: &Value) -> Result<()> {
+    let name = text(&live["metadata"]["name"]);
+    if let Some(dropped) =
+        items(&live["status"]["storedVersions"]).iter().find(|stored| version_of(new, stored).is_none())
+    {
+        return Err(Fault::hopeless(format_args!(
+            "risk of data loss updating \"{name}\": the new CRD drops the version {}, which objects may be stored in; \
+             migrate them, and remove it from status.storedVersions",
+            text(dropped)
+        )));
+    }
+    Ok(())
+}
+
+/// Whether the objects of `live` fit the schemas of `new`.
+pub fn check_objects(cx: &Context, live: &Value, new: &Value) -> Result<()> {
+    let name = text(&live["metadata"]["name"]);
+    for old in items(&live["spec"]["versions"]).iter().filter(|old| old["served"] == true) {
+        let Some(version) =
+            version_of(new, &old["name"]).filter(|it| it["served"] == true && it["schema"] != old["schema"])
+        else {
+            continue;
+        };
+        let api_version = format!("{}/{}", text(&live["spec"]["group"]), text(&old["name"]));
+        let kind = Kind::dynamic(api_version, text(&live["spec"]["names"]["kind"]));
+        let Some(violation) = first_violation(cx, kind, &version["schema"]["openAPIV3Schema"])? else { continue };
+        let message = format!(
+            "error validating existing CRs against new CRD's schema for \"{name}\": \
+             updated validation is too restrictive; correct or delete {violation}"
+        );
+        // The new version's webhook may convert them to fit.
+        if new["spec"]["conversion"]["strategy"] != "Webhook" {
+            return Err(Fault::hopeless(message));
+        }
+        cx.warning("CRDValidation", &message);
+    }
+    Ok(())
+}
+
+fn first_violation(cx: &Context, kind: Kind, schema: &Value) -> Result<Option<String>> {
+    let (api, mut validator, mut next) = (cx.api(kind).all_namespaces(), Validator::default(), None::<String>);
+    loop {
+        let page = api.page::<Value>(PAGE, next.as_deref())?;
+        for object in &page.items {
+            if let Err(violation) = validator.check(schema, object) {
+                let place = ["namespace", "name"].into_iter().filter_map(|field| object["metadata"][field].as_str());
+                return Ok(Some(format!("{}: {violation}", Vec::from_iter(place).join("/"))));
+            }
+        }
+        next = page.next;
+        if next.is_none() {
+            return Ok(None);
+        }
+    }
+}

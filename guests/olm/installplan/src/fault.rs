@@ -1,0 +1,59 @@
+//! Why a plan cannot go on, and so how long it is worth trying.
+
+use std::fmt::Display;
+
+use trimtab_sdk::Error;
+
+pub type Result<T, E = Fault> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Nature {
+    /// Only another plan can get past it.
+    Hopeless,
+    /// Something in the cluster is missing or in the way, which someone may soon mend.
+    Blocked,
+    /// A right is missing.
+    Forbidden,
+    /// The API server or a webhook has trouble, which says nothing about the plan.
+    Unavailable,
+}
+
+#[derive(Debug)]
+pub struct Fault {
+    pub nature: Nature,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn hopeless(message: impl Display) -> Self {
+        Self { nature: Nature::Hopeless, message: message.to_string() }
+    }
+
+    pub fn blocked(message: impl Display) -> Self {
+        Self { nature: Nature::Blocked, message: message.to_string() }
+    }
+
+    pub fn about(self, what: impl Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let is_policy = ["denied request", "denied the request"].iter().any(|it| error.message().contains(it));
+        let nature = match error.code() {
+            Some(400..=499) if is_policy => Nature::Blocked,
+            Some(403) => Nature::Forbidden,
+            Some(404) => Nature::Blocked,
+            None | Some(400 | 405 | 413 | 415 | 422) => Nature::Hopeless,
+            _ => Nature::Unavailable,
+        };
+        Self { nature, message: error.to_string() }
+    }
+}
+
+impl From<olm_bundle::Error> for Fault {
+    fn from(error: olm_bundle::Error) -> Self {
+        Self::hopeless(error)
+    }
+}

@@ -1,0 +1,87 @@
+//! The objects that a bundle comes to, in the order of their steps.
+
+use olm_api::{
+    items,
+    plan::{Resource, Step},
+    text,
+};
+use olm_bundle::Bundle;
+use trimtab_sdk::{Value, json};
+
+use crate::{
+    bundles::Pointer,
+    fault::Result,
+    kinds::{self, BUNDLE_SECRET},
+    rbac,
+};
+
+const PROPERTIES: &str = "operatorframework.io/properties";
+
+/// The CSV comes first, since it owns the rest.
+pub fn objects(Bundle { mut csv, others }: Bundle, pointer: &Pointer, namespace: &str) -> Result<Vec<Value>> {
+    let mut generated = rbac::objects(&csv, namespace)?;
+    // A ServiceAccount of the bundle's own has more to it.
+    generated.retain(|made| !others.iter().any(|own| identity(own) == identity(made)));
+    fill_in(&mut csv["spec"]);
+    csv["spec"]["replaces"] = json!(Some(&pointer.replaces).filter(|replaces| !replaces.is_empty()));
+    if !pointer.properties.is_empty() {
+        csv["metadata"]["annotations"][PROPERTIES] = json!(pointer.properties);
+    }
+    Ok([csv].into_iter().chain(others).chain(generated).collect())
+}
+
+/// OLM's CRD requires these fields, and its Go types write them when a bundle does not.
+fn fill_in(spec: &mut Value) {
+    let fill = |object: &mut Value, field: &str, zero: Value| {
+        if object.is_object() && object[field].is_null() {
+            object[field] = zero;
+        }
+    };
+    fill(spec, "displayName", json!(""));
+    for (list, field, zero) in [
+        ("/relatedImages", "name", json!("")),
+        ("/icon", "base64data", json!("")),
+        ("/icon", "mediatype", json!("")),
+        ("/installModes", "supported", json!(false)),
+        ("/nativeAPIs", "group", json!("")),
+    ] {
+        spec.pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .for_each(|it| fill(it, field, zero.clone()));
+    }
+}
+
+/// The group, version, kind and name that an object's step has.
+pub fn identity(object: &Value) -> [&str; 4] {
+    let ((group, version), kind) = (kinds::split(text(&object["apiVersion"])), text(&object["kind"]));
+    let kind = if group.is_empty() && kind == "Secret" { BUNDLE_SECRET } else { kind };
+    [group, version, kind, text(&object["metadata"]["name"])]
+}
+
+pub fn of(objects: &[Value], pointer: &Pointer) -> Vec<Step> {
+    let properties: Value = serde_json::from_str(&pointer.properties).unwrap_or_default();
+    let optional = items(&properties["properties"]).iter().filter(|it| it["type"] == "olm.manifests.optional");
+    let optional = Vec::from_iter(optional.flat_map(|it| items(&it["value"]["manifests"])));
+    let step = |object: &Value| {
+        let [group, version, kind, name] = identity(object).map(String::from);
+        Step {
+            resolving: text(&objects[0]["metadata"]["name"]).into(),
+            status: "Unknown".into(),
+            optional: optional
+                .iter()
+                .any(|it| text(&it["group"]) == group && it["kind"] == object["kind"] && it["name"] == name),
+            resource: Resource {
+                source_name: pointer.catalog_source_name.clone(),
+                source_namespace: pointer.catalog_source_namespace.clone(),
+                manifest: json!(pointer).to_string(),
+                group,
+                version,
+                kind,
+                name,
+            },
+        }
+    };
+    objects.iter().map(step).collect()
+}

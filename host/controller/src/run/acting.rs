@@ -1,0 +1,50 @@
+//! Calls that are made as another ServiceAccount.
+
+use serde_json::json;
+use trimtab_core::{ApiError, options::Account, queue::Key};
+
+use super::Run;
+use crate::{
+    cache::Want,
+    client::{Client, Resource},
+};
+
+impl Run<'_> {
+    /// The client for a call that names `account`, or none. The right is checked once in each run.
+    pub(super) async fn client_for(&mut self, account: Option<&Account>) -> Result<Client, ApiError> {
+        let tenant = &self.stage.tenant;
+        let Some(account) = account else { return Ok(tenant.cache.client.clone()) };
+        let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true);
+        let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
+        if !self.may_act_as.contains(&key) {
+            self.check_may_act_as(&accounts, &key)
+                .await
+                .map_err(|error| error.during(format_args!("acting as {key}")))?;
+            self.may_act_as.insert(key.clone());
+        }
+        Ok(tenant.cache.client.impersonating(key))
+    }
+
+    async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<(), ApiError> {
+        // A colon would shift where the namespace ends in the user's name.
+        let is_name =
+            |text: &str| !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
+        if !is_name(&key.namespace) || !is_name(&key.name) {
+            return Err(ApiError::bad_request("that is not a valid name of a ServiceAccount"));
+        }
+        let tenant = &self.stage.tenant;
+        let question = json!({"resourceAttributes": {
+            "namespace": &*key.namespace, "resource": "serviceaccounts", "name": &*key.name, "verb": "impersonate",
+        }});
+        if tenant.cache.client.review("authorization", "SelfSubjectAccessReview", question).await?["allowed"] != true {
+            let message = "the Reconciler's ServiceAccount cannot impersonate it; grant that verb on serviceaccounts";
+            return Err(ApiError::new(403, "Forbidden", message));
+        }
+        // The API server does not check this: a binding that names a missing account still grants.
+        let request = Want::One(key.clone()).request(accounts)?.metadata_only();
+        if tenant.host.cache.client.page(accounts, &request).await?.items.is_empty() {
+            return Err(ApiError::new(403, "Forbidden", "the ServiceAccount does not exist; create it"));
+        }
+        Ok(())
+    }
+}
