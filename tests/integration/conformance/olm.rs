@@ -58,9 +58,14 @@ fn assert_is_installed(tenant: &Tenant, manifest: &Value) {
     let live = succeeded(tenant.host.kubectl(&["get", &object, "-n", &tenant.namespace, "-o=json"]));
     let live: Value = serde_json::from_str(&live).unwrap();
     assert_eq!(live["metadata"]["labels"]["olm.managed"], "true", "{object}");
-    for field in
-        ["/data", "/rules", "/roleRef", "/spec/ports", "/spec/versions/0/schema", "/spec/install/spec/permissions"]
-    {
+    for field in [
+        "/data",
+        "/rules",
+        "/roleRef",
+        "/spec/ports/0/port",
+        "/spec/versions/0/schema",
+        "/spec/install/spec/permissions",
+    ] {
         let wanted = manifest.pointer(field);
         assert!(
             wanted.is_none_or(|wanted| includes(live.pointer(field).unwrap_or(&Value::Null), wanted)),

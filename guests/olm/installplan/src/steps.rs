@@ -32,24 +32,41 @@ pub fn objects(Bundle { mut csv, others }: Bundle, pointer: &Pointer, namespace:
 
 /// OLM's CRD requires these fields, and its Go types write them when a bundle does not.
 fn fill_in(spec: &mut Value) {
-    let fill = |object: &mut Value, field: &str, zero: Value| {
-        if object.is_object() && object[field].is_null() {
-            object[field] = zero;
+    let (empty, names) = (json!(""), ["name", "kind", "version"]);
+    fill(spec, &[], &["displayName"], &empty);
+    fill(spec, &["relatedImages"], &["name", "image"], &empty);
+    fill(spec, &["icon"], &["base64data", "mediatype"], &empty);
+    fill(spec, &["nativeAPIs"], &["group", "kind", "version"], &empty);
+    fill(spec, &["webhookdefinitions"], &["generateName"], &empty);
+    fill(spec, &["installModes"], &["supported"], &json!(false));
+    fill(spec, &["cleanup"], &["enabled"], &json!(false));
+    for side in ["owned", "required"] {
+        fill(spec, &["apiservicedefinitions", side], &["group"], &empty);
+        for apis in ["customresourcedefinitions", "apiservicedefinitions"] {
+            fill(spec, &[apis, side], &names, &empty);
+            fill(spec, &[apis, side, "resources"], &names, &empty);
+            for descriptors in ["specDescriptors", "statusDescriptors", "actionDescriptors"] {
+                fill(spec, &[apis, side, descriptors], &["path"], &empty);
+            }
         }
-    };
-    fill(spec, "displayName", json!(""));
-    for (list, field, zero) in [
-        ("/relatedImages", "name", json!("")),
-        ("/icon", "base64data", json!("")),
-        ("/icon", "mediatype", json!("")),
-        ("/installModes", "supported", json!(false)),
-        ("/nativeAPIs", "group", json!("")),
-    ] {
-        spec.pointer_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .for_each(|it| fill(it, field, zero.clone()));
+    }
+}
+
+/// `path` leads through each entry of any list on its way.
+fn fill(value: &mut Value, path: &[&str], fields: &[&str], zero: &Value) {
+    match (value, path) {
+        (Value::Array(entries), _) => entries.iter_mut().for_each(|entry| fill(entry, path, fields, zero)),
+        (Value::Object(object), [next, rest @ ..]) => {
+            object.get_mut(*next).into_iter().for_each(|inner| fill(inner, rest, fields, zero));
+        }
+        (Value::Object(object), []) => {
+            for field in fields {
+                if object.get(*field).is_none_or(Value::is_null) {
+                    object.insert((*field).into(), zero.clone());
+                }
+            }
+        }
+        _ => {}
     }
 }
 
