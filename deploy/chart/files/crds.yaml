@@ -240,14 +240,16 @@ spec:
                   cpuTime:
                     description: >-
                       CPU time for one run, such as 500ms. Waiting for the API server does not count.
-                      The default is the module's, or 2s.
+                      The default is 2s, or what the module asks for.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration above zero, such as 500ms, 30s or 1m30s
                       rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
                   memory:
-                    description: Memory for one run, such as 64Mi or 1Gi. The default is the module's, or 128Mi.
+                    description: >-
+                      Memory for one run, such as 64Mi or 1Gi. The default is 128Mi, or what the
+                      module asks for.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
@@ -255,8 +257,8 @@ spec:
                       rule: self.matches('^[1-9][0-9]{0,8}(k|M|G|Ki|Mi|Gi)$')
                   timeout:
                     description: >-
-                      Time by the clock for one run, such as 1m30s. The default is the module's, or
-                      30s.
+                      Time by the clock for one run, such as 1m30s. The default is 30s, or what the
+                      module asks for.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -816,14 +818,16 @@ spec:
                   cpuTime:
                     description: >-
                       CPU time for one run, such as 500ms. Waiting for the API server does not count.
-                      The default is the module's, or 2s.
+                      The default is 2s, or what the module asks for.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration above zero, such as 500ms, 30s or 1m30s
                       rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
                   memory:
-                    description: Memory for one run, such as 64Mi or 1Gi. The default is the module's, or 128Mi.
+                    description: >-
+                      Memory for one run, such as 64Mi or 1Gi. The default is 128Mi, or what the
+                      module asks for.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
@@ -831,8 +835,8 @@ spec:
                       rule: self.matches('^[1-9][0-9]{0,8}(k|M|G|Ki|Mi|Gi)$')
                   timeout:
                     description: >-
-                      Time by the clock for one run, such as 1m30s. The default is the module's, or
-                      30s.
+                      Time by the clock for one run, such as 1m30s. The default is 30s, or what the
+                      module asks for.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:

@@ -125,7 +125,8 @@ pub struct AnnotationSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitsSpec {
-    /// Memory for one run, such as 64Mi or 1Gi. The default is the module's, or 128Mi.
+    /// Memory for one run, such as 64Mi or 1Gi. The default is 128Mi, or what the module asks
+    /// for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[1-9][0-9]{0,8}(k|M|G|Ki|Mi|Gi)$')",
@@ -134,12 +135,12 @@ pub struct LimitsSpec {
     pub memory: Option<String>,
 
     /// CPU time for one run, such as 500ms. Waiting for the API server does not count. The default
-    /// is the module's, or 2s.
+    /// is 2s, or what the module asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration")]
     pub cpu_time: Option<String>,
 
-    /// Time by the clock for one run, such as 1m30s. The default is the module's, or 30s.
+    /// Time by the clock for one run, such as 1m30s. The default is 30s, or what the module asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration")]
     pub timeout: Option<String>,

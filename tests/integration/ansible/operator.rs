@@ -158,7 +158,7 @@ fn a_bad_config_is_refused_with_its_cause() {
     let cases = [
         (json!({"run": {"playbook": "both.yaml"}}), "exactly one of"),
         (json!({"onDelete": {"playbookContents": "text"}}), "operator.onDelete: error checking"),
-        (json!({"period": "1s"}), "10s or more"),
+        (json!({"period": "1s"}), "operator.period: \"1s\" is not a time of 10s or more"),
         (json!({"peroid": "1h"}), "unknown field `peroid`"),
         (json!({"for": {"apiVersion": "v1", "kind": "Secret"}}), "cannot be Secret"),
     ];

@@ -24,7 +24,7 @@ impl From<Module> for Result<Module> {
 
 /// Calls `module` with `config` as its own type.
 pub fn build<C: DeserializeOwned, M: Into<Result<Module>>>(module: fn(C) -> M, config: Value) -> Result<Module> {
-    module(serde_json::from_value(config).map_err(|error| Error::terminal("InvalidConfig", error))?).into()
+    module(serde_path_to_error::deserialize(config).map_err(|error| Error::terminal("InvalidConfig", error))?).into()
 }
 
 /// Implements the exports for an [`Entry`].

@@ -88,11 +88,10 @@ pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Rec
         "data": {"module": encoded},
     });
     // The API server reads an apply as YAML, which for a module costs it many times more.
-    let write = |verb| host.cache.write(Write::new(verb, &resource, &key, MANAGER, &body));
-    match write(Verb::Create).await {
-        Err(error) if error.reason == "AlreadyExists" => write(Verb::MERGE).await.map(drop),
-        created => created.map(drop),
-    }
+    let probe = Want::One(key.clone()).request(&resource)?.metadata_only();
+    let verb =
+        if host.cache.client.page(&resource, &probe).await?.items.is_empty() { Verb::Create } else { Verb::MERGE };
+    host.cache.write(Write::new(verb, &resource, &key, MANAGER, &body)).await.map(drop)
 }
 
 pub(super) async fn remove(host: &Host, id: &ReconcilerId) -> Result<(), ApiError> {
