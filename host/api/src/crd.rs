@@ -73,6 +73,7 @@ fn crd(scope: Scope) -> Value {
                     {"name": "Serving", "type": "string", "jsonPath": condition("Serving", "status")},
                     {"name": "Reason", "type": "string", "jsonPath": condition("Ready", "reason")},
                     {"name": "Revision", "type": "string", "jsonPath": ".status.active.revision"},
+                    {"name": "Candidate", "type": "string", "jsonPath": ".status.candidate.revision"},
                     {"name": "Failing", "type": "integer", "jsonPath": ".status.failing.count"},
                     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
                     {"name": "Module", "type": "string", "jsonPath": ".status.active.module", "priority": 1},
@@ -100,6 +101,7 @@ fn spec_schema(scope: Scope) -> Value {
         ("", "serviceAccountNamespace", true),
         ("/properties/module/properties/configMap", "namespace", true),
         ("/properties/module/properties/oci/properties/pullSecret", "namespace", true),
+        ("", "egress", false),
         ("/properties/for", "namespaceSelector", false),
     ];
     for (parent, field, required) in cluster_only {

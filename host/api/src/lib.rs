@@ -4,6 +4,8 @@ mod crd;
 mod logs;
 mod module;
 mod names;
+mod parcel;
+mod rollout;
 mod spec;
 mod status;
 
@@ -11,8 +13,15 @@ pub use crd::{Scope, crds};
 pub use logs::{LogLine, LogRequest, Logs};
 pub use module::{ConfigMapSource, ModuleSpec, OciSource, SecretReference, Verify};
 pub use names::ReconcilerId;
+pub use parcel::{Order, Parcel, StoredRevision, Wanted};
+pub use rollout::{
+    Approval, CanaryStatus, CandidateStatus, Finding, OnUndecided, PastRevision, Phase, Rollout, ShadowStatus, Strategy,
+};
 pub use spec::{Adopt, AdoptPolicy, AnnotationSelector, For, LimitsSpec, ReconcilerSpec};
 pub use status::{FailingObject, FailingObjects, ReconcilerStatus, RevisionStatus, Standing};
 
 /// The `apiVersion` of both kinds.
 pub const API_VERSION: &str = "trimtab.dev/v1alpha1";
+
+/// On a Namespace: where its Reconcilers' HTTP requests may go, separated by commas or spaces.
+pub const EGRESS_ANNOTATION: &str = "trimtab.dev/egress";

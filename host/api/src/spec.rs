@@ -4,12 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use trimtab_core::{Failure, Kind, Limits, limits::Bytes};
+use trimtab_core::{Failure, Kind, Limits, egress::Grants, limits::Bytes};
 
-use crate::ModuleSpec;
+use crate::{ModuleSpec, Rollout};
 
 pub(crate) const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 pub(crate) const LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const DESTINATION: &str = r"^([-_.*a-zA-Z0-9/]+|\[[0-9a-fA-F:./]+\]):([0-9]{1,5}|\*)$|^[0-9a-fA-F:.]+/[0-9]{1,3}$";
 const DURATION: &str = r"^([0-9]{1,6}(ms|s|m|h)){1,3}$";
 
 /// Which objects to reconcile, with which module, and as whom.
@@ -52,10 +53,29 @@ pub struct ReconcilerSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: Adopt,
 
+    /// How a new module or config takes over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Rollout,
+
+    /// Where the guest's HTTP requests may go: HOST:PORT, *.DOMAIN:PORT, CIDR or CIDR:PORT. A port
+    /// may be *. A Reconciler's are in its Namespace's annotation trimtab.dev/egress.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(max = 260), regex(pattern = DESTINATION)))]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub egress: Vec<String>,
+
     /// Stops all runs and watches while true. Deleted objects that bear the Reconciler's finalizer
     /// wait until it is false again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+}
+
+impl ReconcilerSpec {
+    /// What `egress` grants.
+    pub fn grants(&self) -> Result<Grants, Failure> {
+        Grants::parse(self.egress.iter().map(String::as_str))
+            .map_err(|why| Failure::terminal("InvalidSpec", format!("spec.egress grants nothing, since {why}")))
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trimtab_core::Failure;
 
-use crate::Logs;
+use crate::{CandidateStatus, Logs, Parcel, PastRevision};
 
 /// What is running, and what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,14 @@ pub struct ReconcilerStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active: Option<RevisionStatus>,
 
+    /// The revision that is to take over, only during a rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<CandidateStatus>,
+
+    /// The revisions that `trimtab rollback` can go back to, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<PastRevision>,
+
     /// The objects whose last run failed. Each has a Warning Event too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<FailingObjects>,
@@ -26,6 +34,10 @@ pub struct ReconcilerStatus {
     /// The guest's recent log, only while `trimtab logs` is asking for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logs: Option<Logs>,
+
+    /// The answer to `trimtab record` or `trimtab rollback`, only while that is asking for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parcel: Option<Parcel>,
 
     /// Ready: what the spec asks for is what runs. Serving: some revision runs, perhaps an earlier
     /// one. While not Ready, either Reconciling (the host is waiting or retrying) or Stalled

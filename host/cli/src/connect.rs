@@ -1,6 +1,10 @@
 //! Finding the cluster.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use kube::{
@@ -8,7 +12,9 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-#[derive(clap::Args)]
+use crate::names::check_names;
+
+#[derive(Clone, clap::Args)]
 pub struct Connection {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own credentials]
     #[arg(long, value_name = "FILE")]
@@ -20,18 +26,55 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn to(kubeconfig: &Path) -> Self {
+        Self { kubeconfig: Some(kubeconfig.into()), context: None }
+    }
+
+    /// As they were given, for another command.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.into()]);
+        kubeconfig.chain(self.context.iter().map(|name| format!("--context={name}").into())).collect()
+    }
+
+    /// `given`, or else the kubeconfig's, or `default` if there is none of that.
+    pub async fn namespace(&self, given: Option<&str>) -> String {
+        match given {
+            Some(namespace) => namespace.into(),
+            None => self.config().await.map_or("default".into(), |config| config.default_namespace),
+        }
+    }
+
+    /// As for kubectl, a listed file that does not exist is passed over, and the first to set something wins.
+    fn files(&self) -> Vec<PathBuf> {
+        let listed = env::var_os("KUBECONFIG")
+            .filter(|list| !list.is_empty())
+            .map(|list| Vec::from_iter(env::split_paths(&list)));
+        let usual = listed.unwrap_or_else(|| Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))));
+        self.kubeconfig
+            .clone()
+            .map_or_else(|| usual.into_iter().filter(|path| path.exists()).collect(), |path| vec![path])
+    }
+
+    /// With `namespace`, or else the kubeconfig's.
+    pub async fn client_in(&self, namespace: Option<&str>) -> Result<(kube::Client, String)> {
+        let config = self.config().await?;
+        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        check_names(None, &namespace)?;
+        Ok((config.try_into()?, namespace))
+    }
+
     pub async fn config(&self) -> Result<Config> {
+        let files = self.files();
+        if files.is_empty() && self.context.is_none() {
+            return Config::incluster().ok().context("cannot find a cluster; pass --kubeconfig or set KUBECONFIG");
+        }
+        let mut merged = Kubeconfig::default();
+        for path in files {
+            let read = Kubeconfig::read_from(&path).and_then(|next| merged.merge(next));
+            merged = read.with_context(|| format!("cannot read {}", path.display()))?;
+        }
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &options).await?
-            }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => {
-                Config::infer().await.context("cannot find a cluster; pass --kubeconfig or set KUBECONFIG")?
-            }
-        };
-        Ok(config)
+        let config = Config::from_custom_kubeconfig(merged, &options).await;
+        config.context("cannot use the kubeconfig; check `kubectl config get-contexts`")
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, or oci://REFERENCE
+    /// The module: a .wasm component, a project's folder, or oci://REFERENCE
     module: PathBuf,
 
     /// A YAML or JSON file with the config to ask it with
@@ -37,10 +37,7 @@ pub async fn run(args: Args) -> Result<()> {
     description.crds = crds_of(&description)?;
     let (digest, size) = (loaded.module.digest().to_string(), loaded.module.bytes().len());
     let image = loaded.image.map(|(_, pinned)| pinned.to_string());
-    if args.output == Format::Json {
-        let all = json!({"digest": digest, "size": size, "image": image, "description": description});
-        return crate::print(&format!("{}\n", trimtab_controller::yaml_safe_json(&all)));
-    }
+    let all = json!({"digest": digest, "size": size, "image": image, "description": description});
     let mut text = String::new();
     let mut line = |label: &str, value: &str| writeln!(text, "{label:12}{}", printable(value, 1024));
     line("Name:", &description.name)?;
@@ -53,6 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
         let finalizes = if controller.finalizes { ", and finalizes" } else { "" };
         let heading = format!("Controller {} reconciles {}{finalizes}. It asks for:", controller.name, controller.kind);
         write!(text, "\n{}\n{}", printable(&heading, 1024), rights::table(&controller.rules))?;
+        text += &rights::destinations(&controller.egress);
     }
-    crate::print(&text)
+    crate::print(&args.output.render(&all, || Ok(text))?)
 }

@@ -1,26 +1,41 @@
 //! The `trimtab` command.
 
+mod cases;
 mod connect;
+mod dev;
+mod diff;
 mod files;
+mod history;
 mod inspect;
 mod install;
 mod logs;
 mod module;
+mod names;
 mod objects;
+mod order;
+mod project;
+mod promote;
 mod push;
+mod reconciler;
+mod record;
 mod registry;
+mod replay;
+mod rollback;
 mod run;
 mod sandbox;
+mod show;
 mod status;
 mod uninstall;
-mod yaml;
 
 use std::{
+    ffi::OsString,
     io::{ErrorKind, Write},
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::show::Format;
 
 /// A Kubernetes controller runtime for sandboxed WebAssembly guests.
 #[derive(Parser)]
@@ -32,6 +47,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a new guest's project
+    New(project::new::Args),
+    /// Build a project, and check the result against the contract
+    Build(project::build::Args),
+    /// Run a guest's cases, with no cluster. Exits with 1 if one fails, and 2 on an error
+    Test(cases::Args),
+    /// Run a project on a throwaway cluster, swap it on every save and show its log
+    Dev(dev::Args),
+    /// Replace a project's copy of the SDK with this program's
+    UpdateSdk(project::sdk::Args),
     /// Run the host, which serves every Reconciler in the cluster
     Run(Box<run::Args>),
     /// Print Trimtab's own CustomResourceDefinitions
@@ -44,46 +69,114 @@ enum Command {
     Status(status::Args),
     /// Show the recent log of a Reconciler's guest
     Logs(logs::Args),
+    /// Show what a module would do to the live objects, and write nothing. Exits with 1 if there is a difference, and 2 on an error
+    Diff(diff::Args),
+    /// Approve the revision that is waiting to be rolled out
+    Promote(promote::Args),
+    /// Go back to an earlier revision
+    Rollback(rollback::Args),
+    /// List a Reconciler's revisions
+    History(history::Args),
+    /// Save one run of a guest to a file
+    Record(record::Args),
+    /// Repeat recorded runs with no cluster. Exits with 1 if one differs, and 2 on an error
+    Replay(replay::Args),
     /// Show what a module is, and the rights that it asks for
     Inspect(inspect::Args),
     /// Push a module to an OCI registry, and print its reference by digest
     Push(push::Args),
+    /// Print the script that completes this command in a shell
+    Completion {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
     /// The host starts this to compile a module.
     #[command(name = sandbox::COMPILE, hide = true)]
     Compile,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
+/// What a command that compares has found, which is its exit code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Comparison {
+    Same = 0,
+    Different = 1,
+}
+
+impl Comparison {
+    const ERROR: u8 = 2;
+
+    fn of(differs: bool) -> Self {
+        if differs { Self::Different } else { Self::Same }
+    }
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let compared = |result: anyhow::Result<Comparison>| {
+        result.map_or_else(|error| fail(&error, Comparison::ERROR), |it| ExitCode::from(it as u8))
+    };
+    let result = match parse_arguments().command {
         Command::Compile => return trimtab_sandbox::compile_standard_input(),
-        Command::Crds => yaml::documents(&trimtab_api::crds()).and_then(|text| print(&text)),
+        Command::Diff(args) => return compared(block_on(diff::run(args))),
+        Command::Replay(args) => return compared(block_on(replay::run(args))),
+        Command::Test(args) => return compared(block_on(cases::run(args))),
+        Command::New(args) => project::new::run(args),
+        Command::Build(args) => block_on(project::build::run(args)),
+        Command::Dev(args) => block_on(dev::run(args)),
+        Command::UpdateSdk(args) => project::sdk::update(&args),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+        Command::Crds => {
+            trimtab_core::yaml::documents(&trimtab_api::crds()).map_err(Into::into).and_then(|text| print(&text))
+        }
         Command::Run(args) => block_on(run::run(*args)),
         Command::Install(args) => block_on(install::run(*args)),
         Command::Uninstall(args) => block_on(uninstall::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Logs(args) => block_on(logs::run(args)),
+        Command::Promote(args) => block_on(promote::run(args)),
+        Command::Rollback(args) => block_on(rollback::run(args)),
+        Command::History(args) => block_on(history::run(args)),
+        Command::Record(args) => block_on(record::run(args)),
         Command::Inspect(args) => block_on(inspect::run(args)),
         Command::Push(args) => block_on(push::run(args)),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // Parts of it may come from a module or the cluster.
-            for line in format!("error: {}", trimtab_core::text::chain(&*error)).lines() {
-                eprintln!("{}", trimtab_core::text::printable(line, 4096));
-            }
-            ExitCode::FAILURE
-        }
+    result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
+}
+
+/// As with kubectl, the flags that say where to look may come before the command.
+fn parse_arguments() -> Cli {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let is_plugin = words.first().is_some_and(|name| name.as_encoded_bytes().ends_with(b"kubectl-trimtab"));
+    let mut at = 1;
+    while let Some(word) = words.get(at).and_then(|word| word.to_str()) {
+        let Some(rest) =
+            ["--context", "--kubeconfig", "--namespace", "-n"].iter().find_map(|flag| word.strip_prefix(flag))
+        else {
+            break;
+        };
+        at += if rest.is_empty() { 2 } else { 1 };
+    }
+    words.get_mut(1..=at).into_iter().for_each(|leading| leading.rotate_right(1));
+    let command = Cli::command().bin_name(if is_plugin { "kubectl trimtab" } else { "trimtab" });
+    Cli::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+}
+
+fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
+    complain(error);
+    code.into()
+}
+
+fn complain(error: &anyhow::Error) {
+    // Parts of it may come from a module or the cluster.
+    for line in format!("error: {}", trimtab_core::text::chain(&**error)).lines() {
+        eprintln!("{}", trimtab_core::text::printable(line, 4096));
     }
 }
 
-fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();

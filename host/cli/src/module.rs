@@ -1,10 +1,10 @@
 //! A module that a user names, loaded so that it can be asked about itself.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value};
-use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes};
+use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes, yaml};
 use trimtab_modules::{
     DEFAULT_MAX_SIZE,
     oci::{Image, Registries},
@@ -12,41 +12,58 @@ use trimtab_modules::{
 };
 use trimtab_sandbox::{CompileLimits, Sandbox, Settings};
 
-use crate::{files, registry, yaml};
+use crate::{files, project::Project, registry};
 
 const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
+/// A host's limit is there for its other tenants. On a user's machine, the compiler gives way to whatever else is building.
+const MAX_COMPILE_TIME: Duration = Duration::from_mins(30);
+/// As many as a shadow run has.
+const RUNS_AT_ONCE: u32 = 4;
 
 pub struct Loaded {
     pub module: Module,
     /// The image as it was named, and by digest.
     pub image: Option<(Image, Image)>,
-    guest: Arc<dyn Guest>,
+    pub guest: Arc<dyn Guest>,
+    pub sandbox: Arc<Sandbox>,
 }
 
 impl Loaded {
-    /// `place` is a file or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
+    /// `place` is a file, a project's folder or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
     pub async fn from(place: &Path, access: &registry::Access, keys: &[PublicKey]) -> Result<Self> {
         let unusable = || format!("cannot use {}", place.display());
         let (module, image) = match place.to_str().filter(|place| place.starts_with("oci://")) {
             Some(reference) => pull(reference.parse()?, access, keys).await.with_context(unusable)?,
+            None if place.is_dir() => return Project::find(place)?.load().await,
             None => {
                 let stored = files::read(place, DEFAULT_MAX_SIZE)?;
                 (trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE).with_context(unusable)?, None)
             }
         };
+        Self::load(module, image).await.with_context(unusable)
+    }
+
+    /// They may be gzipped.
+    pub async fn of_bytes(stored: &[u8]) -> Result<Self> {
+        Self::load(trimtab_modules::unpack(stored, DEFAULT_MAX_SIZE)?, None).await
+    }
+
+    async fn load(module: Module, image: Option<(Image, Image)>) -> Result<Self> {
         // It is a stranger's code here too, so it runs in the sandbox.
-        let memory = Limits::default().memory;
+        let usual = crate::run::usual_settings()?;
+        let memory = Bytes(RUNS_AT_ONCE as usize * usual.ceilings.memory.0);
         let sandbox = Sandbox::new(Settings {
-            instances: 1,
+            instances: RUNS_AT_ONCE,
             compiler: crate::sandbox::compiler()?,
-            compile_limits: CompileLimits::default(),
+            compile_limits: CompileLimits { time: MAX_COMPILE_TIME, ..CompileLimits::default() },
             total_memory: memory,
             tenant_memory: memory,
             tenant_code: Bytes(usize::MAX),
-            cache: None,
+            // A large module takes many seconds to compile, and is named in one command after another.
+            cache: usual.pulled,
         })?;
-        let guest = sandbox.load(&module, "").await.with_context(unusable)?;
-        Ok(Self { module, image, guest })
+        let guest = sandbox.load(&module, "").await?;
+        Ok(Self { module, image, guest, sandbox: sandbox.into() })
     }
 
     pub async fn describe(&self, config: Option<&Map<String, Value>>) -> Result<Description> {
@@ -77,8 +94,9 @@ async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Re
 
 pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
     let text = files::read_text(path, MAX_CONFIG_FILE)?;
-    let parse = || match yaml::parse(&text)?.as_mut_slice() {
-        [] => Ok(Map::new()),
+    let parse = || match yaml::parse::<Value>(&text)?.as_mut_slice() {
+        // A failed export leaves such a file, which would wipe the config that is installed.
+        [] => bail!("it is empty; write {{}} to ask for no config"),
         [Value::Object(config)] => Ok(std::mem::take(config)),
         [_] => bail!("it must be a mapping of keys to values"),
         _ => bail!("it holds several YAML documents; keep one"),

@@ -8,8 +8,10 @@ use trimtab_modules::oci::{Image, Registries};
 use crate::{module::Loaded, registry};
 
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The module: a .wasm component, or oci://REFERENCE to copy one
+    /// The module: a .wasm component, a project's folder, or oci://REFERENCE to copy one
+    #[arg(default_value = ".")]
     module: PathBuf,
 
     /// Where to put it: [oci://]REGISTRY/REPOSITORY:TAG
@@ -20,12 +22,16 @@ pub struct Args {
 }
 
 pub async fn run(Args { module, image, access }: Args) -> Result<()> {
-    ensure!(image.digest().is_none(), "a digest follows from what is pushed; give {image} a tag instead");
-    let loaded = Loaded::from(&module, &access, &[]).await?;
-    let registries = Registries::new(access.policy(None)?);
-    let repository = registries.open(&image, registry::docker_credentials(&image)?)?;
-    let pushing = repository.push(&loaded.module, registry::progress_bar("pushing")?);
-    let manifest = pushing.await.with_context(|| format!("cannot push {image}"))?;
+    let pinned = push(&Loaded::from(&module, &access, &[]).await?, &image, &access).await?;
     // Alone on standard output, for `cosign sign` to take.
-    crate::print(&format!("{}\n", image.pinned_to(manifest)))
+    crate::print(&format!("{pinned}\n"))
+}
+
+/// Returns the image by digest.
+pub async fn push(loaded: &Loaded, image: &Image, access: &registry::Access) -> Result<Image> {
+    ensure!(image.digest().is_none(), "a digest follows from what is pushed; give {image} a tag instead");
+    let registries = Registries::new(access.policy(None)?);
+    let repository = registries.open(image, registry::docker_credentials(image)?)?;
+    let pushing = repository.push(&loaded.module, registry::progress_bar("pushing")?);
+    Ok(image.pinned_to(pushing.await.with_context(|| format!("cannot push {image}"))?))
 }

@@ -1,6 +1,6 @@
 //! The flags and the credentials for reaching a registry.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
@@ -30,6 +30,12 @@ pub struct Access {
 }
 
 impl Access {
+    /// As they were given, for another command.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let insecure = self.insecure_registry.iter().map(|it| format!("--insecure-registry={it}").into());
+        insecure.chain(self.registry_ca.iter().flat_map(|it| ["--registry-ca".into(), it.into()])).collect()
+    }
+
     pub fn policy(&self, allowed: Option<Vec<Prefix>>) -> Result<Policy> {
         let mut authorities = Vec::new();
         for path in &self.registry_ca {

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
-use trimtab_api::{API_VERSION, ReconcilerStatus, Scope};
+use trimtab_api::{API_VERSION, ReconcilerStatus, Scope, ShadowStatus};
 use trimtab_core::{queue::Key, text::printable};
 
 use crate::{
     Format,
     connect::Connection,
     objects::{api, has_code, plainly, text},
+    show,
 };
 
 #[derive(clap::Args)]
@@ -71,11 +72,11 @@ pub async fn run(args: Args) -> Result<()> {
         entries.retain(|entry| entry.name == *name);
         ensure!(!entries.is_empty(), "there is no Reconciler {name} here; check -n, or pass -A");
     }
-    crate::print(&match args.output {
-        Format::Json => trimtab_controller::yaml_safe_json(&json!(entries)) + "\n",
-        Format::Text if entries.is_empty() => "There are no Reconcilers here.\n".to_owned(),
-        Format::Text => table(&entries) + &entries.iter().map(troubles).collect::<String>(),
-    })
+    let text = || match entries.is_empty() {
+        true => Ok("There are no Reconcilers here.\n".to_owned()),
+        false => Ok(table(&entries) + &entries.iter().map(troubles).collect::<String>()),
+    };
+    crate::print(&args.output.render(&entries, text)?)
 }
 
 impl Entry {
@@ -99,17 +100,9 @@ fn table(entries: &[Entry]) -> String {
             entry.status.active.as_ref().map_or(("-", "-"), |active| (&active.revision, &active.module));
         let failing = entry.status.failing.as_ref().map_or(0, |failing| failing.count).to_string();
         let (ready, serving) = (entry.condition("Ready"), entry.condition("Serving"));
-        [&entry.key(), &entry.target, &ready, &serving, revision, module, &failing].map(|cell| printable(cell, 320))
+        [entry.key(), entry.target.clone(), ready, serving, revision.into(), module.into(), failing]
     });
-    let heading = ["NAME", "FOR", "READY", "SERVING", "REVISION", "MODULE", "FAILING"].map(String::from);
-    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &[String; 7]| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
-        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    show::table(["NAME", "FOR", "READY", "SERVING", "REVISION", "MODULE", "FAILING"], rows)
 }
 
 /// Why it is not ready, and why its objects fail.
@@ -122,6 +115,17 @@ fn troubles(entry: &Entry) -> String {
             vec!["no host has acted on this spec yet; check that one is running and serves this namespace".to_owned()]
         }
     };
+    if let Some(candidate) = &entry.status.candidate {
+        lines.extend(candidate.shadow.iter().map(|it| {
+            let ShadowStatus { tried, creates, changes, deletes, .. } = it;
+            format!(
+                "tried on {tried} objects, the candidate would create {creates}, change {changes} and delete {deletes}"
+            )
+        }));
+        lines.extend(
+            candidate.findings.iter().map(|it| format!("candidate on {}: {}: {}", it.name, it.reason, it.message)),
+        );
+    }
     if let Some(failing) = &entry.status.failing {
         lines.extend(failing.objects.iter().map(|it| format!("{}: {}: {}", it.name, it.reason, it.message)));
         let more = failing.count.saturating_sub(failing.objects.len() as i64);

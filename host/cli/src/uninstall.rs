@@ -9,7 +9,8 @@ use trimtab_api::API_VERSION;
 
 use crate::{
     connect::Connection,
-    install::{INSTALLED_AS, RBAC, agreed, check_names},
+    install::{INSTALLED_AS, RBAC, agreed},
+    names::check_names,
     objects::{api, get, has_code, plainly, text, title},
 };
 
@@ -18,9 +19,9 @@ pub struct Args {
     /// The name that it was installed under
     name: String,
 
-    /// The namespace that it was installed in
+    /// The namespace that it was installed in [default: the kubeconfig's]
     #[arg(short, long, value_name = "NAME")]
-    namespace: String,
+    namespace: Option<String>,
 
     /// How long to wait for the host to take the Reconciler's finalizer off its objects
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = crate::run::duration)]
@@ -35,10 +36,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    check_names(Some(&args.name), &args.namespace)?;
-    let client = kube::Client::try_from(args.connection.config().await?)?;
-    let made = find_made(&client, &args).await?;
-    ensure!(!made.is_empty(), "nothing is installed as {} in {}; see `trimtab status -A`", args.name, args.namespace);
+    let (client, namespace) = args.connection.client_in(args.namespace.as_deref()).await?;
+    check_names(Some(&args.name), &namespace)?;
+    let made = find_made(&client, &args, &namespace).await?;
+    ensure!(!made.is_empty(), "nothing is installed as {} in {}; see `trimtab status -A`", args.name, namespace);
     let titles: Vec<_> = made.iter().map(title).collect();
     eprintln!("This removes {}.\nCRDs, objects and their children stay.", titles.join(", "));
     ensure!(args.yes || agreed()?, "nothing was removed; answer y, or pass --yes");
@@ -68,7 +69,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// What this installation made and still claims, in the order to delete it.
-async fn find_made(client: &kube::Client, args: &Args) -> Result<Vec<Value>> {
+async fn find_made(client: &kube::Client, args: &Args, namespace: &str) -> Result<Vec<Value>> {
     let rbac = format!("{RBAC}/v1");
     let kinds = [
         (API_VERSION, "Reconciler"),
@@ -80,9 +81,9 @@ async fn find_made(client: &kube::Client, args: &Args) -> Result<Vec<Value>> {
         (&rbac, "Role"),
         ("v1", "ServiceAccount"),
     ];
-    let (owner, mut made) = (format!("{}/{}", args.namespace, args.name), Vec::new());
+    let (owner, mut made) = (format!("{namespace}/{}", args.name), Vec::new());
     for (api_version, kind) in kinds {
-        let namespace = (!kind.starts_with("Cluster")).then_some(&args.namespace);
+        let namespace = (!kind.starts_with("Cluster")).then_some(namespace);
         let mut object =
             json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": args.name, "namespace": namespace}});
         let live = match get(client, &object).await {

@@ -7,6 +7,7 @@ use trimtab_core::rate::Bucket;
 
 use crate::Settings;
 
+const LOOKUPS: usize = 8;
 const LOG_BURST: u32 = 5000;
 const LOG_LINES_PER_SECOND: u32 = 200;
 const EVENT_BURST: u32 = 500;
@@ -24,6 +25,8 @@ pub(crate) struct Allowance {
     pub reporting: Mutex<()>,
     /// Held while a new Reconciler waits to start, so that a namespace has one in that queue.
     pub arriving: Mutex<()>,
+    /// Host names being resolved, each of which takes a thread.
+    pub lookups: Arc<Semaphore>,
     writes: Mutex<Bucket>,
     log_answers: Mutex<Bucket>,
     log_lines: parking_lot::Mutex<Bucket>,
@@ -39,6 +42,7 @@ impl Allowance {
             downloading: Mutex::default(),
             reporting: Mutex::default(),
             arriving: Mutex::default(),
+            lookups: Semaphore::new(LOOKUPS).into(),
             writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
             log_answers: Bucket::new(LOG_ANSWER_BURST, LOG_ANSWERS_PER_SECOND, now).into(),
             log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),

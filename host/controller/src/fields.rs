@@ -32,10 +32,6 @@ impl Entry {
 }
 
 impl ManagedFields {
-    pub fn has_manager(&self, manager: &str) -> bool {
-        self.0.iter().any(|entry| entry.manager == manager)
-    }
-
     fn applied_by(&self, manager: &str) -> Option<&Value> {
         self.0.iter().find(|entry| entry.is_applied_by(manager)).map(|entry| &entry.fields_v1)
     }
@@ -65,6 +61,19 @@ impl ManagedFields {
         });
         self.0.extend(merged.map(|entry| Entry { manager: heir.into(), operation: "Apply".into(), ..entry }));
         true
+    }
+
+    /// Gives `manager` a label, if there is no entry at all. The server would then record no patch.
+    pub fn begin(&mut self, manager: &str, api_version: &str, label: &str) -> bool {
+        let is_untracked = self.0.is_empty();
+        self.0.extend(is_untracked.then(|| Entry {
+            manager: manager.into(),
+            operation: "Update".into(),
+            fields_v1: serde_json::json!({"f:metadata": {"f:labels": {format!("f:{label}"): {}}}}),
+            rest: Map::from_iter([("apiVersion".into(), api_version.into()), ("fieldsType".into(), "FieldsV1".into())]),
+            ..Entry::default()
+        }));
+        is_untracked
     }
 
     /// Takes `manager`'s fields from whoever shares `annotation` with it. Returns whether anyone did.

@@ -16,7 +16,7 @@ use crate::{
     CacheLimits, Monitor, Settings,
     allowance::{Allowance, pace},
     cache::{Cache, Change, Subscription, Want},
-    client::{Client, Resource},
+    client::{Client, Fence, Resource},
     replica::{Loss, Replica},
     supervisor::{self, store},
 };
@@ -26,6 +26,8 @@ pub(crate) const MANAGER: &str = "trimtab";
 const RETRY: Duration = Duration::from_secs(1);
 const ARRIVAL_BURST: u32 = 2;
 const ARRIVALS_PER_SECOND: u32 = 5;
+/// The API server queues the host's own requests as one flow, so a flood of them would hold up its Lease.
+const OWN_REQUESTS: usize = 16;
 
 /// What all Reconcilers share, for as long as the replica has one Lease.
 pub(crate) struct Host {
@@ -33,8 +35,10 @@ pub(crate) struct Host {
     pub loader: Arc<dyn Loader>,
     /// Under the host's own identity.
     pub cache: Cache,
+    pub listings: store::Listings,
     pub registries: Registries,
-    pub replica: Replica,
+    /// Open while the replica may act.
+    pub fence: Fence,
     pub monitor: Arc<Monitor>,
     allowances: PerTenant<Allowance>,
     arrivals: tokio::sync::Mutex<Bucket>,
@@ -44,13 +48,36 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    pub fn new(
+        client: Client,
+        fence: Fence,
+        loader: Arc<dyn Loader>,
+        settings: Settings,
+        monitor: Arc<Monitor>,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            cache: Cache::new(client.at_most(OWN_REQUESTS), CacheLimits::NONE, None),
+            listings: store::Listings::default(),
+            registries: Registries::new(settings.registries.clone()),
+            allowances: PerTenant::default(),
+            arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
+            background: TaskTracker::new(),
+            settings,
+            loader,
+            fence,
+            monitor,
+            shutdown,
+        })
+    }
+
     /// ClusterReconcilers count as one namespace.
     pub fn allowance(&self, id: &ReconcilerId) -> Arc<Allowance> {
         self.allowances.get(id.namespace().unwrap_or_default(), || Allowance::new(&self.settings))
     }
 
-    /// Waits for a new Reconciler's turn. A start takes some twenty requests and several connections,
-    /// so many at once would stall those that are running.
+    /// Waits for a new Reconciler's turn. A start takes some twenty requests, so many at once would
+    /// stall those that are running.
     pub async fn admit(&self, id: &ReconcilerId) {
         let allowance = self.allowance(id);
         let _first_of_its_namespace = allowance.arriving.lock().await;
@@ -84,27 +111,18 @@ pub async fn run(
 ) -> Result<(), NameTaken> {
     let client = Client::new(kube);
     while let Some(replica) = shutdown.run_until_cancelled(Replica::join(client.clone(), &settings)).await {
-        let host = Arc::new(Host {
-            cache: Cache::new(client.clone().behind(replica.fence.clone()), CacheLimits::NONE, None),
-            registries: Registries::new(settings.registries.clone()),
-            settings: settings.clone(),
-            loader: loader.clone(),
-            replica,
-            monitor: monitor.clone(),
-            allowances: PerTenant::default(),
-            arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
-            background: TaskTracker::new(),
-            shutdown: shutdown.clone(),
-        });
-        monitor.follow(&host);
+        let (fence, replica) = (replica.fence.clone(), Arc::new(replica));
+        let fenced = client.clone().behind(fence.clone());
+        let host = Host::new(fenced, fence, loader.clone(), settings.clone(), monitor.clone(), shutdown.clone());
+        monitor.follow(&host, &replica);
         // A loss drops all the work, whose fence never opens again.
         let loss = tokio::select! {
             biased;
-            loss = host.replica.stay(&shutdown) => Some(loss),
-            () = serve_all(&host) => None,
+            loss = replica.stay(&shutdown) => Some(loss),
+            () = serve_all(&host, &replica) => None,
         };
         match loss {
-            None => host.replica.leave().await,
+            None => replica.leave().await,
             Some(Loss::Removed) => tracing::warn!("this replica has lost its Lease, and starts afresh"),
             Some(Loss::Replaced) => return Err(NameTaken(settings.replica_name)),
         }
@@ -112,17 +130,18 @@ pub async fn run(
     Ok(())
 }
 
-async fn serve_all(host: &Arc<Host>) {
+async fn serve_all(host: &Arc<Host>, replica: &Arc<Replica>) {
     let scopes = match host.settings.watch_namespaces.as_slice() {
         [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
         listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
     };
-    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(host, scope, namespace))).await;
+    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(host, replica, scope, namespace)))
+        .await;
     host.background.close();
     host.background.wait().await;
 }
 
-async fn serve(host: &Arc<Host>, scope: Scope, namespace: &str) {
+async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace: &str) {
     // A key, or `None` for all of them.
     let (sender, mut changes) = mpsc::unbounded_channel();
     let notices = sender.clone();
@@ -152,7 +171,7 @@ async fn serve(host: &Arc<Host>, scope: Scope, namespace: &str) {
             Some(change) = changes.recv() => match change {
                 Some(key) => vec![key],
                 None => {
-                    let listing = list_patiently(host, scope, namespace, &reconcilers);
+                    let listing = list_patiently(host, replica, scope, namespace, &reconcilers);
                     let listed = host.shutdown.run_until_cancelled(listing).await.unwrap_or_default();
                     wakers.keys().cloned().chain(listed).collect()
                 }
@@ -161,7 +180,13 @@ async fn serve(host: &Arc<Host>, scope: Scope, namespace: &str) {
         for key in keys {
             let waker = wakers.entry(key.clone()).or_insert_with(|| {
                 let waker = Arc::new(Notify::new());
-                let supervising = supervisor::supervise(host.clone(), key.clone(), reconcilers.clone(), waker.clone());
+                let supervising = supervisor::supervise(
+                    host.clone(),
+                    replica.clone(),
+                    key.clone(),
+                    reconcilers.clone(),
+                    waker.clone(),
+                );
                 supervisors.spawn(std::panic::AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
                     if ended.is_err() {
                         // A bug must cost one Reconciler a moment, not its supervisor for good.
@@ -178,13 +203,19 @@ async fn serve(host: &Arc<Host>, scope: Scope, namespace: &str) {
 }
 
 /// Waits for as long as the API server is away, or Trimtab's CRDs are.
-async fn list_patiently(host: &Host, scope: Scope, namespace: &str, reconcilers: &Subscription) -> Vec<Key> {
+async fn list_patiently(
+    host: &Host,
+    replica: &Replica,
+    scope: Scope,
+    namespace: &str,
+    reconcilers: &Subscription,
+) -> Vec<Key> {
     let mut last: Option<ApiError> = None;
     loop {
         match reconcilers.all().await {
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
-                host.replica.offer(scope, namespace);
+                replica.offer(scope, namespace);
                 if let Err(error) = store::sweep(host, scope, namespace, reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }

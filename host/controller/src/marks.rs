@@ -9,18 +9,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
-use trimtab_core::{ApiError, Kind, fingerprint, queue::Key};
+use trimtab_core::{
+    ApiError, Kind, fingerprint,
+    marks::{HASH, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
+    queue::Key,
+};
 
 use crate::object::{Object, OwnerReference};
-
-pub(crate) const RECONCILER_LABEL: &str = "trimtab.dev/reconciler";
-pub(crate) const SEAL: &str = "trimtab.dev/seal";
-pub(crate) const HASH: &str = "trimtab.dev/hash";
-const PARENT: &str = "trimtab.dev/parent";
-const PARENT_UID: &str = "trimtab.dev/parent-uid";
-const RETAIN: &str = "trimtab.dev/retain";
-const PRUNABLE: &str = "trimtab.dev/prunable";
-pub(crate) const ANNOTATIONS: [&str; 6] = [SEAL, HASH, PARENT, PARENT_UID, RETAIN, PRUNABLE];
 
 #[derive(Debug)]
 pub(crate) struct Mark {
@@ -106,8 +101,7 @@ impl Family<'_> {
                 )
             });
         }
-        let managed = live.managed_fields();
-        let written_by_us = managed.has_manager(&self.id.field_manager());
+        let written_by_us = live.has_manager(&self.id.field_manager());
         if let Some(mark) = ours {
             let linked = controller.is_some() || mark.policy.retain || self.is_remote(&live.key);
             return if linked && written_by_us && mark.parent_uid == self.parent.uid {
@@ -121,7 +115,7 @@ impl Family<'_> {
         }
         let label = live.labels.get(RECONCILER_LABEL);
         let theirs = label.zip(live.mark.as_ref()).and_then(|(label, mark)| sealed_for(label, &mark.parent));
-        let from_predecessor = self.adopt.field_managers.iter().any(|manager| managed.has_manager(manager));
+        let from_predecessor = self.adopt.field_managers.iter().any(|manager| live.has_manager(manager));
         match (theirs, self.adopt.policy) {
             (Some(mark), _) if !from_predecessor || mark.parent != self.parent.key => Claim::Foreign(format!(
                 "is a child of {} under the Reconciler labelled {}; delete it, or have the child take another name",
@@ -133,6 +127,18 @@ impl Family<'_> {
                 "exists and was not made by this Reconciler; delete it, or set spec.adopt.policy to Orphans".into(),
             ),
         }
+    }
+
+    /// Whether `live` is provably the child of one of `names`: objects beside the parent, under the
+    /// same Reconciler.
+    pub fn may_take(&self, kind: &Kind, live: &Object, names: &[String]) -> bool {
+        let is_theirs = |mark: &Mark| {
+            mark.parent.namespace == self.parent.key.namespace
+                && names.iter().any(|name| **name == *mark.parent.name)
+                && mark.seal == seal(self.id.label(), &mark.parent, kind, &live.key)
+                && live.controller().is_none_or(|owner| owner.uid == mark.parent_uid)
+        };
+        !live.deleting && !self.parent.deleting && live.mark.as_ref().is_some_and(is_theirs)
     }
 
     /// Whether `live` was this very parent's child, and has lost its owner reference.
@@ -156,7 +162,7 @@ impl Family<'_> {
         })
     }
 
-    /// `others`, and the parent if the garbage collector is to delete `child` with it.
+    /// `others` but an earlier parent, and this one if the garbage collector is to delete `child` with it.
     pub fn owners(&self, child: &Key, policy: Policy, others: &[OwnerReference]) -> Vec<OwnerReference> {
         let parent = (!policy.retain && !self.is_remote(child)).then(|| OwnerReference {
             api_version: self.kind.api_version.clone(),
@@ -166,7 +172,8 @@ impl Family<'_> {
             controller: Some(true),
             block_owner_deletion: Some(true),
         });
-        others.iter().filter(|owner| owner.uid != self.parent.uid).cloned().chain(parent).collect()
+        let stays = |owner: &&OwnerReference| owner.uid != self.parent.uid && owner.controller != Some(true);
+        others.iter().filter(stays).cloned().chain(parent).collect()
     }
 }
 

@@ -1,9 +1,12 @@
 //! A Kubernetes object as the host holds it: compact JSON, and the metadata that decisions need.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::value::{RawValue, to_raw_value};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, Error, IgnoredAny},
+};
+use serde_json::{Value, json, value::RawValue};
 use trimtab_core::{ApiError, Json, Kind, queue::Key};
 
 use crate::{fields::ManagedFields, marks::Mark};
@@ -45,9 +48,21 @@ pub(crate) struct OwnerReference {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
+struct Head<'a> {
+    api_version: Option<IgnoredAny>,
+    kind: Option<IgnoredAny>,
+    #[serde(borrow)]
+    metadata: Option<Metadata<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    namespace: Cow<'a, str>,
+    managed_fields: Option<&'a RawValue>,
     uid: String,
     resource_version: String,
     generation: i64,
@@ -66,18 +81,21 @@ impl Object {
         Self::split(text, kind).map_err(unreadable)
     }
 
+    /// Every answer and every event comes through here, so the text is parsed once and copied in pieces.
     fn split(text: &str, kind: &Kind) -> serde_json::Result<Self> {
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-        let metadata = fields.get("metadata").map_or("{}", |raw| raw.get());
-        let mut metadata: BTreeMap<String, &RawValue> = serde_json::from_str(metadata)?;
-        let managed_fields = metadata.remove("managedFields").map(ToOwned::to_owned);
-        let (metadata, api_version, name) =
-            (to_raw_value(&metadata)?, to_raw_value(&kind.api_version)?, to_raw_value(&kind.kind)?);
-        fields.insert("metadata".into(), &metadata);
-        fields.entry("apiVersion".into()).or_insert(&api_version);
-        fields.entry("kind".into()).or_insert(&name);
+        let members = text.trim().strip_prefix('{').ok_or_else(|| Error::custom("it is not an object"))?.trim_start();
+        let head: Head<'_> = serde_json::from_str(text)?;
+        let lacking = [
+            head.api_version.is_none().then(|| format!(r#""apiVersion":{}"#, json!(kind.api_version))),
+            head.kind.is_none().then(|| format!(r#""kind":{}"#, json!(kind.kind))),
+            head.metadata.is_none().then(|| r#""metadata":{}"#.to_owned()),
+        ];
+        let lacking = Vec::from_iter(lacking.into_iter().flatten()).join(",");
+        let comma = if lacking.is_empty() || members == "}" { "" } else { "," };
+        let meta = head.metadata.unwrap_or_default();
+        let (before, after) =
+            meta.managed_fields.and_then(|it| around(members, r#""managedFields""#, it.get())).unwrap_or((members, ""));
 
-        let meta: Metadata = serde_json::from_str(metadata.get())?;
         let deleting = meta.deletion_timestamp.is_some();
         Ok(Self {
             key: Key::new(&meta.namespace, &meta.name),
@@ -91,8 +109,8 @@ impl Object {
             labels: meta.labels,
             finalizers: meta.finalizers,
             owners: meta.owner_references,
-            json: serde_json::to_string(&fields)?.into(),
-            managed_fields,
+            json: ["{", &lacking, comma, before, after].concat().into(),
+            managed_fields: meta.managed_fields.map(ToOwned::to_owned),
             settled: OnceLock::new(),
         })
     }
@@ -107,15 +125,24 @@ impl Object {
     }
 
     pub fn annotations(&self) -> BTreeMap<String, String> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Metadata,
-        }
-        self.read::<Head>().map(|head| head.metadata.annotations).unwrap_or_default()
+        let metadata = serde_json::from_str::<Head<'_>>(&self.json).ok().and_then(|head| head.metadata);
+        metadata.map(|metadata| metadata.annotations).unwrap_or_default()
     }
 
     pub fn managed_fields(&self) -> ManagedFields {
         self.managed_fields.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    /// Far cheaper than [`Self::managed_fields`], and every `ensure` asks it.
+    pub fn has_manager(&self, manager: &str) -> bool {
+        #[derive(Deserialize)]
+        struct Entry<'a> {
+            #[serde(borrow, default)]
+            manager: Cow<'a, str>,
+        }
+        let entries =
+            self.managed_fields.as_ref().and_then(|raw| serde_json::from_str::<Vec<Entry<'_>>>(raw.get()).ok());
+        entries.is_some_and(|entries| entries.iter().any(|entry| entry.manager == manager))
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
@@ -124,6 +151,19 @@ impl Object {
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    /// A merge patch for this very version. Unlike an apply, it can never bring a deleted object back.
+    pub fn finalizers_patch(&self, finalizers: &[&String]) -> Value {
+        json!({"metadata": {"uid": self.uid, "resourceVersion": self.resource_version, "finalizers": finalizers}})
+    }
+
+    /// `content`, with this object's field managers.
+    pub fn with_content(&self, content: &Value) -> Result<Self, ApiError> {
+        Ok(Self {
+            managed_fields: self.managed_fields.clone(),
+            ..Self::parse(&content.to_string(), &Kind::new("", ""))?
+        })
     }
 
     pub fn is_settled(&self, hash: &str) -> bool {
@@ -140,6 +180,51 @@ impl Object {
     }
 }
 
+/// What is left of `json` without the member `name`, whose `value` is a slice of it.
+fn around<'a>(json: &'a str, name: &str, value: &str) -> Option<(&'a str, &'a str)> {
+    let (before, rest) = json.split_at_checked(value.as_ptr().addr().checked_sub(json.as_ptr().addr())?)?;
+    let before = before.trim_end().strip_suffix(':')?.trim_end().strip_suffix(name)?.trim_end();
+    let after = rest.get(value.len()..)?.trim_start();
+    Some(match before.strip_suffix(',') {
+        Some(before) => (before, after),
+        None => (before, after.strip_prefix(',').unwrap_or(after)),
+    })
+}
+
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> ApiError {
     ApiError::new(502, "Unreadable", format!("cannot read the API server's answer: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seen(text: &str) -> Value {
+        Object::parse(text, &Kind::new("v1", "Pod")).unwrap().read().unwrap()
+    }
+
+    #[test]
+    fn only_the_managed_fields_are_cut_out_wherever_they_stand() {
+        let decoy = json!({"managedFields": [], "text": r#""managedFields":[],"#});
+        for metadata in
+            [json!({}), json!({"generation": 1}), json!({"name": "a"}), json!({"generation": 1, "name": "a"})]
+        {
+            let wanted = json!({"apiVersion": "a/v2", "data": decoy, "kind": "B", "metadata": metadata, "spec": decoy});
+            let mut sent = wanted.clone();
+            sent["metadata"]["managedFields"] = json!([{"manager": "m"}]);
+            for text in [format!("{sent}\n"), format!(" {sent:#}")] {
+                assert_eq!(seen(&text), wanted);
+                assert!(Object::parse(&text, &Kind::new("", "")).unwrap().has_manager("m"));
+            }
+        }
+    }
+
+    #[test]
+    fn what_an_item_of_a_list_lacks_is_filled_in() {
+        let bare = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}});
+        for text in ["{}", "{ }", r#"{"kind":"Pod"}"#, r#"{"metadata":{"managedFields":[]}}"#] {
+            assert_eq!(seen(text), bare);
+        }
+        assert!(["", "[]", "null", "{"].iter().all(|text| Object::parse(text, &Kind::new("", "")).is_err()));
+    }
 }

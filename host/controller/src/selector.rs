@@ -126,6 +126,11 @@ impl fmt::Display for Selector {
     }
 }
 
+/// The test of labels that `text` stands for, written as for kubectl.
+pub fn selects(text: &str) -> Result<impl Fn(&BTreeMap<String, String>) -> bool + use<>, String> {
+    Selector::parse(text).map(|selector| move |labels: &BTreeMap<String, String>| selector.matches(labels))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::{Call, CallError, Cluster, Kind, Reply, RunError, Target, limits::Bytes};
+use crate::{Call, CallError, Cluster, Reply, RunError, limits::Bytes};
 
 /// Log lines of one run that are kept.
 const LOG_LINES: usize = 200;
@@ -72,25 +72,6 @@ impl<'a> Budgeted<'a> {
     }
 }
 
-/// The bytes of a call that say what is meant, and those of its content.
-fn sizes(call: &Call) -> (usize, usize) {
-    let of_kind = |kind: &Kind| kind.api_version.len() + kind.kind.len();
-    let of_target = |it: &Target| of_kind(&it.kind) + it.name.len() + it.namespace.as_ref().map_or(0, String::len);
-    match call {
-        Call::Get { target, options } | Call::Delete { target, options } | Call::Keep { child: target, options } => {
-            (of_target(target) + options.len(), 0)
-        }
-        Call::List { kind, options } | Call::Children { kind, options } | Call::Discover { kind, options } => {
-            (of_kind(kind) + options.len(), 0)
-        }
-        Call::Ensure { child: object, options } | Call::Write { object, options, .. } => (options.len(), object.len()),
-        Call::Patch { target, patch, options } => (of_target(target) + options.len(), patch.len()),
-        Call::Event { reason, message, options } => (options.len(), reason.len() + message.len()),
-        Call::Log { message, fields, .. } => (0, message.len() + fields.len()),
-        Call::ServerVersion | Call::TakeWarnings => (0, 0),
-    }
-}
-
 #[async_trait]
 impl Cluster for Budgeted<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
@@ -98,7 +79,7 @@ impl Cluster for Budgeted<'_> {
         if self.calls > self.budgets.calls {
             return Err(RunError::Budget(format!("{} host calls (--max-calls)", self.budgets.calls)).into());
         }
-        let (address, content) = sizes(&call);
+        let (address, content) = call.sizes();
         if address > MAX_ADDRESS.0 {
             return Err(RunError::Budget(format!("{MAX_ADDRESS} for the names and options of a call")).into());
         }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Kind;
+use crate::{Kind, yaml};
 
 /// What a module says about itself. Unknown fields are ignored, so that it can say more later.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +60,12 @@ pub struct PolicyRule {
 }
 
 impl Description {
+    /// The objects in [`Self::crds`], which nothing has checked to be CRDs.
+    pub fn crd_objects(&self) -> Result<Vec<Value>, yaml::Error> {
+        let each = |entry: &Value| entry.as_str().map_or_else(|| Ok(vec![entry.clone()]), yaml::parse);
+        Ok(yaml::flatten(self.crds.iter().map(each).collect::<Result<Vec<_>, _>>()?.concat()))
+    }
+
     /// The controller called `name`, or the only one. The error lists the choices.
     pub fn controller(&self, name: Option<&str>) -> Result<&ControllerDescription, String> {
         let found = match (name, self.controllers.as_slice()) {

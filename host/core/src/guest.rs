@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, limits::Bytes};
 
@@ -42,8 +43,44 @@ pub trait Guest: Send + Sync {
     /// Asks the module what it is, given `config` as JSON.
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError>;
 
-    /// Runs one hook for one object, serving its imports from `cluster`.
-    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> (Result<Outcome, RunError>, Spent);
+    /// Runs one hook for one object, serving its imports from `cluster`. With `replaying`, the guest gets
+    /// the clock readings and the randomness of that earlier run.
+    async fn run(&self, invocation: Invocation, replaying: Option<Ambience>, cluster: &mut dyn Cluster)
+    -> Ran<Outcome>;
+}
+
+/// What came of one call to a guest.
+#[derive(Debug)]
+pub struct Ran<T> {
+    /// What it returned.
+    pub result: Result<T, RunError>,
+    /// What it took.
+    pub spent: Spent,
+    /// What it got through WASI.
+    pub ambience: Ambience,
+    /// Where it crashed, innermost first.
+    pub backtrace: Vec<String>,
+}
+
+/// All that a guest can learn other than through its [`Cluster`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ambience {
+    /// Whatever the guest draws at random follows from this, so it is as secret as that.
+    #[serde(with = "crate::recording::forms::encoded")]
+    pub seed: [u8; 32],
+    /// What its hash tables are seeded with.
+    #[serde(with = "crate::recording::forms::encoded")]
+    pub hash_seed: [u8; 16],
+    /// Each reading of the time, in nanoseconds since 1970, up to [`Self::MAX_READINGS`].
+    pub wall_clock: Vec<u64>,
+    /// The same of the monotonic clock, since the run began.
+    pub monotonic_clock: Vec<u64>,
+}
+
+impl Ambience {
+    /// Of each clock. A run that takes more cannot be replayed exactly.
+    pub const MAX_READINGS: usize = 10_000;
 }
 
 /// What one run took, however it ended.
@@ -56,7 +93,8 @@ pub struct Spent {
 }
 
 /// Which export to call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Hook {
     /// `reconcile`.
     Reconcile,
@@ -65,7 +103,7 @@ pub enum Hook {
 }
 
 /// The inputs of one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {
     /// The export.
     pub hook: Hook,
@@ -115,7 +153,8 @@ impl From<LoadError> for Failure {
 }
 
 /// Why a call to a guest ended with no result.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum RunError {
     /// The guest called `abort`.
     #[error("the guest panicked; fix the module: {0}")]
@@ -128,10 +167,10 @@ pub enum RunError {
     Memory(Bytes),
     /// It computed for too long.
     #[error("the guest used more than its {0:?} of CPU time; raise spec.limits.cpuTime or fix the module")]
-    CpuTime(Duration),
+    CpuTime(#[serde(with = "crate::recording::forms::duration")] Duration),
     /// It took too long.
     #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
-    Timeout(Duration),
+    Timeout(#[serde(with = "crate::recording::forms::duration")] Duration),
     /// It went over one of the host's budgets.
     #[error("the run went over the budget of {0}; have the guest do less at a time")]
     Budget(String),

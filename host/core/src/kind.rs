@@ -27,6 +27,13 @@ impl Kind {
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.group() == group && self.kind == kind
     }
+
+    /// Whether deleting one destroys data that no run can bring back.
+    pub fn is_precious(&self) -> bool {
+        self.is("", "Namespace")
+            || self.is("", "PersistentVolumeClaim")
+            || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
 }
 
 impl fmt::Display for Kind {

@@ -11,23 +11,30 @@ pub mod breaker;
 pub mod budget;
 mod description;
 mod digest;
+pub mod egress;
 mod guest;
 mod kind;
 pub mod limits;
+pub mod marks;
 pub mod options;
 mod outcome;
 pub mod queue;
 pub mod rate;
+pub mod recording;
 mod seam;
+pub mod sent;
 pub mod shelf;
 mod tenants;
 pub mod text;
+pub mod yaml;
 
 pub use description::{ControllerDescription, Description, PolicyRule};
 pub use digest::{Digest, fingerprint};
-pub use guest::{Guest, Hook, Invocation, LoadError, Loader, Module, RunError, Spent};
+pub use guest::{Ambience, Guest, Hook, Invocation, LoadError, Loader, Module, Ran, RunError, Spent};
 pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
-pub use seam::{ApiError, Call, CallError, Cluster, Json, Level, Reply, Target, Write};
+pub use seam::{
+    ApiError, Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write,
+};
 pub use tenants::PerTenant;

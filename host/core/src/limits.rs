@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
 /// The longest JSON document that a guest may send. The API server takes no longer request.
 pub const MAX_DOCUMENT: Bytes = Bytes::mib(3);
 
@@ -10,13 +12,16 @@ pub const MAX_DOCUMENT: Bytes = Bytes::mib(3);
 pub const MAX_CONFIG: Bytes = Bytes(192 << 10);
 
 /// The limits of `spec.limits`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Limits {
     /// All the memories and tables of one instance together.
     pub memory: Bytes,
     /// Time on a CPU, for one run.
+    #[serde(with = "crate::recording::forms::duration")]
     pub cpu_time: Duration,
     /// Time by the clock, for one run.
+    #[serde(with = "crate::recording::forms::duration")]
     pub timeout: Duration,
     /// Runs at once.
     pub concurrency: usize,
@@ -84,6 +89,18 @@ impl fmt::Display for Bytes {
         let exact = Self::UNITS.iter().filter(|(_, size)| self.0 >= *size && self.0.is_multiple_of(*size));
         let (unit, size) = exact.max_by_key(|(_, size)| size).unwrap_or(&("", 1));
         write!(f, "{}{unit}", self.0 / size)
+    }
+}
+
+impl Serialize for Bytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
     }
 }
 

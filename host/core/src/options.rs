@@ -51,12 +51,24 @@ pub struct List {
     pub next: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+impl List {
+    /// Whether the server is asked, for one page.
+    pub fn is_live(&self) -> Result<bool, ApiError> {
+        let is_live = self.live || self.account.is_some();
+        if !is_live && (self.limit.is_some() || self.next.is_some()) {
+            return Err(ApiError::bad_request("the options limit and continue need live"));
+        }
+        Ok(is_live)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ensure {
     pub update: Update,
     pub retain: bool,
     pub prunable: bool,
+    pub take_from: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -105,6 +117,16 @@ pub enum Propagation {
     Background,
     Foreground,
     Orphan,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Http {
+    pub http2: bool,
+    pub timeout_ms: Option<u64>,
+    pub ca: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

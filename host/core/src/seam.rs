@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{Failure, Kind, RunError};
 
@@ -16,7 +17,7 @@ pub trait Cluster: Send {
 }
 
 /// One object, as a guest names it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     /// Its kind.
     pub kind: Kind,
@@ -29,7 +30,8 @@ pub struct Target {
 /// An import of `wit/reconciler.wit`, which documents each, exactly as the guest made it.
 ///
 /// Nothing is parsed yet: a malformed `ensure` must reach the [`Cluster`], to stop it pruning.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the WIT documents the calls and their parameters")]
 pub enum Call {
     Get { target: Target, options: String },
@@ -43,11 +45,37 @@ pub enum Call {
     Discover { kind: Kind, options: String },
     ServerVersion,
     TakeWarnings,
+    Http { request: HttpRequest, options: String },
     Log { level: Level, message: String, fields: String },
     Event { reason: String, message: String, options: String },
 }
 
 impl Call {
+    /// The bytes of a call that say what is meant, and those of its content.
+    pub(crate) fn sizes(&self) -> (usize, usize) {
+        let of_kind = |kind: &Kind| kind.api_version.len() + kind.kind.len();
+        let of_target = |it: &Target| of_kind(&it.kind) + it.name.len() + it.namespace.as_ref().map_or(0, String::len);
+        match self {
+            Self::Get { target, options }
+            | Self::Delete { target, options }
+            | Self::Keep { child: target, options } => (of_target(target) + options.len(), 0),
+            Self::List { kind, options } | Self::Children { kind, options } | Self::Discover { kind, options } => {
+                (of_kind(kind) + options.len(), 0)
+            }
+            Self::Ensure { child: object, options } | Self::Write { object, options, .. } => {
+                (options.len(), object.len())
+            }
+            Self::Patch { target, patch, options } => (of_target(target) + options.len(), patch.len()),
+            Self::Event { reason, message, options } => (options.len(), reason.len() + message.len()),
+            Self::Log { message, fields, .. } => (0, message.len() + fields.len()),
+            Self::Http { request, options } => (
+                request.method.len() + request.url.len() + size_of_headers(&request.headers),
+                request.body.len() + options.len(),
+            ),
+            Self::ServerVersion | Self::TakeWarnings => (0, 0),
+        }
+    }
+
     /// The name of the import.
     pub fn name(&self) -> &'static str {
         match self {
@@ -64,6 +92,7 @@ impl Call {
             Self::Discover { .. } => "discover",
             Self::ServerVersion => "server-version",
             Self::TakeWarnings => "take-warnings",
+            Self::Http { .. } => "http",
             Self::Log { .. } => "log",
             Self::Event { .. } => "event",
         }
@@ -71,7 +100,8 @@ impl Call {
 }
 
 /// A write that sends a whole object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Write {
     /// Server-side apply.
     Apply,
@@ -81,8 +111,39 @@ pub enum Write {
     Replace,
 }
 
+/// Names and values, in order.
+pub type Headers = Vec<(String, String)>;
+
+/// What the `http` import is given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub headers: Headers,
+    #[serde(with = "crate::recording::forms::encoded")]
+    pub body: Vec<u8>,
+}
+
+/// What the `http` import returns.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct HttpResponse {
+    pub status: u16,
+    pub headers: Headers,
+    #[serde(with = "crate::recording::forms::encoded")]
+    pub body: Vec<u8>,
+    pub trailers: Headers,
+}
+
+fn size_of_headers(headers: &Headers) -> usize {
+    // Empty ones take room too.
+    headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum()
+}
+
 /// The severity of a log line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Level {
     Debug,
@@ -92,7 +153,8 @@ pub enum Level {
 }
 
 /// The answer to a [`Call`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Reply {
     /// Done, or not there.
     Nothing,
@@ -105,6 +167,8 @@ pub enum Reply {
         /// The token of the next page.
         next: Option<String>,
     },
+    /// Of [`Call::Http`].
+    Http(HttpResponse),
 }
 
 impl Reply {
@@ -114,12 +178,14 @@ impl Reply {
             Self::Nothing => 0,
             Self::One(json) => json.len(),
             Self::Many { items, .. } => items.iter().map(|json| json.len()).sum(),
+            Self::Http(it) => size_of_headers(&it.headers) + it.body.len() + size_of_headers(&it.trailers),
         }
     }
 }
 
 /// Why a [`Call`] has no [`Reply`].
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum CallError {
     /// The guest is told, and goes on.
     #[error(transparent)]
@@ -130,7 +196,7 @@ pub enum CallError {
 }
 
 /// A refusal by the API server or the host.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct ApiError {
     /// The HTTP status, or 0 when no answer came.

@@ -44,7 +44,7 @@ impl Shelf {
     pub fn put(&self, name: &str, content: &[u8]) -> io::Result<PathBuf> {
         let directory = self.private_directory()?;
         let room = self.capacity.0.checked_sub(content.len());
-        evict(directory, room.ok_or_else(|| io::Error::other("the file is larger than --max-cache-size"))? as u64)?;
+        evict(directory, room.ok_or_else(|| io::Error::other("the file is larger than --max-cache-dir-size"))? as u64)?;
         let path = directory.join(name);
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(content)?;

@@ -2,6 +2,7 @@
 
 pub mod oci;
 mod packing;
+pub mod sealing;
 pub mod signature;
 
 pub use packing::{DEFAULT_MAX_SIZE, UnpackError, gzip, unpack};

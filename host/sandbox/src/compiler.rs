@@ -14,6 +14,7 @@ use trimtab_core::{LoadError, Module, limits::Bytes, text};
 
 const AT_ONCE: usize = 2;
 const EXIT_INVALID: u8 = 65;
+const EXIT_UNFIT: u8 = 66;
 const MEMORY_VARIABLE: &str = "TRIMTAB_COMPILE_MEMORY";
 const SECONDS_VARIABLE: &str = "TRIMTAB_COMPILE_SECONDS";
 const THREADS: u64 = 2;
@@ -75,6 +76,7 @@ impl Compiler {
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(summary)),
+            Some(code) if code == i32::from(EXIT_UNFIT) => Err(LoadError::Incompatible(summary)),
             _ if complaint.contains("memory allocation of") || complaint.contains("out of memory") => {
                 Err(LoadError::TooCostly(format!("the memory limit of {memory} (--max-compile-memory)")))
             }
@@ -117,6 +119,10 @@ pub fn compile_standard_input() -> ExitCode {
         io::stdin().read_to_end(&mut module)?;
         match crate::engine::for_compiling()?.precompile_component(&module) {
             Ok(native) => {
+                if let Some(objection) = crate::engine::objection(&module, Bytes(native.len())) {
+                    eprintln!("{objection}");
+                    return Ok(ExitCode::from(EXIT_UNFIT));
+                }
                 let mut output = io::stdout();
                 output.write_all(&native)?;
                 output.flush()?;

@@ -2,6 +2,8 @@
 
 use std::num::NonZeroUsize;
 
+use trimtab_core::limits::Bytes;
+use wasmparser::{ElementItems, ElementKind, Parser, Payload};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 // What one component may hold. An interpreter with its native extensions is the largest seen:
@@ -10,10 +12,32 @@ const MEMORIES: u32 = 2;
 const TABLES: u32 = 16;
 const CORE_INSTANCES: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 200_000;
+/// Of one core module. Each instance copies them to the heap, where no limiter sees them.
+const PASSIVE_ELEMENTS: u64 = 2048;
+/// The host holds it for a moment, and a tiny module with scattered data can come to any size.
+const NATIVE_CODE: Bytes = Bytes::mib(512);
 
 /// For the compiler process, which instantiates nothing.
 pub(crate) fn for_compiling() -> wasmtime::Result<Engine> {
     Engine::new(&config())
+}
+
+/// Why a valid component would take memory that neither the pool nor the limiter counts.
+pub(crate) fn objection(component: &[u8], native: Bytes) -> Option<String> {
+    let passive_elements = |payload| {
+        let Payload::ElementSection(segments) = payload else { return 0 };
+        let passive = segments.into_iter().flatten().filter(|segment| matches!(segment.kind, ElementKind::Passive));
+        let counts = passive.map(|segment| match segment.items {
+            ElementItems::Functions(items) => items.count(),
+            ElementItems::Expressions(_, items) => items.count(),
+        });
+        // An empty segment takes room too.
+        counts.map(|count| u64::from(count.max(1))).sum()
+    };
+    if Parser::new(0).parse_all(component).flatten().map(passive_elements).any(|count| count > PASSIVE_ELEMENTS) {
+        return Some(format!("a core module has over {PASSIVE_ELEMENTS} passive elements"));
+    }
+    (native > NATIVE_CODE).then(|| format!("it compiles to over {NATIVE_CODE}"))
 }
 
 /// For the host, with room for `instances` of the largest component at once.
@@ -44,6 +68,18 @@ pub(crate) fn for_running(instances: u32) -> wasmtime::Result<Engine> {
 /// Whatever shapes native code belongs here, where both engines get it.
 fn config() -> Config {
     let mut config = Config::new();
-    config.epoch_interruption(true).wasm_memory64(false).wasm_backtrace_max_frames(NonZeroUsize::new(8));
+    config.epoch_interruption(true).wasm_memory64(false).wasm_backtrace_max_frames(NonZeroUsize::new(32));
     config
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn native_code_has_a_limit() {
+        let empty = wat::parse_str("(component)").unwrap();
+        assert_eq!(objection(&empty, Bytes::mib(512)), None);
+        assert_eq!(objection(&empty, Bytes::mib(513)).unwrap(), "it compiles to over 512Mi");
+    }
 }

@@ -7,25 +7,26 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
-    Outcome, Reply, RunError, Spent, Verdict,
+    Ambience, ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits,
+    LoadError, Outcome, Ran, Reply, RunError, Spent, Verdict,
     limits::{Bytes, MAX_DOCUMENT},
     options, text,
 };
-use wasmtime::{
-    Store, UpdateDeadline, WasmBacktrace,
-    component::{Component, Linker},
-};
+use wasmtime::{FrameInfo, Store, WasmBacktrace, component::Linker};
 
 use crate::{
+    ambience::Surroundings,
     bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
+    idle::Watched,
     imports::State,
     lanes::Share,
     memory::Reserved,
+    native::Code,
     stdio::Tail,
+    yielding,
 };
 
 const EXPORT: &str = "trimtab:reconciler/guest@0.1.";
@@ -35,11 +36,13 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
     share: Arc<Share>,
-    _code: Reserved,
+    code: Arc<Watched>,
+    _room: Reserved,
 }
 
 impl LinkedGuest {
-    pub(crate) fn link(linker: &Linker<State>, component: &Component, share: Arc<Share>) -> Result<Self, LoadError> {
+    pub(crate) fn link(linker: &Linker<State>, code: Code, share: Arc<Share>) -> Result<Self, LoadError> {
+        let component = &code.component;
         let shape = component.component_type();
         let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(EXPORT)) {
@@ -49,31 +52,37 @@ impl LinkedGuest {
         let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
         let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
         let image = component.image_range();
-        let code = share.code.reserve(image.end.addr() - image.start.addr());
-        Ok(Self { pre, _code: code.ok_or_else(|| LoadError::Crowded(share.code.to_string()))?, share })
+        let room = share.code.reserve(image.end.addr() - image.start.addr());
+        let _room = room.ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
+        Ok(Self { pre, code: share.watch(code), _room, share })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
     async fn invoke<T, F>(
         &self,
         limits: &Limits,
+        replaying: Option<Ambience>,
         cluster: &mut dyn Cluster,
         call: impl FnOnce(Reconciler, Store<State>) -> F + Send + 'static,
-    ) -> (Result<T, RunError>, Spent)
+    ) -> Ran<T>
     where
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
+        self.code.note_run();
         let (seam, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
-        let state = State::new(seam, self.share.memory_limit(limits), stdout.clone(), stderr.clone());
+        let (surroundings, (crashed, mut crash_site)) = (Surroundings::new(replaying), oneshot::channel());
+        let state = State::new(seam, self.share.memory_limit(limits), [stdout.clone(), stderr.clone()], &surroundings);
         let (pre, last_words, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
         let mut running = pin!(self.share.run(limits, &cpu, async move {
             let mut store = new_store(&pre, state);
             let result = async { call(pre.instantiate_async(&mut store).await?, store).await }.await;
-            result.map_err(|error| explain(error, &last_words))
+            result
+                .inspect_err(|error| drop(crashed.send(backtrace(error))))
+                .map_err(|error| explain(error, &last_words))
         }));
         let result = loop {
             tokio::select! {
@@ -90,7 +99,8 @@ impl LinkedGuest {
                 }
             }
         }
-        (result, Spent { cpu_time: cpu.used(), memory: Bytes(memory.load(Ordering::Relaxed)) })
+        let spent = Spent { cpu_time: cpu.used(), memory: Bytes(memory.load(Ordering::Relaxed)) };
+        Ran { result, spent, ambience: surroundings.into_noted(), backtrace: crash_site.try_recv().unwrap_or_default() }
     }
 }
 
@@ -98,12 +108,12 @@ impl LinkedGuest {
 impl Guest for LinkedGuest {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
         let config = config.to_owned();
-        let (described, _) = self
-            .invoke(limits, &mut NoCluster, |instance, mut store| async move {
+        let described = self
+            .invoke(limits, None, &mut NoCluster, |instance, mut store| async move {
                 instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
             })
             .await;
-        let json = described?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
+        let json = described.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
         let description: Description = parse("description", &json, MAX_DESCRIPTION)?;
         if description.controllers.is_empty() {
             return Err(RunError::Output("its description names no controller".into()));
@@ -111,7 +121,12 @@ impl Guest for LinkedGuest {
         Ok(description)
     }
 
-    async fn run(&self, invocation: Invocation, cluster: &mut dyn Cluster) -> (Result<Outcome, RunError>, Spent) {
+    async fn run(
+        &self,
+        invocation: Invocation,
+        replaying: Option<Ambience>,
+        cluster: &mut dyn Cluster,
+    ) -> Ran<Outcome> {
         let Invocation { hook, controller, config, object, limits } = invocation;
         let cause = match hook {
             Hook::Reconcile => None,
@@ -120,15 +135,15 @@ impl Guest for LinkedGuest {
         // The config is JSON already, and may be long.
         let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
         let context = format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#);
-        let outcome = self.invoke(&limits, cluster, move |instance, mut store| async move {
+        let outcome = self.invoke(&limits, replaying, cluster, move |instance, mut store| async move {
             let (guest, object) = (instance.trimtab_reconciler_guest(), object.to_string());
             match hook {
                 Hook::Reconcile => guest.call_reconcile(&mut store, &object, &context).await,
                 Hook::Finalize(_) => guest.call_finalize(&mut store, &object, &context).await,
             }
         });
-        let (outcome, spent) = outcome.await;
-        (outcome.and_then(check), spent)
+        let Ran { result, spent, ambience, backtrace } = outcome.await;
+        Ran { result: result.and_then(check), spent, ambience, backtrace }
     }
 }
 
@@ -137,8 +152,7 @@ fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
     store.limiter(|state| &mut state.memory);
     // Bounds what one import or return value can make the host copy.
     store.set_hostcall_fuel(2 * MAX_DESCRIPTION.0);
-    store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    yielding::arrange(&mut store);
     store
 }
 
@@ -165,6 +179,20 @@ fn parse<T: serde::de::DeserializeOwned>(what: &str, json: &str, limit: Bytes) -
         let error = text::printable(&error.to_string(), 300);
         RunError::Output(format!("its {what} is not the JSON object that is expected: {error}"))
     })
+}
+
+/// A module that was stripped has only numbers for its functions.
+fn backtrace(error: &wasmtime::Error) -> Vec<String> {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let describe = |frame: &FrameInfo| {
+        let name = frame.func_name().map(|name| format!("{:#}", rustc_demangle::demangle(&text::printable(name, 400))));
+        format!(
+            "{:#x} in {}",
+            frame.module_offset().unwrap_or(0),
+            name.unwrap_or_else(|| format!("function {}", frame.func_index()))
+        )
+    };
+    frames.iter().map(describe).collect()
 }
 
 /// Our own reason for ending the run if we had one, else the trap with what may explain it.

@@ -1,12 +1,13 @@
 //! The state of one instance, and its imports. Each becomes a [`Call`] and is sent to the seam.
 
 use tokio::sync::{mpsc, oneshot};
-use trimtab_core::{Call, CallError, Kind, Level, Reply, RunError, Target, Write, text};
+use trimtab_core::{Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, Write, text};
 use wasmtime::{Result, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::{
-    bindings::trimtab::reconciler::{cluster, report, types},
+    ambience::Surroundings,
+    bindings::trimtab::reconciler::{cluster, http, report, types},
     memory::MemoryLimit,
     stdio::Tail,
 };
@@ -25,10 +26,16 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(seam: mpsc::Sender<Request>, memory: MemoryLimit, stdout: Tail, stderr: Tail) -> Self {
+    pub(crate) fn new(
+        seam: mpsc::Sender<Request>,
+        memory: MemoryLimit,
+        [stdout, stderr]: [Tail; 2],
+        surroundings: &Surroundings,
+    ) -> Self {
         // A context starts with no files, environment or reachable address.
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout).stderr(stderr).max_random_size(1 << 20);
+        surroundings.install(&mut wasi);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
@@ -57,7 +64,7 @@ impl State {
 
     async fn page(&mut self, call: Call) -> Answer<cluster::Page> {
         Ok(self.call(call).await?.map(|reply| match reply {
-            Reply::Nothing => cluster::Page { items: Vec::new(), next: None },
+            Reply::Nothing | Reply::Http(_) => cluster::Page { items: Vec::new(), next: None },
             Reply::One(json) => cluster::Page { items: vec![json.as_ref().into()], next: None },
             Reply::Many { items, next } => {
                 cluster::Page { items: items.iter().map(|json| json.as_ref().into()).collect(), next }
@@ -138,6 +145,19 @@ impl cluster::Host for State {
 
     async fn take_warnings(&mut self) -> Result<Vec<String>> {
         Ok(self.page(Call::TakeWarnings).await?.map(|page| page.items).unwrap_or_default())
+    }
+}
+
+impl http::Host for State {
+    async fn send(&mut self, request: http::Request, options: String) -> Answer<http::Response> {
+        let http::Request { method, url, headers, body } = request;
+        match self.call(Call::Http { request: HttpRequest { method, url, headers, body }, options }).await? {
+            Ok(Reply::Http(HttpResponse { status, headers, body, trailers })) => {
+                Ok(Ok(http::Response { status, headers, body, trailers }))
+            }
+            Ok(_) => Err(RunError::Host("it gave no response to a request".into()).into()),
+            Err(error) => Ok(Err(error)),
+        }
     }
 }
 

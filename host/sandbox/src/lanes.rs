@@ -30,12 +30,16 @@ use crate::{
     Settings,
     cpu::CpuMeter,
     heap,
+    idle::{Sweeper, Watched},
     memory::{MemoryLimit, Pool},
+    native::Code,
     priority,
 };
 
 /// How long a guest computes before it yields.
-const TICK: Duration = Duration::from_millis(1);
+pub(crate) const TICK: Duration = Duration::from_millis(1);
+/// The tick while every run waits for a call. Ticking fast would take 3% of the host's CPU time.
+const SLACK_TICK: Duration = Duration::from_millis(4);
 /// How often free memory goes back to the system.
 const TRIM: Duration = Duration::from_secs(5);
 /// The CPU time after which a run moves to the slow lane.
@@ -50,7 +54,9 @@ pub(crate) struct Lanes {
     instances: Semaphore,
     further_runs: Semaphore,
     running: Arc<AtomicUsize>,
+    computing: Arc<AtomicUsize>,
     ticker: Thread,
+    sweeper: Arc<Sweeper>,
     memory: Arc<Pool>,
     tenant_memory: Bytes,
     tenant_code: Bytes,
@@ -71,18 +77,21 @@ impl Lanes {
     pub(crate) fn start(engine: Engine, settings: &Settings) -> io::Result<Self> {
         let instances = settings.instances as usize;
         let running = Arc::new(AtomicUsize::new(0));
-        let watched = Arc::downgrade(&running);
+        let (watched, sweeper) = (Arc::downgrade(&running), Arc::<Sweeper>::default());
+        let (idle, computing) = (sweeper.clone(), Arc::new(AtomicUsize::new(0)));
+        let busy = computing.clone();
         let ticker = thread::Builder::new().name("epoch".into()).spawn(move || {
             let mut trimmed = std::time::Instant::now();
             while let Some(running) = watched.upgrade().map(|running| running.load(Ordering::Acquire)) {
                 if trimmed.elapsed() >= TRIM {
                     heap::trim();
+                    idle.sweep();
                     trimmed = std::time::Instant::now();
                 }
                 if running == 0 {
                     thread::park_timeout(TRIM / 2);
                 } else {
-                    thread::sleep(TICK);
+                    thread::sleep(if busy.load(Ordering::Relaxed) > 0 { TICK } else { SLACK_TICK });
                     engine.increment_epoch();
                 }
             }
@@ -97,6 +106,8 @@ impl Lanes {
             tenant_code: settings.tenant_code,
             shares: PerTenant::default(),
             running,
+            computing,
+            sweeper,
             ticker: ticker.thread().clone(),
         })
     }
@@ -113,15 +124,19 @@ impl Lanes {
         })
     }
 
-    fn tick(&self) -> Ticking<'_> {
+    fn tick(&self) -> Counted<'_> {
         if self.running.fetch_add(1, Ordering::AcqRel) == 0 {
             self.ticker.unpark();
         }
-        Ticking(&self.running)
+        Counted(&self.running)
     }
 }
 
 impl Share {
+    pub(crate) fn watch(&self, code: Code) -> Arc<Watched> {
+        self.lanes.sweeper.watch(code)
+    }
+
     pub(crate) fn memory_limit(&self, limits: &Limits) -> MemoryLimit {
         MemoryLimit::new(limits.memory, [self.memory.clone(), self.lanes.memory.clone()])
     }
@@ -142,7 +157,7 @@ impl Share {
         let _instance = lanes.instances.acquire().await;
         let _ticking = lanes.tick();
         let deadline = Instant::now() + limits.timeout;
-        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone() };
+        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone(), computing: lanes.computing.clone() };
         let stints = [
             (&lanes.quick, &self.quick_threads, QUICK.min(limits.cpu_time)),
             (&lanes.slow, &self.slow_threads, limits.cpu_time),
@@ -160,9 +175,9 @@ impl Share {
     }
 }
 
-struct Ticking<'a>(&'a AtomicUsize);
+struct Counted<'a>(&'a AtomicUsize);
 
-impl Drop for Ticking<'_> {
+impl Drop for Counted<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::AcqRel);
     }
@@ -171,6 +186,7 @@ impl Drop for Ticking<'_> {
 struct Metered<T> {
     work: Pin<Box<dyn Future<Output = T> + Send>>,
     cpu: CpuMeter,
+    computing: Arc<AtomicUsize>,
 }
 
 impl<T> Metered<T> {
@@ -181,6 +197,8 @@ impl<T> Metered<T> {
                 return Poll::Ready(None);
             }
             let _thread = ready!(threads.poll_acquire(context));
+            self.computing.fetch_add(1, Ordering::Relaxed);
+            let _computing = Counted(&self.computing);
             self.cpu.measure(|| self.work.as_mut().poll(context)).map(Some)
         })
         .await

@@ -3,28 +3,37 @@
 //! A module is compiled in a child process, kept as native code in a directory, and linked once.
 //! Each call then takes a fresh instance from a pool.
 
+mod ambience;
 mod bindings;
 mod compiler;
 mod cpu;
 mod engine;
 mod guest;
 mod heap;
+mod idle;
 mod imports;
 mod lanes;
 mod memory;
 mod native;
 mod priority;
 mod stdio;
+mod yielding;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use trimtab_core::{Guest, LoadError, Loader, Module, background, limits::Bytes, shelf::Shelf};
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
 
-use crate::{compiler::Compiler, guest::LinkedGuest, imports::State, lanes::Lanes, native::NativeCache};
+use crate::{
+    compiler::Compiler,
+    guest::LinkedGuest,
+    imports::State,
+    lanes::Lanes,
+    native::{Code, NativeCache},
+};
 
 /// How to set up a [`Sandbox`].
 #[derive(Clone, Debug)]
@@ -82,15 +91,15 @@ impl Sandbox {
         })
     }
 
-    async fn component(&self, module: &Module) -> Result<Component, LoadError> {
+    async fn code(&self, module: &Module) -> Result<Code, LoadError> {
         let digest = module.digest();
-        if let Some(component) = self.with_cache(move |cache| cache.find(digest)).await? {
-            return Ok(component);
+        if let Some(code) = self.with_cache(move |cache| cache.find(digest)).await? {
+            return Ok(code);
         }
         let native = self.compiler.compile(module).await?;
         // The pool turns down a component with more memories, tables or instances than it holds.
-        let component = self.with_cache(move |cache| cache.add(digest, &native)).await?;
-        component.map_err(|error| LoadError::Incompatible(format!("{error:#}")))
+        let code = self.with_cache(move |cache| cache.add(digest, &native)).await?;
+        code.map_err(|error| LoadError::Incompatible(format!("{error:#}")))
     }
 
     async fn with_cache<T: Send + 'static>(
@@ -105,7 +114,7 @@ impl Sandbox {
 #[async_trait]
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
-        let component = self.component(module).await?;
-        Ok(Arc::new(LinkedGuest::link(&self.linker, &component, self.lanes.share_of(tenant))?))
+        let code = self.code(module).await?;
+        Ok(Arc::new(LinkedGuest::link(&self.linker, code, self.lanes.share_of(tenant))?))
     }
 }

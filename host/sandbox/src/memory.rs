@@ -86,6 +86,11 @@ impl MemoryLimit {
         self.draw(self.drawn() - before).map(|()| true)
     }
 
+    /// wasmtime asks even about a size that the module has ruled out, and then does not grow.
+    fn grow_within(&mut self, bytes: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) { Ok(false) } else { self.grow(bytes) }
+    }
+
     fn draw(&self, more: usize) -> Result<()> {
         let levels = self.pools.each_ref().map(|pool| (pool.used.fetch_add(more, Ordering::Relaxed) + more, pool));
         match levels.iter().find(|(level, pool)| more > 0 && *level > pool.size.0) {
@@ -104,15 +109,15 @@ impl Drop for MemoryLimit {
 }
 
 impl ResourceLimiter for MemoryLimit {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
-        self.grow(desired.saturating_sub(current))
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        self.grow_within(desired.saturating_sub(current), desired, maximum)
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         if desired > crate::engine::TABLE_ELEMENTS {
             return Err(RunError::Budget(format!("{} table elements", crate::engine::TABLE_ELEMENTS)).into());
         }
-        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+        self.grow_within(desired.saturating_sub(current).saturating_mul(size_of::<usize>()), desired, maximum)
     }
 }
 
@@ -130,6 +135,15 @@ mod tests {
         assert!(run().grow(8 << 20).is_ok());
         drop(first);
         assert_eq!(pools.each_ref().map(|pool| pool.used.load(Ordering::Relaxed)), [0, 0]);
+    }
+
+    #[test]
+    fn growth_past_the_modules_own_maximum_is_not_charged() {
+        let pool = || Arc::new(Pool::new(Bytes::mib(999), "--all"));
+        let mut run = MemoryLimit::new(Bytes::mib(128), [pool(), pool()]);
+        assert!(!run.memory_growing(0, 100 << 20, Some(1 << 20)).unwrap());
+        assert!(!run.table_growing(0, 100, Some(10)).unwrap());
+        assert_eq!(run.gauge().load(Ordering::Relaxed), 0);
     }
 
     #[test]

@@ -14,6 +14,29 @@ use wasmtime::{Engine, component::Component};
 
 use crate::compiler::NativeCode;
 
+pub(crate) struct Code {
+    pub(crate) component: Component,
+    is_in_file: bool,
+}
+
+impl Code {
+    /// A page that is needed again comes back by itself.
+    pub(crate) fn unmap_pages(&self) {
+        let image = self.component.image_range();
+        if self.is_in_file {
+            // SAFETY: the range is a mapping of a file that never changes, which `component` keeps alive.
+            // wasmtime writes to it only to set breakpoints, which is not built in, so no content is lost.
+            unsafe {
+                libc::madvise(
+                    image.start.cast_mut().cast(),
+                    image.end.addr() - image.start.addr(),
+                    libc::MADV_DONTNEED,
+                );
+            }
+        }
+    }
+}
+
 pub(crate) struct NativeCache {
     engine: Engine,
     /// Covers wasmtime's version, its settings and this CPU's features.
@@ -28,31 +51,33 @@ impl NativeCache {
         Self { engine: engine.clone(), engine_key: hasher.finish(), shelf }
     }
 
-    pub(crate) fn find(&self, module: Digest) -> Option<Component> {
+    pub(crate) fn find(&self, module: Digest) -> Option<Code> {
         let is_intact = |name: &str, code: &[u8]| name == self.file_name(module, code);
         let (path, _) = self.shelf.as_ref()?.find(&self.prefix(module), is_intact)?;
         self.map(&path).ok()
     }
 
-    pub(crate) fn add(&self, module: Digest, code: &NativeCode) -> wasmtime::Result<Component> {
+    pub(crate) fn add(&self, module: Digest, code: &NativeCode) -> wasmtime::Result<Code> {
         match self.shelf.as_ref().map(|shelf| shelf.put(&self.file_name(module, code.bytes()), code.bytes())) {
             Some(Ok(path)) => {
-                if let Ok(component) = self.map(&path) {
-                    return Ok(component);
+                if let Ok(code) = self.map(&path) {
+                    return Ok(code);
                 }
             }
             Some(Err(error)) => tracing::warn!(%error, "cannot write to --cache-dir; keeping native code in memory"),
             None => {}
         }
         // SAFETY: a `NativeCode` is the output of our own compiler process, straight from its pipe.
-        unsafe { Component::deserialize(&self.engine, code.bytes()) }
+        let component = unsafe { Component::deserialize(&self.engine, code.bytes()) }?;
+        Ok(Code { component, is_in_file: false })
     }
 
-    fn map(&self, path: &Path) -> wasmtime::Result<Component> {
+    fn map(&self, path: &Path) -> wasmtime::Result<Code> {
         // SAFETY: only this user can write to a shelf, and nothing but `NativeCode` is put there
         // under such a name. The file was just written, or just matched its digest. A shelf never
         // changes a file, so the mapping stays as it is.
-        unsafe { Component::deserialize_file(&self.engine, path) }
+        let component = unsafe { Component::deserialize_file(&self.engine, path) }?;
+        Ok(Code { component, is_in_file: true })
     }
 
     fn prefix(&self, module: Digest) -> String {

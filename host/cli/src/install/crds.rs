@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use trimtab_core::Description;
 
-use super::manifests::{CRD_KIND, RBAC, is_dns_label};
-use crate::yaml;
+use super::manifests::{CRD_KIND, RBAC};
+use crate::names::is_dns_label;
 
 /// On a role, the name of the CRD that it goes with.
 pub const FOR_CRD: &str = "trimtab.dev/for-crd";
@@ -14,13 +14,7 @@ const USER_ROLES: &str = "trimtab.dev/user-roles";
 
 /// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
 pub fn crds_of(description: &Description) -> Result<Vec<Value>> {
-    let mut crds = Vec::new();
-    for entry in &description.crds {
-        match entry {
-            Value::String(text) => crds.extend(yaml::parse(text).context("a CRD of the module is not valid YAML")?),
-            object => crds.push(object.clone()),
-        }
-    }
+    let crds = description.crd_objects().context("a CRD of the module is not valid YAML")?;
     let rebuild = |crd: &Value| {
         let (group, plural) = (crd["spec"]["group"].as_str()?, crd["spec"]["names"]["plural"].as_str()?);
         let name = format!("{plural}.{group}");

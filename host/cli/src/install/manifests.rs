@@ -1,19 +1,21 @@
 //! The objects that make up an installation.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, PolicyRule};
+use trimtab_core::{ControllerDescription, Description, PolicyRule, egress::Grants};
 
 use super::{Args, Crds, crds};
-use crate::module::Loaded;
+use crate::{module::Loaded, names::check_names};
 
 /// Says which installation made an object, and so may update it.
 pub const INSTALLED_AS: &str = "trimtab.dev/installed-as";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 pub const RBAC: &str = "rbac.authorization.k8s.io";
-const CONFIG_MAP_CAPACITY: usize = 1 << 20;
+pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
 
 /// What the user has chosen, now or at an earlier install.
 #[derive(Clone)]
@@ -39,11 +41,9 @@ impl<'a> Installation<'a> {
         let description = loaded.describe(choices.config.as_ref()).await?;
         let controller = description.controller(args.controller.as_deref());
         let controller = controller.map_err(|why| anyhow!("{why}; choose one with --controller"))?.clone();
-        let name = match (&args.name, description.controllers.len()) {
-            (Some(name), _) => name.clone(),
-            (None, 1) => description.name.clone(),
-            (None, _) => format!("{}-{}", description.name, controller.name),
-        };
+        Grants::parse(controller.egress.iter().map(String::as_str))
+            .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
+        let name = args.name.clone().map_or_else(|| usual_name(&description, Some(&controller.name)), Ok)?;
         check_names(Some(&name), &args.namespace)?;
         let scope = if args.cluster { Scope::Cluster } else { Scope::Namespaced };
         Ok(Self { name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
@@ -82,6 +82,9 @@ impl<'a> Installation<'a> {
             Scope::Cluster => {
                 objects.extend(self.grant("ClusterRole", json!(self.controller.rules)));
                 spec["serviceAccountNamespace"] = json!(self.namespace);
+                if !self.controller.egress.is_empty() {
+                    spec["egress"] = json!(BTreeSet::from_iter(&self.controller.egress));
+                }
             }
         }
         objects.extend(self.grant("Role", json!(local_rules)));
@@ -168,16 +171,12 @@ impl<'a> Installation<'a> {
     }
 }
 
-pub fn check_names(name: Option<&str>, namespace: &str) -> Result<()> {
-    let rule = "lower-case letters, digits and dashes";
-    if let Some(name) = name.filter(|name| name.len() > 253 || !name.split('.').all(is_dns_label)) {
-        anyhow::bail!("{name:?} is not a valid name; a --name takes {rule}");
-    }
-    ensure!(is_dns_label(namespace), "{:?} is not a valid namespace; it takes {rule}", namespace);
-    Ok(())
-}
-
-pub fn is_dns_label(text: &str) -> bool {
-    let allowed = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    allowed && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
+/// Of an installation that is given none.
+pub fn usual_name(description: &Description, controller: Option<&str>) -> Result<String> {
+    let controller =
+        description.controller(controller).map_err(|why| anyhow!("{why}; choose one with --controller"))?;
+    Ok(match description.controllers.len() {
+        1 => description.name.clone(),
+        _ => format!("{}-{}", description.name, controller.name),
+    })
 }

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use trimtab_core::limits::Bytes;
+use trimtab_core::{limits::Bytes, yaml};
 
 use self::{
     cluster::Cluster,
@@ -20,22 +20,26 @@ use self::{
 };
 pub use self::{
     crds::crds_of,
-    manifests::{INSTALLED_AS, RBAC, check_names, is_dns_label},
+    manifests::{CONFIG_MAP_CAPACITY, INSTALLED_AS, RBAC, usual_name},
 };
 use crate::{
     connect::Connection,
     files,
     module::{Loaded, read_config},
-    registry, yaml,
+    names::check_names,
+    registry,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, which may be gzipped, or oci://REFERENCE
+    /// The module: a .wasm component, which may be gzipped, a project's folder, or oci://REFERENCE
     module: PathBuf,
 
-    /// The namespace to install in, which must exist
-    #[arg(short, long, value_name = "NAME")]
+    /// The namespace to install in, which must exist [default: the kubeconfig's]
+    #[arg(short = 'n', long = "namespace", value_name = "NAME")]
+    named_namespace: Option<String>,
+
+    #[arg(skip)]
     namespace: String,
 
     /// The name of everything that is made [default: the module's own]
@@ -91,7 +95,8 @@ pub enum Crds {
     Skip,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(mut args: Args) -> Result<()> {
+    args.namespace = args.connection.namespace(args.named_namespace.as_deref()).await;
     check_names(args.name.as_deref(), &args.namespace)?;
     let (pem, keys) = args.key.as_deref().map(registry::read_keys).transpose()?.unzip();
     let given = Choices {

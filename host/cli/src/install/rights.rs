@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use trimtab_api::Scope;
+use trimtab_api::{EGRESS_ANNOTATION, Scope};
 use trimtab_core::{PolicyRule, text::printable};
 
 use super::manifests::Installation;
@@ -17,7 +17,21 @@ pub fn summary(installation: &Installation<'_>) -> String {
     };
     let rules: Vec<_> = controller.rules.iter().cloned().chain(installation.rule_to_read_module()).collect();
     let digest = installation.loaded.module.digest();
-    format!("{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{}\n", table(&rules))
+    let mut asked = table(&rules) + &destinations(&controller.egress);
+    if installation.scope == Scope::Namespaced && !controller.egress.is_empty() {
+        asked += &format!(
+            "This does not grant them: an administrator does, in the Namespace's annotation {EGRESS_ANNOTATION}.\n"
+        );
+    }
+    format!("{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{asked}\n")
+}
+
+pub fn destinations(egress: &[String]) -> String {
+    if egress.is_empty() {
+        String::new()
+    } else {
+        format!("\nIt asks to send HTTP requests to: {}\n", whole(&egress.join(", ")))
+    }
 }
 
 pub fn table(rules: &[PolicyRule]) -> String {

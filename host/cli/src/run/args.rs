@@ -10,7 +10,8 @@ use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
 use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::CompileLimits;
 
-use crate::{Format, connect::Connection, install::is_dns_label, registry};
+use super::telemetry::Format;
+use crate::{connect::Connection, names::is_dns_label, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
 const BUDGETS: &str = "Budgets";
@@ -141,7 +142,7 @@ pub struct Args {
 
     /// Size of --cache-dir
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "2Gi")]
-    max_cache_size: Bytes,
+    max_cache_dir_size: Bytes,
 
     /// Host calls in one run
     #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = Budgets::default().calls, value_parser = count())]
@@ -197,7 +198,7 @@ impl Args {
         let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let directory = self.cache_dir.clone().or_else(|| Some(user_cache?.join("trimtab")));
-        Some(Shelf::new(directory?.join("modules"), self.max_cache_size))
+        Some(Shelf::new(directory?.join("modules"), self.max_cache_dir_size))
     }
 
     pub fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
@@ -241,4 +242,10 @@ impl Args {
             pulled: self.shelf(),
         })
     }
+}
+
+/// Those of a host that is given no flags.
+pub fn usual_settings() -> Result<Settings> {
+    let command = <Args as clap::Args>::augment_args(clap::Command::new("run")).mut_args(|arg| arg.env(None));
+    <Args as clap::FromArgMatches>::from_arg_matches(&command.try_get_matches_from(["run"])?)?.controller()
 }

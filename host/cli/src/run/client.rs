@@ -1,28 +1,99 @@
 //! The host's connections to the API server.
+//!
+//! Watches are many and mostly silent, so they share HTTP/2 connections. Any other request has an
+//! HTTP/1.1 connection to itself: no tenant's list can delay a Lease, and dropping a write ends it.
 
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper_rustls::{DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{Client, Config, client::ConfigExt};
+use kube::{
+    Client, Config,
+    client::{Body, ConfigExt},
+};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::{BoxError, ServiceBuilder};
 
-/// kube's own client leaves Nagle's algorithm on, which holds the first request of each connection
-/// back for 40 ms. Every watch takes a connection, so new ones are common.
-pub fn connect(config: Config) -> kube::Result<Client> {
+/// The API server allows at least 100 unless it is told otherwise, and hyper would queue the rest.
+const WATCHES_PER_CONNECTION: usize = 64;
+/// A shared connection that has been silent this long is pinged, and is dropped after as long again.
+const SILENCE: Duration = Duration::from_secs(10);
+const IDLE_CONNECTIONS: usize = 64;
+
+type Connector = HttpsConnector<HttpConnector>;
+type Pool = legacy::Client<Connector, Body>;
+
+pub fn connect(config: Config) -> Result<Client> {
     if config.proxy_url.is_some() {
-        return config.try_into();
+        return Ok(config.try_into()?);
     }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(config.connect_timeout);
-    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let unshared = pool(connector(&config, &["http/1.1"])?);
+    let shared = Arc::new(Shared { connector: connector(&config, &["h2", "http/1.1"])?, pools: Mutex::default() });
+    let send = move |request: Request<Body>| {
+        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
+        let (pool, seat) = is_watch.then(|| shared.seat()).unzip();
+        let response = pool.as_ref().unwrap_or(&unshared).request(request);
+        async move {
+            let keep_seat = move |frame| (&seat, frame).1;
+            response.await.map(|response| response.map(|body| body.map_frame(keep_seat)))
+        }
+    };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tls));
+        .service_fn(send);
     Ok(Client::new(service, config.default_namespace))
+}
+
+/// A pool that speaks HTTP/2 has one connection, so there are as many pools as the watches need.
+struct Shared {
+    connector: Connector,
+    pools: Mutex<Vec<(Pool, Arc<Semaphore>)>>,
+}
+
+impl Shared {
+    fn seat(&self) -> (Pool, OwnedSemaphorePermit) {
+        let mut pools = self.pools.lock();
+        loop {
+            let free = pools.iter().find_map(|(pool, seats)| Some((pool, seats.clone().try_acquire_owned().ok()?)));
+            if let Some((pool, seat)) = free {
+                return (pool.clone(), seat);
+            }
+            pools.push((pool(self.connector.clone()), Semaphore::new(WATCHES_PER_CONNECTION).into()));
+        }
+    }
+}
+
+fn pool(connector: Connector) -> Pool {
+    legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .pool_max_idle_per_host(IDLE_CONNECTIONS)
+        .http2_keep_alive_interval(SILENCE)
+        .http2_keep_alive_timeout(SILENCE)
+        .build(connector)
+}
+
+fn connector(config: &Config, protocols: &[&str]) -> Result<Connector> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    // kube's own client leaves Nagle's algorithm on, which holds a connection's first request back for 40 ms.
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let mut tls = config.rustls_client_config()?;
+    tls.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
+    let name: Arc<dyn ResolveServerName + Send + Sync> = match config.tls_server_name.clone() {
+        Some(name) => Arc::new(FixedServerNameResolver::new(name.try_into()?)),
+        None => Arc::new(DefaultServerNameResolver::default()),
+    };
+    Ok(HttpsConnector::new(tcp, tls, false, name))
 }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use trimtab_controller::{Monitor, Reviewer};
 use trimtab_sandbox::Sandbox;
 
-pub use self::args::{Args, duration};
+pub use self::args::{Args, duration, usual_settings};
 use self::{server::Server, telemetry::Telemetry, tls::Tls};
 
 pub async fn run(args: Args) -> Result<()> {
@@ -60,7 +60,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
-/// Each watch takes a connection, and containers often start with a soft limit of 1,024.
+/// Each loaded module holds a file open, and containers often start with a soft limit of 1,024.
 fn allow_all_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {

@@ -1,6 +1,6 @@
 //! Logs, and traces.
 
-use std::{io::IsTerminal, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::Uri;
@@ -9,7 +9,11 @@ use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing_subscriber::{EnvFilter, Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::Format;
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// A collector that is down must not hold up the exit.
 const LAST_EXPORT: Duration = Duration::from_secs(2);
@@ -21,7 +25,9 @@ impl Telemetry {
     pub fn start(format: Format, collector: Option<&Uri>, replica: &str) -> Result<Self> {
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         let logs = match format {
-            Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
+            Format::Text => {
+                logs.with_ansi(anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never).boxed()
+            }
             Format::Json => logs.json().flatten_event(true).boxed(),
         };
         let wanted = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));

@@ -16,9 +16,9 @@ use rustls::{
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
-use trimtab_core::{limits::Bytes, text};
+use trimtab_core::{limits::Bytes, text, yaml};
 
-use crate::{files, yaml};
+use crate::files;
 
 const POLL: Duration = Duration::from_secs(1);
 const MAX_FILE: Bytes = Bytes::mib(1);
@@ -125,7 +125,7 @@ enum Version {
 
 impl Options {
     fn parse(text: &str) -> Result<Self> {
-        match yaml::parse(text)?.as_slice() {
+        match yaml::parse::<serde_json::Value>(text)?.as_slice() {
             [] => Ok(Self::default()),
             [document] => Ok(Self::deserialize(document)?),
             _ => bail!("it holds several YAML documents; keep one"),

@@ -20,7 +20,7 @@ use trimtab_core::{ApiError, queue::backoff};
 
 use super::{Usage, Want, view::Phase, views::Views};
 use crate::{
-    client::{Client, Resource, no_answer, status_error},
+    client::{Client, Request, Resource, no_answer, status_error},
     object::{Object, unreadable},
 };
 
@@ -89,7 +89,7 @@ impl Feed {
         let (mut objects, mut size) = (Vec::new(), 0);
         let version = self
             .client
-            .list(&self.resource, want.request(&self.resource)?, |object| {
+            .list(&self.resource, self.abridged(want.request(&self.resource)?), |object| {
                 size += object.size();
                 objects.push(object);
                 self.usage.check(size)
@@ -121,20 +121,13 @@ impl Feed {
         if !self.resource.verbs.iter().any(|verb| verb == "watch") {
             return Err(self.unwatchable());
         }
-        // One object is the least that can be listed, and a selector could make the server scan all.
-        let probe = if let Want::One(_) = self.want { self.want.clone() } else { Want::all_in(self.want.namespace()) };
-        let probe = probe.request(&self.resource)?.metadata_only().with("limit", 1);
-        let now = self.ordered(&self.client.page(&self.resource, &probe).await?.resource_version)?;
+        let now = self.present_version().await?;
         self.views.lock().begin(now);
         let mut failures = 0;
         loop {
             let opened = Instant::now();
             match self.stream().await {
                 Err(error) if error.is_not_found() => return Err(self.client.vanished(&self.resource)),
-                // A version "too large" is what a server restored from an older etcd says.
-                Err(error) if error.message.contains("Too large resource version") => {
-                    return Err(ApiError { code: 410, ..error });
-                }
                 Err(error) if error.code == 410 || !error.is_passing() || !self.is_healthy() => return Err(error),
                 Err(error) => tracing::debug!(kind = %self.resource.kind, %error, "resuming a watch"),
                 Ok(()) => {}
@@ -147,24 +140,38 @@ impl Feed {
         }
     }
 
+    async fn present_version(&self) -> Result<u64, ApiError> {
+        // One object is the least that can be listed, and a selector could make the server scan all.
+        let probe = if let Want::One(_) = self.want { self.want.clone() } else { Want::all_in(self.want.namespace()) };
+        let probe = probe.request(&self.resource)?.metadata_only().with("limit", 1);
+        self.ordered(&self.client.page(&self.resource, &probe).await?.resource_version)
+    }
+
     /// One request's worth of events.
     async fn stream(&self) -> Result<(), ApiError> {
         let seconds = fastrand::u64(WATCH_SECONDS);
         let from = self.views.lock().progress();
         let request = self.want.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
-        let response =
-            self.client.open(&request.with("allowWatchBookmarks", true).with("timeoutSeconds", seconds)).await?;
+        let request = request.with("allowWatchBookmarks", true).with("timeoutSeconds", seconds);
+        let response = self.client.open(&self.abridged(request)).await?;
         if let Some(Err(_)) = self.health.send_replace(Some(Ok(()))) {
             self.views.lock().wake();
         }
 
         let deadline = Instant::now() + Duration::from_secs(seconds) + GRACE;
         let bytes = response.into_body().into_data_stream().map_err(std::io::Error::other);
-        let mut lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_EVENT));
+        let mut lines =
+            FramedRead::with_capacity(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_EVENT), 0);
+        let mut is_silent = true;
         while let Some(line) =
             tokio::time::timeout_at(deadline, lines.next()).await.map_err(|error| no_answer(&error))?
         {
             self.handle(&line.map_err(|error| no_answer(&error))?)?;
+            is_silent = false;
+        }
+        // After etcd is restored, a watch from a version that is yet to come gets not even a bookmark.
+        if is_silent && self.present_version().await? < from {
+            return Err(ApiError::new(410, "Expired", "the cluster has gone back to an earlier version"));
         }
         Ok(())
     }
@@ -186,6 +193,10 @@ impl Feed {
             change => self.views.lock().watched(&object, change != "DELETED"),
         }
         Ok(())
+    }
+
+    fn abridged(&self, request: Request) -> Request {
+        if self.resource.is_abridged { request.metadata_only() } else { request }
     }
 
     fn is_healthy(&self) -> bool {

@@ -29,7 +29,7 @@ use trimtab_core::{ApiError, limits::Bytes, queue::Key};
 use self::feed::{Feed, FeedHandle};
 pub(crate) use self::{
     view::View,
-    write::{Verb, Write},
+    write::{Verb, Write, Written},
 };
 use crate::{
     allowance::Allowance,
@@ -106,7 +106,7 @@ pub(crate) type Listener = Arc<dyn Fn(&Change<'_>) + Send + Sync>;
 /// What one cache may hold.
 #[derive(Clone, Copy, Debug)]
 pub struct CacheLimits {
-    /// Watches, each of which takes a connection.
+    /// Watches, each of which the API server must serve.
     pub watches: usize,
     /// Objects, as JSON.
     pub bytes: Bytes,

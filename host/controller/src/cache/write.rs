@@ -54,7 +54,7 @@ impl<'a> Write<'a> {
     /// When an apply takes the last field out of a custom resource's map, the server makes the map
     /// null and then refuses that. Dropping the map and applying it again gets there.
     fn empties_a_map(&self, refusal: &ApiError) -> bool {
-        let is_apply = matches!(self.verb, Verb::Apply { .. }) && !self.dry_run;
+        let is_apply = matches!(self.verb, Verb::Apply { .. });
         is_apply
             && refusal.message.contains(r#"must be of type object: "null""#)
             && without_empty_maps(self.body) != *self.body
@@ -76,6 +76,8 @@ impl<'a> Write<'a> {
         Ok(Request::new(method, path)
             .with("fieldManager", self.manager)
             .with("force", if matches!(self.verb, Verb::Apply { force: true }) { "true" } else { "" })
+            // Of an apply this only spares the server a second parse, for duplicate keys, which ours cannot have.
+            .with("fieldValidation", if matches!(self.verb, Verb::Apply { .. }) { "Ignore" } else { "" })
             .with("dryRun", if self.dry_run { "All" } else { "" })
             .body(content_type, self.body))
     }
@@ -97,6 +99,9 @@ impl Cache {
         match self.write_once(&write).await {
             Err(error) if write.empties_a_map(&error) => {
                 let emptied = self.write_once(&Write { body: &without_empty_maps(write.body), ..write }).await;
+                if write.dry_run {
+                    return emptied.map_err(|_| error);
+                }
                 let mut body = write.body.clone();
                 body["metadata"]["resourceVersion"] = json!(emptied.map_err(|_| error)?.object.resource_version);
                 self.write_once(&Write { body: &body, ..write }).await
@@ -137,10 +142,14 @@ impl Cache {
             "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},
             "dryRun": options.dry_run.then_some(["All"]),
         });
-        let request = Request::new(Method::DELETE, resource.object_path(key, None)?).body("application/json", &body);
+        // The server goes by the body, and its audit log by the query.
+        let request = Request::new(Method::DELETE, resource.object_path(key, None)?)
+            .with("dryRun", if options.dry_run { "All" } else { "" })
+            .body("application/json", &body);
         let answer = match self.send_paced(client, &request).await {
             Ok(_) if options.dry_run => return Ok(()),
             Ok(answer) => answer,
+            Err(error) if options.dry_run => return self.client.absence(resource, error),
             Err(error) => {
                 self.client.absence(resource, error)?;
                 // A guest may make UIDs up, so only one that is held is worth remembering.
@@ -170,8 +179,7 @@ impl Cache {
         Ok(object)
     }
 
-    /// Sets the finalizers of `object`, if it is still as it was seen. Unlike an apply, this can
-    /// never bring a deleted object back.
+    /// Sets the finalizers of `object`, if it is still as it was seen.
     pub async fn set_finalizers(
         &self,
         resource: &Resource,
@@ -179,14 +187,14 @@ impl Cache {
         manager: &str,
         finalizers: Vec<&String>,
     ) -> Result<Arc<Object>, ApiError> {
-        let body = json!({"metadata": {"uid": object.uid, "resourceVersion": object.resource_version, "finalizers": finalizers}});
+        let body = object.finalizers_patch(&finalizers);
         Ok(self.write(Write::new(Verb::MERGE, resource, &object.key, manager, &body)).await?.object)
     }
 
     async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
         if let Some((allowance, meter)) = &self.toll {
             allowance.pace_write().await;
-            meter.writes_sent.inc();
+            meter.writes_sent.inc_by(request.has_effect().into());
         }
         client.send(request).await
     }

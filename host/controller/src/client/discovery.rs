@@ -10,6 +10,7 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use trimtab_core::{ApiError, Kind, text};
 
 use super::{
@@ -51,6 +52,23 @@ impl Client {
     /// [`discover`](Self::discover), where not being served is an error.
     pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
         self.discover(kind).await?.ok_or_else(|| not_served(kind))
+    }
+
+    /// [`discover`](Self::discover), trusting nothing that is remembered.
+    pub async fn discover_afresh(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+        self.discovery.0.lock().remove(&kind.api_version);
+        self.discover(kind).await
+    }
+
+    /// The OpenAPI schema that is published for `kind`.
+    pub async fn schema(&self, kind: &Kind) -> Result<Option<Value>, ApiError> {
+        let document = self.document::<Value>(format!("/openapi/v3{}", group_path(&kind.api_version)?)).await?;
+        let schemas = document.as_ref().and_then(|it| it["components"]["schemas"].as_object());
+        let is_it = |schema: &&Value| {
+            let named = &schema["x-kubernetes-group-version-kind"][0];
+            named["kind"] == kind.kind && named["group"] == kind.group()
+        };
+        Ok(schemas.and_then(|all| all.values().find(is_it)).cloned())
     }
 
     /// `kind` at its own version, or else at any other that is served.
@@ -96,6 +114,7 @@ fn resources(api_version: &str, list: &APIResourceList) -> Vec<Arc<Resource>> {
             namespaced: resource.namespaced,
             verbs: resource.verbs.clone(),
             subresources: subresources(&resource.name),
+            is_abridged: false,
         })
     })
     .collect()

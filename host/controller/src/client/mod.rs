@@ -13,11 +13,13 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::{Method, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tokio::sync::Semaphore;
 use trimtab_core::{ApiError, queue::Key, text};
 
 pub(crate) use self::{
@@ -27,6 +29,8 @@ pub(crate) use self::{
 use crate::object::{Object, unreadable};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// How long one request may be put off. Priority and Fairness asks for no longer wait.
+const PATIENCE: Duration = Duration::from_secs(32);
 const MAX_RESPONSE: usize = 256 << 20;
 pub(crate) const PAGE: u32 = 500;
 
@@ -36,6 +40,8 @@ pub(crate) struct Client {
     kube: kube::Client,
     /// What its writes must pass.
     fence: Option<Fence>,
+    is_dry: bool,
+    turns: Option<Arc<Semaphore>>,
     account: Option<Key>,
     account_is_gone: Arc<AtomicBool>,
     discovery: Arc<discovery::Known>,
@@ -73,8 +79,18 @@ impl Request {
         self
     }
 
+    pub fn has_effect(&self) -> bool {
+        self.method != Method::GET
+            && !self.query.iter().any(|(name, _)| *name == "dryRun")
+            && !self.path.starts_with("/apis/authorization.k8s.io/")
+    }
+
     pub fn metadata_only(self) -> Self {
-        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
+        let accept = match self.query.iter().any(|(name, _)| *name == "watch") {
+            true => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            false => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        };
+        Self { accept, ..self }
     }
 
     pub fn body(self, content_type: &'static str, body: &Value) -> Self {
@@ -95,16 +111,34 @@ pub fn yaml_safe_json(value: &Value) -> String {
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        Self { kube, fence: None, account: None, account_is_gone: Arc::default(), discovery: Arc::default() }
+        Self {
+            kube,
+            fence: None,
+            is_dry: false,
+            turns: None,
+            account: None,
+            account_is_gone: Arc::default(),
+            discovery: Arc::default(),
+        }
     }
 
     pub fn behind(self, fence: Fence) -> Self {
         Self { fence: Some(fence), ..self }
     }
 
+    /// A client with so many requests under way at most, watches aside. Those that impersonate are not bound.
+    pub fn at_most(self, requests: usize) -> Self {
+        Self { turns: Some(Semaphore::new(requests).into()), ..self }
+    }
+
+    /// A client that sends no write but a dry run or a question about rights.
+    pub fn without_writes(self) -> Self {
+        Self { is_dry: true, ..self }
+    }
+
     /// A client whose every request, discovery included, impersonates `account`.
     pub fn impersonating(&self, account: Key) -> Self {
-        Self { account: Some(account), fence: self.fence.clone(), ..Self::new(self.kube.clone()) }
+        Self { account: Some(account), fence: self.fence.clone(), is_dry: self.is_dry, ..Self::new(self.kube.clone()) }
     }
 
     /// The API server goes on honouring the bindings of a deleted ServiceAccount, so we must not.
@@ -124,6 +158,7 @@ impl Client {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
+        let _turn = OptionFuture::from(self.turns.as_deref().map(Semaphore::acquire)).await;
         let response = self.open(request).await?;
         let warnings = response.headers().get_all(header::WARNING).iter().filter_map(|warning| {
             let (_, quoted) = std::str::from_utf8(warning.as_bytes()).ok()?.split_once(" - ")?;
@@ -134,7 +169,7 @@ impl Client {
 
     /// Sends `request`, and returns a successful response with its body unread.
     pub async fn open(&self, request: &Request) -> Result<Response<Body>, ApiError> {
-        let mut throttled = 0;
+        let (mut retries, mut patience) = (0..4, PATIENCE);
         loop {
             let response = tokio::time::timeout(TIMEOUT, self.attempt(request)).await;
             let response = response.map_err(|error| no_answer(&error))??;
@@ -142,17 +177,21 @@ impl Client {
             if response.status().is_success() {
                 return Ok(response);
             }
-            // Only a 429 is sure to have had no effect, so nothing else is sent twice.
-            if code != 429 || throttled == 4 {
-                return Err(self.explain(status_error(code, &read_body(response).await?)));
-            }
-            throttled += 1;
+            // Only a 429 is sure to have had no effect. One that names no wait is a refusal, as of an eviction.
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-            tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).min(5))).await;
+            let wait = asked.map(Duration::from_secs).filter(|wait| code == 429 && *wait <= patience);
+            let Some((wait, _)) = wait.zip(retries.next()) else {
+                return Err(self.explain(status_error(code, &read_body(response).await?)));
+            };
+            patience -= wait;
+            tokio::time::sleep(wait).await;
         }
     }
 
     async fn attempt(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+        if self.is_dry && request.has_effect() {
+            return Err(ApiError::new(500, "HostFault", "a write was about to be sent that is no dry run"));
+        }
         let sending = async {
             self.check_account()?;
             self.kube.send(self.build(request)?).await.map_err(|error| no_answer(&error))
@@ -189,6 +228,8 @@ impl Client {
                 _ => "an administrator must grant that right to the Trimtab host".to_owned(),
             };
             error.message = format!("{}; {remedy}", error.message);
+        } else if error.is_forbidden() && error.message.contains("cannot set blockOwnerDeletion") {
+            error.message += "; grant the ServiceAccount update on the owner's subresource finalizers";
         }
         error
     }
@@ -211,6 +252,12 @@ impl Client {
         let body = serde_json::json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
         let answer = self.send(&request.body("application/json", &body)).await?;
         Ok(serde_json::from_str::<Value>(&answer.body).map_err(unreadable)?["status"].clone())
+    }
+
+    /// Whether this identity may do what the `attributes` of an access review describe.
+    pub async fn may(&self, attributes: Value) -> Result<bool, ApiError> {
+        let question = serde_json::json!({"resourceAttributes": attributes});
+        Ok(self.review("authorization", "SelfSubjectAccessReview", question).await?["allowed"] == true)
     }
 
     /// `Ok` if `error` says that the object is not there. Its whole kind being gone is another matter.

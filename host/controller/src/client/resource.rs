@@ -14,13 +14,22 @@ pub(crate) struct Resource {
     pub namespaced: bool,
     pub verbs: Vec<String>,
     pub subresources: Vec<String>,
+    /// Lists and watches bring only each object's metadata.
+    pub is_abridged: bool,
 }
 
 impl Resource {
     /// A kind that the host itself depends on, and so need not discover.
     pub fn known(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let (verbs, subresources) = (vec!["watch".into()], vec!["status".into()]);
-        Self { kind: Kind::new(api_version, kind), plural: plural.into(), namespaced, verbs, subresources }
+        Self {
+            kind: Kind::new(api_version, kind),
+            plural: plural.into(),
+            namespaced,
+            verbs,
+            subresources,
+            is_abridged: false,
+        }
     }
 
     pub fn has_subresource(&self, name: &str) -> bool {
@@ -63,7 +72,11 @@ pub(super) fn group_path(api_version: &str) -> Result<String, ApiError> {
 pub(super) fn segment(what: &str, text: &str) -> Result<String, ApiError> {
     // The server decodes a path before it splits it, so escaping these would not be enough.
     if matches!(text, "" | "." | "..") || text.contains(['/', '%']) || text.len() > 1024 {
-        return Err(ApiError::bad_request(format!("{:?} is not a valid {what}", text::printable(text, 100))));
+        return Err(ApiError::new(
+            400,
+            "InvalidName",
+            format!("{:?} is not a valid {what}", text::printable(text, 100)),
+        ));
     }
     Ok(utf8_percent_encode(text, ESCAPED).to_string())
 }

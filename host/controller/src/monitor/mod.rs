@@ -13,12 +13,13 @@ use prometheus::{IntGauge, Opts, TextEncoder, core::Collector, proto::MetricFami
 
 pub(crate) use self::meter::{Meter, RunOutcome};
 pub use self::review::{Refusal, Reviewer};
-use crate::host::Host;
+use crate::{host::Host, replica::Replica};
 
 /// Outlasts each [`run`](crate::run) that it is given to.
 #[derive(Default)]
 pub struct Monitor {
     host: Mutex<Weak<Host>>,
+    replica: Mutex<Weak<Replica>>,
     /// Of the Reconcilers that this replica holds, by their `controller` label.
     meters: Mutex<BTreeMap<String, Arc<Meter>>>,
 }
@@ -35,11 +36,11 @@ impl Drop for Shown {
 impl Monitor {
     /// Why the replica cannot serve Reconcilers now, if it cannot.
     pub fn readiness(&self) -> Result<(), &'static str> {
-        let host = self.host.lock().upgrade();
-        match host.filter(|host| host.replica.fence.is_open()) {
+        let host = self.host.lock().upgrade().zip(self.replica.lock().upgrade());
+        match host.filter(|(host, _)| host.fence.is_open()) {
             None => Err("this replica does not hold its Lease"),
-            Some(host) if host.shutdown.is_cancelled() => Err("this replica is stopping"),
-            Some(host) if !host.replica.offers_anything() => Err("the Reconcilers cannot be listed yet"),
+            Some((host, _)) if host.shutdown.is_cancelled() => Err("this replica is stopping"),
+            Some((_, replica)) if !replica.offers_anything() => Err("the Reconcilers cannot be listed yet"),
             Some(_) => Ok(()),
         }
     }
@@ -65,7 +66,8 @@ impl Monitor {
         TextEncoder::new().encode_to_string(&Vec::from_iter(families.into_values()))
     }
 
-    pub(crate) fn follow(&self, host: &Arc<Host>) {
+    pub(crate) fn follow(&self, host: &Arc<Host>, replica: &Arc<Replica>) {
+        *self.replica.lock() = Arc::downgrade(replica);
         *self.host.lock() = Arc::downgrade(host);
     }
 

@@ -33,10 +33,10 @@ impl Run<'_> {
             return Err(ApiError::bad_request("that is not a valid name of a ServiceAccount"));
         }
         let tenant = &self.stage.tenant;
-        let question = json!({"resourceAttributes": {
+        let attributes = json!({
             "namespace": &*key.namespace, "resource": "serviceaccounts", "name": &*key.name, "verb": "impersonate",
-        }});
-        if tenant.cache.client.review("authorization", "SelfSubjectAccessReview", question).await?["allowed"] != true {
+        });
+        if !tenant.cache.client.may(attributes).await? {
             let message = "the Reconciler's ServiceAccount cannot impersonate it; grant that verb on serviceaccounts";
             return Err(ApiError::new(403, "Forbidden", message));
         }

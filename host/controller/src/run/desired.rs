@@ -5,15 +5,15 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, fingerprint,
+    ApiError, fingerprint, marks,
     options::{self, Update},
     queue::Key,
+    sent,
 };
 
-use super::invalid_output;
 use crate::{
     client::Resource,
-    marks::{self, Family, Policy},
+    marks::{Family, Policy},
     object::{Object, OwnerReference},
 };
 
@@ -23,17 +23,16 @@ pub(super) struct Desired {
     pub update: Update,
     pub policy: Policy,
     pub hash: String,
+    /// The parents that it may be taken over from.
+    pub take_from: Vec<String>,
     /// The guest's fields: no identity, no marks, and nothing that the server sets.
-    content: Map<String, Value>,
+    content: Value,
     other_owners: Vec<OwnerReference>,
 }
 
 impl Desired {
     pub fn new(resource: Arc<Resource>, key: Key, child: Value, options: options::Ensure) -> Result<Self, ApiError> {
-        if key.name.is_empty() {
-            return Err(invalid_output(format_args!("has no metadata.name, which is how a child is found again")));
-        }
-        let Value::Object(mut content) = child else { return Err(invalid_output(format_args!("is not an object"))) };
+        let Value::Object(mut content) = child else { return Err(sent::invalid("is not an object")) };
         content.remove("apiVersion");
         content.remove("kind");
         if resource.has_subresource("status") {
@@ -44,11 +43,8 @@ impl Desired {
         }
         let given = content.remove("metadata").unwrap_or_default();
         let other_owners: Vec<OwnerReference> = serde_json::from_value::<Option<_>>(given["ownerReferences"].clone())
-            .map_err(|error| invalid_output(format_args!("has invalid ownerReferences: {error}")))?
+            .map_err(|error| sent::invalid(format_args!("has invalid ownerReferences: {error}")))?
             .unwrap_or_default();
-        if other_owners.iter().any(|owner| owner.controller == Some(true)) {
-            return Err(invalid_output(format_args!("names a controller in ownerReferences, which only the host may")));
-        }
         let mut metadata = Map::new();
         for (field, ours) in
             [("labels", &[marks::RECONCILER_LABEL][..]), ("annotations", &marks::ANNOTATIONS), ("finalizers", &[])]
@@ -59,16 +55,26 @@ impl Desired {
                 Value::Object(entries) => entries.retain(|name, _| !ours.contains(&name.as_str())),
                 Value::Array(_) if field == "finalizers" => {}
                 Value::Null => continue,
-                _ => return Err(invalid_output(format_args!("has invalid metadata.{field}"))),
+                _ => return Err(sent::invalid(format_args!("has invalid metadata.{field}"))),
             }
             metadata.extend((value != json!({})).then(|| (field.to_owned(), value)));
         }
         metadata.extend((!other_owners.is_empty()).then(|| ("ownerReferences".to_owned(), json!(other_owners))));
         content.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
 
-        let hash = fingerprint(&[&resource.kind.api_version, &json!(content).to_string()]);
+        let content = Value::Object(content);
+        let hash = fingerprint(&[&resource.kind.api_version, &content.to_string()]);
         let policy = Policy { retain: options.retain, prunable: options.prunable };
-        Ok(Self { resource, key, update: options.update, policy, hash, content, other_owners })
+        Ok(Self {
+            resource,
+            key,
+            update: options.update,
+            policy,
+            hash,
+            take_from: options.take_from,
+            content,
+            other_owners,
+        })
     }
 
     /// Whether this is what was last applied to `live`, if anything was.
@@ -84,8 +90,8 @@ impl Desired {
         if live.is_settled(&self.hash) {
             return true;
         }
-        let intact = self.content.is_empty()
-            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, &json!(self.content), &value));
+        let intact = self.content == json!({})
+            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, &self.content, &value));
         if intact {
             live.settle(&self.hash);
         }
@@ -94,7 +100,7 @@ impl Desired {
 
     /// The whole object, with its marks.
     pub fn body(&self, family: &Family<'_>) -> Value {
-        let mut body = json!(self.content);
+        let mut body = self.content.clone();
         body["apiVersion"] = json!(self.resource.kind.api_version);
         body["kind"] = json!(self.resource.kind.kind);
         let metadata = &mut body["metadata"];
@@ -117,7 +123,7 @@ fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), ApiError> {
         serde_json::from_value::<Option<std::collections::BTreeMap<String, String>>>(value.unwrap_or_default())
             .map(Option::unwrap_or_default)
             // serde's message would quote the value.
-            .map_err(|_| invalid_output(format_args!("has data or stringData that is not a map of strings")))
+            .map_err(|_| sent::invalid("has data or stringData that is not a map of strings"))
     };
     let mut data = parse(secret.remove("data"))?;
     data.extend(parse(secret.remove("stringData"))?.into_iter().map(|(key, text)| (key, BASE64_STANDARD.encode(text))));

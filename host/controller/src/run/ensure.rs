@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Json, Kind, Reply, Target,
+    ApiError, Kind, Reply, Target, marks,
     options::{self, Delete, Update},
     queue::Key,
+    sent,
 };
 
-use super::{ChildId, Run, desired::Desired, document, target_of};
+use super::{ChildId, Run, desired::Desired};
 use crate::{
     cache::{Verb, Write},
     client::Resource,
-    marks::{self, Claim, Policy, not_owned},
+    marks::{Claim, Policy, not_owned},
     object::Object,
 };
 
@@ -34,20 +35,10 @@ impl Run<'_> {
             }
             error.during(format_args!("ensuring {} {}", desired.resource.kind.kind, desired.key))
         })?;
-        if self.writes_sent == 0 {
+        if self.writes_sent == 0 && self.shadow.is_none() {
             self.stage.tenant.meter.writes_skipped.inc();
         }
         Ok(Reply::One(live.json.clone()))
-    }
-
-    /// The live child, if `ensure` would have nothing to write.
-    pub async fn already_ensured(&self, child: &str, options: &str) -> Result<Option<Json>, ApiError> {
-        let desired = self.desired(child, options).await?;
-        let live = self.stage.children(&desired.resource)?.get(&desired.key).await?;
-        let live = live.filter(|live| self.family().claim(&desired.resource.kind, live) == Claim::Own);
-        let live = live
-            .filter(|live| desired.update == Update::Never || desired.is_in_place(live, &self.stage.tenant.manager));
-        Ok(live.map(|live| live.json.clone()))
     }
 
     pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
@@ -68,20 +59,22 @@ impl Run<'_> {
         let resource = self.resource(kind).await?;
         self.listed.insert(resource.kind.clone());
         let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        let marked = self
+            .seen_all(kind, marked, |live, _| live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key));
         let children =
             marked.iter().filter(|live| matches!(self.family().claim(kind, live), Claim::Own | Claim::Unlinked));
         Ok(Reply::Many { items: children.map(|live| live.json.clone()).collect(), next: None })
     }
 
     async fn desired(&self, child: &str, options: &str) -> Result<Desired, ApiError> {
-        let child = document(child)?;
-        let (resource, key) = self.locate(&target_of(&child)?).await?;
+        let child = sent::document(child)?;
+        let (resource, key) = self.locate(&sent::child_target(&child)?).await?;
         Desired::new(resource, key, child, options::parse(options)?)
     }
 
     async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         let (resource, key, tenant) = (&desired.resource, &desired.key, &self.stage.tenant);
-        let mut live = self.stage.children(resource)?.get(key).await?;
+        let mut live = self.seen(&resource.kind, key, self.stage.children(resource)?.get(key).await?);
         if live.is_none() {
             self.check_room_for_child().await?;
         }
@@ -89,7 +82,11 @@ impl Run<'_> {
         if live.is_none() && tenant.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
         }
-        tenant.ledger.record_kind(&resource.kind).await?;
+        if self.shadow.is_none() {
+            tenant.ledger.record_kind(&resource.kind).await?;
+            // Until the kind was recorded, the end of a shadow run may have closed its watch.
+            self.stage.children(resource)?;
+        }
         if self.family().is_remote(key) && !desired.policy.retain {
             self.hold_parent().await?;
         }
@@ -117,6 +114,7 @@ impl Run<'_> {
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
         let Some(mut live) = live else { return self.apply(desired, None).await };
         let is_linked = match self.family().claim(&desired.resource.kind, &live) {
+            Claim::Foreign(_) if self.family().may_take(&desired.resource.kind, &live, &desired.take_from) => false,
             Claim::Foreign(why) => {
                 // So that the parent runs again when the obstacle changes or goes.
                 self.read_one(&desired.resource, &desired.key).await?;
@@ -172,23 +170,32 @@ impl Run<'_> {
     }
 
     async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
-        let (tenant, resource, key) = (&self.stage.tenant, &desired.resource, &desired.key);
-        // The old one must not go for a new one that the server will refuse. A create is validated
-        // before its name is found taken. What the old one holds, such as a port, is no objection.
-        let body = desired.body(&self.family());
-        let trial = Write { dry_run: true, ..Write::new(Verb::Create, resource, key, &tenant.manager, &body) };
-        self.count_write();
-        match tenant.cache.write(trial).await {
-            Err(error)
-                if error.code != 409
-                    && !["already allocated", "exceeded quota"].iter().any(|it| error.message.contains(it)) =>
-            {
-                return Err(error);
+        let (resource, key, body) = (&desired.resource, &desired.key, desired.body(&self.family()));
+        // The old one must not go for a new one that the server will refuse.
+        match self.try_to_create(desired, &body).await {
+            // A Service gets its ports and addresses before it is validated.
+            Err(error) if error.message.contains("already allocated") => {
+                let old = live.read().unwrap_or_default();
+                self.try_to_create(desired, &without_allocations_of(&old, body.clone())).await?;
             }
-            _ => {}
+            tried => tried?,
         }
         self.delete_child(resource, live).await?;
-        self.apply(desired, None).await
+        match self.remake_in_shadow(&resource.kind, key, body) {
+            Some(remade) => Ok(remade),
+            None => self.apply(desired, None).await,
+        }
+    }
+
+    /// A create is validated before its name is found taken. A quota counts the old object too.
+    async fn try_to_create(&mut self, desired: &Desired, body: &Value) -> Result<(), ApiError> {
+        let tenant = &self.stage.tenant;
+        let create = Write::new(Verb::Create, &desired.resource, &desired.key, &tenant.manager, body);
+        self.count_write();
+        match tenant.cache.write(Write { dry_run: true, ..create }).await {
+            Err(error) if error.code != 409 && !error.message.contains("exceeded quota") => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Ties an existing object to the parent, and changes nothing else about it.
@@ -208,7 +215,9 @@ impl Run<'_> {
             "ownerReferences": family.owners(&live.key, policy, &live.owners),
         });
         let mut managed = live.managed_fields();
-        if managed.inherit(&self.adopt.field_managers, &tenant.manager, "") {
+        if managed.inherit(&self.adopt.field_managers, &tenant.manager, "")
+            || managed.begin(&tenant.manager, &resource.kind.api_version, marks::RECONCILER_LABEL)
+        {
             metadata["managedFields"] = json!(managed);
         }
         self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
@@ -221,7 +230,7 @@ impl Run<'_> {
             ..Delete::default()
         };
         self.count_write();
-        self.stage.tenant.cache.delete(resource, &live.key, &only_this).await
+        self.send_delete(&self.stage.tenant.cache.client, resource, &live.key, only_this).await
     }
 
     async fn write_child(
@@ -233,7 +242,7 @@ impl Run<'_> {
     ) -> Result<Arc<Object>, ApiError> {
         let tenant = &self.stage.tenant;
         self.count_write();
-        let written = tenant.cache.write(Write::new(verb, resource, key, &tenant.manager, body)).await?;
+        let written = self.send_write(Write::new(verb, resource, key, &tenant.manager, body)).await?;
         // The guest is shown the result, so it needs no further run: unless it has read this kind.
         if !self.listed.contains(&resource.kind) && !self.reads.keys().any(|(read, _)| read.kind == resource.kind) {
             self.written.extend(written.object.version());
@@ -241,6 +250,20 @@ impl Run<'_> {
         self.warned(written.warnings);
         Ok(written.object)
     }
+}
+
+/// A Service that leaves it to the server to choose what `old` holds.
+fn without_allocations_of(old: &Value, mut new: Value) -> Value {
+    let (old, spec) = (&old["spec"], &mut new["spec"]);
+    let ports = old["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]);
+    let held = Vec::from_iter(ports.chain([&old["healthCheckNodePort"], &old["clusterIP"], &old["clusterIPs"]]));
+    let release = |fields: &mut Value, names: &[&str]| {
+        let Some(fields) = fields.as_object_mut() else { return };
+        fields.retain(|name, value| !names.contains(&name.as_str()) || *value == "None" || !held.contains(&&*value));
+    };
+    release(spec, &["healthCheckNodePort", "clusterIP", "clusterIPs"]);
+    spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| release(it, &["nodePort"]));
+    new
 }
 
 fn being_deleted() -> ApiError {

@@ -3,6 +3,7 @@
 use trimtab_core::ApiError;
 
 use super::Run;
+use crate::cache::{Verb, Write};
 
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be.
@@ -11,7 +12,9 @@ impl Run<'_> {
         if self.parent.deleting {
             return Ok(());
         }
-        self.stage.tenant.ledger.record_finalizer().await?;
+        if self.shadow.is_none() {
+            self.stage.tenant.ledger.record_finalizer().await?;
+        }
         let parent = self.parent.clone();
         if parent.has_finalizer(&finalizer) {
             return Ok(());
@@ -31,10 +34,10 @@ impl Run<'_> {
     }
 
     async fn set_finalizers(&mut self, finalizers: Vec<&String>) -> Result<(), ApiError> {
-        let tenant = &self.stage.tenant;
+        let (stage, key, patch) = (self.stage, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
         let written =
-            tenant.cache.set_finalizers(&self.stage.resource, &self.parent, &tenant.manager, finalizers).await;
-        self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?);
+            self.send_write(Write::new(Verb::MERGE, &stage.resource, &key, &stage.tenant.manager, &patch)).await;
+        self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?.object);
         Ok(())
     }
 }

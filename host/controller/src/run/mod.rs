@@ -2,10 +2,12 @@
 
 mod acting;
 mod desired;
+mod egress;
 mod ensure;
 mod finalizer;
 mod prune;
 mod reads;
+mod shadow;
 mod writes;
 
 use std::{
@@ -15,22 +17,25 @@ use std::{
 };
 
 use async_trait::async_trait;
-use serde_json::Value;
 use tracing::{Instrument, field::Empty};
 use trimtab_api::Adopt;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reply, RunError, Target,
-    budget::Budgeted, limits::MAX_DOCUMENT, options, queue::Key, rate::Bucket, text,
+    budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Tape, text,
 };
 
-pub(crate) use self::prune::Sweep;
+pub(crate) use self::{
+    prune::Sweep,
+    shadow::{Change, Shadow},
+};
 use crate::{
     cache::{Subscription, Want},
     client::Resource,
     marks::Family,
     object::Object,
-    runner::Stage,
+    runner::{Plan, Stage},
     supervisor::Revision,
+    takes::{MAX_KEPT, Take},
 };
 
 const MAX_LOG_LINE: usize = 4096;
@@ -54,6 +59,14 @@ pub(crate) struct Run<'a> {
     pub has_written: bool,
     /// The object's budget of writes, which lasts from run to run.
     pub writes_left: Option<Bucket>,
+    /// What `http` may reach. A tenant's is read from its Namespace when it is first needed.
+    egress: Option<Arc<Grants>>,
+    /// With this, nothing that the run does has an effect.
+    pub shadow: Option<Shadow>,
+    /// How much of the guest's calls and their answers to note.
+    pub tape_limit: Bytes,
+    /// Once the guest has run: its recording, unless that went over the limit.
+    pub take: Option<Option<Take>>,
     /// Writes that the call being served has sent.
     writes_sent: usize,
     pace: Bucket,
@@ -72,7 +85,7 @@ pub(crate) struct Run<'a> {
 }
 
 /// Group, kind and key: the same for every version of one object.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ChildId(String, String, Key);
 
 impl ChildId {
@@ -82,23 +95,21 @@ impl ChildId {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(
-        stage: &'a Stage,
-        revision: &'a Revision,
-        limits: Limits,
-        adopt: &'a Adopt,
-        parent: Arc<Object>,
-    ) -> Self {
+    pub fn new(stage: &'a Stage, plan: &'a Plan, parent: Arc<Object>) -> Self {
         Self {
             stage,
-            revision,
-            adopt,
-            limits,
+            revision: &plan.revision,
+            adopt: &plan.adopt,
+            limits: plan.limits,
             parent,
             reads: HashMap::new(),
             written: Vec::new(),
             has_written: false,
             writes_left: None,
+            egress: plan.egress.clone(),
+            shadow: None,
+            tape_limit: MAX_KEPT,
+            take: None,
             writes_sent: 0,
             pace: Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()),
             untracked: false,
@@ -111,7 +122,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn invocation(&self, hook: Hook) -> Invocation {
+    fn invocation(&self, hook: Hook) -> Invocation {
         let Revision { controller, config, .. } = self.revision;
         Invocation {
             hook,
@@ -123,11 +134,17 @@ impl<'a> Run<'a> {
     }
 
     pub async fn invoke(&mut self, hook: Hook) -> Result<Outcome, RunError> {
-        let (guest, invocation) = (&self.revision.guest, self.invocation(hook));
-        let budgets = self.stage.tenant.host.settings.budgets;
-        let (outcome, spent) = guest.run(invocation, &mut Budgeted::new(self, budgets)).await;
-        self.stage.tenant.meter.spent(spent);
-        outcome
+        let (revision, invocation, tenant) = (self.revision, self.invocation(hook), &self.stage.tenant);
+        let limit = self.tape_limit;
+        let mut budgeted = Budgeted::new(self, tenant.host.settings.budgets);
+        let mut tape = Tape::new(&mut budgeted, limit);
+        let ran = revision.guest.run(invocation.clone(), None, &mut tape).await;
+        let take = tape.finish().map(|noted| Take::new(revision, invocation, noted, ran.ambience, &ran.result));
+        self.take = Some(take);
+        if self.shadow.is_none() {
+            tenant.meter.spent(ran.spent);
+        }
+        ran.result
     }
 
     pub fn wrote_parent(&mut self, object: Arc<Object>) {
@@ -138,6 +155,7 @@ impl<'a> Run<'a> {
 
     pub fn note(&mut self, error: &ApiError) {
         self.awaits_setup |= error.is_forbidden() || error.is_not_found() || error.is_passing();
+        self.shadow.iter_mut().for_each(|shadow| shadow.note(error));
     }
 
     fn family(&self) -> Family<'_> {
@@ -228,13 +246,13 @@ impl<'a> Run<'a> {
             Call::Discover { kind, options } => self.discover(&kind, options::parse(&options)?).await,
             Call::ServerVersion => self.server_version().await,
             Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.warnings), next: None }),
+            Call::Http { request, options } => self.http(request, options::parse(&options)?).await,
             Call::Event { reason, message, options } => {
-                let events = &self.stage.tenant.events;
-                events.record(&self.stage.resource.kind, &self.parent, &reason, &message, &options::parse(&options)?);
+                self.record_event(&reason, &message, &options::parse(&options)?);
                 Ok(Reply::Nothing)
             }
             Call::Log { level, message, fields } => {
-                if self.stage.tenant.allowance.may_log() {
+                if self.shadow.is_none() && self.stage.tenant.allowance.may_log() {
                     self.log(level, &message, &fields);
                 }
                 Ok(Reply::Nothing)
@@ -261,33 +279,9 @@ impl Cluster for Run<'_> {
                 self.failed_child.get_or_insert_with(|| error.clone());
             }
         }
-        Ok(reply?)
+        match self.shadow.as_ref().and_then(|shadow| shadow.undecided.clone()) {
+            Some(why) => Err(RunError::Host(why).into()),
+            None => Ok(reply?),
+        }
     }
-}
-
-/// Reads JSON that a guest sent.
-fn document(json: &str) -> Result<Value, ApiError> {
-    if json.len() > MAX_DOCUMENT.0 {
-        return Err(invalid_output(format_args!("is over the limit of {MAX_DOCUMENT}")));
-    }
-    serde_json::from_str(json).map_err(|error| invalid_output(format_args!("is not JSON: {error}")))
-}
-
-fn invalid_output(fault: std::fmt::Arguments<'_>) -> ApiError {
-    ApiError::new(400, "InvalidOutput", format!("fix the module: what the guest sent {fault}"))
-}
-
-/// Which object a whole document is. Its name may be empty, for `generateName`.
-fn target_of(object: &Value) -> Result<Target, ApiError> {
-    let metadata = &object["metadata"];
-    let (Some(api_version), Some(kind), true) =
-        (object["apiVersion"].as_str(), object["kind"].as_str(), metadata.is_object())
-    else {
-        return Err(invalid_output(format_args!("lacks an apiVersion, a kind or metadata")));
-    };
-    Ok(Target {
-        kind: Kind::new(api_version, kind),
-        namespace: metadata["namespace"].as_str().map(str::to_owned),
-        name: metadata["name"].as_str().unwrap_or_default().to_owned(),
-    })
 }

@@ -18,13 +18,6 @@ pub(crate) enum Sweep {
     Remote,
 }
 
-/// Deleting one of these destroys data that no run can bring back.
-fn is_precious(kind: &Kind) -> bool {
-    kind.is("", "Namespace")
-        || kind.is("", "PersistentVolumeClaim")
-        || kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
-}
-
 impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
     pub async fn prune(&mut self, sweep: Sweep) -> Result<bool, ApiError> {
@@ -36,11 +29,7 @@ impl Run<'_> {
                 return Err(error);
             }
             // A kind that the guest has given up, with the rights to it, must not fail every run.
-            self.stage.tenant.events.warn(
-                &self.stage.resource.kind,
-                &self.parent,
-                &Failure::transient("PruneSkipped", error.message),
-            );
+            self.warn(&Failure::transient("PruneSkipped", error.message));
             needs_finalizer = may_have_remote;
         }
         for (resource, child) in marked {
@@ -58,6 +47,12 @@ impl Run<'_> {
     pub async fn was_orphaned(&self) -> Result<bool, ApiError> {
         let family = self.family();
         Ok(self.marked().await?.0.iter().any(|(resource, child)| family.has_cut_loose(&resource.kind, child)))
+    }
+
+    /// Those that a run could prune.
+    pub async fn count_children(&self) -> Result<usize, ApiError> {
+        let (marked, family) = (self.marked().await?.0, self.family());
+        Ok(marked.iter().filter(|(resource, child)| family.claim(&resource.kind, child) == Claim::Own).count())
     }
 
     /// The objects that bear the parent's mark, and the refusal if some kind cannot be looked at.
@@ -105,7 +100,7 @@ impl Run<'_> {
             Sweep::Remote => self.family().is_remote(&child.key) && !policy.retain,
         };
         due && !child.deleting
-            && (policy.prunable || !is_precious(kind))
+            && (policy.prunable || !kind.is_precious())
             && self.family().claim(kind, child) == Claim::Own
     }
 }

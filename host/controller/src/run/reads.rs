@@ -26,11 +26,13 @@ impl Run<'_> {
         } else {
             self.read_one(&resource, &key).await?
         };
+        let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));
+        let object = if is_whole { self.seen(&resource.kind, &key, object) } else { object };
         Ok(object.map_or(Reply::Nothing, |object| Reply::One(object.json.clone())))
     }
 
     pub(super) async fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply, ApiError> {
-        let resource = self.resource(kind).await?;
+        let (resource, is_live) = (self.resource(kind).await?, options.is_live()?);
         let namespace = match options.all_namespaces {
             false => self.namespace(&resource, options.namespace.as_deref())?,
             true if self.stage.tenant.reach().is_empty() => "",
@@ -40,20 +42,19 @@ impl Run<'_> {
             .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
         let want = Want::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
         let (client, request) = (self.client_for(options.account.as_ref()).await?, want.request(&resource)?);
-        if options.live || options.account.is_some() {
+        if is_live {
             let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
             let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());
             let page = client.page(&resource, &request).await?;
+            let objects =
+                self.seen_listed(kind, page.items.into_iter().map(Arc::new).collect(), &want, page.next.is_none());
             return Ok(Reply::Many {
-                items: page.items.into_iter().map(|object| object.json).collect(),
+                items: objects.iter().map(|object| object.json.clone()).collect(),
                 next: page.next,
             });
         }
-        if options.limit.is_some() || options.next.is_some() {
-            return Err(ApiError::bad_request("the options limit and continue need live"));
-        }
-        let items = match self.tracked(&resource, &want).await? {
-            Ok(objects) => objects.iter().map(|object| object.json.clone()).collect(),
+        let objects = match self.tracked(&resource, &want).await? {
+            Ok(objects) => objects,
             Err(unwatchable) => {
                 let (mut items, mut room) = (Vec::new(), self.stage.tenant.host.settings.budgets.transfer.0);
                 client
@@ -65,7 +66,7 @@ impl Run<'_> {
                                 "the list is over the budget of --max-transfer; list live, in pages",
                             )
                         })?;
-                        items.push(object.json);
+                        items.push(Arc::new(object));
                         Ok(())
                     })
                     .await?;
@@ -73,6 +74,7 @@ impl Run<'_> {
                 items
             }
         };
+        let items = self.seen_listed(kind, objects, &want, true).iter().map(|object| object.json.clone()).collect();
         Ok(Reply::Many { items, next: None })
     }
 
@@ -163,10 +165,6 @@ impl Run<'_> {
     fn admit_untracked(&self, resource: &Resource, why: &ApiError) {
         let remedy = if why.is_forbidden() { "grant list and watch on it to fix that" } else { &why.message };
         let message = format!("{} is read live and polled, since it cannot be watched: {remedy}", resource.kind);
-        self.stage.tenant.events.warn(
-            &self.stage.resource.kind,
-            &self.parent,
-            &Failure::transient("ReadNotTracked", message),
-        );
+        self.warn(&Failure::transient("ReadNotTracked", message));
     }
 }

@@ -1,9 +1,12 @@
 //! The plain writes, which leave no marks and prove no ownership.
 
 use serde_json::Value;
-use trimtab_core::{ApiError, Reply, Target, options};
+use trimtab_core::{
+    ApiError, Reply, Target, options,
+    sent::{document, target_of},
+};
 
-use super::{Run, document, target_of};
+use super::Run;
 use crate::cache::{Verb, Write};
 
 /// With the Reconciler's own part, a field manager's name stays within the server's 128 bytes.
@@ -38,7 +41,7 @@ impl Run<'_> {
         let (resource, key) = self.locate(target).await?;
         let client = self.client_for(options.account.as_ref()).await?;
         self.count_write();
-        self.stage.tenant.cache.delete_through(&client, &resource, &key, &options).await?;
+        self.send_delete(&client, &resource, &key, options).await?;
         Ok(Reply::Nothing)
     }
 
@@ -60,9 +63,8 @@ impl Run<'_> {
         let client = self.client_for(options.account.as_ref()).await?;
         self.count_write();
         let write = Write { client: Some(&client), ..Write::new(verb, &resource, &key, &manager, body) };
-        let written = tenant
-            .cache
-            .write(Write { subresource: options.subresource.as_deref(), dry_run: options.dry_run, ..write })
+        let written = self
+            .send_write(Write { subresource: options.subresource.as_deref(), dry_run: options.dry_run, ..write })
             .await?;
         self.warned(written.warnings);
         let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));

@@ -9,7 +9,7 @@ use std::{
 
 use futures::FutureExt;
 use tokio::{
-    sync::{Notify, mpsc::UnboundedReceiver, watch},
+    sync::{Notify, mpsc::UnboundedReceiver, oneshot, watch},
     task::JoinSet,
 };
 use tracing::{Instrument, field::Empty};
@@ -21,7 +21,8 @@ use trimtab_core::{
 };
 
 use super::{
-    Plan, Stage,
+    Census, Plans, Share, Stage,
+    canary::{Health, rank},
     pass::{self, Ending, Memory, Report},
 };
 use crate::cache::Subscription;
@@ -33,6 +34,8 @@ const CRASH: u32 = 5;
 const POLL: Duration = Duration::from_secs(15);
 /// A guest that asks to run again at once still lets others have the queue.
 const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
+/// So many failures in a row are no passing fault.
+const SURELY: u32 = 3;
 const FAILING_SHOWN: usize = 10;
 
 pub(crate) enum Message {
@@ -44,7 +47,8 @@ pub(crate) enum Message {
     Stray(Key),
     /// The object with this UID is being deleted without its children.
     Orphaning(Key, String),
-    Plan(Plan),
+    Plans(Plans),
+    Census(Share, oneshot::Sender<Census>),
     Stop,
     /// Stop, without waiting for the passes under way.
     Abort,
@@ -59,29 +63,36 @@ struct Tracked {
     generation: i64,
     /// What its last run read. Holding these is what wakes it.
     reads: Vec<Subscription>,
+    /// Counts the changes of its plan.
+    epoch: u32,
+    /// That in which its last pass began, once one has ended.
+    passed_in: Option<u32>,
+    /// Its last pass had no hook to run.
+    is_left_alone: bool,
+    is_looping: bool,
 }
 
 pub(super) struct Dispatcher {
     stage: Stage,
-    plan: Arc<Plan>,
+    plans: Plans,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
     failing: BTreeMap<Key, Failure>,
     publish: watch::Sender<Option<FailingObjects>>,
     failing_changed: Arc<Notify>,
     stopping: bool,
-    passes: JoinSet<(Key, Report)>,
+    passes: JoinSet<(Key, u32, Report)>,
 }
 
 impl Dispatcher {
     pub fn new(
         stage: Stage,
-        plan: Plan,
+        plans: Plans,
         publish: watch::Sender<Option<FailingObjects>>,
         failing_changed: Arc<Notify>,
     ) -> Self {
         Self {
-            plan: Arc::new(plan),
+            plans,
             queue: Queue::default(),
             objects: HashMap::new(),
             failing: BTreeMap::new(),
@@ -97,7 +108,7 @@ impl Dispatcher {
         let meter = self.stage.tenant.meter.clone();
         while !(self.stopping && self.passes.is_empty()) {
             let mut has_room = false;
-            while !self.stopping && self.passes.len() < self.plan.limits.concurrency && !has_room {
+            while !self.stopping && self.passes.len() < self.plans.active.limits.concurrency && !has_room {
                 match self.queue.pop(Instant::now()) {
                     Some((key, waited)) => {
                         meter.queue_wait.observe(waited.as_secs_f64());
@@ -109,7 +120,7 @@ impl Dispatcher {
             }
             meter.queue_depth.set(self.queue.waiting() as i64);
             meter.active_runs.set(self.passes.len() as i64);
-            meter.concurrency.set(self.plan.limits.concurrency as i64);
+            meter.concurrency.set(self.plans.active.limits.concurrency as i64);
             let due = self.queue.next_due().filter(|_| has_room);
             let ended = tokio::select! {
                 Some(message) = messages.recv() => {
@@ -123,8 +134,8 @@ impl Dispatcher {
             for _ in 0..messages.len() {
                 messages.try_recv().into_iter().for_each(|message| self.handle(message));
             }
-            if let Some((key, report)) = ended {
-                self.finish(key, report);
+            if let Some((key, epoch, report)) = ended {
+                self.finish(key, epoch, report);
             }
         }
         meter.queue_depth.set(0);
@@ -133,7 +144,11 @@ impl Dispatcher {
 
     fn handle(&mut self, message: Message) {
         match message {
-            Message::Wake(key, priority, version) => self.queue.push(&key, priority, version),
+            Message::Wake(key, priority, version) => {
+                self.queue.push(&key, priority, version);
+                // A census must know of it before its first pass.
+                self.objects.entry(key).or_default();
+            }
             Message::WakeNamespace(namespace) => self.wake(|key| key.namespace == namespace),
             Message::WakeAll => self.wake(|_| true),
             Message::Stray(key) => {
@@ -141,14 +156,15 @@ impl Dispatcher {
                 self.objects.entry(key).or_default().memory.strays += 1;
             }
             Message::Orphaning(key, uid) => self.objects.entry(key).or_default().memory.orphaning = Some(uid),
-            Message::Plan(plan) => {
-                self.plan = Arc::new(plan);
-                self.objects.values_mut().for_each(|tracked| {
-                    tracked.failures = 0;
+            Message::Plans(plans) => {
+                for (key, tracked) in self.objects.iter_mut().filter(|(key, _)| self.plans.of(key) != plans.of(key)) {
+                    (tracked.failures, tracked.epoch) = (0, tracked.epoch.wrapping_add(1));
                     tracked.breaker.reset();
-                });
-                self.wake(|_| true);
+                    self.queue.push(key, Priority::Routine, None);
+                }
+                self.plans = plans;
             }
+            Message::Census(share, answer) => drop(answer.send(self.census(share))),
             Message::Stop => self.stopping = true,
             Message::Abort => {
                 self.stopping = true;
@@ -161,25 +177,50 @@ impl Dispatcher {
         self.objects.keys().filter(|key| which(key)).for_each(|key| self.queue.push(key, Priority::Routine, None));
     }
 
-    fn pass(&mut self, key: Key) -> impl Future<Output = (Key, Report)> + use<> {
-        let memory = self.objects.entry(key.clone()).or_default().memory.clone();
-        let (stage, plan) = (self.stage.clone(), self.plan.clone());
+    fn census(&self, share: Share) -> Census {
+        let all = self.objects.iter().filter(|(_, tracked)| !tracked.is_left_alone).map(|(key, tracked)| {
+            let (failure, is_current) = (self.failing.get(key), tracked.passed_in == Some(tracked.epoch));
+            let is_failing_surely =
+                is_current && failure.is_some_and(|it| it.is_terminal() || tracked.failures >= SURELY);
+            Health {
+                key,
+                rank: rank(key),
+                is_current,
+                failure,
+                is_failing_surely,
+                is_looping: is_current && tracked.is_looping,
+            }
+        });
+        Census::take(all.collect(), share)
+    }
+
+    fn pass(&mut self, key: Key) -> impl Future<Output = (Key, u32, Report)> + use<> {
+        let tracked = self.objects.entry(key.clone()).or_default();
+        let (memory, epoch) = (tracked.memory.clone(), tracked.epoch);
+        let (stage, plan) = (self.stage.clone(), self.plans.of(&key).cloned());
+        let revision = plan.as_ref().map_or("", |plan| &plan.revision.id);
         // Without a parent, each run is a trace of its own.
         let span = tracing::error_span!(
             parent: None, "run",
-            reconciler = %stage.tenant.meter.controller, revision = %plan.revision.id, outcome = Empty, object = %key,
+            reconciler = %stage.tenant.meter.controller, revision = %revision, outcome = Empty, object = %key,
         );
         async move {
+            let Some(plan) = plan else { return (key, epoch, Report::of(Ending::Done)) };
             let _slot = stage.tenant.allowance.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.
             let report = AssertUnwindSafe(pass::run(&stage, &plan, &key, memory)).catch_unwind().await;
-            (key, report.unwrap_or_else(|_| Report::of(Ending::Failed(RunError::Host("it has a bug".into()).into()))))
+            (
+                key,
+                epoch,
+                report.unwrap_or_else(|_| Report::of(Ending::Failed(RunError::Host("it has a bug".into()).into()))),
+            )
         }
         .instrument(span)
     }
 
-    fn finish(&mut self, key: Key, report: Report) {
+    fn finish(&mut self, key: Key, epoch: u32, report: Report) {
         let tracked = self.objects.entry(key.clone()).or_default();
+        (tracked.passed_in, tracked.is_left_alone) = (Some(epoch), report.is_left_alone);
         let resync = jittered(self.stage.tenant.host.settings.resync);
         let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
         tracked.failures = match report.ending {
@@ -205,7 +246,9 @@ impl Dispatcher {
         if std::mem::replace(&mut tracked.generation, left_at) != found_at && found_at == left_at {
             tracked.breaker.reset();
         }
-        if let Some(pause) = tracked.breaker.after_run(report.wrote.is_some(), Instant::now()) {
+        let pause = tracked.breaker.after_run(report.wrote.is_some(), Instant::now());
+        tracked.is_looping = pause.is_some();
+        if let Some(pause) = pause {
             let message = "every run writes, and brings on another, so this object is being slowed; \
                 look for a timestamp or random value in what the guest writes, or another controller that undoes it";
             let failure = Failure::transient("HotLoop", message);

@@ -1,39 +1,35 @@
 //! Reconciles the objects of one Reconciler.
 
+mod canary;
 mod dispatch;
 mod pass;
-mod rehearsal;
+mod plan;
 mod stage;
 mod status;
 mod tenant;
+mod trial;
 
 use std::sync::Arc;
 
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use trimtab_api::{Adopt, FailingObjects, For};
-use trimtab_core::{Failure, Limits};
+use trimtab_api::{FailingObjects, For};
+use trimtab_core::Failure;
 
 use self::dispatch::{Dispatcher, Message};
 pub(crate) use self::{
+    canary::{Census, Share},
+    plan::{Canary, Plan, Plans},
     stage::Stage,
     tenant::{Records, Tenant},
+    trial::Trial,
 };
-use crate::supervisor::Revision;
-
-/// What a run is done with. A run keeps the plan that it started under, and an object has one run
-/// at a time, so two revisions never write for it at once.
-#[derive(Clone)]
-pub(crate) struct Plan {
-    pub revision: Arc<Revision>,
-    pub limits: Limits,
-    pub adopt: Adopt,
-}
+pub use self::{status::without_nulls, trial::Tried};
 
 pub(crate) struct Runner {
     stage: Stage,
-    plan: Plan,
+    plans: Plans,
     failing: watch::Receiver<Option<FailingObjects>>,
     task: Option<AbortOnDropHandle<()>>,
 }
@@ -51,11 +47,15 @@ impl Prepared {
         Ok(self.stage.queue_all().await?)
     }
 
-    pub fn start(self, plan: Plan, failing_changed: Arc<Notify>) -> Runner {
+    pub fn stage(&self) -> Stage {
+        self.stage.clone()
+    }
+
+    pub fn start(self, plans: Plans, failing_changed: Arc<Notify>) -> Runner {
         let (publish, failing) = watch::channel(None);
-        let dispatcher = Dispatcher::new(self.stage.clone(), plan.clone(), publish, failing_changed);
+        let dispatcher = Dispatcher::new(self.stage.clone(), plans.clone(), publish, failing_changed);
         let task = tokio::spawn(dispatcher.run(self.messages).in_current_span());
-        Runner { stage: self.stage, plan, failing, task: Some(AbortOnDropHandle::new(task)) }
+        Runner { stage: self.stage, plans, failing, task: Some(AbortOnDropHandle::new(task)) }
     }
 }
 
@@ -79,12 +79,11 @@ impl Runner {
         self.is_sound() && self.stage.target == *target
     }
 
-    /// If `plan` is news, every object runs again under it. The watches stay as they are.
-    pub fn switch_to(&mut self, plan: Plan) {
-        let old = &self.plan;
-        if !Arc::ptr_eq(&old.revision, &plan.revision) || old.limits != plan.limits || old.adopt != plan.adopt {
-            self.stage.send(Message::Plan(plan.clone()));
-            self.plan = plan;
+    /// Each object whose plan is news runs again under it. The watches stay as they are.
+    pub fn switch_to(&mut self, plans: Plans) {
+        if self.plans != plans {
+            self.stage.send(Message::Plans(plans.clone()));
+            self.plans = plans;
         }
     }
 

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use k8s_openapi::jiff::Timestamp;
 use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Verdict, queue::Key, rate::Bucket};
 
 use super::{Plan, Stage, status};
@@ -53,6 +54,8 @@ pub(super) struct Report {
     pub awaits_setup: bool,
     /// The guest trapped or went over a limit, as it most likely will again.
     pub crashed: bool,
+    /// No hook was due.
+    pub is_left_alone: bool,
 }
 
 impl Report {
@@ -68,38 +71,35 @@ impl Report {
             untracked: false,
             awaits_setup: false,
             crashed: false,
+            is_left_alone: false,
         }
     }
 }
 
 pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -> Report {
+    let (commission, tape_limit) = stage.tenant.takes.begin(key);
     let (object, hook) = match choose(stage, plan, key, &memory).await {
         Ok(Ok(chosen)) => chosen,
-        Ok(Err(ending)) => return Report::of(ending),
+        Ok(Err(ending)) => return Report { is_left_alone: true, ..Report::of(ending) },
         Err(error) => return Report { awaits_setup: true, ..Report::of(Ending::Failed(error.into())) },
     };
     let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
     let (found_at, began) = (object.generation, Instant::now());
-    let mut pass = Pass {
-        run: Run::new(stage, &plan.revision, plan.limits, &plan.adopt, object),
-        requeue_after: None,
-        crashed: false,
-        is_progressing: false,
-    };
-    pass.run.writes_left = memory.writes;
+    let mut pass = Pass::new(Run::new(stage, plan, object));
+    (pass.run.writes_left, pass.run.tape_limit) = (memory.writes, tape_limit);
     // No watch shows a deselected object any more.
     pass.run.untracked = hook != Hook::Reconcile && memory.strays > 0;
-    let ending = match pass.perform(hook, orphaning).await {
-        Ok(ending) => ending,
-        // The object was edited, or went, between being read and being written.
-        Err(error) if error.is_conflict() || error.reason == "NotFound" => Ending::Outdated,
-        Err(error) => {
-            pass.run.note(&error);
-            pass.requeue_after = None;
-            Ending::Failed(error.into())
+    let ending = pass.perform(hook, orphaning).await;
+    let Pass { mut run, requeue_after, crashed, is_progressing } = pass;
+    let has_failed = matches!(ending, Ending::Failed(_));
+    if let Some(take) = run.take.take().filter(|_| has_failed || commission.is_some()) {
+        let title = format!("{} {key} under {} at {:.0}", stage.resource.kind.kind, stage.tenant.id, Timestamp::now());
+        let take = take.map(|take| take.titled(title));
+        if has_failed {
+            stage.tenant.takes.keep_failure(key, take.clone());
         }
-    };
-    let Pass { run, requeue_after, crashed, is_progressing } = pass;
+        commission.into_iter().for_each(|commission| drop(commission.send(take.clone())));
+    }
     let outcome = match &ending {
         Ending::Failed(_) if crashed => RunOutcome::Crashed,
         Ending::Failed(failure) if failure.is_terminal() => RunOutcome::Terminal,
@@ -115,7 +115,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
             let line = format!("{}: {}", failure.reason(), failure.message());
             stage.tenant.journal.add(Level::Error, key, line, String::new());
         }
-        stage.tenant.events.warn(&stage.resource.kind, &run.parent, failure);
+        run.warn(failure);
     }
     tracing::debug!("run ended");
     tracing::Span::current().record("outcome", outcome.word());
@@ -130,6 +130,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         untracked: run.untracked,
         awaits_setup: run.awaits_setup,
         crashed,
+        is_left_alone: false,
     }
 }
 
@@ -160,15 +161,32 @@ async fn choose(
     Ok(Ok((object, hook)))
 }
 
-struct Pass<'a> {
-    run: Run<'a>,
+pub(super) struct Pass<'a> {
+    pub run: Run<'a>,
     crashed: bool,
-    is_progressing: bool,
+    pub is_progressing: bool,
     requeue_after: Option<Duration>,
 }
 
-impl Pass<'_> {
-    async fn perform(&mut self, hook: Hook, orphaning: bool) -> Result<Ending, ApiError> {
+impl<'a> Pass<'a> {
+    pub fn new(run: Run<'a>) -> Self {
+        Self { run, requeue_after: None, crashed: false, is_progressing: false }
+    }
+
+    pub async fn perform(&mut self, hook: Hook, orphaning: bool) -> Ending {
+        match self.attempt(hook, orphaning).await {
+            Ok(ending) => ending,
+            // The object was edited, or went, between being read and being written.
+            Err(error) if error.is_conflict() || error.reason == "NotFound" => Ending::Outdated,
+            Err(error) => {
+                self.run.note(&error);
+                self.requeue_after = None;
+                Ending::Failed(error.into())
+            }
+        }
+    }
+
+    async fn attempt(&mut self, hook: Hook, orphaning: bool) -> Result<Ending, ApiError> {
         let run = &mut self.run;
         let finalizes = run.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
@@ -192,7 +210,7 @@ impl Pass<'_> {
             match (outcome.verdict, status) {
                 (Verdict::Failed(failure), Ok(())) => return Ok(Ending::Failed(failure)),
                 (Verdict::Failed(failure), Err(error)) if !error.is_conflict() => {
-                    run.stage.tenant.events.warn(&run.stage.resource.kind, &run.parent, &failure);
+                    run.warn(&failure);
                     return Err(error);
                 }
                 (_, Err(error)) => return Err(error),

@@ -11,18 +11,18 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc::UnboundedSender};
+use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot};
 use trimtab_api::For;
 use trimtab_core::{
     ApiError, Failure,
+    marks::RECONCILER_LABEL,
     queue::{Key, Priority},
 };
 
-use super::{Tenant, dispatch::Message};
+use super::{Census, Share, Tenant, dispatch::Message};
 use crate::{
     cache::{Change, Listener, Subscription, Want},
     client::Resource,
-    marks::RECONCILER_LABEL,
     object::Object,
     selector::Selector,
 };
@@ -122,6 +122,17 @@ impl Shared {
         let _ = self.sender.send(message);
     }
 
+    pub fn wake(&self, key: Key) {
+        self.send(Message::Wake(key, Priority::Change, None));
+    }
+
+    /// `None` if the runner has stopped.
+    pub async fn census(&self, share: Share) -> Option<Census> {
+        let (sender, census) = oneshot::channel();
+        self.send(Message::Census(share, sender));
+        census.await.ok()
+    }
+
     pub(super) fn is_broken(&self) -> bool {
         self.broken.load(Ordering::Acquire)
     }
@@ -168,6 +179,14 @@ impl Shared {
         let children = Arc::new(self.tenant.cache.watch(resource, want, listener)?);
         all.insert(resource.clone(), children.clone());
         Ok(children)
+    }
+
+    /// Closes the watches that only a shadow run can have needed, since no child of their kind has been made.
+    pub fn close_idle_watches(&self) {
+        let kinds = self.tenant.ledger.kinds();
+        self.children
+            .lock()
+            .retain(|resource, _| kinds.iter().any(|it| it.is(resource.kind.group(), &resource.kind.kind)));
     }
 
     /// The kinds of child that are being watched.

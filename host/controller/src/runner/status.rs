@@ -1,10 +1,12 @@
 //! Writes the status that a guest returned, unless it is there already.
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trimtab_core::{ApiError, fingerprint};
 
 use crate::{
     cache::{Verb, Write},
+    object::Object,
     run::Run,
 };
 
@@ -26,17 +28,21 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     let subresource = resource.has_subresource("status").then_some("status");
     let key = run.parent.key.clone();
 
-    let mut managed = run.parent.managed_fields();
-    if subresource.is_some() && managed.inherit(&run.adopt.field_managers, &manager, "status") {
+    if subresource.is_some()
+        && run.adopt.field_managers.iter().any(|predecessor| run.parent.has_manager(predecessor))
+        && let mut managed = run.parent.managed_fields()
+        && managed.inherit(&run.adopt.field_managers, &manager, "status")
+    {
         let patch = json!({"metadata": {"resourceVersion": run.parent.resource_version, "managedFields": managed}});
-        let written = tenant.cache.write(Write::new(Verb::MERGE, resource, &key, &manager, &patch)).await?;
+        let written = run.send_write(Write::new(Verb::MERGE, resource, &key, &manager, &patch)).await?;
         run.wrote_parent(written.object);
     }
 
-    let wanted = json!({"status": without_nulls(status)});
+    let wanted = Value::from_iter([("status", without_nulls(status))]);
     let hash = fingerprint(&[&wanted.to_string()]);
-    if run.parent.is_settled(&hash) || managed.already_applied(&manager, &wanted, &run.parent.read()?) {
-        tenant.meter.writes_skipped.inc();
+    if run.parent.is_settled(&hash) || is_applied(&run.parent, &manager, &wanted)? {
+        run.parent.settle(&hash);
+        tenant.meter.writes_skipped.inc_by(run.shadow.is_none().into());
         return Ok(());
     }
     let mut body = wanted.clone();
@@ -47,13 +53,10 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     body["metadata"] =
         json!({"name": &*key.name, "uid": run.parent.uid, "resourceVersion": run.parent.resource_version});
     let write = Write { subresource, ..Write::new(Verb::FORCE_APPLY, resource, &key, &manager, &body) };
-    let written = tenant.cache.write(write).await;
+    let written = run.send_write(write).await;
     // Either is what happens when the subresource has come or gone since the kind was discovered.
     let is_suspect = match &written {
-        Ok(written) => {
-            subresource.is_none()
-                && !written.object.managed_fields().already_applied(&manager, &wanted, &written.object.read()?)
-        }
+        Ok(written) => subresource.is_none() && !is_applied(&written.object, &manager, &wanted)?,
         Err(error) => error.is_not_found(),
     };
     if is_suspect {
@@ -65,8 +68,19 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     Ok(())
 }
 
+fn is_applied(object: &Object, manager: &str, wanted: &Value) -> Result<bool, ApiError> {
+    #[derive(Deserialize)]
+    struct Reported {
+        #[serde(default)]
+        status: Value,
+    }
+    let live = Value::from_iter([("status", object.read::<Reported>()?.status)]);
+    let managed = if object.has_manager(manager) { object.managed_fields() } else { Default::default() };
+    Ok(managed.already_applied(manager, wanted, &live))
+}
+
 /// Most languages write an unset field as null, which a CRD's schema would refuse.
-fn without_nulls(fields: Map<String, Value>) -> Value {
+pub fn without_nulls(fields: Map<String, Value>) -> Value {
     fn clean(value: Value) -> Value {
         match value {
             Value::Object(fields) => without_nulls(fields),

@@ -2,28 +2,32 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-use trimtab_api::{OciSource, ReconcilerSpec};
+use trimtab_api::{CandidateStatus, OciSource, Phase, ReconcilerSpec, Strategy};
 use trimtab_core::{Digest, Failure, Limits, Module, limits::MAX_CONFIG, queue::Key};
 use trimtab_modules::oci::Image;
 
 use super::{
+    crds,
     revision::{Recipe, Revision},
     rights::{self, Right},
+    rollout::Rollout,
     signers,
     source::{self, Origin, Source},
     turn::Turn,
+    verdict::Verdict,
 };
-use crate::{
-    cache::Want,
-    runner::{Stage, Tenant},
-};
+use crate::runner::{Plan, Runner, Stage, Tenant};
 
 pub(super) struct Check {
     pub tenant: Arc<Tenant>,
     pub spec: ReconcilerSpec,
     pub limits: Limits,
-    pub active: Option<(Arc<Revision>, Recipe)>,
+    pub generation: i64,
+    pub active: Option<Candidate>,
+    /// The one that is being rolled out, which need not be loaded again.
+    pub candidate: Option<Candidate>,
+    /// How far that has got, here or on another replica.
+    pub progress: Option<CandidateStatus>,
     pub stage: Option<Stage>,
     /// The last manifest that was pulled for this spec, and how that ended. It is not pulled twice.
     pub judged: Option<(Digest, Result<(), Failure>)>,
@@ -40,22 +44,28 @@ pub(super) struct Awaited {
 /// What should be active. That may be the revision that is, from another origin.
 pub(super) type Candidate = (Arc<Revision>, Recipe);
 
+pub(super) type Checked = (Candidate, Verdict);
+
 impl Check {
     /// `None` if the manifest is the one that passed last time.
-    pub async fn run(&mut self, source: Source) -> Result<Option<Candidate>, Failure> {
+    pub async fn run(&mut self, source: Source) -> Result<Option<Checked>, Failure> {
         match source {
             Source::Oci(oci) => self.pull(&oci).await,
-            Source::ConfigMap { config_map, key } => {
+            Source::ConfigMap { name, key, .. } => {
                 self.await_rights(None).await?;
+                let config_map = source::config_map(&self.tenant, &name).await?;
                 let encoded = source::entry(&config_map, &key)?;
                 let (module, turn) = source::unpack_entry(&self.tenant, &encoded).await?;
                 let signers = signers::of_entry(&self.tenant.host, &turn, (&config_map, &key), &module).await?;
-                self.judge((module, turn), Origin::ConfigMap(encoded.into()), signers).await.map(Some)
+                let signature = source::entry(&config_map, &format!("{key}.sig")).ok();
+                let recipe =
+                    Recipe { signers, signature, ..Recipe::new(&self.spec, Origin::ConfigMap(encoded.into())) };
+                self.judge((module, turn), recipe).await.map(Some)
             }
         }
     }
 
-    async fn pull(&mut self, oci: &OciSource) -> Result<Option<Candidate>, Failure> {
+    async fn pull(&mut self, oci: &OciSource) -> Result<Option<Checked>, Failure> {
         let tenant = self.tenant.clone();
         let image: Image = oci.image.parse()?;
         let pull_secret = oci.pull_secret.as_ref().map(|secret| {
@@ -72,10 +82,11 @@ impl Check {
         let signers = signers::of_image(&tenant, oci, &mut repository, manifest).await?;
 
         let pinned = Arc::new(image.pinned_to(manifest));
-        let kept = match self.active.as_ref().map(|(_, recipe)| &recipe.origin) {
-            Some(Origin::Oci { pinned: held, module, .. }) if *held == pinned => source::kept(&tenant, *module).await?,
+        let held = self.loaded().find_map(|(_, recipe)| match &recipe.origin {
+            Origin::Oci { pinned: held, module, .. } if *held == pinned => Some(*module),
             _ => None,
-        };
+        });
+        let kept = if let Some(module) = held { source::kept(&tenant, module).await? } else { None };
         let (module, turn) = match kept {
             Some(kept) => kept,
             None => match source::pull(&tenant, &mut repository, manifest).await? {
@@ -84,8 +95,12 @@ impl Check {
             },
         };
         let origin = Origin::Oci { pinned, module: module.digest(), pull_secret };
-        let judged = self.judge((module, turn), origin, signers).await;
+        let judged = self.judge((module, turn), Recipe { signers, ..Recipe::new(&self.spec, origin) }).await;
         self.remember(manifest, judged)
+    }
+
+    fn loaded(&self) -> impl Iterator<Item = &Candidate> {
+        self.active.iter().chain(&self.candidate)
     }
 
     async fn await_rights(&self, manifest: Option<Digest>) -> Result<(), Failure> {
@@ -95,22 +110,16 @@ impl Check {
         }
     }
 
-    fn remember(&mut self, manifest: Digest, judged: Result<Candidate, Failure>) -> Result<Option<Candidate>, Failure> {
-        if judged.as_ref().err().is_none_or(Failure::is_terminal) {
+    fn remember(&mut self, manifest: Digest, judged: Result<Checked, Failure>) -> Result<Option<Checked>, Failure> {
+        if judged.as_ref().map_or_else(Failure::is_terminal, |(_, verdict)| !verdict.may_mend) {
             self.judged = Some((manifest, judged.as_ref().map(drop).map_err(Clone::clone)));
         }
         judged.map(Some)
     }
 
-    async fn judge(
-        &mut self,
-        (module, turn): (Module, Turn),
-        origin: Origin,
-        signers: Vec<String>,
-    ) -> Result<Candidate, Failure> {
+    async fn judge(&mut self, (module, turn): (Module, Turn), recipe: Recipe) -> Result<Checked, Failure> {
         let spec = &self.spec;
-        let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string();
-        if config.len() > MAX_CONFIG.0 {
+        if recipe.config.len() > MAX_CONFIG.0 {
             let message = format!(
                 "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
             );
@@ -124,12 +133,15 @@ impl Check {
             );
             return Err(Failure::terminal("DigestMismatch", message));
         }
-        let recipe = Recipe { origin, signers, controller: spec.controller.clone(), config: config.into() };
-        let (wanted, active) = (spec.target.kind(), self.active.as_ref().map(|(revision, _)| revision));
-        let is_same = |active: &&Arc<Revision>| active.id == recipe.revision_id(digest) && active.kind == wanted;
-        let revision = match active.filter(is_same) {
-            Some(active) => active.clone(),
-            None => Revision::load(&self.tenant, &recipe, &module, &self.limits, active.map(Arc::as_ref)).await?.into(),
+        let (wanted, id) = (spec.target.kind(), recipe.revision_id(digest));
+        let of_this_module = Vec::from_iter(self.loaded().map(|(it, _)| it.clone()).filter(|it| it.digest == digest));
+        let revision = match of_this_module.iter().find(|it| it.id == id && it.kind == wanted) {
+            Some(loaded) => loaded.clone(),
+            None => {
+                Revision::load(&self.tenant, &recipe, &module, &self.limits, of_this_module.first().map(Arc::as_ref))
+                    .await?
+                    .into()
+            }
         };
         if revision.kind != wanted {
             let message = format!(
@@ -141,29 +153,58 @@ impl Check {
         if let Origin::Oci { .. } = recipe.origin {
             source::keep(&self.tenant.host, &turn, &module).await?;
         }
-        // A rehearsal can take minutes, for which the namespace's other modules need not wait.
+        // A shadow run can take minutes, for which the namespace's other modules need not wait.
         drop((module, turn));
         if let Err(failure) = rights::check(&self.tenant, &revision.rights).await {
             let manifest = if let Origin::Oci { pinned, .. } = &recipe.origin { pinned.digest() } else { None };
             self.awaited = Some(Awaited { manifest, rights: revision.rights.clone() });
             return Err(failure);
         }
-        if let Some(active) = active.filter(|active| !Arc::ptr_eq(active, &revision)) {
-            self.check_against(&revision, active).await?;
-        }
-        Ok((revision, recipe))
+        Ok(((revision.clone(), recipe), self.weigh(revision).await?))
     }
 
-    /// Whether `revision` would do no worse than the one that it replaces.
-    async fn check_against(&self, revision: &Revision, active: &Revision) -> Result<(), Failure> {
-        if revision.kind != active.kind {
-            let client = &self.tenant.cache.client;
-            let resource = client.resolve(&revision.kind).await?;
-            let probe = Want::all_in(self.tenant.reach()).request(&resource)?.with("limit", 1);
-            return Ok(client.page(&resource, &probe).await.map(drop)?);
+    /// What speaks against `revision`, beside the one that it would replace.
+    async fn weigh(&self, revision: Arc<Revision>) -> Result<Verdict, Failure> {
+        let (tenant, spec, policy) = (&self.tenant, &self.spec, &self.spec.rollout);
+        let active = self.active.as_ref().map(|(active, _)| active);
+        let held = self.progress.as_ref().filter(|it| it.revision.revision == revision.id && it.phase == Phase::Held);
+        if let Some(held) =
+            held.filter(|_| active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate)
+        {
+            let objection =
+                Some("it was held before, and the active revision cannot be loaded to compare it again".into());
+            return Ok(Verdict { objection, findings: held.findings.clone(), ..Verdict::default() });
+        }
+        if active.map_or(!policy.is_manual(), |active| Arc::ptr_eq(active, &revision)) {
+            return Ok(Verdict::default());
+        }
+        // Whatever the strategy, a version that cannot be watched must not replace one that can.
+        let own_watches = match active.is_some_and(|active| active.kind == revision.kind) {
+            true => None,
+            false => Some(Runner::prepare(tenant.clone(), revision.target(spec), Arc::default()).await?),
+        };
+        let is_past_it =
+            |it: &CandidateStatus| it.revision.revision == revision.id && Rollout::is_past_shadow(it, self.generation);
+        if policy.strategy() == Strategy::Immediate
+            || policy.approves(&revision.id)
+            || self.progress.as_ref().is_some_and(is_past_it)
+        {
+            return Ok(Verdict::default());
+        }
+        if let Some(active) = active {
+            let findings = crds::check(tenant, &revision, active).await?;
+            if !findings.is_empty() {
+                return Ok(Verdict::for_want_of_crds(findings));
+            }
         }
         let waiting = || Failure::transient("Loading", "the new revision is tried once its objects can be watched");
-        let limits = revision.limits(&self.tenant, &self.spec.limits);
-        self.stage.as_ref().ok_or_else(waiting)?.rehearse(revision, active, limits, &self.spec.adopt).await
+        let stage = own_watches.as_ref().map(|it| it.stage()).or(self.stage.clone()).ok_or_else(waiting)?;
+        let mut baseline = active.map(|active| Plan::new(tenant, active.clone(), spec));
+        // Limits that are lowered along with the change must not excuse it.
+        baseline.iter_mut().for_each(|plan| plan.limits = tenant.host.settings.ceilings);
+        let (plan, baseline) = (Plan::new(tenant, revision, spec), self.stage.as_ref().zip(baseline.as_ref()));
+        let verdict = Verdict::of_shadow((&stage, &plan), baseline, policy).await;
+        stage.close_idle_watches();
+        Ok(verdict?)
     }
 }

@@ -1,9 +1,14 @@
 //! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
 
 mod check;
+mod courier;
+mod crds;
+mod goal;
 mod release;
+mod report;
 mod revision;
 mod rights;
+mod rollout;
 mod session;
 mod signers;
 mod source;
@@ -11,34 +16,33 @@ pub(crate) mod store;
 mod tenure;
 mod turn;
 mod update;
+mod verdict;
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::sync::Notify;
-use trimtab_api::{LogRequest, Logs, ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
+use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
 use trimtab_core::{
     ApiError, Failure, Limits,
-    options::{Event, PatchType},
+    options::Event,
     queue::{Key, backoff},
 };
 
-pub(crate) use self::{revision::Revision, tenure::supervise};
+pub use self::rights::rights_lacking;
 use self::{
+    courier::Courier,
     session::Session,
     update::{Progress, Updater},
 };
+pub(crate) use self::{revision::Revision, source::Origin, tenure::supervise};
 use crate::{
-    cache::{Subscription, Verb, Write},
+    cache::Subscription,
     client::Resource,
-    events::Recorder,
-    host::{Host, MANAGER, reconciler_resource},
-    ledger::Ledger,
-    monitor::{Meter, Shown},
+    host::{Host, reconciler_resource},
+    monitor::Shown,
     object::Object,
-    runner::{Plan, Records, Runner, Tenant},
+    runner::{Canary, Plan, Plans, Records, Runner, Tenant},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -70,22 +74,20 @@ struct Supervisor {
     failing_changed: Arc<Notify>,
     session: Option<Session>,
     updater: Updater,
+    courier: Courier,
     runner: Option<Runner>,
 }
 
 impl Supervisor {
     fn new(host: Arc<Host>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
+        let Reported { status } = reconciler.read().unwrap_or_default();
         Self {
             resource: reconciler_resource(id.scope()),
-            records: Records {
-                ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
-                events: Arc::new(Recorder::new(host.clone(), id.clone())),
-                meter: Meter::new(&reconciler.key),
-                journal: Arc::default(),
-            },
+            records: Records::new(&host, &id, reconciler),
             seniors: 0,
             shown: None,
-            updater: Updater::new(&reconciler.uid, waker.clone()),
+            updater: Updater::new(&reconciler.uid, status.candidate, waker.clone()),
+            courier: Courier::default(),
             failing_changed: Arc::default(),
             session: None,
             runner: None,
@@ -197,6 +199,7 @@ impl Supervisor {
             Ok(source) => self.updater.advance(&tenant, (object.generation, spec), limits, source, stage).await,
             Err(failure) => {
                 self.updater.abandon();
+                self.updater.drop_candidate();
                 Err(failure)
             }
         };
@@ -205,6 +208,8 @@ impl Supervisor {
             tracing::info!("{message}");
             self.records.meter.swaps.inc();
             self.records.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
+        }
+        if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
             serving = self.serve(&tenant, spec).await;
         }
         let saved = self.updater.save(&tenant).await;
@@ -217,6 +222,7 @@ impl Supervisor {
             Progress::Current | Progress::Swapped(_) => {}
         }
         saved?;
+        spec.grants()?;
         excess.map_or(Ok(Some(Standing::Ready)), Err)
     }
 
@@ -228,7 +234,8 @@ impl Supervisor {
             Some(session) => session,
             None => {
                 self.rest().await;
-                let tenant = Tenant::new(self.host.clone(), self.id.clone(), account.clone(), self.records.clone());
+                let tenant =
+                    Tenant::new(self.host.clone(), self.id.clone(), Some(account.clone()), self.records.clone());
                 Session::new(tenant, account.clone(), self.waker.clone())?
             }
         };
@@ -250,17 +257,20 @@ impl Supervisor {
     /// Has the active revision, if there is one, reconcile what `spec` selects.
     async fn serve(&mut self, tenant: &Arc<Tenant>, spec: &ReconcilerSpec) -> Result<(), Failure> {
         let Some(revision) = self.updater.active() else { return Ok(()) };
-        // A revision is only ever shown the version of the kind that it was written for.
-        let target = trimtab_api::For { api_version: revision.kind.api_version.clone(), ..spec.target.clone() };
-        let plan = Plan { limits: revision.limits(tenant, &spec.limits), revision, adopt: spec.adopt.clone() };
+        let (target, plan) = (revision.target(spec), |revision| Arc::new(Plan::new(tenant, revision, spec)));
+        let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, plan: candidate.map(plan) });
+        let plans = Plans { active: plan(revision), canary };
         if let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_good_for(&target)) {
-            runner.switch_to(plan);
+            runner.switch_to(plans);
             return Ok(());
         }
         // The new watches open before the old ones close, so that those in common stay up.
         let ready = Runner::prepare(tenant.clone(), target, self.waker.clone()).await;
         let replaces_sound_one = self.runner.as_ref().is_some_and(Runner::is_sound);
         if replaces_sound_one && ready.is_err() {
+            // It goes on with the objects that it has, and a rollout must reach those.
+            let is_same_kind = |runner: &&mut Runner| runner.stage().resource.kind == plans.active.revision.kind;
+            self.runner.as_mut().filter(is_same_kind).into_iter().for_each(|runner| runner.switch_to(plans.clone()));
             return ready.map(drop);
         }
         let replaces_one = self.runner.is_some();
@@ -269,7 +279,7 @@ impl Supervisor {
         if replaces_one {
             ready.rescan().await?;
         }
-        self.runner = Some(ready.start(plan, self.failing_changed.clone()));
+        self.runner = Some(ready.start(plans, self.failing_changed.clone()));
         Ok(())
     }
 
@@ -279,44 +289,5 @@ impl Supervisor {
             runner.stop().await;
         }
         self.runner = None;
-    }
-
-    /// The answer to `trimtab logs`, if that is asking.
-    async fn logs(&self, object: &Object, last: Option<Logs>) -> Option<Logs> {
-        let request: LogRequest = object.annotations().get(LogRequest::ANNOTATION)?.parse().ok()?;
-        if last.as_ref().is_some_and(|last| last.request == request.id) {
-            return last;
-        }
-        self.host.allowance(&self.id).pace_log_answer().await;
-        Some(self.records.journal.answer(&request))
-    }
-
-    async fn report(&self, object: &Object, standing: &Standing) -> Result<(), ApiError> {
-        let Reported { status: old } = object.read()?;
-        let mut status = old.clone();
-        status.set_standing(standing, object.generation, Timestamp::now());
-        status.failing = self.runner.as_ref().and_then(Runner::failing);
-        status.active = self.updater.status().or(status.active);
-        status.logs = self.logs(object, status.logs.take()).await;
-        self.records.meter.reported(standing, &status);
-        if status == old {
-            return Ok(());
-        }
-        if let Standing::Down(failure) | Standing::Degraded(failure) = standing
-            && status.conditions != old.conditions
-            && failure.reason() != "Loading"
-        {
-            tracing::warn!(reason = failure.reason(), "{}", failure.message());
-            self.records.events.warn(&self.resource.kind, object, failure);
-        }
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": object.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        let write = Write::new(Verb::Patch(PatchType::Json), &self.resource, &object.key, MANAGER, &patch);
-        match self.host.cache.write(Write { subresource: Some("status"), ..write }).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
     }
 }

@@ -48,7 +48,7 @@ impl Supervisor {
         };
         let Err(own) = own else { return Ok(()) };
         let janitor = Key::new(&self.host.settings.namespace, &self.host.settings.janitor);
-        let janitor = Tenant::new(self.host.clone(), self.id.clone(), janitor, self.records.clone());
+        let janitor = Tenant::new(self.host.clone(), self.id.clone(), Some(janitor), self.records.clone());
         release_as(&janitor, spec, skipped).await.map_err(|error| {
             // The janitor sees more than the tenant may, so its error is not for the tenant's status.
             tracing::warn!(%error, "the janitor cannot release the objects either; is deploy/janitor.yaml applied?");

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use trimtab_api::{LimitsSpec, RevisionStatus};
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_api::{For, LimitsSpec, ReconcilerSpec, RevisionStatus};
 use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
 
 use super::{
@@ -17,6 +19,8 @@ pub(crate) struct Revision {
     /// The module's name and version, for people.
     pub module: String,
     pub guest: Arc<dyn Guest>,
+    /// Where it was first loaded from.
+    pub origin: Mutex<Origin>,
     pub config: Json,
     pub controller: String,
     pub kind: Kind,
@@ -32,23 +36,35 @@ pub(super) struct Recipe {
     pub origin: Origin,
     /// Those of the host's trusted keys that signed the module.
     pub signers: Vec<String>,
+    /// The ConfigMap's entry of that, in base64, which a rollback must put back.
+    pub signature: Option<String>,
     pub controller: Option<String>,
+    /// `spec.for.apiVersion`, which a rollback must put back too.
+    pub api_version: String,
     /// With its keys sorted.
     pub config: Json,
 }
 
 impl Recipe {
+    pub fn new(spec: &ReconcilerSpec, origin: Origin) -> Self {
+        let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string().into();
+        Self {
+            origin,
+            signers: Vec::new(),
+            signature: None,
+            controller: spec.controller.clone(),
+            api_version: spec.target.api_version.clone(),
+            config,
+        }
+    }
+
     /// For two recipes of one revision: whether storing this one would add nothing.
     pub fn is_stored_like(&self, other: &Self) -> bool {
         let place = |recipe: &Self| match &recipe.origin {
             Origin::ConfigMap(_) => None,
             Origin::Oci { pinned, pull_secret, .. } => Some((pinned.clone(), pull_secret.clone())),
         };
-        self.signers == other.signers && place(self) == place(other)
-    }
-
-    pub fn image(&self) -> Option<String> {
-        if let Origin::Oci { pinned, .. } = &self.origin { Some(pinned.to_string()) } else { None }
+        self.signers == other.signers && self.signature == other.signature && place(self) == place(other)
     }
 
     pub fn revision_id(&self, digest: Digest) -> String {
@@ -93,11 +109,22 @@ impl Revision {
             kind: controller.kind.clone(),
             finalizes: controller.finalizes,
             rights: rights::declared(&controller.rules)?.into(),
+            origin: recipe.origin.clone().into(),
             guest,
         })
     }
 
-    pub(super) fn limits(&self, tenant: &Tenant, asked: &LimitsSpec) -> Limits {
+    pub async fn for_preview(tenant: &Tenant, spec: &ReconcilerSpec, module: &Module) -> Result<Self, Failure> {
+        let recipe = Recipe::new(spec, Origin::ConfigMap("".into()));
+        Self::load(tenant, &recipe, module, &tenant.host.settings.ceilings, None).await
+    }
+
+    /// A revision is only ever shown the version of the kind that it was written for.
+    pub fn target(&self, spec: &ReconcilerSpec) -> For {
+        For { api_version: self.kind.api_version.clone(), ..spec.target.clone() }
+    }
+
+    pub fn limits(&self, tenant: &Tenant, asked: &LimitsSpec) -> Limits {
         asked.resolve(self.usual_limits, &tenant.host.settings.ceilings).0
     }
 
@@ -105,7 +132,7 @@ impl Revision {
         RevisionStatus {
             revision: self.id.clone(),
             digest: self.digest.to_string(),
-            image: recipe.image(),
+            image: recipe.origin.image(),
             module: self.module.clone(),
         }
     }

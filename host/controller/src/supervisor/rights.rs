@@ -58,18 +58,30 @@ pub(super) async fn check(tenant: &Tenant, rights: &[Right]) -> Result<(), Failu
     if missing.is_empty() {
         return Ok(());
     }
-    let mut verbs = BTreeMap::<_, Vec<_>>::new();
-    for Right { group, resource, name, verb } in &missing {
-        let group = if group.is_empty() { String::new() } else { format!(" ({group})") };
-        let name = if name.is_empty() { String::new() } else { format!(" named {name}") };
-        verbs.entry(format!("{resource}{group}{name}")).or_default().push(verb.as_str());
-    }
-    let list = Vec::from_iter(verbs.iter().map(|(resource, verbs)| format!("{} on {resource}", verbs.join(", "))));
+    let list = in_words(&missing);
     let more = if missing.len() == MAX_LISTED { "; and perhaps more" } else { "" };
     let place = if tenant.reach().is_empty() { " cluster-wide" } else { "" };
     let message =
         format!("the module declares rights that its ServiceAccount lacks; grant it{place}: {}{more}", list.join("; "));
     Err(Failure::transient(MISSING, message))
+}
+
+/// One line for each resource, as in `get, list on pods`.
+fn in_words(rights: &[Right]) -> Vec<String> {
+    let mut verbs = BTreeMap::<_, Vec<_>>::new();
+    for Right { group, resource, name, verb } in rights {
+        let group = if group.is_empty() { String::new() } else { format!(" ({group})") };
+        let name = if name.is_empty() { String::new() } else { format!(" named {name}") };
+        verbs.entry(format!("{resource}{group}{name}")).or_default().push(verb.as_str());
+    }
+    verbs.iter().map(|(resource, verbs)| format!("{} on {resource}", verbs.join(", "))).collect()
+}
+
+/// What `wanted` has and the RBAC rules `held` do not, in words.
+pub fn rights_lacking(wanted: &[PolicyRule], held: &[Value]) -> Result<Vec<String>, Failure> {
+    let mut rights = declared(wanted)?;
+    rights.retain(|right| !held.iter().any(|rule| right.is_in(rule)));
+    Ok(in_words(&rights))
 }
 
 async fn missing(tenant: &Tenant, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
@@ -84,12 +96,11 @@ async fn missing(tenant: &Tenant, rights: &[Right]) -> Result<Vec<Right>, ApiErr
     let doubtful = Vec::from_iter(rights.iter().filter(|right| !held.iter().any(|rule| right.is_in(rule))).cloned());
     let refused = stream::iter(doubtful).map(|right| async move {
         let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
-        let question = json!({"resourceAttributes": {
+        let attributes = json!({
             "namespace": namespace, "group": right.group, "resource": resource, "subresource": subresource,
             "name": right.name, "verb": right.verb,
-        }});
-        let answer = client.review("authorization", "SelfSubjectAccessReview", question).await?;
-        Ok((answer["allowed"] != true).then_some(right))
+        });
+        Ok((!client.may(attributes).await?).then_some(right))
     });
     refused.buffered(AT_ONCE).try_filter_map(|right| std::future::ready(Ok(right))).take(MAX_LISTED).try_collect().await
 }
@@ -99,9 +110,22 @@ impl Right {
         let entries = |field: &str| rule[field].as_array().map_or(&[][..], Vec::as_slice);
         let has = |field, wanted: &str| entries(field).iter().any(|entry| entry == "*" || entry == wanted);
         let names = entries("resourceNames");
+        let of_any = self.resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
         has("apiGroups", &self.group)
-            && has("resources", &self.resource)
+            && (has("resources", &self.resource) || of_any.is_some_and(|it| has("resources", &it)))
             && has("verbs", &self.verb)
             && (names.is_empty() || (!self.name.is_empty() && names.iter().any(|name| *name == self.name)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_for_one_subresource_of_everything_covers_that_alone() {
+        let rule = |resources| json!({"apiGroups": ["apps"], "resources": resources, "verbs": ["get"]});
+        let wanted = serde_json::from_value(rule(json!(["deployments", "deployments/scale"]))).unwrap();
+        assert_eq!(rights_lacking(&[wanted], &[rule(json!(["*/scale"]))]).unwrap(), ["get on deployments (apps)"]);
     }
 }

@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 use trimtab_api::ModuleSpec;
 use trimtab_core::{ApiError, Failure, queue::Key};
 
-use super::source::Source;
+use super::source::{self, Source};
 use crate::{
     cache::{Change, Listener, Subscription, Want},
     client::Resource,
@@ -67,17 +67,16 @@ impl Session {
         let (_, watch) = match self.module_watch.take() {
             Some(watch) if watch.0 == key => self.module_watch.insert(watch),
             _ => {
-                let config_maps = Arc::new(Resource::known("v1", "ConfigMap", "configmaps", true));
+                let config_maps = Arc::new(Resource { is_abridged: true, ..source::config_maps() });
                 let watch = self.tenant.cache.watch(&config_maps, Want::One(key.clone()), self.listener.clone())?;
                 self.module_watch.insert((key.clone(), watch))
             }
         };
         match watch.get(&key).await.map_err(|error| error.during("watching the module's ConfigMap"))? {
-            Some(config_map) => Ok(Source::ConfigMap { config_map, key: source.key.clone() }),
-            None => Err(Failure::terminal(
-                "ModuleNotFound",
-                format!("ConfigMap {key} does not exist; create it, or correct spec.module.configMap.name"),
-            )),
+            Some(seen) => {
+                Ok(Source::ConfigMap { name: key, version: seen.resource_version.clone(), key: source.key.clone() })
+            }
+            None => Err(source::no_config_map(&key)),
         }
     }
 }

@@ -9,19 +9,19 @@ use trimtab_core::{Digest, Failure, Module, RunError, queue::Key};
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
 use super::turn::Turn;
-use crate::{client::Resource, host::Host, object::Object, runner::Tenant};
+use crate::{cache::Want, client::Resource, host::Host, object::Object, runner::Tenant};
 
 /// Where the spec says that the module is.
 #[derive(Clone)]
 pub(super) enum Source {
-    ConfigMap { config_map: Arc<Object>, key: String },
+    ConfigMap { name: Key, version: String, key: String },
     Oci(OciSource),
 }
 
 /// Where exactly a module came from: enough to get the same one again.
 #[derive(Clone)]
-pub(super) enum Origin {
-    /// Its bytes as they were stored: in base64, and perhaps gzipped.
+pub(crate) enum Origin {
+    /// Its bytes as they were stored: in base64, and perhaps gzipped. Empty once the revision store has them.
     ConfigMap(Arc<str>),
     Oci {
         pinned: Arc<Image>,
@@ -31,8 +31,18 @@ pub(super) enum Origin {
 }
 
 impl Origin {
+    pub fn image(&self) -> Option<String> {
+        if let Self::Oci { pinned, .. } = self { Some(pinned.to_string()) } else { None }
+    }
+
+    pub(super) fn forget_bytes(&mut self) {
+        if let Self::ConfigMap(encoded) = self {
+            *encoded = Arc::default();
+        }
+    }
+
     /// The module, for a Reconciler that has been given it before.
-    pub async fn fetch_again(&self, tenant: &Tenant) -> Result<(Module, Turn), Failure> {
+    pub(super) async fn fetch_again(&self, tenant: &Tenant) -> Result<(Module, Turn), Failure> {
         let (pinned, digest, pull_secret) = match self {
             Self::ConfigMap(encoded) => return unpack_entry(tenant, encoded).await,
             Self::Oci { pinned, module, pull_secret } => (pinned, *module, pull_secret),
@@ -103,6 +113,23 @@ async fn unpack(tenant: &Tenant, stored: Vec<u8>) -> Result<(Module, Turn), Fail
     Ok((turn.work(move || trimtab_modules::unpack(&stored, max_size)).await??, turn))
 }
 
+pub(super) fn config_maps() -> Resource {
+    Resource::known("v1", "ConfigMap", "configmaps", true)
+}
+
+pub(super) fn no_config_map(name: &Key) -> Failure {
+    let message = format!("ConfigMap {name} does not exist; create it, or correct spec.module.configMap.name");
+    Failure::terminal("ModuleNotFound", message)
+}
+
+/// It is too large to keep cached. A list takes no right beyond those of its watch.
+pub(super) async fn config_map(tenant: &Tenant, name: &Key) -> Result<Object, Failure> {
+    let request = Want::One(name.clone()).request(&config_maps())?;
+    let page = tenant.cache.client.page(&config_maps(), &request).await;
+    let mut page = page.map_err(|error| error.during("reading the module's ConfigMap"))?;
+    page.items.pop().ok_or_else(|| no_config_map(name))
+}
+
 /// The value of `key` in base64.
 pub(super) fn entry(config_map: &Object, key: &str) -> Result<String, Failure> {
     let (name, content) = (&config_map.key, config_map.read::<Value>()?);
@@ -134,6 +161,6 @@ pub(super) async fn open<'a>(
     let secret: Value = secret.ok_or_else(|| unusable("it does not exist"))?.read()?;
     let config = secret["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let config = config.ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
-    let credentials = Credentials::from_docker_config(&config, image.registry()).map_err(|why| unusable(&why))?;
+    let credentials = Credentials::from_docker_config(&config, image).map_err(|why| unusable(&why))?;
     Ok(tenant.host.registries.open(image, Some(credentials))?)
 }

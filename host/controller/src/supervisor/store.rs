@@ -1,11 +1,15 @@
-//! The last good revision of each Reconciler, as a Secret in the host's namespace.
+//! The last revisions of each Reconciler that were active, as Secrets in the host's namespace.
 //!
 //! A module from a ConfigMap is kept as that had it, which is why it fits, and one from a registry
-//! by its digests. The rest is in annotations, so that one write replaces the whole.
-//! A tenant can neither read nor change it.
+//! by its digests. The rest is in annotations, so that one write stores the whole.
+//! A tenant can neither read nor change them.
 
+use std::{collections::HashMap, time::Instant};
+
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use trimtab_api::{ReconcilerId, Scope};
+use tokio::sync::{Mutex, Semaphore};
+use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 
 use super::{revision::Recipe, source::Origin};
@@ -13,89 +17,208 @@ use crate::{
     cache::{Subscription, Verb, Want, Write},
     client::Resource,
     host::{Host, MANAGER, reconciler_resource},
+    object::Object,
     selector::Selector,
 };
 
+/// The active one included.
+const KEPT: usize = 5;
 /// A later format gets a type of its own.
 const SECRET_TYPE: &str = "trimtab.dev/revision.v1";
 const OWNER_KIND_LABEL: &str = "trimtab.dev/revision-of";
+const OWNER_LABEL: &str = "trimtab.dev/revision-owner";
 const OWNER: &str = "trimtab.dev/owner";
 const OWNER_UID: &str = "trimtab.dev/owner-uid";
+/// The highest is the active one. Replicas' clocks could not be trusted to say that.
+const SEQUENCE: &str = "trimtab.dev/sequence";
+const ACTIVATED_AT: &str = "trimtab.dev/activated-at";
+const REVISION: &str = "trimtab.dev/revision";
+const MODULE: &str = "trimtab.dev/module";
 const CONTROLLER: &str = "trimtab.dev/controller";
+const API_VERSION: &str = "trimtab.dev/api-version";
 const SIGNERS: &str = "trimtab.dev/signers";
+const SIGNATURE: &str = "trimtab.dev/signature";
 const IMAGE: &str = "trimtab.dev/image";
 const DIGEST: &str = "trimtab.dev/digest";
 const PULL_SECRET: &str = "trimtab.dev/pull-secret";
 const CONFIG: &str = "trimtab.dev/config";
+/// With the longest config, the annotations still fit their object.
+const MAX_SIGNATURE: usize = 48 << 10;
 
 fn secrets() -> Resource {
     Resource::known("v1", "Secret", "secrets", true)
 }
 
-fn key(host: &Host, id: &ReconcilerId) -> Key {
-    Key::new(&host.settings.namespace, &format!("revision-{}", id.label()))
+/// Those of the Reconciler with one UID. An earlier one of its name does not count.
+#[derive(Clone, Copy)]
+pub(super) struct Store<'a> {
+    pub host: &'a Host,
+    pub id: &'a ReconcilerId,
+    pub uid: &'a str,
 }
 
-/// What was stored for the Reconciler with this UID. An earlier one of its name does not count.
-pub(super) async fn load(host: &Host, id: &ReconcilerId, uid: &str) -> Result<Option<Recipe>, ApiError> {
-    let found = host.cache.client.get(&secrets(), &key(host, id), None).await;
-    let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
-    let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
-    let is_ours = secret["type"] == SECRET_TYPE && annotations.get(OWNER_UID).is_some_and(|owner| owner == uid);
-    let mut take = |name| annotations.remove(name).filter(|value| !value.is_empty());
-    let origin = match (take(IMAGE).and_then(|it| it.parse().ok()), take(DIGEST).and_then(|it| it.parse().ok())) {
-        (Some(pinned), Some(module)) => {
-            let pull_secret =
-                take(PULL_SECRET).and_then(|it| it.split_once('/').map(|(namespace, name)| Key::new(namespace, name)));
-            Origin::Oci { pinned: std::sync::Arc::new(pinned), module, pull_secret }
+/// The API server reads the whole store for each list of it, however few it selects. So when many
+/// Reconcilers ask at once, as after a restart, they share one list of everything.
+pub(crate) struct Listings {
+    own: Semaphore,
+    /// With the time at which it was asked for.
+    shared: Mutex<Option<(Instant, ByOwner)>>,
+}
+
+type ByOwner = HashMap<String, Vec<Entry>>;
+
+impl Default for Listings {
+    fn default() -> Self {
+        Self { own: Semaphore::new(1), shared: Mutex::default() }
+    }
+}
+
+#[derive(Clone)]
+struct Entry {
+    key: Key,
+    owner_uid: String,
+    sequence: u64,
+    past: PastRevision,
+}
+
+impl Entry {
+    fn of(secret: &Object) -> Self {
+        let mut annotations = secret.annotations();
+        let mut take = |name| annotations.remove(name).unwrap_or_default();
+        let image = Some(take(IMAGE)).filter(|image| !image.is_empty());
+        let revision = RevisionStatus { revision: take(REVISION), digest: take(DIGEST), image, module: take(MODULE) };
+        let past = PastRevision { revision, activated_at: take(ACTIVATED_AT) };
+        Self {
+            key: secret.key.clone(),
+            owner_uid: take(OWNER_UID),
+            sequence: take(SEQUENCE).parse().unwrap_or(0),
+            past,
         }
-        _ => Origin::ConfigMap(secret["data"]["module"].as_str().unwrap_or_default().into()),
-    };
-    Ok(is_ours.then(|| Recipe {
-        origin,
-        signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
-        controller: take(CONTROLLER),
-        config: take(CONFIG).unwrap_or_default().into(),
-    }))
+    }
 }
 
-pub(super) async fn save(host: &Host, id: &ReconcilerId, uid: &str, recipe: &Recipe) -> Result<(), ApiError> {
-    let (resource, key) = (secrets(), key(host, id));
-    let (encoded, digest, pull_secret) = match &recipe.origin {
-        Origin::ConfigMap(encoded) => (&**encoded, None, None),
-        Origin::Oci { module, pull_secret, .. } => {
-            ("", Some(module.to_string()), pull_secret.as_ref().map(Key::to_string))
+impl Store<'_> {
+    fn key(&self, revision: &str) -> Key {
+        Key::new(&self.host.settings.namespace, &format!("revision-{}-{revision}", self.id.label()))
+    }
+
+    /// Newest first, and a namesake's last.
+    async fn entries(&self) -> Result<Vec<Entry>, ApiError> {
+        let (listings, asked, owner) = (&self.host.listings, Instant::now(), self.id.label());
+        let mut entries = if let Ok(_turn) = listings.own.try_acquire() {
+            self.list(Selector::equals(OWNER_LABEL, owner)).await?.remove(owner).unwrap_or_default()
+        } else {
+            let mut shared = listings.shared.lock().await;
+            // One that began earlier may lack a write that the caller must see.
+            if shared.as_ref().is_none_or(|(began, _)| *began <= asked) {
+                *shared = Some((Instant::now(), self.list(Selector::default()).await?));
+            }
+            shared.as_ref().and_then(|(_, all)| all.get(owner)).cloned().unwrap_or_default()
+        };
+        entries.sort_by_key(|entry| std::cmp::Reverse((self.owns(entry), entry.sequence)));
+        Ok(entries)
+    }
+
+    async fn list(&self, labels: Selector) -> Result<ByOwner, ApiError> {
+        let (resource, mut all) = (secrets(), ByOwner::new());
+        let request = Want::labelled(&self.host.settings.namespace, labels).request(&resource)?.metadata_only();
+        let listing = self.host.cache.client.list(&resource, request, |secret| {
+            if let Some(owner) = secret.labels.get(OWNER_LABEL) {
+                all.entry(owner.clone()).or_default().push(Entry::of(&secret));
+            }
+            Ok(())
+        });
+        listing.await.map_err(|error| error.during("reading the revision store"))?;
+        Ok(all)
+    }
+
+    fn owns(&self, entry: &Entry) -> bool {
+        entry.owner_uid == self.uid
+    }
+
+    /// Newest first.
+    pub async fn history(&self) -> Result<Vec<PastRevision>, ApiError> {
+        Ok(self
+            .entries()
+            .await?
+            .into_iter()
+            .filter(|entry| self.owns(entry))
+            .take(KEPT)
+            .map(|entry| entry.past)
+            .collect())
+    }
+
+    pub async fn load(&self, revision: &str) -> Result<Option<Recipe>, ApiError> {
+        let found = self.host.cache.client.get(&secrets(), &self.key(revision), None).await;
+        let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
+        let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
+        let mut take = |name| annotations.remove(name).filter(|value| !value.is_empty());
+        let is_ours = secret["type"] == SECRET_TYPE && take(OWNER_UID).is_some_and(|owner| owner == self.uid);
+        let origin = match (take(IMAGE).and_then(|it| it.parse().ok()), take(DIGEST).and_then(|it| it.parse().ok())) {
+            (Some(pinned), Some(module)) => {
+                let pull_secret = take(PULL_SECRET)
+                    .and_then(|it| it.split_once('/').map(|(namespace, name)| Key::new(namespace, name)));
+                Origin::Oci { pinned: std::sync::Arc::new(pinned), module, pull_secret }
+            }
+            _ => Origin::ConfigMap(secret["data"]["module"].as_str().unwrap_or_default().into()),
+        };
+        Ok(is_ours.then(|| Recipe {
+            origin,
+            signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
+            signature: take(SIGNATURE),
+            controller: take(CONTROLLER),
+            api_version: take(API_VERSION).unwrap_or_default(),
+            config: take(CONFIG).unwrap_or_default().into(),
+        }))
+    }
+
+    /// Makes it the newest, drops the oldest, and returns the history.
+    pub async fn save(&self, revision: RevisionStatus, recipe: &Recipe) -> Result<Vec<PastRevision>, ApiError> {
+        let (key, mut entries) = (self.key(&revision.revision), self.entries().await?);
+        let (encoded, pull_secret) = match &recipe.origin {
+            Origin::ConfigMap(encoded) => (&**encoded, None),
+            Origin::Oci { pull_secret, .. } => ("", pull_secret.as_ref().map(Key::to_string)),
+        };
+        let past = PastRevision { revision, activated_at: format!("{:.0}", Timestamp::now()) };
+        let annotations = json!({
+            OWNER: format!("{}/{}", self.id.namespace().unwrap_or_default(), self.id.name()),
+            OWNER_UID: self.uid,
+            SEQUENCE: entries.first().map_or(1, |newest| newest.sequence.saturating_add(1)).to_string(),
+            ACTIVATED_AT: past.activated_at,
+            REVISION: past.revision.revision,
+            MODULE: past.revision.module,
+            DIGEST: past.revision.digest,
+            IMAGE: past.revision.image.as_deref().unwrap_or_default(),
+            CONTROLLER: recipe.controller.as_deref().unwrap_or_default(),
+            API_VERSION: recipe.api_version,
+            CONFIG: &*recipe.config,
+            SIGNERS: recipe.signers.join(","),
+            SIGNATURE: recipe.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),
+            PULL_SECRET: pull_secret.unwrap_or_default(),
+        });
+        let labels = json!({OWNER_KIND_LABEL: self.id.scope().kind(), OWNER_LABEL: self.id.label()});
+        let metadata = json!({"name": &*key.name, "labels": labels, "annotations": annotations});
+        let body = json!({"apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE, "metadata": metadata, "data": {"module": encoded}});
+        // The API server reads an apply as YAML, which for a module costs it many times more.
+        let verb =
+            if entries.extract_if(.., |entry| entry.key == key).count() == 0 { Verb::Create } else { Verb::MERGE };
+        self.host.cache.write(Write::new(verb, &secrets(), &key, MANAGER, &body)).await?;
+
+        let surplus = entries.split_off(entries.iter().take(KEPT - 1).filter(|entry| self.owns(entry)).count());
+        self.delete(surplus).await?;
+        Ok([past].into_iter().chain(entries.into_iter().map(|entry| entry.past)).collect())
+    }
+
+    pub async fn clear(&self) -> Result<(), ApiError> {
+        self.delete(self.entries().await?).await
+    }
+
+    async fn delete(&self, entries: Vec<Entry>) -> Result<(), ApiError> {
+        for entry in entries {
+            self.host.cache.delete(&secrets(), &entry.key, &Delete::default()).await?;
         }
-    };
-    let body = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "type": SECRET_TYPE,
-        "metadata": {
-            "name": &*key.name,
-            "labels": {OWNER_KIND_LABEL: id.scope().kind()},
-            "annotations": {
-                OWNER: format!("{}/{}", id.namespace().unwrap_or_default(), id.name()),
-                OWNER_UID: uid,
-                CONTROLLER: recipe.controller.as_deref().unwrap_or_default(),
-                CONFIG: &*recipe.config,
-                SIGNERS: recipe.signers.join(","),
-                IMAGE: recipe.image().unwrap_or_default(),
-                DIGEST: digest.unwrap_or_default(),
-                PULL_SECRET: pull_secret.unwrap_or_default(),
-            },
-        },
-        "data": {"module": encoded},
-    });
-    // The API server reads an apply as YAML, which for a module costs it many times more.
-    let probe = Want::One(key.clone()).request(&resource)?.metadata_only();
-    let verb =
-        if host.cache.client.page(&resource, &probe).await?.items.is_empty() { Verb::Create } else { Verb::MERGE };
-    host.cache.write(Write::new(verb, &resource, &key, MANAGER, &body)).await.map(drop)
-}
-
-pub(super) async fn remove(host: &Host, id: &ReconcilerId) -> Result<(), ApiError> {
-    host.cache.delete(&secrets(), &key(host, id), &Delete::default()).await
+        Ok(())
+    }
 }
 
 /// Removes the revisions of Reconcilers that were deleted while no host was running.

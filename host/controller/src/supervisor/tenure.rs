@@ -7,11 +7,11 @@ use tracing::Instrument;
 use trimtab_api::ReconcilerId;
 use trimtab_core::queue::Key;
 
-use super::{Supervisor, store};
+use super::{Supervisor, store::Store};
 use crate::{
     cache::Subscription,
     host::{Host, reconciler_resource},
-    replica::{Claim, Parting},
+    replica::{Claim, Parting, Replica},
 };
 
 /// What the runs under way get while another replica waits. That one repeats those that are cut short.
@@ -20,12 +20,18 @@ const RETRY: Duration = Duration::from_millis(200);
 
 /// Supervises the Reconciler `key` until it is gone, another replica takes it, or the host stops.
 /// The host calls this again if there is still need.
-pub(crate) async fn supervise(host: Arc<Host>, key: Key, reconcilers: Arc<Subscription>, waker: Arc<Notify>) {
+pub(crate) async fn supervise(
+    host: Arc<Host>,
+    replica: Arc<Replica>,
+    key: Key,
+    reconcilers: Arc<Subscription>,
+    waker: Arc<Notify>,
+) {
     let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
     // At this level, the name is on every line that is logged.
     let span = tracing::error_span!("reconciler", name = %key);
     async {
-        let mut claim = Claim::new(&host.replica, &id);
+        let mut claim = Claim::new(&replica, &id);
         let gone = async {
             while !matches!(reconcilers.get(&key).await, Ok(None)) {
                 waker.notified().await;
@@ -73,7 +79,7 @@ async fn hold(host: &Arc<Host>, id: &ReconcilerId, claim: &mut Claim<'_>, all: &
         }
     }
     if parting.is_none()
-        && let Err(error) = store::remove(host, id).await
+        && let Err(error) = (Store { host, id, uid: &first.uid }).clear().await
     {
         tracing::warn!(%error, "cannot remove the stored revision");
     }

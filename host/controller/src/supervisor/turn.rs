@@ -5,13 +5,17 @@ use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
 use trimtab_core::{Failure, RunError, background};
 
-use crate::runner::Tenant;
+use crate::{allowance::Allowance, runner::Tenant};
 
 pub(super) struct Turn(Arc<OwnedMutexGuard<()>>);
 
 impl Turn {
     pub async fn take(tenant: &Tenant) -> Self {
-        Self(Arc::new(tenant.allowance.loading.clone().lock_owned().await))
+        Self::within(&tenant.allowance).await
+    }
+
+    pub async fn within(allowance: &Allowance) -> Self {
+        Self(Arc::new(allowance.loading.clone().lock_owned().await))
     }
 
     /// Does heavy work on another thread. That cannot be stopped, so it keeps the turn even if

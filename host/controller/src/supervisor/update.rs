@@ -5,30 +5,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{Notify, oneshot};
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
-use trimtab_api::ReconcilerSpec;
-use trimtab_core::{
-    Digest, Failure, Limits, RunError,
-    queue::{backoff, jittered},
-};
-use trimtab_modules::oci::Image;
+use tokio::sync::Notify;
+use trimtab_api::{CandidateStatus, PastRevision, Phase, ReconcilerSpec};
+use trimtab_core::{Failure, Limits, queue::backoff};
 
 use super::{
-    check::{Awaited, Candidate, Check},
+    check::{Candidate, Check},
+    goal::{Attempt, Goal},
     revision::{Recipe, Revision},
-    rights,
+    rollout::Rollout,
     source::Source,
-    store,
+    store::Store,
 };
 use crate::runner::{Stage, Tenant};
 
 /// A load that takes longer than this is shown in status.
 const SLOW: Duration = Duration::from_secs(5);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// An administrator who has just granted a right is watching.
-const RIGHTS_RETRY: Duration = Duration::from_secs(10);
+/// How long a canary's objects wait for their revision after a restart, before the active one serves them.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
 pub(super) enum Progress {
     Current,
@@ -41,39 +36,28 @@ pub(super) struct Updater {
     waker: Arc<Notify>,
     active: Option<(Arc<Revision>, Recipe)>,
     unsaved: bool,
+    /// Once the store has been read.
+    pub history: Option<Vec<PastRevision>>,
+    rollout: Option<Rollout>,
+    /// While there is no rollout: where one was left, for a check that finds the same candidate.
+    interrupted: Option<CandidateStatus>,
     /// When to look in the store, until that has been done or is moot.
     restore_at: Option<Instant>,
     restore_failures: u32,
     goal: Goal,
 }
 
-/// The attempts at one generation of the spec and one version of its ConfigMap.
-#[derive(Default)]
-struct Goal {
-    inputs: Option<(i64, String)>,
-    running: Option<Attempt>,
-    /// Of the last attempt. It stands while the next one runs, so that polling does not show.
-    verdict: Option<Result<(), Failure>>,
-    judged: Option<(Digest, Result<(), Failure>)>,
-    awaited: Option<Awaited>,
-    failures: u32,
-    again_at: Option<Instant>,
-}
-
-struct Attempt {
-    started: Instant,
-    ended: oneshot::Receiver<(Result<Option<Candidate>, Failure>, Check)>,
-    _task: AbortOnDropHandle<()>,
-}
-
 impl Updater {
-    pub fn new(uid: &str, waker: Arc<Notify>) -> Self {
+    pub fn new(uid: &str, interrupted: Option<CandidateStatus>, waker: Arc<Notify>) -> Self {
         let restore_at = Some(Instant::now());
         Self {
             uid: uid.to_owned(),
             waker,
             active: None,
             unsaved: false,
+            history: None,
+            rollout: None,
+            interrupted,
             restore_at,
             restore_failures: 0,
             goal: Goal::default(),
@@ -88,18 +72,35 @@ impl Updater {
         self.active.as_ref().map(|(revision, recipe)| revision.status(recipe))
     }
 
+    pub fn candidate(&self) -> Option<CandidateStatus> {
+        self.rollout.as_ref().map(|rollout| rollout.status.clone()).or(self.interrupted.clone())
+    }
+
+    /// The bound of the objects that are not the active revision's, and whose they are if that is loaded.
+    pub fn canary(&self) -> Option<(u32, Option<Arc<Revision>>)> {
+        let is_out_of_reach =
+            self.rollout.is_none() && (self.goal.verdict.is_some() || self.goal.has_been_loading_for(PATIENCE));
+        let step = self.candidate().filter(|it| it.phase == Phase::Canary && !is_out_of_reach)?.canary?;
+        Some((step.bound.try_into().ok()?, self.rollout.as_ref().map(|rollout| rollout.candidate.0.clone())))
+    }
+
     pub fn has_unsaved(&self) -> bool {
         self.unsaved
     }
 
     /// When it next has something to do unprompted.
     pub fn due(&self) -> Option<Instant> {
-        self.restore_at.into_iter().chain(self.goal.again_at).min()
+        self.restore_at.into_iter().chain(self.goal.again_at).chain(self.rollout.as_ref().and_then(|it| it.due)).min()
     }
 
     /// Gives up the attempt under way, which was made with rights that may be gone.
     pub fn abandon(&mut self) {
-        self.goal = Goal::default();
+        (self.goal, self.interrupted, self.rollout) = (Goal::default(), self.candidate(), None);
+    }
+
+    /// Ends the rollout, since the spec asks for something that cannot be had. Only a rejection is remembered.
+    pub fn drop_candidate(&mut self) {
+        (self.interrupted, self.rollout) = (self.candidate().filter(|it| it.phase == Phase::Rejected), None);
     }
 
     /// Takes up the revision that ran before the host restarted. While that cannot be done it is
@@ -121,21 +122,21 @@ impl Updater {
             Err(failure) => {
                 tracing::warn!("cannot take up the stored revision: {}", failure.message());
                 self.restore_failures += 1;
-                let again_at = Instant::now() + backoff(self.restore_failures, 5 * LONGEST_RETRY);
+                let again_at = Instant::now() + backoff(self.restore_failures, LONGEST_RETRY);
                 self.restore_at = Some(again_at.max(*tenant.may_pull_at.lock()));
             }
         }
     }
 
-    async fn load_stored(&self, tenant: &Tenant) -> Result<Option<Candidate>, Failure> {
+    async fn load_stored(&mut self, tenant: &Tenant) -> Result<Option<Candidate>, Failure> {
         let settings = &tenant.host.settings;
         let is_trusted = |recipe: &Recipe| {
             settings.trusted_keys.is_empty()
                 || settings.trusted_keys.iter().any(|key| recipe.signers.contains(&key.id()))
         };
-        let Some(recipe) = store::load(&tenant.host, &tenant.id, &self.uid).await?.filter(is_trusted) else {
-            return Ok(None);
-        };
+        let store = Store { host: &tenant.host, id: &tenant.id, uid: &self.uid };
+        let Some(newest) = self.history.insert(store.history().await?).first() else { return Ok(None) };
+        let Some(recipe) = store.load(&newest.revision.revision).await?.filter(is_trusted) else { return Ok(None) };
         let (module, _turn) = recipe.origin.fetch_again(tenant).await?;
         // It passed this check once, so limits that were lowered since must not fail it now.
         let revision = Revision::load(tenant, &recipe, &module, &settings.ceilings, None).await?;
@@ -152,42 +153,83 @@ impl Updater {
         source: Source,
         stage: Option<Stage>,
     ) -> Result<Progress, Failure> {
-        let version =
-            if let Source::ConfigMap { config_map, .. } = &source { &config_map.resource_version } else { "" };
-        let inputs = Some((generation, version.to_owned()));
-        if self.goal.inputs != inputs {
-            self.goal = Goal { inputs, again_at: Some(Instant::now()), ..Goal::default() };
+        let version = if let Source::ConfigMap { version, .. } = &source { version } else { "" };
+        let inputs = (generation, version.to_owned());
+        if self.goal.inputs.as_ref() != Some(&inputs) {
+            self.goal = Goal::new(inputs);
         }
-        let goal = &mut self.goal;
-        if goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
-            let (tenant, spec, active, judged) =
-                (tenant.clone(), spec.clone(), self.active.clone(), goal.judged.clone());
-            let check = Check { tenant, spec, limits, active, stage, judged, awaited: goal.awaited.take() };
-            goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
+        if self.goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let check = Check {
+                tenant: tenant.clone(),
+                spec: spec.clone(),
+                active: self.active.clone(),
+                candidate: self.rollout.as_ref().map(|rollout| rollout.candidate.clone()),
+                progress: self.candidate(),
+                stage: stage.clone(),
+                judged: self.goal.judged.clone(),
+                awaited: self.goal.awaited.take(),
+                generation,
+                limits,
+            };
+            self.goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
         }
-        let ended = goal.running.as_mut().map(|attempt| (attempt.started, attempt.ended.try_recv()));
-        let checked = match (ended, &goal.verdict) {
-            (Some((_, Ok((checked, check)))), _) => {
-                (goal.judged, goal.awaited) = (check.judged, check.awaited);
-                checked
+        let may_pull_at = *tenant.may_pull_at.lock();
+        if let Some((candidate, verdict)) = self.goal.collect(&source, may_pull_at) {
+            self.rollout = Some(Rollout::new(candidate, verdict, generation, self.candidate()));
+            self.interrupted = None;
+        }
+        let Some(verdict) = self.goal.verdict.clone() else {
+            // A canary goes on until the check says what the spec now asks for.
+            if let Some((rollout, stage)) = self.rollout.as_mut().zip(stage) {
+                rollout.watch(&stage).await;
             }
-            (Some((_, Err(oneshot::error::TryRecvError::Closed))), _) => {
-                Err(RunError::Host("it has a bug".into()).into())
-            }
-            (Some((started, _)), None) => return Ok(Progress::Loading { slow: started.elapsed() > SLOW }),
-            (_, verdict) => return verdict.clone().transpose().map(|_| Progress::Current),
+            return Ok(Progress::Loading { slow: self.goal.has_been_loading_for(SLOW) });
         };
-        goal.conclude(checked.as_ref().map(drop).map_err(Clone::clone), &source, *tenant.may_pull_at.lock());
-        let Some(candidate) = checked? else { return Ok(Progress::Current) };
+        if let Err(failure) = &verdict {
+            // An outage does not end a rollout, unless the spec is known to ask for something else by now.
+            let is_still_wanted = match &self.interrupted {
+                Some(interrupted) => interrupted.observed_generation == generation && self.goal.awaited.is_none(),
+                None => {
+                    self.goal.has_candidate
+                        && (matches!(source, Source::ConfigMap { .. }) || self.goal.judged.is_some())
+                }
+            };
+            if failure.is_terminal() || !is_still_wanted {
+                self.drop_candidate();
+                // What was found fit must be found again.
+                self.goal.judged.take_if(|(_, judged)| judged.is_ok());
+            }
+        }
+        match self.roll_out(tenant, spec, stage).await {
+            Ok(progress @ Progress::Swapped(_)) => Ok(progress),
+            progress => verdict.and(progress),
+        }
+    }
+
+    async fn roll_out(
+        &mut self,
+        tenant: &Tenant,
+        spec: &ReconcilerSpec,
+        stage: Option<Stage>,
+    ) -> Result<Progress, Failure> {
+        let Some(rollout) = &mut self.rollout else { return Ok(Progress::Current) };
+        let revision = &rollout.candidate.0;
+        if !self.active.as_ref().is_some_and(|(active, _)| Arc::ptr_eq(active, revision)) {
+            let is_rollback = spec.rollout.approves(&revision.id)
+                && self.history.iter().flatten().any(|past| past.revision.revision == revision.id);
+            // One runner watches one version of a kind.
+            let is_same_kind = self.active.as_ref().is_some_and(|(active, _)| active.kind == revision.kind);
+            rollout.advance(&spec.rollout, is_same_kind && !is_rollback, stage.as_ref()).await?;
+        }
         // It was not tried against the stored revision, which may be within reach again.
         if self.restore_at.is_some() {
             self.restore_now(tenant).await;
-            if self.active.is_some() {
-                self.waker.notify_one();
-                return Ok(Progress::Loading { slow: false });
-            }
         }
-        Ok(self.activate(tenant, candidate).await)
+        let Some(rollout) = self.rollout.take() else {
+            self.waker.notify_one();
+            return Ok(Progress::Loading { slow: false });
+        };
+        Ok(self.activate(tenant, rollout.candidate).await)
     }
 
     async fn activate(&mut self, tenant: &Tenant, (revision, recipe): Candidate) -> Progress {
@@ -202,46 +244,21 @@ impl Updater {
     }
 
     pub async fn save(&mut self, tenant: &Tenant) -> Result<(), Failure> {
-        if let Some((_, recipe)) = self.active.as_ref().filter(|_| self.unsaved) {
-            store::save(&tenant.host, &tenant.id, &self.uid, recipe).await.map_err(|error| {
+        if let Some((revision, recipe)) = self.active.as_ref().filter(|_| self.unsaved) {
+            let store = Store { host: &tenant.host, id: &tenant.id, uid: &self.uid };
+            let history = store.save(revision.status(recipe), recipe).await.map_err(|error| {
                 Failure::transient(
                     "RevisionNotStored",
                     format!("the revision runs, but cannot be kept for a restart: {error}"),
                 )
             })?;
+            self.history = Some(history);
         }
         self.unsaved = false;
+        if let Some((revision, recipe)) = &mut self.active {
+            revision.origin.lock().forget_bytes();
+            recipe.origin.forget_bytes();
+        }
         Ok(())
-    }
-}
-
-impl Goal {
-    fn conclude(&mut self, verdict: Result<(), Failure>, source: &Source, may_pull_at: Instant) {
-        let (is_oci, poll) = match source {
-            Source::Oci(oci) => {
-                (true, oci.image.parse::<Image>().is_ok_and(|image| image.digest().is_none()).then(|| oci.interval()))
-            }
-            Source::ConfigMap { .. } => (false, None),
-        };
-        // No watch tells of a mended pull secret, or of a signature that is pushed after its image.
-        let is_final = self.judged.as_ref().is_some_and(|(_, judged)| *judged == verdict);
-        let may_mend = verdict.as_ref().is_err_and(|failure| !failure.is_terminal() || (is_oci && !is_final));
-        self.failures = if may_mend { self.failures + 1 } else { 0 };
-        let lacks_rights = verdict.as_ref().is_err_and(|failure| failure.reason() == rights::MISSING);
-        let wait = may_mend.then(|| backoff(self.failures, if lacks_rights { RIGHTS_RETRY } else { LONGEST_RETRY }));
-        self.again_at = wait.or(poll.map(jittered)).map(|wait| Instant::now() + wait);
-        self.again_at = self.again_at.map(|at| if is_oci { at.max(may_pull_at) } else { at });
-        (self.running, self.verdict) = (None, Some(verdict));
-    }
-}
-
-impl Attempt {
-    fn start(mut check: Check, source: Source, waker: Arc<Notify>) -> Self {
-        let (sender, ended) = oneshot::channel();
-        let task = async move {
-            let _ = sender.send((check.run(source).await, check));
-            waker.notify_one();
-        };
-        Self { started: Instant::now(), ended, _task: AbortOnDropHandle::new(tokio::spawn(task.in_current_span())) }
     }
 }

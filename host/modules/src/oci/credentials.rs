@@ -4,6 +4,8 @@ use base64::{
 };
 use serde_json::Value;
 
+use super::Image;
+
 /// A user name and password for one registry.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
@@ -14,15 +16,18 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// The entry for `registry` in a `.dockerconfigjson`.
+    /// The entry for `image` in a `.dockerconfigjson`: of several, the one with the longest path that leads to it.
     ///
     /// That comes from a tenant, so credential helpers that it names are never run. No error quotes it.
-    pub fn from_docker_config(config: &[u8], registry: &str) -> Result<Self, String> {
+    pub fn from_docker_config(config: &[u8], image: &Image) -> Result<Self, String> {
         let config = config.strip_prefix("\u{feff}".as_bytes()).unwrap_or(config);
         let config: Value = serde_json::from_slice(config).map_err(|_| "its .dockerconfigjson is not JSON")?;
-        let mut entries = config["auths"].as_object().into_iter().flatten();
-        let entry = entries.find(|(address, _)| host_of(address) == host_of(registry));
-        let (_, entry) = entry.ok_or_else(|| format!("it has no entry for {registry}"))?;
+        let (registry, repository) = (image.registry(), format!("{}/", image.reference.repository()));
+        let entries = config["auths"].as_object().into_iter().flatten();
+        let entry = entries
+            .filter(|(address, _)| host_of(address) == host_of(registry) && repository.starts_with(&path_of(address)))
+            .max_by_key(|(address, _)| path_of(address).len());
+        let (_, entry) = entry.ok_or_else(|| format!("it has no entry for {}", image.name()))?;
         let joined = entry["auth"].as_str().and_then(|auth| {
             String::from_utf8(BASE64_STANDARD_NO_PAD.decode(auth.trim().trim_end_matches('=')).ok()?).ok()
         });
@@ -46,16 +51,37 @@ fn host_of(address: &str) -> String {
     }
 }
 
+/// Empty, or with a slash at its end. The API's version is no part of it.
+fn path_of(address: &str) -> String {
+    let parts = address.split_once("://").map_or(address, |(_, rest)| rest).split('/').skip(1).enumerate();
+    let parts = parts.filter(|&(at, part)| !matches!((at, part), (_, "") | (0, "v1" | "v2")));
+    parts.flat_map(|(_, part)| [part, "/"]).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn read(config: &[u8], repository: &str) -> Option<Credentials> {
+        Credentials::from_docker_config(config, &format!("{repository}/guest:1").parse().unwrap()).ok()
+    }
+
+    #[test]
+    fn the_entry_with_the_longest_path_to_the_image_is_used() {
+        let entry = |username| serde_json::json!({"username": username, "password": ""});
+        let auths =
+            serde_json::json!({"r.example": entry("all"), "r.example/a": entry("a"), "r.example/b/": entry("b")});
+        let config = serde_json::json!({"auths": auths}).to_string();
+        let found =
+            ["a", "b", "ab"].map(|team| read(config.as_bytes(), &format!("r.example/{team}")).unwrap().username);
+        assert_eq!(found, ["a", "b", "all"]);
+    }
 
     #[test]
     fn only_the_entry_of_that_very_host_is_used() {
         let config = br#"{"auths": {"https://index.docker.io/v1/": {"auth": "YTpiOmM="},
             "r.example:5000": {"username": "u", "password": "p"}}, "credsStore": "anything"}"#;
-        let found =
-            |registry| Credentials::from_docker_config(config, registry).ok().map(|it| (it.username, it.password));
+        let found = |registry| read(config, registry).map(|it| (it.username, it.password));
         assert_eq!(found("docker.io"), Some(("a".into(), "b:c".into())));
         assert_eq!(found("r.example:5000"), Some(("u".into(), "p".into())));
         assert_eq!([found("r.example"), found("r.example:500"), found("evil.r.example:5000")], [None, None, None]);
@@ -67,7 +93,7 @@ mod tests {
             let joined = serde_json::json!({"auth": BASE64_STANDARD.encode(format!("u:{password}"))});
             for entry in [joined, serde_json::json!({"username": "u", "password": password})] {
                 let config = serde_json::json!({"auths": {"https://r.example/v2/": entry}}).to_string();
-                assert_eq!(Credentials::from_docker_config(config.as_bytes(), "r.example").unwrap().password, password);
+                assert_eq!(read(config.as_bytes(), "r.example").unwrap().password, password);
             }
         }
     }

@@ -19,6 +19,9 @@ pub enum Error {
     /// It wants credentials, or other ones.
     #[error("the registry refused access to {0}; check the name, and the pull secret or `docker login`")]
     Denied(String),
+    /// It will not store that.
+    #[error("the registry turned the push down ({0}); check its quota, and its rules for tags and artifacts")]
+    Rejected(String),
     /// It has no such thing.
     #[error("the registry does not have {0}; push it, or correct the reference")]
     NotFound(String),
@@ -63,7 +66,7 @@ impl From<Error> for Failure {
         match error {
             Error::Reference(_) => Self::terminal("InvalidSpec", message),
             Error::NotAllowed(_) | Error::Misled(..) => Self::terminal("RegistryNotAllowed", message),
-            Error::Denied(_) => Self::terminal("RegistryDenied", message),
+            Error::Denied(_) | Error::Rejected(_) => Self::terminal("RegistryDenied", message),
             Error::NotFound(_) => Self::terminal("ModuleNotFound", message),
             Error::Unavailable { .. } | Error::Throttled(_) => Self::transient("RegistryUnavailable", message),
             Error::Corrupt(_) => Self::transient("RegistryCorrupt", message),

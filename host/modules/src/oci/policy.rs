@@ -1,11 +1,9 @@
 //! Where the host may go. These are decisions alone; the transport acts on them.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    str::FromStr,
-};
+use std::str::FromStr;
 
 use reqwest::Url;
+use trimtab_core::egress::is_local;
 
 use super::{Error, Image};
 
@@ -42,6 +40,13 @@ impl FromStr for Prefix {
             true => Ok(prefix),
             false => Err("write host[:port] or host[:port]/path, with no scheme, tag or wildcard".into()),
         }
+    }
+}
+
+impl std::fmt::Display for Prefix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.registry)?;
+        self.path.iter().try_for_each(|segment| write!(f, "/{segment}"))
     }
 }
 
@@ -107,21 +112,6 @@ impl Policy {
     pub(super) fn may_confide(&self, base: &Url, realm: &Url) -> bool {
         let is_docker_hub = base.host_str() == Some("index.docker.io") && realm.host_str() == Some("auth.docker.io");
         realm.host_str() == base.host_str() || is_docker_hub || self.names(realm)
-    }
-}
-
-/// Whether `address` is this machine, or is link-local as the clouds' metadata services are.
-pub(super) fn is_local(address: IpAddr) -> bool {
-    const AWS_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
-    match address {
-        IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
-        IpAddr::V6(v6) => match v6.segments() {
-            // Mapped, compatible and NAT64 addresses carry an IPv4 one. `::` and `::1` fall here too.
-            [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, ..] => {
-                is_local(Ipv4Addr::from(v6.to_bits() as u32).into())
-            }
-            _ => v6.is_unicast_link_local() || v6 == AWS_METADATA,
-        },
     }
 }
 

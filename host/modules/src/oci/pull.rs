@@ -1,7 +1,7 @@
 //! Manifests and blobs, each checked against its digest.
 
 use oci_client::manifest::{OciDescriptor, OciImageManifest};
-use reqwest::Method;
+use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 use trimtab_core::{Digest, limits::Bytes};
 
@@ -71,9 +71,15 @@ impl Repository<'_> {
     }
 
     pub(super) async fn document(&mut self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.page(path).await?.map(|(document, _)| document))
+    }
+
+    /// A document, and where it goes on.
+    pub(super) async fn page(&mut self, path: &str) -> Result<Option<(Vec<u8>, Option<Url>)>, Error> {
         let Some(response) = self.request(Method::GET, path, MANIFESTS).await? else { return Ok(None) };
-        let too_long = || Error::Layout("the manifest is over the limit of 4Mi".into());
-        read(response, MAX_MANIFEST, None).await?.ok_or_else(too_long).map(Some)
+        let (next, too_long) =
+            (self.next_page(&response), || Error::Layout("the manifest is over the limit of 4Mi".into()));
+        Ok(Some((read(response, MAX_MANIFEST, None).await?.ok_or_else(too_long)?, next)))
     }
 
     /// The caller has checked the size. Any `urls` are ignored, as they could lead anywhere.

@@ -21,11 +21,12 @@ const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const CHUNK: usize = 64 << 10;
 
 impl Repository<'_> {
-    /// Pushes `module` as `module.wasm`, and returns the digest of its manifest. That has no time in
+    /// Pushes `module` as `module.wasm`, and returns the digest of its manifest. That has a fixed time in
     /// it, so pushing the same module again keeps its signatures.
     pub async fn push(&self, module: &Module, progress: Progress) -> Result<Digest, Error> {
         let (exports, imports) = interfaces(module.bytes()).map_err(|error| Error::Layout(error.to_string()))?;
         let config = json!({
+            "created": "1970-01-01T00:00:00Z",
             "architecture": "wasm",
             "os": "wasip2",
             "layerDigests": [module.digest().to_string()],
@@ -43,9 +44,16 @@ impl Repository<'_> {
         let manifest = manifest.to_string();
         let digest = Digest::of(manifest.as_bytes());
         self.upload(module, config, manifest, progress).await.map_err(|error| match error {
-            OciDistributionError::AuthenticationFailure(_)
-            | OciDistributionError::UnauthorizedError { .. }
-            | OciDistributionError::ServerError { code: 401 | 403, .. } => Error::Denied(self.image.name()),
+            OciDistributionError::UnauthorizedError { .. } | OciDistributionError::ServerError { code: 401, .. } => {
+                Error::Denied(self.image.name())
+            }
+            OciDistributionError::AuthenticationFailure(why)
+            | OciDistributionError::ServerError { code: 403, message: why, .. } => {
+                Error::Denied(format!("{} ({})", self.image.name(), text::printable(why.trim(), 300)))
+            }
+            OciDistributionError::ServerError { code: 400..=499, message, .. } => {
+                Error::Rejected(text::printable(message.trim(), 500))
+            }
             other => Error::unavailable(text::message(&text::chain(&other))),
         })?;
         Ok(digest)

@@ -12,12 +12,9 @@ use reqwest::{
     header, redirect,
 };
 use serde_json::Value;
-use trimtab_core::text;
+use trimtab_core::{egress::is_local, text};
 
-use super::{
-    Credentials, Error, Image, Policy, Progress,
-    policy::{Route, is_local},
-};
+use super::{Credentials, Error, Image, Policy, Progress, policy::Route};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_TOKEN: u64 = 1 << 20;
@@ -114,6 +111,14 @@ impl<'a> Repository<'a> {
             StatusCode::NOT_FOUND => Ok(None),
             _ => self.successful(response).map(Some),
         }
+    }
+
+    /// Where `Link` says that a list goes on, if that is on the registry, which alone may see the token.
+    pub(super) fn next_page(&self, response: &Response) -> Option<Url> {
+        let links = response.headers().get_all(header::LINK).iter().filter_map(|value| value.to_str().ok());
+        let mut links = links.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
+        let (target, _) = links.find(|(_, parameters)| parameters.replace(['"', ' '], "").contains(";rel=next"))?;
+        response.url().join(target).ok().filter(|next| next.origin() == self.base.origin())
     }
 
     fn successful(&self, response: Response) -> Result<Response, Error> {

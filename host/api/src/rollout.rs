@@ -1,0 +1,204 @@
+//! How a new revision takes the place of the active one, and how far that has got.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::RevisionStatus;
+
+/// How a new module or config takes over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// Shadow, the default, first tries the candidate on live objects without changing any. Canary does
+    /// that, and then moves growing shares of the objects to it. Immediate only checks that it loads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<Strategy>,
+
+    /// With Manual, every candidate waits until approvedRevision names it, and is tried on every
+    /// object meanwhile. The default is Automatic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+
+    /// The one revision that may go ahead without approval or a shadow run, even if that has held it.
+    /// `trimtab promote` sets this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[0-9a-f]{16}$"))]
+    pub approved_revision: Option<String>,
+
+    /// How many objects a shadow run takes under Automatic approval. The default is 50.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub sample: Option<i32>,
+
+    /// A candidate is held if it would delete more than this share of those objects' children. The
+    /// default is 20.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 100))]
+    pub max_deleted_percent: Option<i32>,
+
+    /// What a run means that dry runs cannot decide, such as one that sends an HTTP request. The default
+    /// is Proceed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_undecided: Option<OnUndecided>,
+
+    /// For Canary: the percentages of the objects that the candidate has, in rising order. After the
+    /// last it has them all. The default is 10 and 50.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 20), inner(range(min = 1, max = 100)))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.isSorted()", "message": "must be in rising order"}]))]
+    pub steps: Option<Vec<i32>>,
+
+    /// For Canary: how long each step lasts at least. The default is 1m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::spec::duration")]
+    pub pause: Option<String>,
+}
+
+/// What a candidate goes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
+pub enum Strategy {
+    Immediate,
+    Shadow,
+    Canary,
+}
+
+/// Who lets a candidate go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
+pub enum Approval {
+    Automatic,
+    Manual,
+}
+
+/// What an undecided shadow run does to its candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
+pub enum OnUndecided {
+    Proceed,
+    Hold,
+}
+
+/// The fields, with their defaults.
+#[expect(missing_docs, reason = "the fields are documented")]
+impl Rollout {
+    pub fn strategy(&self) -> Strategy {
+        self.strategy.unwrap_or(Strategy::Shadow)
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.approval == Some(Approval::Manual)
+    }
+
+    pub fn approves(&self, revision: &str) -> bool {
+        self.approved_revision.as_deref() == Some(revision)
+    }
+
+    pub fn sample(&self) -> usize {
+        if self.is_manual() { usize::MAX } else { self.sample.map_or(50, |count| count.max(1) as usize) }
+    }
+
+    pub fn max_deleted_percent(&self) -> i64 {
+        self.max_deleted_percent.unwrap_or(20).into()
+    }
+
+    pub fn steps(&self) -> &[i32] {
+        self.steps.as_deref().unwrap_or(&[10, 50])
+    }
+
+    pub fn pause(&self) -> Duration {
+        self.pause.as_deref().and_then(|text| humantime::parse_duration(text).ok()).unwrap_or(Duration::from_secs(60))
+    }
+}
+
+/// A revision that the spec asks for, and that is not active yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CandidateStatus {
+    /// Which it is.
+    #[serde(flatten)]
+    pub revision: RevisionStatus,
+    /// Held by its findings, AwaitingApproval, in a Canary, or Rejected by one.
+    pub phase: Phase,
+    /// The generation of the spec that this is about.
+    pub observed_generation: i64,
+    /// What its shadow run came to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<ShadowStatus>,
+    /// How far its canary has got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryStatus>,
+    /// Up to ten things that speak against it, or that could not be decided.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+}
+
+/// Where a candidate stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
+pub enum Phase {
+    Held,
+    AwaitingApproval,
+    Canary,
+    Rejected,
+}
+
+/// What a candidate would do to the objects that it was tried on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ShadowStatus {
+    /// The objects that it was tried on.
+    pub tried: i64,
+    /// Those on which it fails, and the active revision does not.
+    pub failed: i64,
+    /// Those on which dry runs cannot tell.
+    pub undecided: i64,
+    /// The children that they have.
+    pub children: i64,
+    /// The objects that it would create.
+    pub creates: i64,
+    /// Those that it would change.
+    pub changes: i64,
+    /// Those that it would delete, and the active revision would not.
+    pub deletes: i64,
+}
+
+/// The step that a canary is at.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CanaryStatus {
+    /// The share of the objects that the candidate has.
+    pub percent: i32,
+    /// Those are the ones whose names hash to this or less.
+    pub bound: i64,
+    /// When the step began, in RFC 3339.
+    pub since: String,
+    /// How many of them were failing before.
+    pub failing_before: i64,
+    /// How many of them were in a hot loop before.
+    pub looping_before: i64,
+}
+
+/// One reason to doubt a candidate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The object or CRD that it is about.
+    pub name: String,
+    /// A CamelCase word, such as GuestPanicked, Forbidden, CrdNotSatisfied, WouldDelete or Undecided.
+    pub reason: String,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+/// A revision that has been active, and that the host still keeps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PastRevision {
+    /// Which it is.
+    #[serde(flatten)]
+    pub revision: RevisionStatus,
+    /// When it last became active, in RFC 3339.
+    pub activated_at: String,
+}

@@ -1,0 +1,133 @@
+//! A case, as it is written.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use trimtab_core::{FinalizeCause, options::EventType};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: Option<String>,
+    pub controller: Option<String>,
+    #[serde(default)]
+    pub config: Map<String, Value>,
+    /// The one that is reconciled.
+    pub object: Value,
+    /// Those that it has already.
+    #[serde(default)]
+    pub children: Vec<Value>,
+    /// Other objects in the cluster.
+    #[serde(default)]
+    pub given: Vec<Value>,
+    #[serde(default)]
+    pub http: Vec<HttpReply>,
+    pub finalize: Option<FinalizeCause>,
+    /// The time of the first run, in RFC 3339.
+    pub now: Option<String>,
+    pub expect: Option<Results>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpReply {
+    pub method: Option<String>,
+    pub url: String,
+    pub status: Option<u16>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Anything but text is sent as JSON.
+    #[serde(default)]
+    pub body: Value,
+}
+
+/// What a guest has come to. In an expectation, a field that is left out is not checked.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Results {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Ending>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue_after: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children: Option<Vec<Value>>,
+    /// Other objects that it has created or changed, as they then are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<Vec<Value>>,
+    /// As `Kind namespace/name`, whether pruned or deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub events: Option<Vec<Event>>,
+    /// As `METHOD URL`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Converged,
+    Progressing,
+    Failed,
+    Terminal,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    #[serde(default, rename = "type")]
+    pub event_type: EventType,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Results {
+    /// Without what `expected` does not ask about. A failure always counts.
+    pub fn as_asked_by(&self, expected: &Self) -> Self {
+        let has_failed = matches!(self.outcome, Some(Ending::Failed | Ending::Terminal));
+        let is_surprise = has_failed && self.outcome != expected.outcome;
+        let asked = expected.to_json();
+        self.with_only(|name, _| {
+            asked.contains_key(name) || (is_surprise && ["outcome", "reason", "message"].contains(&name))
+        })
+    }
+
+    /// With all that is not empty, and what `expected` asks about.
+    pub fn worth_noting(&self, expected: &Self) -> Self {
+        let asked = expected.to_json();
+        self.with_only(|name, value| asked.contains_key(name) || !is_empty(value))
+    }
+
+    fn with_only(&self, keep: impl Fn(&str, &Value) -> bool) -> Self {
+        let kept = self.to_json().into_iter().filter(|(name, value)| keep(name, value));
+        serde_json::from_value(kept.collect()).unwrap_or_default()
+    }
+
+    fn to_json(&self) -> Map<String, Value> {
+        if let Ok(Value::Object(fields)) = serde_json::to_value(self) { fields } else { Map::new() }
+    }
+
+    /// The order of objects does not matter, nor how a time is written.
+    pub fn normalized(mut self) -> Self {
+        let place = |it: &Value| {
+            ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| crate::objects::text(it, at).to_owned())
+        };
+        self.children.iter_mut().chain(&mut self.written).for_each(|objects| objects.sort_by_key(place));
+        self.deleted.iter_mut().for_each(|names| names.sort());
+        let time = self.requeue_after.as_deref().and_then(|text| humantime::parse_duration(text).ok());
+        self.requeue_after = time.map(|time| humantime::format_duration(time).to_string()).or(self.requeue_after);
+        self
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    [serde_json::json!(""), serde_json::json!([]), serde_json::json!({})].contains(value)
+}

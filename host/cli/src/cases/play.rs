@@ -1,0 +1,199 @@
+//! Runs a guest on a case, again and again on its own output, until nothing changes.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
+use trimtab_api::LimitsSpec;
+use trimtab_controller::{Settings, without_nulls};
+use trimtab_core::{
+    Ambience, ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, Verdict, budget::Budgeted,
+    egress::Grants, sent::target_of, yaml,
+};
+
+use super::{
+    case::{Case, Ending, Results},
+    kinds::Kinds,
+    store::{Id, Store},
+    web::Web,
+    world::World,
+};
+use crate::{install::crds_of, module::Loaded, objects::text};
+
+const MAX_RUNS: u8 = 20;
+const USUAL_NOW: &str = "2030-01-01T00:00:00Z";
+/// So that a time that the guest writes differs from run to run, even in minutes.
+const BETWEEN_RUNS: Duration = Duration::from_secs(61);
+
+pub struct Played {
+    pub results: Results,
+    pub faults: Vec<String>,
+    /// Of the last run.
+    pub log: Vec<String>,
+}
+
+/// An error is a fault of the case itself.
+pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<Played> {
+    let description = loaded.describe(Some(&case.config)).await?;
+    let controller =
+        description.controller(case.controller.as_deref()).map_err(|why| anyhow!("{why}; set `controller`"))?;
+    let now = humantime::parse_rfc3339(case.now.as_deref().unwrap_or(USUAL_NOW))
+        .with_context(|| format!("write `now` as {USUAL_NOW}"))?;
+    let (mut world, parent) = set_up(case, controller, crds_of(&description)?, now)?;
+    let asked: LimitsSpec = serde_json::from_value(controller.limits.clone().unwrap_or(json!({})))?;
+    let (limits, hook) =
+        (asked.resolve(Limits::default(), &settings.ceilings).0, case.finalize.map_or(Hook::Reconcile, Hook::Finalize));
+    let (at_first, config) = (world.store.contents(), json!(case.config).to_string());
+    let mut results = Results { status: Some(Default::default()), ..Results::default() };
+
+    for number in 1..=MAX_RUNS {
+        let (before, Some(object)) = (world.store.contents(), world.store.objects.get(&parent)) else { break };
+        let invocation = Invocation {
+            hook,
+            limits,
+            controller: controller.name.clone(),
+            config: config.as_str().into(),
+            object: object.to_string().into(),
+        };
+        world.log.clear();
+        let ambience = ambience(now + BETWEEN_RUNS * u32::from(number - 1), number);
+        let ran = loaded.guest.run(invocation, Some(ambience), &mut Budgeted::new(&mut world, settings.budgets)).await;
+        let outcome = match ran.result {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                let frames: String = ran.backtrace.iter().take(12).map(|frame| format!("\n    at {frame}")).collect();
+                world.faults.insert(format!("run {number} crashed: {error}{frames}"));
+                break;
+            }
+        };
+        conclude(&mut world, (&parent, controller), case, outcome, &mut results);
+        let changed = first_change(&before, &world.store.contents());
+        match changed.filter(|_| case.finalize.is_none() || results.outcome != Some(Ending::Converged)) {
+            None => break,
+            Some(change) if number == MAX_RUNS => {
+                world.faults.insert(format!("it does not settle: in run {number}, {change}"));
+            }
+            Some(_) => {}
+        }
+    }
+
+    let at_last = world.store.contents();
+    let is_written = |(id, object): &(&Id, &Value)| match at_first.get(id) {
+        _ if world.children.contains_key(id) => false,
+        Some(first) if **id == parent => first["spec"] != object["spec"] || first["metadata"] != object["metadata"],
+        first => first != Some(object),
+    };
+    results.written = Some(at_last.iter().filter(is_written).map(|(_, object)| object.clone()).collect());
+    results.deleted = Some(at_first.keys().filter(|id| !at_last.contains_key(id)).map(Id::to_string).collect());
+    (results.events, results.requests) = (Some(world.events), Some(world.web.requests));
+    results.children = Some(world.children.into_values().collect());
+    Ok(Played { results: results.normalized(), faults: world.faults.into_iter().collect(), log: world.log })
+}
+
+fn set_up(
+    case: &Case,
+    controller: &ControllerDescription,
+    mut crds: Vec<Value>,
+    now: SystemTime,
+) -> Result<(World, Id)> {
+    let (given, now) = (yaml::flatten(case.given.clone()), humantime::format_rfc3339_seconds(now).to_string());
+    crds.extend(given.iter().filter(|it| it["kind"] == "CustomResourceDefinition").cloned());
+    let namespace = Some(text(&case.object, "/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or("default");
+    let mut store = Store::new(Kinds { crds }, namespace, now.clone());
+    let mut add = |field: &str, object: Value| {
+        let target = target_of(&object).ok().filter(|target| !target.name.is_empty());
+        let id = store.id(&target
+            .with_context(|| format!("under `{field}`, an object needs an apiVersion, a kind and a metadata.name"))?);
+        ensure!(!store.objects.contains_key(&id), "{id} is there twice");
+        match &store.put(&id, object)[..] {
+            [] => Ok(id),
+            [fault, ..] => bail!("under `{field}`, {id} has {fault}; correct it"),
+        }
+    };
+    let mut object = case.object.clone();
+    if case.finalize == Some(FinalizeCause::Deleted) {
+        json_patch::merge(&mut object, &json!({"metadata": {"deletionTimestamp": now}}));
+    }
+    let parent = add("object", object)?;
+    let kind = target_of(&case.object)?.kind;
+    ensure!(kind == controller.kind, "`object` is of {kind}, and the controller reconciles {}", controller.kind);
+    ensure!(
+        case.finalize.is_none() || controller.finalizes,
+        "the case has `finalize`, and the controller does not finalize"
+    );
+    let children =
+        yaml::flatten(case.children.clone()).into_iter().map(|child| Ok((add("children", child.clone())?, child)));
+    let children = children.collect::<Result<_>>()?;
+    given.into_iter().try_for_each(|object| add("given", object).map(drop))?;
+    let grants = Grants::parse(controller.egress.iter().map(String::as_str))
+        .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
+    let web = Web { replies: case.http.clone(), grants, requests: Vec::new() };
+    Ok((World::new(store, web, controller, parent.clone(), children), parent))
+}
+
+/// The same for each run of that number, so that what a guest draws can be expected.
+fn ambience(now: SystemTime, number: u8) -> Ambience {
+    let reading = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX);
+    Ambience {
+        seed: [number; 32],
+        hash_seed: [number; 16],
+        wall_clock: vec![reading; Ambience::MAX_READINGS],
+        monotonic_clock: Vec::new(),
+    }
+}
+
+/// Does what the host does once a guest has returned.
+fn conclude(
+    world: &mut World,
+    (parent, controller): (&Id, &ControllerDescription),
+    case: &Case,
+    outcome: Outcome,
+    results: &mut Results,
+) {
+    if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(world.store.objects.get(parent).cloned())
+    {
+        let subresource = world.store.kinds.has_status_subresource(&controller.kind).then_some("status");
+        world.need(&controller.kind, subresource, &parent.key.name, &["patch"], None);
+        object["status"] = case.object["status"].clone();
+        json_patch::merge(&mut object["status"], &status);
+        world.put(parent, object);
+        results.status = status.as_object().cloned();
+    }
+    let (ending, failure) = match (outcome.verdict, world.failed_child.take()) {
+        (Verdict::Failed(failure), _) => {
+            (if failure.is_terminal() { Ending::Terminal } else { Ending::Failed }, Some(failure))
+        }
+        (_, Some(error)) => (Ending::Failed, Some(error.into())),
+        (Verdict::Progressing, None) => (Ending::Progressing, None),
+        (Verdict::Converged, None) => (Ending::Converged, None),
+    };
+    world.end_run(ending == Ending::Converged && case.finalize != Some(FinalizeCause::Deleted));
+    let (reason, message) = failure.map(|it| (it.reason().to_owned(), it.message().to_owned())).unwrap_or_default();
+    (results.outcome, results.reason, results.message) = (Some(ending), Some(reason), Some(message));
+    results.requeue_after =
+        Some(outcome.requeue_after.map(|wait| humantime::format_duration(wait).to_string()).unwrap_or_default());
+}
+
+fn first_change(before: &BTreeMap<Id, Value>, after: &BTreeMap<Id, Value>) -> Option<String> {
+    before.keys().chain(after.keys()).find_map(|id| match (before.get(id), after.get(id)) {
+        (Some(old), Some(new)) => differing_field(old, new, "").map(|change| format!("{id} still changes at {change}")),
+        (None, _) => Some(format!("it makes {id}")),
+        (_, None) => Some(format!("it deletes {id}")),
+    })
+}
+
+fn differing_field(old: &Value, new: &Value, path: &str) -> Option<String> {
+    match (old, new) {
+        _ if old == new => None,
+        (Value::Object(ours), Value::Object(theirs)) => {
+            let within = |name: &String| differing_field(&old[name], &new[name], &format!("{path}.{name}"));
+            ours.keys().chain(theirs.keys()).find_map(within)
+        }
+        (Value::Array(ours), Value::Array(theirs)) => (0..ours.len().max(theirs.len()))
+            .find_map(|at| differing_field(&old[at], &new[at], &format!("{path}[{at}]"))),
+        _ => Some(format!("{path}, from {old} to {new}")),
+    }
+}

@@ -1,0 +1,306 @@
+//! The other side of the seam for a case: a cluster in memory, which notes what the guest does wrong.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use trimtab_controller::{rights_lacking, selects};
+use trimtab_core::{
+    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reply, Target, Write,
+    options::{self, Account, PatchType},
+    sent::{document, target_of},
+};
+
+use super::{
+    case::Event,
+    store::{Id, Store},
+    web::Web,
+};
+use crate::objects::text;
+
+pub struct World {
+    pub store: Store,
+    pub web: Web,
+    pub parent: (Kind, Id),
+    rules: Vec<Value>,
+    /// Each as it was given.
+    pub given_children: BTreeMap<Id, Value>,
+    /// Each as it was last ensured, or else given.
+    pub children: BTreeMap<Id, Value>,
+    /// Those that this run has ensured or kept.
+    pub wanted: BTreeSet<Id>,
+    /// Those that were ensured with that option.
+    pub prunable: BTreeSet<Id>,
+    /// The first `ensure` of this run that failed.
+    pub failed_child: Option<ApiError>,
+    pub events: Vec<Event>,
+    pub log: Vec<String>,
+    /// What would go wrong on a cluster.
+    pub faults: BTreeSet<String>,
+}
+
+impl World {
+    pub fn new(
+        store: Store,
+        web: Web,
+        controller: &ControllerDescription,
+        parent: Id,
+        children: BTreeMap<Id, Value>,
+    ) -> Self {
+        let mut world = Self {
+            parent: (controller.kind.clone(), parent),
+            store,
+            web,
+            rules: controller.rules.iter().map(|rule| json!(rule)).collect(),
+            given_children: children.clone(),
+            children,
+            wanted: BTreeSet::new(),
+            prunable: BTreeSet::new(),
+            failed_child: None,
+            events: Vec::new(),
+            log: Vec::new(),
+            faults: BTreeSet::new(),
+        };
+        for (id, child) in world.given_children.clone() {
+            world.store.put(&id, world.linked(&id, child));
+        }
+        world
+    }
+
+    /// Notes a right that the guest does not declare. The call goes on, so that all of them show.
+    pub fn need(
+        &mut self,
+        kind: &Kind,
+        subresource: Option<&str>,
+        name: &str,
+        verbs: &[&str],
+        account: Option<&Account>,
+    ) {
+        let (group, resource, name, verbs) = match account {
+            Some(account) => ("", "serviceaccounts".into(), &*account.name, &["impersonate"][..]),
+            None => (
+                kind.group(),
+                self.store.kinds.plural(kind) + &subresource.map_or(String::new(), |it| format!("/{it}")),
+                name,
+                verbs,
+            ),
+        };
+        let lacking = |names: &[&str]| {
+            let owned =
+                |texts: &[&str]| Vec::from_iter(texts.iter().filter(|it| !it.is_empty()).map(|&it| it.to_owned()));
+            let rule = PolicyRule {
+                api_groups: vec![group.into()],
+                resources: vec![resource.clone()],
+                resource_names: owned(names),
+                verbs: owned(verbs),
+            };
+            rights_lacking(&[rule], &self.rules).unwrap_or_default()
+        };
+        if !lacking(&[name]).is_empty() {
+            let faults =
+                lacking(&[]).into_iter().map(|right| format!("it uses a right that it does not declare: {right}"));
+            self.faults.extend(faults);
+        }
+    }
+
+    pub fn put(&mut self, id: &Id, object: Value) -> Reply {
+        let unknown = self.store.put(id, object).into_iter();
+        self.faults.extend(unknown.map(|field| format!("it gives {id} {field}")));
+        self.found(id)
+    }
+
+    pub fn found(&self, id: &Id) -> Reply {
+        self.store.objects.get(id).map_or(Reply::Nothing, |object| Reply::One(object.to_string().into()))
+    }
+
+    fn listed(&self, kind: &Kind, belongs: impl Fn(&Id, &Value) -> bool) -> Vec<trimtab_core::Json> {
+        let all = self.store.objects.iter().filter(|(id, object)| kind.is(&id.group, &id.kind) && belongs(id, object));
+        all.map(|(_, object)| object.to_string().into()).collect()
+    }
+
+    fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply, ApiError> {
+        options.is_live()?;
+        self.need(kind, None, "", &["list"], options.account.as_ref());
+        let place = self.store.id(&Target { kind: kind.clone(), namespace: options.namespace, name: String::new() });
+        let has_labels = selects(&options.label_selector).map_err(ApiError::bad_request)?;
+        let all = self.listed(kind, |id, object| {
+            (options.all_namespaces || id.key.namespace == place.key.namespace)
+                && has_labels(&serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
+                && options.field_selector.split_terminator(',').all(|term| has_field(object, term))
+        });
+        let start: usize = options.next.and_then(|token| token.parse().ok()).unwrap_or(0);
+        let end = options.limit.map_or(all.len(), |limit| start.saturating_add(limit.max(1) as usize));
+        Ok(Reply::Many {
+            next: (end < all.len()).then(|| end.to_string()),
+            items: all.into_iter().take(end).skip(start).collect(),
+        })
+    }
+
+    /// As the host finds the object that a guest names.
+    pub fn locate(&self, target: &Target) -> Result<Id, ApiError> {
+        let has_none = self.parent.1.key.namespace.is_empty() && target.namespace.as_deref().is_none_or(str::is_empty);
+        match has_none && self.store.kinds.is_namespaced(&target.kind) {
+            true => Err(ApiError::bad_request(format!("name a namespace for {}", target.kind))),
+            false => Ok(self.store.id(target)),
+        }
+    }
+
+    fn write(&mut self, verb: Write, object: &str, options: options::Write) -> Result<Reply, ApiError> {
+        let mut object = document(object)?;
+        let mut target = target_of(&object)?;
+        if target.name.is_empty() {
+            target.name = format!("{}{:05}", text(&object, "/metadata/generateName"), self.store.objects.len());
+        }
+        let (id, subresource) = (self.locate(&target)?, options.subresource.as_deref());
+        let live = self.store.objects.get(&id).cloned();
+        let verbs: &[&str] = match verb {
+            Write::Apply if live.is_none() => &["create", "patch"],
+            Write::Apply => &["patch"],
+            Write::Create => &["create"],
+            Write::Replace => &["update"],
+        };
+        self.need(&target.kind, subresource, &target.name, verbs, options.account.as_ref());
+        match (verb, live) {
+            (Write::Create, Some(_)) if subresource.is_none() => {
+                return Err(ApiError::new(409, "AlreadyExists", format!("{id} already exists")));
+            }
+            (Write::Replace, None) => return Err(not_found(&id)),
+            (_, Some(mut live)) => {
+                check_preconditions(&id, &live, &object["metadata"])?;
+                if verb == Write::Apply {
+                    json_patch::merge(&mut live, &object);
+                    object = live;
+                }
+            }
+            _ => {}
+        }
+        Ok(self.carry_out(&id, object, &options))
+    }
+
+    fn patch(&mut self, target: &Target, patch: &str, options: options::Write) -> Result<Reply, ApiError> {
+        self.need(&target.kind, options.subresource.as_deref(), &target.name, &["patch"], options.account.as_ref());
+        let (id, patch) = (self.locate(target)?, document(patch)?);
+        let mut live = self.store.objects.get(&id).cloned().ok_or_else(|| not_found(&id))?;
+        check_preconditions(&id, &live, &patch["metadata"])?;
+        let invalid = |why: String| ApiError::new(422, "Invalid", why);
+        if options.patch_type == PatchType::Json {
+            let operations: json_patch::Patch =
+                serde_json::from_value(patch).map_err(|error| invalid(error.to_string()))?;
+            json_patch::patch(&mut live, &operations).map_err(|error| invalid(error.to_string()))?;
+        } else {
+            json_patch::merge(&mut live, &patch);
+        }
+        target_of(&live)?;
+        Ok(self.carry_out(&id, live, &options))
+    }
+
+    /// A review, or a subresource such as an eviction, only gets its answer.
+    fn carry_out(&mut self, id: &Id, mut object: Value, options: &options::Write) -> Reply {
+        let is_review = id.group.ends_with(".k8s.io") && id.kind.ends_with("Review");
+        let (kind, old) = (Kind::new(text(&object, "/apiVersion"), &id.kind), self.store.objects.get(id));
+        match options.subresource.as_deref() {
+            _ if options.dry_run || is_review => return Reply::One(object.to_string().into()),
+            None if self.store.kinds.has_status_subresource(&kind) => {
+                object["status"] = old.map_or(Value::Null, |it| it["status"].clone())
+            }
+            None | Some("status") => {}
+            Some(_) => return Reply::One(object.to_string().into()),
+        }
+        self.put(id, object)
+    }
+
+    fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
+        self.need(&target.kind, None, &target.name, &["delete"], options.account.as_ref());
+        let id = self.locate(target)?;
+        if let Some(live) = self.store.objects.get(&id) {
+            check_preconditions(&id, live, &json!({"uid": options.uid, "resourceVersion": options.resource_version}))?;
+        }
+        if !options.dry_run {
+            self.store.objects.remove(&id);
+            self.children.remove(&id);
+            self.given_children.remove(&id);
+        }
+        Ok(Reply::Nothing)
+    }
+
+    fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
+        let many = |items| Reply::Many { items, next: None };
+        Ok(match call {
+            Call::Get { target, options } => {
+                let options::Get { account, subresource, .. } = options::parse(&options)?;
+                self.need(&target.kind, subresource.as_deref(), &target.name, &["get"], account.as_ref());
+                self.found(&self.locate(&target)?)
+            }
+            Call::List { kind, options } => self.list(&kind, options::parse(&options)?)?,
+            Call::Children { kind, .. } => {
+                self.need(&kind, None, "", &["list", "watch"], None);
+                many(self.listed(&kind, |id, _| self.children.contains_key(id)))
+            }
+            Call::Ensure { child, options } => self
+                .ensure(&child, &options)
+                .inspect_err(|error| self.failed_child = self.failed_child.take().or(Some(error.clone())))?,
+            Call::Keep { child, .. } => {
+                self.wanted.insert(self.locate(&child)?);
+                Reply::Nothing
+            }
+            Call::Write { verb, object, options } => self.write(verb, &object, options::parse(&options)?)?,
+            Call::Patch { target, patch, options } => self.patch(&target, &patch, options::parse(&options)?)?,
+            Call::Delete { target, options } => self.delete(&target, options::parse(&options)?)?,
+            Call::Discover { kind, .. } if !self.store.kinds.is_served(&kind) => Reply::Nothing,
+            Call::Discover { kind, .. } => {
+                let (kinds, verbs) =
+                    (&self.store.kinds, ["create", "delete", "get", "list", "patch", "update", "watch"]);
+                let found = json!({"resource": kinds.plural(&kind), "namespaced": kinds.is_namespaced(&kind), "verbs": verbs, "subresources": ["status"]});
+                Reply::One(found.to_string().into())
+            }
+            Call::ServerVersion => Reply::One(r#"{"major":"1","minor":"34","gitVersion":"v1.34.0"}"#.into()),
+            Call::TakeWarnings => many(Vec::new()),
+            Call::Http { request, options } => {
+                options::parse::<options::Http>(&options)?;
+                Reply::Http(self.web.answer(&request, &mut self.faults)?)
+            }
+            Call::Event { reason, message, options } => {
+                let event =
+                    Event { event_type: options::parse::<options::Event>(&options)?.event_type, reason, message };
+                if !self.events.contains(&event) {
+                    self.events.push(event);
+                }
+                Reply::Nothing
+            }
+            Call::Log { level, message, fields } => {
+                self.log.push(format!("{level:?}: {message} {fields}"));
+                Reply::Nothing
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Cluster for World {
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        Ok(self.serve(call)?)
+    }
+}
+
+fn not_found(id: &Id) -> ApiError {
+    ApiError::new(404, "NotFound", format!("{id} not found"))
+}
+
+fn check_preconditions(id: &Id, live: &Value, sent: &Value) -> Result<(), ApiError> {
+    let holds = |field: &&str| sent[*field].is_null() || sent[*field] == live["metadata"][*field];
+    ["uid", "resourceVersion"]
+        .iter()
+        .all(holds)
+        .then_some(())
+        .ok_or_else(|| ApiError::new(409, "Conflict", format!("{id} has changed")))
+}
+
+/// For one term of a field selector.
+fn has_field(object: &Value, term: &str) -> bool {
+    let (path, value) = term.split_once("==").or(term.split_once('=')).unwrap_or_default();
+    let found = match object.pointer(&format!("/{}", path.trim_end_matches('!').replace('.', "/"))) {
+        None => String::new(),
+        Some(field) => field.as_str().map_or(field.to_string(), String::from),
+    };
+    (found == value) != path.ends_with('!')
+}

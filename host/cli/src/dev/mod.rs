@@ -1,0 +1,219 @@
+//! `trimtab dev`: builds, installs and follows a guest, again on every save.
+
+mod cluster;
+mod registry;
+
+use std::{ffi::OsString, path::PathBuf, process::Stdio, time::Duration};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tokio::process::Command;
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_api::{EGRESS_ANNOTATION, LogRequest};
+use trimtab_core::text::printable;
+use trimtab_modules::oci::Image;
+
+use self::cluster::LocalCluster;
+use crate::{
+    connect::Connection,
+    install::usual_name,
+    logs,
+    module::{Loaded, read_config},
+    project::Project,
+    reconciler::{Handle, interrupted},
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+#[command(after_help = "It uses a cluster of yours only with --context or --kubeconfig. That must run a host.")]
+pub struct Args {
+    /// A folder of the project
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+
+    /// The namespace to install in [default: the kubeconfig's]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// Make a ClusterReconciler
+    #[arg(long)]
+    cluster: bool,
+
+    /// Which controller, if the module has several
+    #[arg(long, value_name = "NAME")]
+    controller: Option<String>,
+
+    /// A YAML or JSON file with the module's config
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Where to push each build, which a module that does not fit a ConfigMap needs on a cluster of yours
+    #[arg(long, value_name = "REFERENCE")]
+    image: Option<Image>,
+
+    /// On a cluster of yours, grant the rights that the module asks for without asking
+    #[arg(short, long)]
+    yes: bool,
+
+    #[command(flatten)]
+    connection: Connection,
+
+    #[command(flatten)]
+    access: crate::registry::Access,
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    project: Project,
+    local: Option<&'a LocalCluster>,
+    connection: Connection,
+    client: kube::Client,
+    namespace: String,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let project = Project::find(&args.folder)?;
+    let is_local = args.connection.arguments().is_empty();
+    ensure!(!is_local || args.image.is_none(), "--image is for a cluster of yours; name that with --context");
+    let local = if is_local { Some(LocalCluster::start().await?) } else { None };
+    let mut installed = None;
+    let working = async {
+        let connection = local.as_ref().map_or(args.connection.clone(), |local| Connection::to(&local.kubeconfig));
+        let (client, namespace) = connection.client_in(args.namespace.as_deref()).await?;
+        if let Some(local) = &local {
+            if namespace != "default" {
+                local.kubectl(&["create", "namespace", &namespace]).await?;
+            }
+            let [kubeconfig, kubectl, log] =
+                [&local.kubeconfig, &local.kubectl, &local.host_log].map(|it| it.display());
+            eprintln!(
+                "A throwaway cluster is running, with no node. To reach it:\n\n  export KUBECONFIG={kubeconfig}\n"
+            );
+            eprintln!("There is a kubectl at {kubectl}, and the host's log is {log}.\n");
+        }
+        Session { args: &args, project, local: local.as_ref(), connection, client, namespace }
+            .follow(&mut installed)
+            .await
+    };
+    let done = tokio::select! {
+        done = working => done,
+        interrupted = interrupted() => interrupted,
+    };
+    match (local, installed) {
+        (Some(local), _) => local.stop().await,
+        (None, Some(handle)) => {
+            handle.withdraw(LogRequest::ANNOTATION).await?;
+            eprintln!("It stays installed; `trimtab uninstall {}` removes it.", handle.name);
+        }
+        (None, None) => {}
+    }
+    done
+}
+
+impl Session<'_> {
+    async fn follow(&self, installed: &mut Option<Handle>) -> Result<()> {
+        let config_changed = || self.args.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
+        let (look, mut reporter) = (|| (self.project.sources(), config_changed()), None);
+        loop {
+            let seen = look();
+            match self.deploy().await {
+                Ok(handle) if installed.as_ref().is_some_and(|it| it.name == handle.name) => {}
+                Ok(handle) => drop(
+                    reporter.replace(AbortOnDropHandle::new(tokio::spawn(report(installed.insert(handle).clone())))),
+                ),
+                Err(error) => crate::complain(&error),
+            }
+            eprintln!("Waiting for a save. Ctrl-C ends this.");
+            while look() == seen {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+            // An editor may save in several steps.
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    async fn deploy(&self) -> Result<Handle> {
+        let (args, loaded) = (self.args, self.project.load().await?);
+        let description = loaded.describe(args.config.as_deref().map(read_config).transpose()?.as_ref()).await?;
+        let name = usual_name(&description, args.controller.as_deref())?;
+        let mut install = trimtab()?;
+        install
+            .args(["install", "--namespace", &self.namespace])
+            .args(self.connection.arguments())
+            .args(args.access.arguments());
+        install.args(args.cluster.then_some("--cluster")).args((args.yes || self.local.is_some()).then_some("--yes"));
+        install.args(args.controller.iter().map(|it| format!("--controller={it}")));
+        install.args(args.config.iter().flat_map(|it| ["--config".as_ref(), it.as_os_str()]));
+        if let Some(local) = self.local {
+            install.arg(format!("--insecure-registry={}", local.registry.address)).stderr(Stdio::piped());
+        }
+        let installed =
+            install.arg(self.publish(&loaded).await?).stdout(Stdio::null()).spawn()?.wait_with_output().await?;
+        ensure!(installed.status.success(), "it was not installed\n{}", String::from_utf8_lossy(&installed.stderr));
+
+        let handle = Handle::new(self.client.clone(), (!args.cluster).then_some(&self.namespace), &name);
+        if let Some(local) = self.local {
+            // Nothing there is worth guarding.
+            handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate"}}})).await?;
+            let egress = Vec::from_iter(description.controllers.iter().flat_map(|it| it.egress.clone())).join(",");
+            if !egress.is_empty() {
+                local
+                    .kubectl(&[
+                        "annotate",
+                        "--overwrite",
+                        "namespace",
+                        &self.namespace,
+                        &format!("{EGRESS_ANNOTATION}={egress}"),
+                    ])
+                    .await?;
+            }
+            if let Some(example) = Some(self.project.root.join("example.yaml")).filter(|it| it.exists()) {
+                // A fault in it must not keep the logs from showing.
+                let applied = local.kubectl(&["apply", "-n", &self.namespace, "-f", &example.to_string_lossy()]).await;
+                applied.err().iter().for_each(crate::complain);
+            }
+        }
+        Ok(handle)
+    }
+
+    /// Returns what to install.
+    async fn publish(&self, loaded: &Loaded) -> Result<OsString> {
+        Ok(match (self.local, &self.args.image) {
+            (Some(local), _) => format!("oci://{}", local.registry.publish(&loaded.module)).into(),
+            (None, Some(image)) => {
+                format!("oci://{}", crate::push::push(loaded, image, &self.args.access).await?).into()
+            }
+            (None, None) => self.project.module().into(),
+        })
+    }
+}
+
+/// Shows the guest's log, and each change of how the Reconciler is doing.
+async fn report(handle: Handle) {
+    let standing = async {
+        let mut shown = String::new();
+        loop {
+            let status = handle.get().await.map(|it| it.status).unwrap_or_default();
+            let line = status.conditions.iter().find(|it| it.type_ == "Ready").map(|ready| match &status.active {
+                Some(active) if ready.status == "True" => format!("Revision {} is running.", active.revision),
+                _ => format!("{}: {}", ready.reason, ready.message),
+            });
+            if let Some(line) = line.filter(|line| *line != shown) {
+                eprintln!("{}", printable(&line, 2048));
+                shown = line;
+            }
+            tokio::time::sleep(2 * LOOK_AGAIN).await;
+        }
+    };
+    tokio::select! {
+        () = standing => {}
+        followed = logs::follow(&handle) => followed.err().iter().for_each(crate::complain),
+    }
+}
+
+fn trimtab() -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.kill_on_drop(true);
+    Ok(command)
+}

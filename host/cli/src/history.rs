@@ -1,0 +1,33 @@
+//! `trimtab history`.
+
+use anyhow::Result;
+use serde_json::json;
+use trimtab_api::RevisionStatus;
+
+use crate::{Format, reconciler::Named, show};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    reconciler: Named,
+
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let status = args.reconciler.find().await?.get().await?.status;
+    let all = json!({"active": status.active, "candidate": status.candidate, "history": status.history});
+    let row = |it: &RevisionStatus, state: &str, since: &str| {
+        [&it.revision, state, since, &it.module, it.image.as_ref().unwrap_or(&it.digest)].map(String::from)
+    };
+    let candidate = status.candidate.iter().map(|it| row(&it.revision, &format!("{:?}", it.phase), "-"));
+    let past = status.history.iter().map(|it| {
+        let is_active = status.active.as_ref().is_some_and(|active| active.revision == it.revision.revision);
+        row(&it.revision, if is_active { "Active" } else { "Replaced" }, &it.activated_at)
+    });
+    crate::print(&args.output.render(&all, || {
+        Ok(show::table(["REVISION", "STATE", "ACTIVATED", "MODULE", "CONTENT"], candidate.chain(past)))
+    })?)
+}

@@ -1,0 +1,70 @@
+//! `trimtab build`.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+use trimtab_core::{Digest, Limits, RunError};
+
+use super::Project;
+use crate::{
+    install::{CONFIG_MAP_CAPACITY, crds_of},
+    module::Loaded,
+};
+
+/// Says what the module was built from.
+const SOURCES: &str = "dist/.sources";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder of the project
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let project = Project::find(&args.folder)?;
+    let module = project.build().await?.module;
+    let (plain, zipped) = (module.bytes().len(), trimtab_modules::gzip(module.bytes())?.len());
+    let advice = match zipped <= CONFIG_MAP_CAPACITY {
+        true => "It fits a ConfigMap, so `trimtab install` takes the file.",
+        false => "That is too much for a ConfigMap, so `trimtab push` it and install the image.",
+    };
+    let [plain, zipped] = [plain, zipped].map(|size| size.div_ceil(1024));
+    crate::print(&format!("Built dist/{}.wasm: {plain} KiB, and {zipped} KiB gzipped. {advice}\n", project.name))
+}
+
+impl Project {
+    fn fingerprint(&self) -> String {
+        Digest::of(format!("{:?}", self.sources()).as_bytes()).hex()
+    }
+
+    /// The module in `dist` is replaced only by one that meets the contract.
+    pub async fn build(&self) -> Result<Loaded> {
+        let (sources, folder) = (self.fingerprint(), self.root.join("dist"));
+        let staging = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder));
+        let staging = staging.with_context(|| format!("cannot write {}", folder.display()))?;
+        let (project, output) = (self.clone(), staging.path().join("guest.wasm"));
+        let output = tokio::task::spawn_blocking(move || project.compile(&output).map(|()| output)).await??;
+        let loaded = Loaded::of_bytes(&fs::read(&output)?).await.context("the build does not meet the contract")?;
+        match loaded.guest.describe("{}", &Limits::default()).await {
+            Ok(description) => drop(crds_of(&description)?),
+            Err(RunError::Config(why)) => {
+                eprintln!("It refuses an empty config, so its description is not checked: {why}")
+            }
+            Err(error) => return Err(error).context("the build cannot describe itself"),
+        }
+        fs::rename(&output, self.module())?;
+        fs::write(self.root.join(SOURCES), sources)?;
+        Ok(loaded)
+    }
+
+    /// Builds it only if its sources have changed.
+    pub async fn load(&self) -> Result<Loaded> {
+        match self.module().exists()
+            && fs::read_to_string(self.root.join(SOURCES)).is_ok_and(|it| it == self.fingerprint())
+        {
+            true => Loaded::of_bytes(&fs::read(self.module())?).await,
+            false => self.build().await,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! An author's project: a folder with a `trimtab.yaml`, the guest's source and a copy of the SDK.
+
+pub mod build;
+pub mod new;
+pub mod sdk;
+mod toolchain;
+
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use trimtab_core::{limits::Bytes, yaml};
+
+use crate::{files, names::check_names};
+
+const MANIFEST: &str = "trimtab.yaml";
+
+#[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    Rust,
+    Python,
+    Typescript,
+    Go,
+}
+
+impl Language {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Rust => "rust",
+            Self::Python => "python",
+            Self::Typescript => "typescript",
+            Self::Go => "go",
+        }
+    }
+
+    /// What gets a new project its toolchain.
+    fn setup(self) -> &'static str {
+        match self {
+            Self::Rust => "rustup target add wasm32-wasip2",
+            Self::Python => "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
+            Self::Typescript => "npm install",
+            Self::Go => "go mod download",
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Project {
+    #[serde(skip)]
+    pub root: PathBuf,
+    pub name: String,
+    language: Language,
+}
+
+impl Project {
+    /// The one that `folder` is in.
+    pub fn find(folder: &Path) -> Result<Self> {
+        let start = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
+        let root = start.ancestors().find(|it| it.join(MANIFEST).is_file());
+        let root = root.with_context(|| {
+            format!("{} is in no project, which has a {MANIFEST}; make one with `trimtab new`", start.display())
+        })?;
+        let path = root.join(MANIFEST);
+        let read = || match yaml::parse::<Self>(&files::read_text(&path, Bytes::mib(1))?)?.as_slice() {
+            [project] => {
+                check_names(Some(&project.name), "default").map(|()| Self { root: root.into(), ..project.clone() })
+            }
+            _ => bail!("it must be one document, with a name and a language"),
+        };
+        read().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn module(&self) -> PathBuf {
+        self.root.join("dist").join(format!("{}.wasm", self.name))
+    }
+
+    /// The files that a build may read, each with when it last changed. That is all but tests and what git ignores.
+    pub fn sources(&self) -> Vec<(PathBuf, SystemTime)> {
+        let (mut walk, apart) = (ignore::WalkBuilder::new(&self.root), ["dist", "node_modules", "target", "tests"]);
+        walk.require_git(false).parents(false).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(move |entry| entry.depth() != 1 || !apart.iter().any(|name| entry.file_name() == *name));
+        let stamped = |entry: ignore::DirEntry| {
+            let time = entry.path().metadata().ok().filter(|it| it.is_file())?.modified().ok()?;
+            Some((entry.into_path(), time))
+        };
+        walk.build().flatten().filter_map(stamped).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! `trimtab new`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
+
+use super::{Language, sdk};
+use crate::names::is_dns_label;
+
+static STARTERS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../guests/starters");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write it. It may exist, but none of the project's files may
+    folder: PathBuf,
+
+    /// The guest's language
+    #[arg(long, value_name = "LANGUAGE")]
+    lang: Language,
+
+    /// The guest's name [default: the folder's]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
+    let absolute = std::path::absolute(&folder).context("name a folder for the project")?;
+    let name = name.or_else(|| Some(absolute.file_name()?.to_string_lossy().into())).unwrap_or_default();
+    ensure!(
+        is_dns_label(&name) && name.starts_with(char::is_alphabetic),
+        "{name:?} cannot be a guest's name; pass a --name of lower-case letters, digits and dashes that starts with a letter"
+    );
+    let source = match lang {
+        Language::Rust => "src/lib.rs",
+        Language::Python => "app.py",
+        Language::Typescript => "src/main.ts",
+        Language::Go => "main.go",
+    };
+    let blanks =
+        [("__NAME__", &*name), ("__LANGUAGE__", lang.word()), ("__SOURCE__", source), ("__SETUP__", lang.setup())];
+    let fill = |text: &str| blanks.iter().fold(text.to_owned(), |text, (blank, value)| text.replace(blank, value));
+    let starters = ["common", lang.word()].into_iter().flat_map(|part| sdk::files_in(&STARTERS, part));
+    let files = Vec::from_iter(starters.map(|(path, text)| (folder.join(real_name(path)), fill(text))));
+    for path in files.iter().map(|(path, _)| path).chain([&folder.join("sdk")]) {
+        ensure!(
+            path.symlink_metadata().is_err(),
+            "{} exists, so nothing was written; name another folder",
+            path.display()
+        );
+    }
+    files.iter().try_for_each(|(path, text)| sdk::write_file(path, text))?;
+    sdk::write(lang, &folder.join("sdk"))?;
+    crate::print(&format!(
+        "Wrote {name}, whose logic is in {source}. In {}, run:\n\n  {}\n  trimtab test\n  trimtab dev\n",
+        folder.display(),
+        lang.setup()
+    ))
+}
+
+/// Under their real names, these would act on the folder of the starters.
+fn real_name(path: &Path) -> &Path {
+    match path.to_str() {
+        Some("gitignore") => ".gitignore".as_ref(),
+        Some("Cargo.toml.in") => "Cargo.toml".as_ref(),
+        _ => path,
+    }
+}

@@ -1,0 +1,128 @@
+//! How each language's source becomes a component.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wit_component::{ComponentEncoder, StringEncoding};
+
+use super::{Language, Project, sdk::WIT};
+
+const RUST_TARGET: &str = "wasm32-wasip2";
+
+impl Project {
+    /// Writes the component to `output`, in a folder that may take other files too.
+    pub(super) fn compile(&self, output: &Path) -> Result<()> {
+        match self.language {
+            Language::Rust => self.rust(output),
+            Language::Python => self.python(output),
+            Language::Typescript => self.typescript(output),
+            Language::Go => self.go(output),
+        }
+    }
+
+    fn rust(&self, output: &Path) -> Result<()> {
+        let install = "get it from https://rustup.rs, and then run `rustup target add wasm32-wasip2`";
+        // In a folder that projects share, cargo takes one's module or SDK for another's.
+        let own_folder = ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, "target"));
+        let ask = |program: &str, arguments: &[&str]| {
+            run(self.command(program).args(arguments).envs(own_folder).stdout(Stdio::piped()), install)
+        };
+        let libraries = ask("rustc", &["--print", "target-libdir", "--target", RUST_TARGET])?;
+        ensure!(
+            Path::new(libraries.trim_end()).is_dir(),
+            "Rust lacks the target {RUST_TARGET}; run `{}`",
+            self.language.setup()
+        );
+        let messages = ask(
+            "cargo",
+            &["build", "--release", "--lib", "--target", RUST_TARGET, "--message-format=json-render-diagnostics"],
+        )?;
+        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut built =
+            messages.filter_map(|it| it["filenames"][0].as_str().map(String::from)).filter(|it| it.ends_with(".wasm"));
+        let built = built.next_back().context("cargo made no .wasm file; set crate-type = [\"cdylib\"] under [lib]")?;
+        Ok(fs::copy(built, output).map(drop)?)
+    }
+
+    fn python(&self, output: &Path) -> Result<()> {
+        let environment = Some(self.root.join(".venv")).filter(|it| it.join("bin/componentize-py").exists());
+        let mut command =
+            self.command(environment.as_ref().map_or("componentize-py".into(), |it| it.join("bin/componentize-py")));
+        // That is how it finds the packages there.
+        command.envs(environment.map(|it| ("VIRTUAL_ENV", it)));
+        command
+            .args("--quiet --wit-path sdk/wit componentize -p . -p sdk trimtab_entry --output".split(' '))
+            .arg(output);
+        run(&mut command, &format!("run `{}`", self.language.setup())).map(drop)
+    }
+
+    fn typescript(&self, output: &Path) -> Result<()> {
+        run(
+            self.command("node").arg("--version").stdout(Stdio::null()),
+            "get it from https://nodejs.org, and then run `npm install`",
+        )?;
+        let tool = |name: &str, arguments: &str, last: Option<&Path>| {
+            let mut command = self.command(self.root.join("node_modules/.bin").join(name));
+            run(command.args(arguments.split_whitespace()).args(last), "run `npm install`").map(drop)
+        };
+        tool("jco", "guest-types sdk/wit --quiet --out-dir dist/bindings", None)?;
+        tool("tsc", "", None)?;
+        let bundle = "sdk/entry.ts --bundle --format=esm --target=es2023 --loader:.yaml=text --external:trimtab:reconciler/* \
+            --log-level=warning --outfile=dist/guest.js";
+        tool("esbuild", bundle, None)?;
+        tool("jco", "componentize dist/guest.js --wit sdk/wit --disable http fetch-event --out", Some(output))
+    }
+
+    /// Go makes a core module for the older WASI, which an adapter turns into a component.
+    fn go(&self, output: &Path) -> Result<()> {
+        let mut command = self.command("go");
+        command.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
+        // The bindings' allocator needs a function that is internal to Go's runtime.
+        command
+            .args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-checklinkname=0", "-o"])
+            .arg(output);
+        run(
+            &mut command,
+            "get Go 1.25 or later from https://go.dev/dl, or run `micromamba install -c conda-forge go`",
+        )?;
+        let (mut module, mut resolve) = (fs::read(output)?, wit_parser::Resolve::default());
+        let package = resolve.push_str("reconciler.wit", WIT)?;
+        wit_component::embed_component_metadata(
+            &mut module,
+            &resolve,
+            resolve.select_world(&[package], None)?,
+            StringEncoding::UTF8,
+        )?;
+        let encode = || {
+            let encoder = ComponentEncoder::default().module(&module)?;
+            encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()
+        };
+        Ok(fs::write(output, encode().context("the program is no guest; call trimtab.Serve in an init function")?)?)
+    }
+
+    fn command(&self, program: impl Into<PathBuf>) -> Command {
+        let mut command = Command::new(program.into());
+        command.current_dir(&self.root).stdin(Stdio::null()).stdout(std::io::stderr()).stderr(Stdio::inherit());
+        command
+    }
+}
+
+/// Returns its output, if that is piped.
+fn run(command: &mut Command, install: &str) -> Result<String> {
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    match command.output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!("{name} is missing; {install}"),
+        Err(error) => bail!("cannot run {name}: {error}"),
+        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        Ok(_) => bail!("{name} has failed, as it says above"),
+    }
+}

@@ -1,0 +1,45 @@
+//! `trimtab promote`.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use trimtab_api::Phase;
+use trimtab_core::text::printable;
+
+use crate::reconciler::Named;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    reconciler: Named,
+
+    /// The revision that you have reviewed. If the candidate is another by now, nothing is approved
+    #[arg(long, value_name = "ID")]
+    revision: Option<String>,
+
+    /// Approve it even if its shadow run has held it, or its canary was rolled back
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let handle = args.reconciler.find().await?;
+    let reconciler = handle.get().await?;
+    let candidate = reconciler.status.candidate.context("there is no candidate; see `trimtab status`")?;
+    let (id, module) = (&candidate.revision.revision, &candidate.revision.module);
+    ensure!(
+        args.revision.as_ref().is_none_or(|named| named == id),
+        "the candidate is revision {id}, so nothing was approved"
+    );
+    let is_doubted = matches!(candidate.phase, Phase::Held | Phase::Rejected);
+    ensure!(
+        args.force || !is_doubted,
+        "revision {id} is {:?}; see why with `trimtab status`, or pass --force",
+        candidate.phase
+    );
+    ensure!(
+        candidate.phase != Phase::Rejected || !reconciler.spec.rollout.approves(id),
+        "revision {id} was rolled back though it is approved; to skip its canary, set spec.rollout.strategy to Shadow"
+    );
+    handle.patch(&json!({"spec": {"rollout": {"approvedRevision": id}}})).await?;
+    crate::print(&(printable(&format!("Revision {id} ({module}) of {} is approved.", handle.name), 1024) + "\n"))
+}

@@ -1,0 +1,141 @@
+//! `trimtab replay`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use trimtab_core::{
+    Call, Invocation,
+    limits::Bytes,
+    recording::{Ending, Parting, Playback, RecordedRevision, Recording},
+    text::printable,
+};
+
+use crate::{Comparison, files, module::Loaded, registry, show};
+
+/// Escaping and a module make a file several times the size of its calls.
+pub const MAX_FILE: Bytes = Bytes::mib(512);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Recordings, or folders whose .json files are recordings
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// Run this module in place of the recorded one: a .wasm component, or oci://REFERENCE
+    #[arg(long, value_name = "MODULE")]
+    module: Option<PathBuf>,
+
+    /// Rewrite each file with what that module does, and without a module of its own
+    #[arg(long, requires = "module")]
+    update: bool,
+
+    #[command(flatten)]
+    access: registry::Access,
+}
+
+pub async fn run(args: Args) -> Result<Comparison> {
+    let paths =
+        args.files.iter().map(|path| files::with_endings(path, &["json"])).collect::<Result<Vec<_>>>()?.concat();
+    let given = match &args.module {
+        Some(place) => Some(Loaded::from(place, &args.access, &[]).await?),
+        None => None,
+    };
+    let mut comparison = Comparison::Same;
+    for path in paths {
+        let replayed = replay(&path, given.as_ref(), &args).await;
+        comparison = comparison.max(replayed.with_context(|| format!("cannot replay {}", path.display()))?);
+    }
+    Ok(comparison)
+}
+
+async fn recorded_module(recording: &Recording, access: &registry::Access) -> Result<Loaded> {
+    let loaded = match (&recording.module, &recording.revision.image) {
+        (Some(encoded), _) => {
+            let damaged = "its module is damaged; record the run again, or pass --module";
+            Loaded::of_bytes(&BASE64_STANDARD.decode(encoded).context(damaged)?).await.context(damaged)?
+        }
+        (None, Some(image)) => Loaded::from(Path::new(&format!("oci://{image}")), access, &[]).await?,
+        (None, None) => anyhow::bail!("it holds no module; pass --module"),
+    };
+    ensure!(
+        loaded.module.digest().to_string() == recording.revision.digest,
+        "its module is not the one that ran; pass --module"
+    );
+    Ok(loaded)
+}
+
+async fn replay(path: &Path, given: Option<&Loaded>, args: &Args) -> Result<Comparison> {
+    let recording = Recording::parse(files::read_text(path, MAX_FILE)?.as_bytes()).map_err(anyhow::Error::msg)?;
+    match given {
+        Some(loaded) => repeat(path, &recording, loaded, args.update).await,
+        None => repeat(path, &recording, &recorded_module(&recording, &args.access).await?, false).await,
+    }
+}
+
+/// Prints how it went.
+pub async fn repeat(path: &Path, recording: &Recording, loaded: &Loaded, updates: bool) -> Result<Comparison> {
+    // The file may be a stranger's.
+    let settings = crate::run::usual_settings()?;
+    let invocation =
+        Invocation { limits: recording.invocation.limits.within(&settings.ceilings), ..recording.invocation.clone() };
+    let mut playback = Playback::new(recording, settings.budgets);
+    let ran = loaded.guest.run(invocation, Some(recording.ambience.clone()), &mut playback).await;
+    let ending = Ending::of(&ran.result);
+
+    let mut lines = vec![format!("{}: {}", path.display(), recording.title)];
+    lines.extend(playback.calls.iter().filter_map(|exchange| said(&exchange.call)));
+    lines.push(format!(
+        "The run {}. {} {}",
+        ending.verdict.replace("progressing", "is progressing"),
+        ending.reason,
+        ending.message
+    ));
+    lines.extend(ran.backtrace.iter().map(|frame| format!("    at {frame}")));
+    lines.extend(ending.status.iter().map(|status| format!("Its status: {status}")));
+    crate::print(&lines.iter().map(|line| printable(line.trim_end(), 16 << 10) + "\n").collect::<String>())?;
+
+    let parting = playback.parting(&ending);
+    crate::print(&match &parting {
+        Some(parting) => explain(parting, recording)?,
+        None => format!("It is as recorded, in all {} calls and its ending.\n", playback.calls.len()),
+    })?;
+    if updates { update(path, recording, playback, ending, loaded) } else { Ok(Comparison::of(parting.is_some())) }
+}
+
+fn said(call: &Call) -> Option<String> {
+    match call {
+        Call::Log { level, message, fields } => {
+            Some(format!("  {:5} {message} {fields}", format!("{level:?}").to_uppercase()))
+        }
+        Call::Event { reason, message, .. } => Some(format!("  EVENT {reason}: {message}")),
+        _ => None,
+    }
+}
+
+fn explain(parting: &Parting, recording: &Recording) -> Result<String> {
+    let mut text = format!("The runs part after {} calls:\n", parting.after);
+    text += &show::difference(["recorded", "replayed"], [Some(&parting.recorded), Some(&parting.replayed)])?;
+    if recording.masked {
+        text += "The recording is masked, so this replay is inexact if the guest draws at random or computes with a secret. \
+            For an exact one, record with --show-secrets.\n";
+    }
+    if recording.ending.is_circumstantial() {
+        text += "The recorded run was cut short by the host, at a point that no replay can repeat.\n";
+    }
+    Ok(text)
+}
+
+fn update(
+    path: &Path,
+    recording: &Recording,
+    playback: Playback<'_>,
+    ending: Ending,
+    loaded: &Loaded,
+) -> Result<Comparison> {
+    ensure!(!ending.is_circumstantial(), "the run was cut short, so the file stays as it is; record it anew");
+    let revision = RecordedRevision { id: String::new(), digest: loaded.module.digest().to_string(), image: None };
+    let updated = Recording { calls: playback.calls, ending, revision, module: None, ..recording.clone() };
+    files::replace(path, (serde_json::to_string_pretty(&updated)? + "\n").as_bytes(), true)?;
+    crate::print("The file now holds this run.\n").map(|()| Comparison::Same)
+}

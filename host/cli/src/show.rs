@@ -1,0 +1,61 @@
+//! The forms of output: tables and differences for people, and data for programs.
+
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
+use trimtab_core::text::printable;
+
+pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = Vec::from_iter(
+        [heading.map(String::from)].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell, 320)))),
+    );
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A unified diff of two values as YAML. `None` is nothing at all.
+pub fn difference(labels: [&str; 2], sides: [Option<&Value>; 2]) -> Result<String> {
+    let [old, new] = sides.map(|side| side.map(serde_saphyr::to_string).transpose());
+    let (old, new) = (old?.unwrap_or_default(), new?.unwrap_or_default());
+    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
+    Ok(diff.unified_diff().header(labels[0], labels[1]).to_string().lines().map(diff_line).collect())
+}
+
+/// In the colour that goes with its first character, where the output takes colours.
+pub fn diff_line(line: &str) -> String {
+    let style = match line.as_bytes() {
+        _ if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never => Style::new(),
+        [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] => Style::new().bold(),
+        [b'-', ..] => AnsiColor::Red.on_default(),
+        [b'+', ..] => AnsiColor::Green.on_default(),
+        [b'@', ..] => AnsiColor::Cyan.on_default(),
+        _ => Style::new(),
+    };
+    format!("{style}{}{style:#}\n", printable(line, 16 << 10))
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn render(self, data: &impl Serialize, text: impl FnOnce() -> Result<String>) -> Result<String> {
+        match self {
+            Self::Text => text(),
+            Self::Json => Ok(trimtab_controller::yaml_safe_json(&serde_json::to_value(data)?) + "\n"),
+            Self::Yaml => Ok(trimtab_core::yaml::documents(&[serde_json::to_value(data)?])?),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Which objects a candidate has during a canary, and how they are doing beside the rest.
+
+use trimtab_core::{Digest, Failure, queue::Key};
+
+const EXAMPLES: usize = 10;
+
+/// An order of objects that is spread evenly, and is the same on every replica.
+pub(crate) fn rank(key: &Key) -> u32 {
+    u32::from_str_radix(&Digest::of(key.to_string().as_bytes()).hex()[..8], 16).unwrap_or_default()
+}
+
+/// Which objects to count apart.
+#[derive(Clone, Copy)]
+pub(crate) enum Share {
+    /// This share of them, and at least one.
+    Percent(usize),
+    UpTo(u32),
+}
+
+/// How one object's last run went.
+pub(super) struct Health<'a> {
+    pub key: &'a Key,
+    pub rank: u32,
+    /// Whether that run was of the revision that the object has now.
+    pub is_current: bool,
+    pub failure: Option<&'a Failure>,
+    /// It is no passing fault.
+    pub is_failing_surely: bool,
+    pub is_looping: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Census {
+    pub bound: u32,
+    pub share: Tally,
+    pub rest: Tally,
+    /// Of the share.
+    pub failures: Vec<(Key, Failure)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub objects: i64,
+    /// Those that have yet to run under the revision that they have now.
+    pub pending: i64,
+    pub failing: i64,
+    pub failing_surely: i64,
+    pub looping: i64,
+}
+
+impl Census {
+    pub(super) fn take(mut all: Vec<Health<'_>>, share: Share) -> Self {
+        all.sort_by_key(|it| it.rank);
+        let bound = match share {
+            Share::UpTo(bound) => bound,
+            Share::Percent(100..) => u32::MAX,
+            Share::Percent(percent) => {
+                all.get((all.len() * percent).div_ceil(100).saturating_sub(1)).map_or(0, |it| it.rank)
+            }
+        };
+        let mut census = Self { bound, ..Self::default() };
+        for it in all {
+            let tally = if it.rank <= bound { &mut census.share } else { &mut census.rest };
+            tally.objects += 1;
+            tally.pending += i64::from(!it.is_current);
+            tally.failing += i64::from(it.failure.is_some());
+            tally.failing_surely += i64::from(it.is_failing_surely);
+            tally.looping += i64::from(it.is_looping);
+            let example = it.failure.filter(|_| it.rank <= bound && census.failures.len() < EXAMPLES);
+            census.failures.extend(example.map(|failure| (it.key.clone(), failure.clone())));
+        }
+        census
+    }
+}

@@ -1,0 +1,192 @@
+//! Fills the orders of `trimtab record` and `trimtab rollback`.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_api::{Order, Parcel, ReconcilerId, StoredRevision, Wanted};
+use trimtab_core::{Failure, RunError, queue::Key, recording::MAX_SIZE};
+use trimtab_modules::sealing;
+
+use super::{source::Origin, store::Store, turn::Turn};
+use crate::{
+    host::Host,
+    object::Object,
+    runner::{Stage, Tenant},
+    takes::{MAX_KEPT, Take},
+};
+
+/// In base64, and beside the guest's log, a part still fits the Reconciler.
+const PART: usize = 384 << 10;
+
+type Filled = Result<Vec<u8>, Failure>;
+
+/// The one order that is being served.
+#[derive(Default)]
+pub(super) struct Courier(Option<Job>);
+
+struct Job {
+    key: String,
+    filling: oneshot::Receiver<Filled>,
+    filled: Option<Filled>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// What an order is filled from.
+pub(super) struct Stock {
+    pub host: Arc<Host>,
+    pub id: ReconcilerId,
+    pub tenant: Option<Arc<Tenant>>,
+    pub stage: Option<Stage>,
+    pub waker: Arc<Notify>,
+}
+
+impl Courier {
+    /// What the status is to show of the order on `reconciler`, if there is one and it is filled.
+    pub fn answer(&mut self, reconciler: &Object, stock: Stock) -> Option<Parcel> {
+        let order =
+            reconciler.annotations().get(Order::ANNOTATION).and_then(|text| serde_json::from_str::<Order>(text).ok());
+        let order = order.filter(|order| order.key.len() <= 64);
+        self.0.take_if(|job| order.as_ref().is_none_or(|order| order.key != job.key));
+        let order = order?;
+        let job = self.0.get_or_insert_with(|| {
+            let ((sender, filling), order, uid) = (oneshot::channel(), order.clone(), reconciler.uid.clone());
+            let key = order.key.clone();
+            let task = tokio::spawn(async move {
+                let _ = sender.send(stock.fill(order, &uid).await);
+                stock.waker.notify_one();
+            });
+            Job { key, filling, filled: None, _task: AbortOnDropHandle::new(task) }
+        });
+        job.filled = job.filled.take().or_else(|| job.filling.try_recv().ok());
+        Some(match job.filled.as_ref()? {
+            Ok(sealed) => Parcel {
+                data: BASE64_STANDARD.encode(sealed.chunks(PART).nth(order.part).unwrap_or_default()),
+                part: order.part.try_into().unwrap_or(i64::MAX),
+                parts: sealed.len().div_ceil(PART) as i64,
+                order: order.key,
+                ..Parcel::default()
+            },
+            Err(failure) => Parcel { order: order.key, refusal: failure.message().into(), ..Parcel::default() },
+        })
+    }
+}
+
+fn refusal(message: impl AsRef<str>) -> Failure {
+    Failure::terminal("Refused", message)
+}
+
+impl Stock {
+    async fn fill(&self, order: Order, uid: &str) -> Filled {
+        let allowance = self.host.allowance(&self.id);
+        allowance.pace_log_answer().await;
+        let store = Store { host: &self.host, id: &self.id, uid };
+        let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &order.wanted {
+            Wanted::Revision(id) => {
+                let stored = stored(store, id).await?;
+                Box::new(move || serde_json::to_vec(&stored).map_err(|error| error.to_string()))
+            }
+            Wanted::Run { namespace, name, failed, show_secrets } => {
+                let tenant = self
+                    .tenant
+                    .as_ref()
+                    .ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
+                authorize(tenant, &order, uid).await?;
+                let (take, is_masked) = (self.take(tenant, namespace, name, *failed).await?, !show_secrets);
+                let origin = match &take.origin {
+                    Origin::ConfigMap(encoded) if encoded.is_empty() => {
+                        store.load(&take.recording.revision.id).await?.map(|recipe| recipe.origin)
+                    }
+                    origin => Some(origin.clone()),
+                };
+                Box::new(move || written(&take, origin, is_masked))
+            }
+        };
+        let seal = move || {
+            sealing::seal(&order.key, trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
+                .map_err(|it| it.to_string())
+        };
+        Turn::within(&allowance).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
+    }
+
+    async fn take(&self, tenant: &Tenant, namespace: &str, name: &str, has_failed: bool) -> Result<Arc<Take>, Failure> {
+        let stage = self.stage.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
+        let key = Key::new(if stage.resource.namespaced { namespace } else { "" }, name);
+        if has_failed {
+            return tenant.takes.failure(&key).map_err(|others| {
+                refusal(format!(
+                    "no failed run of {key} is kept, as none is that is over {MAX_KEPT}; there are those of [{}]",
+                    others.join(", ")
+                ))
+            });
+        }
+        let run = tenant.takes.commission(key.clone());
+        stage.wake(key.clone());
+        let run = run.await.map_err(|_| {
+            refusal(format!(
+                "the Reconciler does not run for {} {key}; check its name and the selectors",
+                stage.resource.kind.kind
+            ))
+        })?;
+        run.ok_or_else(|| refusal(format!("the run's calls and answers are over the limit of {MAX_SIZE}")))
+    }
+}
+
+/// A recording holds what the guest has read, so it is for those who can act as its ServiceAccount.
+async fn authorize(tenant: &Tenant, order: &Order, uid: &str) -> Result<(), Failure> {
+    let denied = || refusal("a recording takes a token of the Reconciler's ServiceAccount, made for this order");
+    let (Some(Key { namespace, name }), false) = (&tenant.account, order.token.is_empty()) else {
+        return Err(denied());
+    };
+    let audiences = json!([order.audience(uid)]);
+    let review = tenant
+        .host
+        .cache
+        .client
+        .review("authentication", "TokenReview", json!({"token": order.token, "audiences": audiences}))
+        .await?;
+    let is_the_account = review["user"]["username"] == format!("system:serviceaccount:{namespace}:{name}");
+    (review["authenticated"] == true && review["audiences"] == audiences && is_the_account)
+        .then_some(())
+        .ok_or_else(denied)
+}
+
+fn written(take: &Take, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u8>, String> {
+    let mut recording = take.recording.clone();
+    if is_masked {
+        recording.mask()?;
+    }
+    if let Some(Origin::ConfigMap(encoded)) = &origin {
+        let stored = BASE64_STANDARD.decode(&**encoded).map_err(|error| error.to_string())?;
+        let is_plain = stored.starts_with(b"\0asm");
+        recording.module = Some(if is_plain {
+            BASE64_STANDARD.encode(trimtab_modules::gzip(&stored).map_err(|it| it.to_string())?)
+        } else {
+            encoded.to_string()
+        });
+    }
+    serde_json::to_vec_pretty(&recording).map_err(|error| error.to_string())
+}
+
+/// Whoever may annotate the Reconciler gave it this, or could have, so no more is asked.
+async fn stored(store: Store<'_>, revision: &str) -> Result<StoredRevision, Failure> {
+    let recipe = store.load(revision).await?;
+    let recipe = recipe.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;
+    let (module, pull_secret) = match recipe.origin {
+        Origin::ConfigMap(encoded) => (Some(encoded.to_string()), None),
+        Origin::Oci { pull_secret, .. } => {
+            (None, pull_secret.map(|key| (key.namespace.to_string(), key.name.to_string())))
+        }
+    };
+    let config = serde_json::from_str(&recipe.config).unwrap_or_default();
+    Ok(StoredRevision {
+        api_version: recipe.api_version,
+        controller: recipe.controller,
+        config,
+        module,
+        signature: recipe.signature,
+        pull_secret,
+    })
+}

@@ -1,0 +1,59 @@
+//! How a recording writes what JSON has no form for.
+
+/// Bytes, as base64.
+pub(crate) mod encoded {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &impl AsRef<[u8]>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: TryFrom<Vec<u8>>>(deserializer: D) -> Result<T, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        bytes.try_into().map_err(|_| D::Error::custom("a seed has the wrong length"))
+    }
+}
+
+/// A duration, such as `2s`.
+pub(crate) mod duration {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(*duration))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        humantime::parse_duration(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+/// A reply or an error, under its own name alone.
+pub(super) mod answer {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::{CallError, Reply};
+
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "an answer is none of nothing, one, many, http, refused and halt")]
+    enum Either {
+        Reply(Reply),
+        Error(CallError),
+    }
+
+    pub fn serialize<S: Serializer>(answer: &Result<Reply, CallError>, serializer: S) -> Result<S::Ok, S::Error> {
+        match answer {
+            Ok(reply) => reply.serialize(serializer),
+            Err(error) => error.serialize(serializer),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Result<Reply, CallError>, D::Error> {
+        Ok(match Either::deserialize(deserializer)? {
+            Either::Reply(reply) => Ok(reply),
+            Either::Error(error) => Err(error),
+        })
+    }
+}

@@ -1,0 +1,48 @@
+use async_trait::async_trait;
+
+use super::Exchange;
+use crate::{Call, CallError, Cluster, Reply, limits::Bytes};
+
+/// What an exchange takes beyond its text.
+const OVERHEAD: usize = size_of::<Exchange>() + 64;
+
+/// A [`Cluster`] that notes every call and its answer.
+pub struct Tape<'a> {
+    inner: &'a mut dyn Cluster,
+    /// `None` once there have been too many.
+    calls: Option<Vec<Exchange>>,
+    size: usize,
+    limit: Bytes,
+}
+
+impl<'a> Tape<'a> {
+    /// Going over `limit` costs the tape, and does nothing to the run.
+    pub fn new(inner: &'a mut dyn Cluster, limit: Bytes) -> Self {
+        Self { inner, calls: Some(Vec::new()), size: 0, limit }
+    }
+
+    /// The calls and roughly their size, unless they went over the limit.
+    pub fn finish(self) -> Option<(Vec<Exchange>, usize)> {
+        Some((self.calls?, self.size))
+    }
+
+    fn grow(&mut self, bytes: usize) {
+        self.size = self.size.saturating_add(bytes);
+        self.calls.take_if(|_| self.size > self.limit.0);
+    }
+}
+
+#[async_trait]
+impl Cluster for Tape<'_> {
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        let (address, content) = call.sizes();
+        self.grow(OVERHEAD + address + content);
+        let noted = self.calls.is_some().then(|| call.clone());
+        let answer = self.inner.call(call).await;
+        self.grow(answer.as_ref().map_or_else(|error| error.to_string().len(), Reply::size));
+        if let Some((calls, call)) = self.calls.as_mut().zip(noted) {
+            calls.push(Exchange { call, answer: answer.clone() });
+        }
+        answer
+    }
+}

@@ -1,0 +1,33 @@
+//! Reads and writes YAML, of which JSON is a part.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// What is wrong with a document.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Each of `objects` as a document of its own.
+pub fn documents(objects: &[Value]) -> Result<String, Error> {
+    let documents = objects.iter().map(|object| serde_saphyr::to_string(object).map(|text| format!("---\n{text}")));
+    documents.collect::<Result<_, _>>().map_err(|error| Error(error.to_string()))
+}
+
+/// The documents in `text` that are not empty. An error names the line.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
+    // As kubectl reads a file's mode, such as 0644.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Error(error.to_string()))
+}
+
+/// With each `List` replaced by its items.
+pub fn flatten(objects: Vec<Value>) -> Vec<Value> {
+    let items = |mut object: Value| match object["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
+        true if object["items"].is_array() => {
+            flatten(serde_json::from_value(object["items"].take()).unwrap_or_default())
+        }
+        _ => vec![object],
+    };
+    objects.into_iter().flat_map(items).collect()
+}

@@ -1,0 +1,104 @@
+//! A guest's clocks and randomness, noted so that a run can be repeated, or given as they were noted.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, UNIX_EPOCH},
+};
+
+use parking_lot::Mutex;
+use rand::{SeedableRng, rngs::ChaCha20Rng};
+use trimtab_core::Ambience;
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtxBuilder};
+
+pub(crate) struct Surroundings {
+    seed: [u8; 32],
+    hash_seed: [u8; 16],
+    wall: Clock,
+    monotonic: Clock,
+}
+
+impl Surroundings {
+    pub(crate) fn new(replaying: Option<Ambience>) -> Self {
+        let Ambience { seed, hash_seed, wall_clock, monotonic_clock } = replaying.unwrap_or_else(|| Ambience {
+            seed: rand::random(),
+            hash_seed: rand::random(),
+            ..Ambience::default()
+        });
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            seed,
+            hash_seed,
+            wall: Clock::new(wall_clock, nanoseconds(now)),
+            monotonic: Clock::new(monotonic_clock, 0),
+        }
+    }
+
+    pub(crate) fn install(&self, wasi: &mut WasiCtxBuilder) {
+        // ChaCha20's output for a seed is fixed for good, which recordings rely on.
+        let [secure, mut insecure] = [self.seed; 2].map(ChaCha20Rng::from_seed);
+        insecure.set_stream(1);
+        wasi.secure_random(secure).insecure_random(insecure).insecure_random_seed(u128::from_le_bytes(self.hash_seed));
+        wasi.wall_clock(self.wall.clone()).monotonic_clock(self.monotonic.clone());
+    }
+
+    pub(crate) fn into_noted(self) -> Ambience {
+        let [wall_clock, monotonic_clock] =
+            [self.wall, self.monotonic].map(|clock| std::mem::take(&mut clock.0.lock().taken));
+        Ambience { seed: self.seed, hash_seed: self.hash_seed, wall_clock, monotonic_clock }
+    }
+}
+
+#[derive(Clone)]
+struct Clock(Arc<Mutex<Readings>>);
+
+struct Readings {
+    given: std::vec::IntoIter<u64>,
+    taken: Vec<u64>,
+    /// After the last of those given, time runs on from there.
+    anchor: (Instant, u64),
+}
+
+impl Clock {
+    fn new(given: Vec<u64>, start: u64) -> Self {
+        Self(Arc::new(Readings { given: given.into_iter(), taken: Vec::new(), anchor: (Instant::now(), start) }.into()))
+    }
+
+    fn read(&self) -> u64 {
+        let mut readings = self.0.lock();
+        let now = match readings.given.next() {
+            Some(given) => {
+                readings.anchor = (Instant::now(), given);
+                given
+            }
+            None => readings.anchor.1.saturating_add(nanoseconds(readings.anchor.0.elapsed())),
+        };
+        if readings.taken.len() < Ambience::MAX_READINGS {
+            readings.taken.push(now);
+        }
+        now
+    }
+}
+
+impl HostWallClock for Clock {
+    fn resolution(&self) -> Duration {
+        Duration::from_nanos(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_nanos(self.read())
+    }
+}
+
+impl HostMonotonicClock for Clock {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        self.read()
+    }
+}
+
+fn nanoseconds(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}
