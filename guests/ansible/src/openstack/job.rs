@@ -35,7 +35,7 @@ pub fn build(metadata: &Metadata, spec: &Spec, has_env_map: bool, runner: &Runne
     let mut labels = BTreeMap::from(labels.map(|(name, value)| (name.to_owned(), value.to_owned())));
     labels.extend(metadata.labels.clone());
     let job = job.labels(&labels).annotation("k8s.v1.cni.cncf.io/networks", &networks(metadata, spec));
-    Ok((job.backoff_limit(spec.backoff_limit), own_pod))
+    Ok((job.hash_annotation("hash").backoff_limit(spec.backoff_limit), own_pod))
 }
 
 fn container(name: &str, spec: &Spec, has_env_map: bool, are_templates: bool) -> Result<Value> {

@@ -70,9 +70,7 @@ fn sync(cx: &Context, runner: &Runner, object: &Execution, is_held: bool) -> Res
     let env_map = &spec.env_config_map_name;
     let has_env_map = !env_map.is_empty() && cx.api(Kind::CONFIG_MAP).get::<IgnoredAny>(env_map)?.is_some();
     let (job, own_pod) = job::build(metadata, spec, has_env_map, runner)?;
-    job.hold(is_held)
-        .inherit(|job| takeover::judge(job, status, metadata.generation, spec, &own_pod))
-        .sync(cx, KIND, metadata)
+    job.hold(is_held).inherit(|job| takeover::judge(job, status, metadata.generation, spec, &own_pod)).sync(cx)
 }
 
 fn missing_network(cx: &Context, spec: &Spec) -> Networks {

@@ -1,10 +1,9 @@
 //! The status of an `OpenStackAnsibleEE`, in the words that OpenStack's operator used.
 
-use std::time::SystemTime;
-
 use trimtab_sdk::{
     Error,
     jobs::{Run, State},
+    time::now,
 };
 
 use super::types::{Condition, JobStatus, Status};
@@ -28,11 +27,11 @@ pub fn of_run(old: &Status, run: &Run, networks: Option<&Networks>) -> Status {
     let (job_status, job) = match (&run.state, run.error()) {
         (State::Held, _) => (old.job_status, condition(JOB_READY, "Unknown", "Init", "Job not started".into())),
         (State::Succeeded, _) => (JobStatus::Succeeded, holds(JOB_READY, "Job completed".into())),
-        (State::Retrying { failures }, _) => failed("Error", "Warning", &format!("Job Attempt #{failures} Failed")),
-        (State::Failed { reason }, _) if reason == EXHAUSTED || reason.is_empty() => {
+        (State::Retrying { failures, .. }, _) => failed("Error", "Warning", &format!("Job Attempt #{failures} Failed")),
+        (State::Failed { reason, .. }, _) if reason == EXHAUSTED || reason.is_empty() => {
             failed(EXHAUSTED, "Error", "Job has reached the specified backoff limit")
         }
-        (State::Blocked { reason, message }, _) => {
+        (State::Blocked { reason, message, .. }, _) => {
             (JobStatus::Running, fails(JOB_READY, reason, "Warning", format!("Job cannot start: {message}")))
         }
         (_, Some(error)) => {
@@ -95,7 +94,6 @@ fn summed_up(old: &Status, job: Condition, networks: Option<Condition>, tasks: O
     let ready = Condition { name: "Ready".into(), ..worst.clone() };
     let dated = |new: Condition| {
         let is_same = |old: &&Condition| Condition { last_transition_time: String::new(), ..(*old).clone() } == new;
-        let now = || humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         old.conditions.iter().find(is_same).cloned().unwrap_or_else(|| Condition { last_transition_time: now(), ..new })
     };
     [ready, job].into_iter().chain(networks).chain(tasks).map(dated).collect()

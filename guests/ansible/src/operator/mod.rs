@@ -72,7 +72,7 @@ impl<'a> Subject<'a> {
             return Ok(Outcome::converged());
         }
         let usual = Job::new(&usual, Value::Null).namespace(self.namespace()?);
-        if !usual.wind_down(self.cx, self.operator.target.to_kind(), &self.metadata)? {
+        if !usual.wind_down(self.cx)? {
             return Ok(Outcome::progressing().requeue_after(WIND_DOWN_POLL));
         }
         // With the UID, an earlier object of this name does not count as this one's deletion.
@@ -137,7 +137,7 @@ impl<'a> Subject<'a> {
     }
 
     fn sync(&self, job: &Job<'_>, ttl: Option<Duration>) -> Result<Run> {
-        let run = job.sync(self.cx, self.operator.target.to_kind(), &self.metadata)?;
+        let run = job.sync(self.cx)?;
         run.settle(self.cx, ttl)?;
         Ok(run)
     }

@@ -15,7 +15,7 @@ pub fn of(detail: Detail, old: &Value, metadata: &Metadata, run: &Result<Run>) -
     let summary = results.as_ref().map(Results::to_string).unwrap_or_default();
     let state = run.as_ref().ok().map(|run| &run.state);
     let error = match run {
-        Ok(Run { state: State::Retrying { failures }, .. }) => {
+        Ok(Run { state: State::Retrying { failures, .. }, .. }) => {
             Some(Error::transient("AttemptFailed", format_args!("attempt {failures} has failed: {summary}")))
         }
         Ok(run) => results::error(run),

@@ -11,7 +11,7 @@ use crate::{
 /// ```no_run
 /// # use trimtab_sdk::prelude::*;
 /// # fn example(cx: &Context) -> Result<()> {
-/// let pods: Vec<Value> = cx.api(Kind::POD).labels("app=web").list()?;
+/// let pods: Vec<Value> = cx.api(Kind::POD).label_selector("app=web").list()?;
 /// # Ok(()) }
 /// ```
 ///
@@ -38,6 +38,7 @@ pub enum Patch {
 
 /// What a delete does to the object's dependents.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Propagation {
     /// They are deleted after it. This is the default.
     Background,
@@ -79,12 +80,12 @@ impl Api {
     }
 
     /// Lists by a label selector, such as `app=web,tier in (a,b)`.
-    pub fn labels(self, selector: &str) -> Self {
+    pub fn label_selector(self, selector: &str) -> Self {
         self.with("labelSelector", selector)
     }
 
     /// Lists by a field selector, such as `status.phase=Running`.
-    pub fn fields(self, selector: &str) -> Self {
+    pub fn field_selector(self, selector: &str) -> Self {
         self.with("fieldSelector", selector)
     }
 

@@ -1,5 +1,3 @@
-use std::time::SystemTime;
-
 use serde::{Deserialize, Serialize};
 
 /// A standard Kubernetes condition.
@@ -54,7 +52,7 @@ impl Conditions {
     pub fn set(&mut self, mut condition: Condition) {
         condition.last_transition_time = match self.get(&condition.name) {
             Some(old) if old.status == condition.status => old.last_transition_time.clone(),
-            _ => humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            _ => crate::time::now(),
         };
         match self.0.iter_mut().find(|old| old.name == condition.name) {
             Some(old) => *old = condition,

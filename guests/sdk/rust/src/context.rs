@@ -2,15 +2,20 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Api, Kind, Result,
+    Api, Error, Kind, Metadata, Result,
     bindings::trimtab::reconciler::{cluster, report},
+    http,
 };
 
 pub use report::Level;
 
 /// The cluster, as the Reconciler's ServiceAccount sees it.
 #[derive(Debug)]
-pub struct Context(());
+pub struct Context {
+    /// Of the object being reconciled.
+    pub(crate) kind: Kind,
+    pub(crate) object: String,
+}
 
 /// What `ensure` does about a child that exists and differs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -26,12 +31,15 @@ pub enum Update {
 }
 
 /// The options of [`Context::ensure_with`].
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct Ensure {
     update: Update,
     retain: bool,
     prunable: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    take_from: Vec<String>,
 }
 
 impl Ensure {
@@ -48,6 +56,13 @@ impl Ensure {
     /// The child may be pruned although it is a Namespace, PersistentVolumeClaim or CRD.
     pub fn prunable(self) -> Self {
         Self { prunable: true, ..self }
+    }
+
+    /// The child may have been that of `parent`, another object in this one's namespace. It then
+    /// passes to this one in place. `parent` must have stopped ensuring it, without converging.
+    pub fn take_from(mut self, parent: &str) -> Self {
+        self.take_from.push(parent.to_owned());
+        self
     }
 }
 
@@ -66,8 +81,19 @@ pub struct Discovered {
 }
 
 impl Context {
-    pub(crate) fn new() -> Self {
-        Self(())
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.object).map_err(|error| {
+            Error::terminal("InvalidObject", format_args!("the module cannot read this object; correct it: {error}"))
+        })
+    }
+
+    /// That of the object being reconciled, as it was when the run began.
+    pub fn metadata(&self) -> Result<Metadata> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Metadata,
+        }
+        self.parse().map(|Head { metadata }| metadata)
     }
 
     /// Makes a child exist as given, and returns the live object. It goes in its parent's namespace
@@ -85,6 +111,11 @@ impl Context {
     /// Reads and plain writes of one kind, in the namespace of the object being reconciled.
     pub fn api(&self, kind: Kind) -> Api {
         Api::new(kind)
+    }
+
+    /// Starts an HTTP request.
+    pub fn http(&self, method: &str, url: &str) -> http::Request {
+        http::Request::new(method, url)
     }
 
     /// How `kind` is served, if it is.

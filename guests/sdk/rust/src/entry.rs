@@ -38,7 +38,7 @@ impl<E: Entry> guest::Guest for Exported<E> {
     }
 
     fn reconcile(object: String, context: String) -> guest::Outcome {
-        run::<E>(&object, &context).unwrap_or_else(Outcome::failed).into()
+        run::<E>(object, &context).unwrap_or_else(Outcome::failed).into()
     }
 
     fn finalize(object: String, context: String) -> guest::Outcome {
@@ -54,7 +54,7 @@ struct Call {
     cause: Option<Cause>,
 }
 
-fn run<E: Entry>(object: &str, context: &str) -> Result<Outcome> {
+fn run<E: Entry>(object: String, context: &str) -> Result<Outcome> {
     report_panics();
     let call: Call = serde_json::from_str(context)?;
     E::module(call.config)?.run(&call.controller, object, call.cause)

@@ -46,6 +46,19 @@ impl Error {
         self.code
     }
 
+    /// Whether a write failed because its object has changed or gone. If the run read that object, it
+    /// is run again anyway.
+    pub fn is_outdated(&self) -> bool {
+        ["Conflict", "NotFound"].contains(&self.reason())
+    }
+
+    /// Whether the same call may succeed with nobody's help, as after an outage.
+    pub fn is_passing(&self) -> bool {
+        // An apply that does not fit the schema comes back as an internal error.
+        (matches!(self.code, Some(0 | 401 | 408 | 410 | 429 | 500..)) && !self.message.contains("typed patch"))
+            || self.reason == "ChildTerminating"
+    }
+
     /// The `details` of the API server's Status.
     pub fn details(&self) -> Option<serde_json::Value> {
         serde_json::from_str(self.details.as_deref()?).ok()

@@ -16,10 +16,13 @@ impl Kind {
     pub const CLUSTER_ROLE_BINDING: Self =
         Self::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
     pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap", "configmaps");
+    pub const CRD: Self = Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment", "deployments");
+    pub const ENDPOINT_SLICE: Self = Self::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
     pub const EVENT: Self = Self::new("v1", "Event", "events");
     pub const JOB: Self = Self::new("batch/v1", "Job", "jobs");
     pub const NAMESPACE: Self = Self::new("v1", "Namespace", "namespaces");
+    pub const NETWORK_POLICY: Self = Self::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
     pub const POD: Self = Self::new("v1", "Pod", "pods");
     pub const ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "Role", "roles");
     pub const ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");

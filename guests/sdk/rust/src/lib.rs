@@ -36,12 +36,15 @@ mod api;
 mod conditions;
 mod context;
 mod error;
+pub mod http;
 pub mod jobs;
 mod kind;
 mod module;
 pub mod names;
 mod object;
 mod outcome;
+pub mod time;
+pub mod value;
 
 #[doc(hidden)]
 pub mod bindings;

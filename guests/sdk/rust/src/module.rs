@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{Context, Error, Kind, Outcome, Result};
 
-/// The config of a module that takes none. It ignores whatever it is given.
+/// The config of a module that takes none.
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NoConfig {}
 
@@ -63,19 +64,20 @@ impl Module {
         })
     }
 
-    pub(crate) fn run(self, name: &str, object: &str, cause: Option<Cause>) -> Result<Outcome> {
+    pub(crate) fn run(self, name: &str, object: String, cause: Option<Cause>) -> Result<Outcome> {
         let controller = self.controllers.into_iter().find(|controller| controller.name == name);
         let controller = controller.ok_or_else(|| Error::terminal("UnknownController", name))?;
+        let cx = Context { kind: controller.kind, object };
         match (cause, controller.finalize) {
-            (None, _) => (controller.reconcile)(object),
-            (Some(cause), Some(finalize)) => finalize(object, cause),
+            (None, _) => (controller.reconcile)(&cx),
+            (Some(cause), Some(finalize)) => finalize(&cx, cause),
             (Some(_), None) => Ok(Outcome::converged()),
         }
     }
 }
 
-type Reconcile = Box<dyn FnOnce(&str) -> Result<Outcome>>;
-type Finalize = Box<dyn FnOnce(&str, Cause) -> Result<Outcome>>;
+type Reconcile = Box<dyn FnOnce(&Context) -> Result<Outcome>>;
+type Finalize = Box<dyn FnOnce(&Context, Cause) -> Result<Outcome>>;
 
 /// The logic for one kind, and the rights that it asks for.
 ///
@@ -88,7 +90,8 @@ pub struct Controller {
     reconcile: Reconcile,
     finalize: Option<Finalize>,
     rules: Vec<Value>,
-    limits: Option<Value>,
+    egress: Vec<String>,
+    limits: Value,
 }
 
 impl Controller {
@@ -98,13 +101,21 @@ impl Controller {
         kind: Kind,
         reconcile: impl FnOnce(&Context, T) -> Result<Outcome> + 'static,
     ) -> Self {
-        let reconcile = Box::new(|object: &str| reconcile(&Context::new(), parse(object)?));
+        let reconcile = Box::new(|cx: &Context| reconcile(cx, cx.parse()?));
         let (group, plural) = (kind.group(), &kind.plural);
-        Self { name, kind: kind.clone(), reconcile, finalize: None, rules: Vec::new(), limits: None }
-            .reads(kind.clone())
-            .rule(group, &format!("{plural}/status"), &["patch"])
-            // Some clusters demand this of whoever sets `blockOwnerDeletion` on a child.
-            .rule(group, &format!("{plural}/finalizers"), &["update"])
+        Self {
+            name,
+            kind: kind.clone(),
+            reconcile,
+            finalize: None,
+            rules: Vec::new(),
+            egress: Vec::new(),
+            limits: Value::Null,
+        }
+        .reads(kind.clone())
+        .rule(group, &format!("{plural}/status"), &["patch"])
+        // Some clusters demand this of whoever sets `blockOwnerDeletion` on a child.
+        .rule(group, &format!("{plural}/finalizers"), &["update"])
     }
 
     /// Cleans up before an object is deleted, or once it is deselected. The host keeps a finalizer
@@ -113,7 +124,7 @@ impl Controller {
         mut self,
         finalize: impl FnOnce(&Context, T, Cause) -> Result<Outcome> + 'static,
     ) -> Self {
-        self.finalize = Some(Box::new(|object, cause| finalize(&Context::new(), parse(object)?, cause)));
+        self.finalize = Some(Box::new(|cx, cause| finalize(cx, cx.parse()?, cause)));
         let kind = self.kind.clone();
         self.may(kind, &["patch"])
     }
@@ -126,7 +137,7 @@ impl Controller {
     /// Asks for what [`Job::sync`](crate::jobs::Job::sync) needs.
     pub fn runs_jobs(self) -> Self {
         let kind = self.kind.clone();
-        self.watches_jobs().owns(Kind::JOB).may(kind, &["patch"])
+        self.watches_jobs().may(Kind::JOB, &["create", "patch", "delete"]).may(kind, &["patch"])
     }
 
     /// Asks for what [`jobs::observe`](crate::jobs::observe) needs.
@@ -134,11 +145,31 @@ impl Controller {
         self.reads(Kind::JOB).reads(Kind::POD).may(Kind::EVENT, &["list"])
     }
 
-    /// Asks for other limits than the usual on one run, with `memory` such as `256Mi`. The
-    /// Reconciler's `spec.limits` and the host's ceilings win.
-    pub fn limits(self, memory: &str, cpu_time: Duration, timeout: Duration) -> Self {
-        let [cpu_time, timeout] = [cpu_time, timeout].map(|time| format!("{}ms", time.as_millis()));
-        Self { limits: Some(json!({"memory": memory, "cpuTime": cpu_time, "timeout": timeout})), ..self }
+    /// Asks for more memory than the usual for one run, such as `256Mi`. The Reconciler's `spec.limits`
+    /// and the host's ceilings win.
+    pub fn memory(self, quantity: &str) -> Self {
+        self.limit("memory", quantity.to_owned())
+    }
+
+    /// The same, for time on a CPU.
+    pub fn cpu_time(self, time: Duration) -> Self {
+        self.limit("cpuTime", format!("{}ms", time.as_millis()))
+    }
+
+    /// The same, for time by the clock.
+    pub fn timeout(self, time: Duration) -> Self {
+        self.limit("timeout", format!("{}ms", time.as_millis()))
+    }
+
+    fn limit(mut self, name: &str, value: String) -> Self {
+        self.limits[name] = value.into();
+        self
+    }
+
+    /// Asks to send HTTP requests to `destination`, such as `api.example.org:443` or `10.0.0.0/8`.
+    pub fn egress(mut self, destination: &str) -> Self {
+        self.egress.push(destination.to_owned());
+        self
     }
 
     /// Asks for what tracked reads need.
@@ -149,6 +180,13 @@ impl Controller {
     /// Asks for `verbs` on `kind`.
     pub fn may(self, kind: Kind, verbs: &[&str]) -> Self {
         self.rule(kind.group(), &kind.plural, verbs)
+    }
+
+    /// Asks for `verbs` on only the objects of `kind` that have these names.
+    pub fn may_named(mut self, kind: Kind, names: &[&str], verbs: &[&str]) -> Self {
+        let rule = |name| json!({"apiGroups": [kind.group()], "resources": [kind.plural], "resourceNames": [name], "verbs": verbs});
+        self.rules.extend(names.iter().map(rule));
+        self
     }
 
     /// Asks for `verbs` on any resource or subresource, such as `deployments/scale`.
@@ -163,13 +201,8 @@ impl Controller {
             "for": {"apiVersion": self.kind.api_version, "kind": self.kind.kind},
             "finalizes": self.finalize.is_some(),
             "rules": self.rules,
+            "egress": self.egress,
             "limits": self.limits,
         })
     }
-}
-
-fn parse<T: DeserializeOwned>(object: &str) -> Result<T> {
-    serde_json::from_str(object).map_err(|error| {
-        Error::terminal("InvalidObject", format_args!("the module cannot read this object; correct it: {error}"))
-    })
 }

@@ -16,6 +16,11 @@ pub fn child(base: &str, suffix: &str) -> String {
     shorten(&format!("{base}-{suffix}"), 63)
 }
 
+/// An object's name as a label's value, which is the name itself unless that is too long.
+pub fn label_value(name: &str) -> String {
+    if name.len() <= 63 { name.to_owned() } else { shorten(name, 63) }
+}
+
 /// `text` as a DNS label that starts with a letter and has at most `limit` characters, where
 /// `limit` counts as at least 10 and at most 63.
 ///

@@ -2,10 +2,9 @@
 //!
 //! ```no_run
 //! # use trimtab_sdk::{jobs::{Job, State}, prelude::*};
-//! # const BACKUP: Kind = Kind::new("example.org/v1", "Backup", "backups");
 //! fn reconcile(cx: &Context, backup: Object<Value>) -> Result<Outcome> {
 //!     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "dump", "image": backup.spec["image"]}]});
-//!     let run = Job::new(&backup.metadata.name, pod).sync(cx, BACKUP, &backup.metadata)?;
+//!     let run = Job::new(&backup.metadata.name, pod).sync(cx)?;
 //!     run.settle(cx, None)?;
 //!     Ok(run.outcome().status(json!({"done": run.state == State::Succeeded})))
 //! }
@@ -30,7 +29,7 @@ pub use self::{
     record::{End, hash},
     run::{Progress, Run, State, observe},
 };
-use crate::{Context, Kind, Metadata, Result, names};
+use crate::{Context, Metadata, Result, names};
 
 /// Giving this annotation of the parent a new value asks for one more run.
 pub const RERUN: &str = "trimtab.dev/rerun";
@@ -44,6 +43,7 @@ pub struct Job<'a> {
     inputs: Value,
     repeat_after: Option<Duration>,
     retry_after: Option<Duration>,
+    hash_annotation: Option<String>,
     is_retained: bool,
     is_held: bool,
     inherit: Box<Inherit<'a>>,
@@ -67,12 +67,13 @@ impl<'a> Job<'a> {
     /// A Job with this pod spec. A name that is too long for a Job is shortened.
     pub fn new(name: &str, pod: Value) -> Self {
         Self {
-            name: if name.len() <= 63 { name.to_owned() } else { names::shorten(name, 63) },
+            name: names::label_value(name),
             namespace: None,
             manifest: json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": &pod}}}),
             inputs: pod,
             repeat_after: None,
             retry_after: None,
+            hash_annotation: None,
             is_retained: false,
             is_held: false,
             inherit: Box::new(|_| Inherited::Nothing),
@@ -97,6 +98,11 @@ impl<'a> Job<'a> {
     /// Adds an annotation to the Job and its pods.
     pub fn annotation(self, name: &str, value: &str) -> Self {
         self.mark("annotations", name, value)
+    }
+
+    /// Puts the [hash](Run::hash) of its inputs in this annotation of the Job, for others to read.
+    pub fn hash_annotation(self, name: &str) -> Self {
+        Self { hash_annotation: Some(name.to_owned()), ..self }
     }
 
     fn mark(mut self, field: &str, name: &str, value: &str) -> Self {
@@ -166,16 +172,16 @@ impl<'a> Job<'a> {
         format!("last-run.jobs.trimtab.dev/{}", self.name)
     }
 
-    /// Starts a run if one is due, and says how the last one stands. `kind` is the parent's.
+    /// Starts a run if one is due, and says how the last one stands.
     ///
     /// A Job is never deleted while it has a container that runs, or is about to.
-    pub fn sync(&self, cx: &Context, kind: Kind, parent: &Metadata) -> Result<Run> {
-        sync::Tracker::new(self, cx, kind, parent)?.sync()
+    pub fn sync(&self, cx: &Context) -> Result<Run> {
+        sync::Tracker::new(self, cx, &cx.metadata()?)?.sync()
     }
 
     /// Starts no run, and deletes a Job of this name that is stuck or between attempts. Returns
     /// whether none is under way any more.
-    pub fn wind_down(&self, cx: &Context, kind: Kind, parent: &Metadata) -> Result<bool> {
-        sync::Tracker::new(self, cx, kind, parent)?.wind_down()
+    pub fn wind_down(&self, cx: &Context) -> Result<bool> {
+        sync::Tracker::new(self, cx, &cx.metadata()?)?.wind_down()
     }
 }

@@ -1,7 +1,5 @@
 //! What is remembered of a run. The parent keeps the last one's record, and each Job its own.
 
-use std::time::{Duration, SystemTime};
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -52,14 +50,9 @@ impl Record {
     }
 
     pub fn ended(self, end: End, reason: &str) -> Self {
-        let ended_at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let ended_at = crate::time::now();
         Self { end: Some(end), ended_at, reason: reason.to_owned(), ..self }
     }
-}
-
-/// How long ago a timestamp was. One that is in the future or unreadable counts as now.
-pub(super) fn age(timestamp: &str) -> Duration {
-    humantime::parse_rfc3339_weak(timestamp).ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }
 
 /// A hash of `value`. Stored ones are compared with it, so it will never change.

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{
     End, RERUN,
     record::{ON_JOB, Record},
-    sight::{Sight, end_of, is_closed, text},
+    sight::{Sight, end_of, is_closed},
 };
-use crate::{Context, Error, Kind, Outcome, Patch, Result};
+use crate::{Context, Error, Kind, Outcome, Patch, Result, value::text};
 
 /// How the run of the present inputs stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,7 @@ pub enum State {
     /// Its Job exists, and nothing is known to be wrong.
     Running,
     /// Its pod cannot be made, scheduled, pulled or started. Kubernetes keeps trying.
+    #[non_exhaustive]
     Blocked {
         /// Such as `Unschedulable`, `ImagePullFailed` or `FailedMount`.
         reason: String,
@@ -27,6 +28,7 @@ pub enum State {
         message: String,
     },
     /// An attempt has failed, and another is to come.
+    #[non_exhaustive]
     Retrying {
         /// The attempts so far.
         failures: u64,
@@ -34,6 +36,7 @@ pub enum State {
     /// It has.
     Succeeded,
     /// It has, for good.
+    #[non_exhaustive]
     Failed {
         /// The Job's, such as `BackoffLimitExceeded`. Empty for an inherited end.
         reason: String,
@@ -97,7 +100,7 @@ impl Run {
         self.job.as_ref()
     }
 
-    /// The hash of its inputs, which is also the Job's annotation `hash`.
+    /// The hash of its inputs.
     pub fn hash(&self) -> &str {
         &self.record.inputs
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{End, State, record::age};
-use crate::{Api, Context, Kind, Result};
+use super::{End, State};
+use crate::{Api, Context, Kind, Result, time::age, value::text};
 
 /// A pod or sandbox that takes longer than this to be made may have an Event that says why.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ impl Sight {
         let in_namespace = |kind| cx.api(kind).namespace(text(&job["metadata"]["namespace"]));
         let selector = job["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         let selector: Vec<_> = selector.map(|(name, value)| format!("{name}={}", text(value))).collect();
-        let pods = in_namespace(Kind::POD).labels(&selector.join(","));
+        let pods = in_namespace(Kind::POD).label_selector(&selector.join(","));
         // The cache of pods may be behind that of Jobs, and an end is recorded only once.
         let pods: Vec<Value> = if is_live || end.is_some() { pods.live() } else { pods }.list()?;
 
@@ -138,7 +138,7 @@ fn last_warning(events: Api, object: &Value) -> Result<Option<(String, String)>>
         return Ok(None);
     }
     let about = format!("type=Warning,involvedObject.uid={}", text(&object["metadata"]["uid"]));
-    let mut events: Vec<Value> = events.fields(&about).live().list()?;
+    let mut events: Vec<Value> = events.field_selector(&about).live().list()?;
     // The pod has been scheduled since.
     events.retain(|event| event["reason"] != "FailedScheduling");
     let last = events.iter().max_by_key(|event| text(&event["lastTimestamp"]));
@@ -163,13 +163,9 @@ fn waiting_for(container: &Value) -> &str {
 }
 
 fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
-    object["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == name && it["status"] == status)
+    Some(crate::value::condition(object, name)).filter(|it| it["status"] == status)
 }
 
 fn count(job: &Value, counter: &str) -> u64 {
     job["status"][counter].as_u64().unwrap_or(0)
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -9,15 +9,14 @@ use serde_json::{Value, json};
 
 use super::{
     End, Inherited, Job, RERUN, Run, State,
-    record::{self, Record, age, hash},
-    sight::{Sight, text},
+    record::{self, Record, hash},
+    sight::Sight,
 };
-use crate::{Api, Context, Ensure, Error, Kind, Metadata, Patch, Result, Update};
+use crate::{Api, Context, Ensure, Error, Kind, Metadata, Patch, Result, Update, time::age, value::text};
 
 pub(super) struct Tracker<'a> {
     job: &'a Job<'a>,
     cx: &'a Context,
-    kind: Kind,
     parent: &'a Metadata,
     /// The record that a run would start with, but for its number.
     wanted: Record,
@@ -39,7 +38,7 @@ impl Found {
 }
 
 impl<'a> Tracker<'a> {
-    pub fn new(job: &'a Job<'a>, cx: &'a Context, kind: Kind, parent: &'a Metadata) -> Result<Self> {
+    pub fn new(job: &'a Job<'a>, cx: &'a Context, parent: &'a Metadata) -> Result<Self> {
         let annotation = job.annotation_of_parent();
         let stored = parent.annotations.get(&annotation).map(|json| serde_json::from_str(json)).transpose();
         let stored = stored.map_err(|error| {
@@ -53,7 +52,7 @@ impl<'a> Tracker<'a> {
             rerun: parent.annotations.get(RERUN).map(|token| hash(&json!(token))),
             ..Record::default()
         };
-        Ok(Self { job, cx, kind, parent, wanted, annotation, stored })
+        Ok(Self { job, cx, parent, wanted, annotation, stored })
     }
 
     pub fn sync(mut self) -> Result<Run> {
@@ -172,7 +171,9 @@ impl<'a> Tracker<'a> {
 
     fn start(&mut self, record: Record) -> Result<Run> {
         let mut manifest = self.job.manifest();
-        manifest["metadata"]["annotations"]["hash"] = json!(record.inputs);
+        if let Some(name) = &self.job.hash_annotation {
+            manifest["metadata"]["annotations"][name] = json!(record.inputs);
+        }
         manifest["metadata"]["annotations"][record::ON_JOB] = json!(serde_json::to_string(&record)?);
         let options = Ensure::default().update(Update::Never);
         let job = self.cx.ensure_with(manifest, if self.job.is_retained { options.retain() } else { options })?;
@@ -189,7 +190,7 @@ impl<'a> Tracker<'a> {
         if self.stored.as_ref() != Some(record) {
             let annotations = json!({&self.annotation: serde_json::to_string(record)?});
             let patch = json!({"metadata": {"uid": self.parent.uid, "annotations": annotations}});
-            let stored = self.cx.api(self.kind.clone()).patch(&self.parent.name, Patch::Merge(patch));
+            let stored = self.cx.api(self.cx.kind.clone()).patch(&self.parent.name, Patch::Merge(patch));
             stored.map_err(|error| Error::transient(error.reason(), format_args!("recording the run: {error}")))?;
             self.stored = Some(record.clone());
         }

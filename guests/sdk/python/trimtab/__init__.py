@@ -1,0 +1,34 @@
+"""Write Trimtab guests in Python.
+
+A guest is a file `app.py` with a function `module(config) -> Module`. Import all that it needs at the top of a file:
+that code runs once, when the guest is built, and no file can be read afterwards.
+"""
+
+from . import kinds
+from .context import Account, Context, Page, Response
+from .errors import ApiError, Failure
+from .helpers import child_name, with_condition
+from .kinds import Kind, Object
+from .module import Cause, Controller, Module, Outcome, Rule, converged, failed, progressing
+
+__all__ = [
+    "Account",
+    "ApiError",
+    "Cause",
+    "Context",
+    "Controller",
+    "Failure",
+    "Kind",
+    "Module",
+    "Object",
+    "Outcome",
+    "Page",
+    "Response",
+    "Rule",
+    "child_name",
+    "converged",
+    "failed",
+    "kinds",
+    "progressing",
+    "with_condition",
+]

@@ -1,0 +1,3 @@
+# `trimtab build` writes dist/__NAME__.wasm.
+name: __NAME__
+language: __LANGUAGE__
