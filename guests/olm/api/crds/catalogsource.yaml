@@ -27,6 +27,9 @@ spec:
     - jsonPath: .spec.publisher
       name: Publisher
       type: string
+    - jsonPath: .status.connectionState.lastObservedState
+      name: State
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -38,6 +41,15 @@ spec:
           spec:
             description: Where a catalog of operators is. Fields that are not listed are kept.
             properties:
+              address:
+                description: The HOST:PORT where it is served. It wins over an image's Service.
+                type: string
+              description:
+                description: What it holds, for people.
+                type: string
+              displayName:
+                description: Its name for people.
+                type: string
               grpcPodConfig:
                 description: Where its pods run, those that unpack bundles included.
                 properties:
@@ -427,6 +439,16 @@ spec:
                             type: array
                         type: object
                     type: object
+                  extractContent:
+                    description: Has the image's files served by trimtab-olm, and not by the image's own program.
+                    properties:
+                      cacheDir:
+                        description: It has no effect.
+                        type: string
+                      catalogDir:
+                        description: The folder of its files. The default is /configs.
+                        type: string
+                    type: object
                   memoryTarget:
                     description: The memory that they request.
                     x-kubernetes-int-or-string: true
@@ -437,6 +459,14 @@ spec:
                     type: object
                   priorityClassName:
                     description: Their PriorityClass.
+                    type: string
+                  securityContextConfig:
+                    description: >-
+                      Whether the registry's pod meets the restricted standard. By default it does
+                      where the namespace enforces that.
+                    enum:
+                    - legacy
+                    - restricted
                     type: string
                   tolerations:
                     description: Taints that they tolerate.
@@ -479,21 +509,89 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              image:
+                description: An image that serves it on port 50051.
+                type: string
+              priority:
+                description: >-
+                  Dependencies come from the catalog with the highest, unless their dependent's
+                  own has them.
+                format: int64
+                type: integer
+              publisher:
+                description: Who makes it.
+                type: string
               secrets:
                 description: The pull secrets of its images, bundles included.
                 items:
                   type: string
                 type: array
               sourceType:
-                description: How it is served, such as grpc.
+                description: It must be grpc.
                 type: string
+              updateStrategy:
+                description: How a moved tag is noticed.
+                properties:
+                  registryPoll:
+                    description: Pulls the image again from time to time.
+                    properties:
+                      interval:
+                        description: Such as 45m.
+                        type: string
+                    type: object
+                type: object
             required:
             - sourceType
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: How it is served, and whether it answers.
+            properties:
+              connectionState:
+                description: The result of the last health check.
+                properties:
+                  address:
+                    description: What was asked.
+                    type: string
+                  lastConnect:
+                    description: When that last changed.
+                    format: date-time
+                    type: string
+                  lastObservedState:
+                    description: CONNECTING, READY or TRANSIENT_FAILURE.
+                    type: string
+                type: object
+              latestImageRegistryPoll:
+                description: When its tag was last looked at.
+                format: date-time
+                type: string
+              message:
+                description: What is wrong.
+                type: string
+              reason:
+                description: SpecInvalidError, RegistryServerError or InvalidIntervalError.
+                type: string
+              registryService:
+                description: How it is served.
+                properties:
+                  createdAt:
+                    description: Since when it has been served so.
+                    format: date-time
+                    type: string
+                  port:
+                    description: Its port.
+                    type: string
+                  protocol:
+                    description: It is grpc.
+                    type: string
+                  serviceName:
+                    description: The Service of an image's pods.
+                    type: string
+                  serviceNamespace:
+                    description: The namespace of that.
+                    type: string
+                type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object

@@ -1,9 +1,9 @@
 //! Generates the files in `crds/`.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use trimtab_crd::{Crd, assert_shipped, schema, undescribe};
 
-use crate::{catalog, csv, group, plan};
+use crate::{catalog, csv, group, plan, subscription};
 
 fn ship(crd: Crd<'_>, needs_spec: bool) {
     let mut value = crd.to_value();
@@ -24,7 +24,7 @@ fn usual(short_names: &[&str]) -> Crd<'static> {
         columns: &[],
         description: "",
         spec: Value::Null,
-        status: schema::<Map<String, Value>>(),
+        status: Value::Null,
     }
 }
 
@@ -65,9 +65,15 @@ fn the_shipped_crd_is_generated_for_catalog_sources() {
     undescribe(&mut spec, "/properties/grpcPodConfig/properties/affinity");
     let crd = Crd {
         kind: "CatalogSource",
-        columns: &[("Display", ".spec.displayName"), ("Type", ".spec.sourceType"), ("Publisher", ".spec.publisher")],
+        columns: &[
+            ("Display", ".spec.displayName"),
+            ("Type", ".spec.sourceType"),
+            ("Publisher", ".spec.publisher"),
+            ("State", ".status.connectionState.lastObservedState"),
+        ],
         description: "A CatalogSource is a catalog of operators.",
         spec,
+        status: schema::<catalog::Status>(),
         ..usual(&["catsrc"])
     };
     ship(crd, true);
@@ -85,7 +91,27 @@ fn the_shipped_crd_is_generated_for_cluster_service_versions() {
         ],
         description: "A ClusterServiceVersion is one version of an operator.",
         spec: schema::<csv::Spec>(),
+        status: schema::<csv::Status>(),
         ..usual(&["csv", "csvs"])
+    };
+    ship(crd, true);
+}
+
+#[test]
+fn the_shipped_crd_is_generated_for_subscriptions() {
+    let crd = Crd {
+        kind: "Subscription",
+        columns: &[
+            ("Package", ".spec.name"),
+            ("Source", ".spec.source"),
+            ("Channel", ".spec.channel"),
+            ("Installed", ".status.installedCSV"),
+            ("State", ".status.state"),
+        ],
+        description: "A Subscription installs an operator from a catalog, and keeps it up to date.",
+        spec: schema::<subscription::Spec>(),
+        status: schema::<subscription::Status>(),
+        ..usual(&["sub", "subs"])
     };
     ship(crd, true);
 }

@@ -83,7 +83,7 @@ pub struct Status {
     pub conditions: Conditions,
 }
 
-/// Those in the namespace of the object being reconciled. There are none without their CRD.
+/// Those in the namespace of the object being reconciled.
 pub fn all(cx: &Context) -> Result<Vec<Group>> {
-    if cx.discover(KIND)?.is_some() { cx.api(KIND).list() } else { Ok(Vec::new()) }
+    crate::all(cx, KIND)
 }

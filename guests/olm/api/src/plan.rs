@@ -6,7 +6,7 @@ use trimtab_sdk::{Context, Kind, Metadata, Result};
 use crate::{Conditions, Reference, csv, write_status};
 
 /// The kind.
-pub const KIND: Kind = Kind::new("operators.coreos.com/v1alpha1", "InstallPlan", "installplans");
+pub const KIND: Kind = Kind::new(crate::API_VERSION, "InstallPlan", "installplans");
 /// Its CRD.
 pub const CRD: &str = include_str!("../crds/installplan.yaml");
 
@@ -14,6 +14,8 @@ pub const CRD: &str = include_str!("../crds/installplan.yaml");
 pub const PENDING: &str = "BundleLookupPending";
 /// A lookup's condition: its bundle has no steps yet.
 pub const NOT_PERSISTED: &str = "BundleLookupNotPersisted";
+/// The message of that.
+pub const NOT_PERSISTED_MESSAGE: &str = "bundle contents have not yet been persisted to installplan status";
 /// A lookup's condition: the last attempt to unpack it failed.
 pub const FAILED: &str = "BundleLookupFailed";
 

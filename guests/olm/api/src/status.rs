@@ -28,9 +28,3 @@ fn difference(old: &Value, new: &Value) -> Map<String, Value> {
     };
     names.filter(|&name| old[name] != new[name]).map(|name| (name.clone(), change(name))).collect()
 }
-
-/// Whether a write failed because its object has changed or gone. Either brings another run, if one
-/// is needed.
-pub fn is_outdated(error: &Error) -> bool {
-    ["Conflict", "NotFound"].contains(&error.reason())
-}

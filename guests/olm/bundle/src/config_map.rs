@@ -30,11 +30,22 @@ const PARTS_DIGEST: &str = "olm.trimtab.dev/parts-digest";
 const BY_FILE: &str = "gzip+base64";
 const IN_PARTS: &str = "gzip+parts";
 const PART_KEY: &str = "part";
+const PSEUDO_REPOSITORY: &str = "catalog.invalid/inline";
 const CAPACITY: usize = 1 << 20;
 
 /// The name of the ConfigMap, Job and RBAC for an image reference.
 pub fn name_for(image: &str) -> String {
     hex::encode(Sha256::digest(image))[..63].to_owned()
+}
+
+/// A reference for a bundle that has no image, under which nothing can be pulled.
+pub fn pseudo_image(files: &Files) -> String {
+    format!("{PSEUDO_REPOSITORY}@{}", digest(files))
+}
+
+/// Whether `image` is one of those.
+pub fn is_pseudo_image(image: &str) -> bool {
+    image.starts_with(PSEUDO_REPOSITORY)
 }
 
 /// The name of a further ConfigMap. They count from 1.

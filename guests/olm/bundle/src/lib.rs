@@ -8,6 +8,8 @@ pub use bundle::{Bundle, Files, check_object};
 
 /// The most that a bundle's files may come to, uncompressed.
 pub const MAX_SIZE: usize = 32 << 20;
+/// What `trimtab-olm` exits with when the bundle is at fault, so that its Job is not tried again.
+pub const EXIT_BAD_BUNDLE: u8 = 65;
 
 /// What is wrong with a bundle, and how to mend it.
 #[derive(Debug, thiserror::Error)]

@@ -26,6 +26,13 @@ pub struct Contents {
     pub annotations: BTreeMap<String, String>,
 }
 
+impl Contents {
+    /// Empty if it names none.
+    pub fn package(&self) -> &str {
+        self.annotations.get(&format!("{PREFIX}package.v1")).map_or("", String::as_str)
+    }
+}
+
 /// Finds the bundle below `root`, and copies it to `target` in the usual layout.
 pub fn copy(root: &Path, target: &Path) -> Result<()> {
     let metadata = find_metadata(root, target)?;

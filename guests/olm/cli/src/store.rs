@@ -33,7 +33,6 @@ pub struct Target {
     unpacked_for: Option<String>,
 }
 
-#[tokio::main(flavor = "current_thread")]
 pub async fn write(contents: &Contents, target: &Target) -> Result<()> {
     let packed = config_map::pack(&contents.files)?;
     let client = kube::Client::try_default().await.context("cannot reach the cluster")?;
@@ -57,7 +56,7 @@ async fn write_once(api: &Api<ConfigMap>, contents: &Contents, packed: &Packed, 
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": target.config_map, "uid": first.metadata.uid});
     for (data, number) in packed.parts.iter().zip(1..) {
         let name = config_map::part_name(&target.config_map, number);
-        let metadata = json!({"name": name, "labels": {"olm.managed": "true"}, "ownerReferences": [owner]});
+        let metadata = json!({"name": name, "labels": {olm_api::MANAGED: "true"}, "ownerReferences": [owner]});
         let part = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data});
         // Only an apply can be allowed to create one name and no other.
         api.patch(&name, &PatchParams::apply("trimtab-olm").force(), &Patch::Apply(part)).await?;

@@ -3,6 +3,7 @@
 use olm_api::{
     MANAGED,
     plan::{Plan, Resource, Step},
+    subscription::GENERATED_BY,
     text,
 };
 use trimtab_sdk::{Context, Kind, Value, json};
@@ -83,7 +84,7 @@ impl Action {
         }
         metadata["labels"][MANAGED] = json!("true");
         match supported.class {
-            Class::Subscription => metadata["annotations"]["olm.generated-by"] = json!(plan.metadata.name),
+            Class::Subscription => metadata["annotations"][GENERATED_BY] = json!(plan.metadata.name),
             Class::Crd if !step.resolving.is_empty() => {
                 crd::mark_alongside(&mut object, plan.namespace(), &step.resolving)
             }

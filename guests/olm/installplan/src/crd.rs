@@ -1,14 +1,16 @@
 //! What is special about a step that has a CRD.
 
-use olm_api::{csv, items, text};
-use trimtab_sdk::{Context, Kind, Value, json};
+use olm_api::{
+    csv::{self, ALONGSIDE},
+    items, text,
+};
+use trimtab_sdk::{Context, Kind, Value, json, value::condition};
 
 use crate::{
     fault::{Fault, Result},
     schema::Validator,
 };
 
-const ALONGSIDE: &str = "operatorframework.io/installed-alongside-";
 const PAGE: u32 = 100;
 
 pub fn mark_alongside(crd: &mut Value, namespace: &str, csv: &str) {
@@ -19,6 +21,15 @@ pub fn mark_alongside(crd: &mut Value, namespace: &str, csv: &str) {
     crd["metadata"]["annotations"][format!("{ALONGSIDE}{fnv:x}")] = json!(value);
 }
 
+/// A bundle's CRD names a Service that is only a placeholder, and the live one names the real one.
+pub fn keep_conversion(live: &Value, patch: &mut Value) {
+    if let Some(spec) =
+        patch["spec"].as_object_mut().filter(|_| live["metadata"]["annotations"][csv::CONVERTED].is_string())
+    {
+        spec.remove("conversion");
+    }
+}
+
 /// Has `patch` remove the marks of operators that are gone.
 pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> {
     let marks = live["metadata"]["annotations"].as_object().into_iter().flatten();
@@ -26,7 +37,7 @@ pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> 
         let Some((namespace, name)) = text(value).split_once('/') else { continue };
         if patch["metadata"]["annotations"].get(mark).is_none() {
             let csv: Option<Value> = cx.api(csv::KIND).namespace(namespace).live().get(name)?;
-            if csv.is_none_or(|csv| csv["metadata"]["labels"]["olm.copiedFrom"].is_string()) {
+            if csv.is_none_or(|csv| csv::is_copy(&csv)) {
                 patch["metadata"]["annotations"][mark] = Value::Null;
             }
         }
@@ -36,12 +47,12 @@ pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> 
 
 /// An error if it never will be, as things stand.
 pub fn is_established(crd: &Value) -> Result<bool> {
-    let condition = |name: &str| items(&crd["status"]["conditions"]).iter().find(|it| it["type"] == name);
-    if let Some(clash) = condition("NamesAccepted").filter(|it| it["status"] == "False") {
+    let clash = condition(crd, "NamesAccepted");
+    if clash["status"] == "False" {
         let clash = text(&clash["message"]);
         return Err(Fault::blocked(format_args!("its names are not accepted; remove the CRD that has them: {clash}")));
     }
-    Ok(["NamesAccepted", "Established"].iter().all(|name| condition(name).is_some_and(|it| it["status"] == "True")))
+    Ok(["NamesAccepted", "Established"].iter().all(|name| condition(crd, name)["status"] == "True"))
 }
 
 fn version_of<'a>(crd: &'a Value, name: &Value) -> Option<&'a Value> {

@@ -5,7 +5,7 @@ use olm_api::{
     plan::{Plan, Step},
     text,
 };
-use trimtab_sdk::{Api, Context, Patch, Value};
+use trimtab_sdk::{Api, Context, Kind, Patch, Value};
 
 use crate::{
     action::{Action, Reading},
@@ -212,7 +212,7 @@ impl<'a> Execution<'a> {
     /// These reads are tracked, so a CRD that is awaited brings the next run.
     fn note_established(&self, steps: &mut [Step]) -> Result<()> {
         for step in steps.iter_mut().filter(|step| is_waiting(step)) {
-            match self.cx.api(kinds::CRD).get(&step.resource.name)? {
+            match self.cx.api(Kind::CRD).get(&step.resource.name)? {
                 None => step.status = NOT_PRESENT.into(),
                 Some(crd) if crd::is_established(&crd).map_err(|fault| about(step, fault))? => {
                     step.status = "Created".into()
@@ -229,6 +229,7 @@ impl<'a> Execution<'a> {
         let mut patch = merge::patch(live, &wanted);
         if action.class == Class::Crd {
             crd::unmark_gone(self.cx, live, &mut patch)?;
+            crd::keep_conversion(live, &mut patch);
         }
         Ok(api.patch(action.name(), Patch::Merge(patch))?)
     }

@@ -1,13 +1,10 @@
 //! The kinds that a step may have.
 
-use trimtab_sdk::Kind;
+use olm_api::RBAC_GROUP;
 
-pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
-pub const RBAC: [Kind; 4] = [Kind::ROLE, Kind::ROLE_BINDING, Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
 /// A step's kind for a Secret of the bundle. A step of the kind `Secret` copies a pull secret.
 pub const BUNDLE_SECRET: &str = "BundleSecret";
 
-pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const OLM: &str = "operators.coreos.com";
 const MONITORING: &str = "monitoring.coreos.com";
 const CONSOLE: &str = "console.openshift.io";

@@ -16,7 +16,7 @@ mod steps;
 
 use std::time::Duration;
 
-use olm_api::{csv, group, is_outdated, plan};
+use olm_api::{csv, group, plan};
 use trimtab_sdk::prelude::*;
 
 use crate::config::Config;
@@ -25,20 +25,22 @@ trimtab_sdk::export!(module);
 
 fn module(config: Config) -> Module {
     let reconcile = move |cx: &Context, plan| match phases::advance(cx, &config, plan) {
-        Err(error) if is_outdated(&error) => Ok(Outcome::progressing()),
+        Err(error) if error.is_outdated() => Ok(Outcome::progressing()),
         outcome => outcome,
     };
     let plans = Controller::new("installplan", plan::KIND, reconcile)
         // The CRDs of a large operator are megabytes of YAML.
-        .limits("256Mi", Duration::from_secs(20), Duration::from_secs(180))
+        .memory("256Mi")
+        .cpu_time(Duration::from_secs(20))
+        .timeout(Duration::from_secs(180))
         .reads(group::KIND)
         .reads(csv::KIND)
-        .reads(kinds::CRD)
+        .reads(Kind::CRD)
         .owns(Kind::CONFIG_MAP)
         .may(Kind::SERVICE_ACCOUNT, &["impersonate"])
         // Any custom resource may have to be checked against a new schema.
         .rule("*", "*", &["list"]);
-    let plans = kinds::RBAC.into_iter().fold(plans, Controller::reads);
+    let plans = olm_api::RBAC.into_iter().fold(plans, Controller::reads);
     let plans =
         [Kind::ROLE, Kind::CLUSTER_ROLE].into_iter().fold(plans, |it, kind| it.may(kind, &["bind", "escalate"]));
     // Some clusters demand `delete` of whoever adds an owner.

@@ -1,6 +1,10 @@
 //! Which operator an object belongs to.
 
-use olm_api::{MANAGED, csv, items, soft_owner, text};
+use olm_api::{
+    MANAGED,
+    csv::{self, package_by_name as package},
+    items, soft_owner, text,
+};
 use trimtab_sdk::{Context, Value, json};
 
 use crate::{
@@ -39,10 +43,8 @@ impl Owners<'_> {
             _ if csv.is_empty() || action.is_pull_secret || names.iter().any(|(name, _)| *name == csv) => {}
             class if action.is_namespaced => names.push((csv, matches!(class, Class::Service | Class::Other))),
             _ => {
-                for (label, value) in
-                    [("olm.owner", csv), ("olm.owner.namespace", self.namespace), ("olm.owner.kind", csv::NAME)]
-                {
-                    object["metadata"]["labels"][label] = json!(value);
+                for (label, value) in csv::owner_labels(self.namespace, csv).as_object().into_iter().flatten() {
+                    object["metadata"]["labels"][label] = value.clone();
                 }
             }
         }
@@ -118,9 +120,4 @@ impl Owners<'_> {
         }
         Ok(())
     }
-}
-
-/// By convention a CSV is named `package.version`.
-fn package(csv: &str) -> Option<&str> {
-    csv.split('.').next()
 }

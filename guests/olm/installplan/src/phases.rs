@@ -14,7 +14,6 @@ use crate::{
     config::Config,
     execution::{Execution, is_done},
     fault::{self, Fault, Nature},
-    kinds,
 };
 
 const INSTALLED: &str = "Installed";
@@ -191,7 +190,7 @@ impl Pass<'_> {
 
     /// These reads are tracked, so a grant brings the next run at once.
     fn await_rights(&self) -> Result<()> {
-        kinds::RBAC.into_iter().try_for_each(|kind| self.cx.api(kind).list::<IgnoredAny>().map(drop))
+        olm_api::RBAC.into_iter().try_for_each(|kind| self.cx.api(kind).list::<IgnoredAny>().map(drop))
     }
 }
 

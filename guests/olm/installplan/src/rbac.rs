@@ -1,13 +1,10 @@
 //! The ServiceAccounts, roles and bindings that a CSV asks for, under OLM's names.
 
-use olm_api::{csv, items, text};
+use olm_api::{RBAC_GROUP, csv, items, text};
 use sha2::{Digest, Sha224};
 use trimtab_sdk::{Value, json};
 
-use crate::{
-    fault::{Fault, Result},
-    kinds::RBAC_GROUP,
-};
+use crate::fault::{Fault, Result};
 
 const HASH_LABEL: &str = "olm.permissions.hash";
 
@@ -53,10 +50,8 @@ fn grant(role: &str, csv: &str, namespace: &str, permission: &csv::Permission) -
     let role_ref = json!({"apiGroup": RBAC_GROUP, "kind": role, "name": name});
     let subjects = json!([{"kind": "ServiceAccount", "name": account, "namespace": namespace}]);
     let object = |kind: &str, hashed: &str| {
-        let labels = json!({
-            HASH_LABEL: hash(hashed),
-            "olm.owner": csv, "olm.owner.namespace": namespace, "olm.owner.kind": csv::NAME,
-        });
+        let mut labels = csv::owner_labels(namespace, csv);
+        labels[HASH_LABEL] = json!(hash(hashed));
         json!({"apiVersion": format!("{RBAC_GROUP}/v1"), "kind": kind, "metadata": {"name": name, "labels": labels}})
     };
     let mut binding =

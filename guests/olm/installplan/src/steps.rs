@@ -1,6 +1,7 @@
 //! The objects that a bundle comes to, in the order of their steps.
 
 use olm_api::{
+    csv::PROPERTIES,
     items,
     plan::{Resource, Step},
     text,
@@ -14,8 +15,6 @@ use crate::{
     kinds::{self, BUNDLE_SECRET},
     rbac,
 };
-
-const PROPERTIES: &str = "operatorframework.io/properties";
 
 /// The CSV comes first, since it owns the rest.
 pub fn objects(Bundle { mut csv, others }: Bundle, pointer: &Pointer, namespace: &str) -> Result<Vec<Value>> {

@@ -5,7 +5,7 @@ mod selector;
 use olm_api::{
     MANAGED, Reference,
     group::{self, Group, Spec, Status},
-    is_outdated, now, text, write_status,
+    now, text, write_status,
 };
 use trimtab_sdk::{Patch, prelude::*};
 
@@ -52,7 +52,7 @@ fn reconcile(cx: &Context, Group { mut metadata, spec, status: old }: Group) -> 
         status.last_updated = Some(now());
     }
     match write_status(cx, group::KIND, &mut metadata, &old, &status) {
-        Err(error) if !is_outdated(&error) => Err(error),
+        Err(error) if !error.is_outdated() => Err(error),
         _ => Ok(invalid.map_or_else(Outcome::converged, Outcome::failed)),
     }
 }
@@ -71,7 +71,7 @@ fn namespaces(cx: &Context, spec: &Spec) -> Result<Vec<String>> {
     match selector?.as_str() {
         "" => Ok(vec![String::new()]),
         selector => {
-            let matches: Vec<Value> = cx.api(Kind::NAMESPACE).labels(selector).list()?;
+            let matches: Vec<Value> = cx.api(Kind::NAMESPACE).label_selector(selector).list()?;
             Ok(matches.iter().map(|namespace| text(&namespace["metadata"]["name"]).to_owned()).collect())
         }
     }
@@ -85,7 +85,7 @@ fn account(cx: &Context, spec: &Spec) -> Result<Option<Reference>> {
     let metadata = match accounts.get::<Value>(name) {
         Ok(Some(mut account)) => account["metadata"].take(),
         // No ServiceAccount can have a name that is refused.
-        Err(error) if error.code() != Some(400) => return Err(error),
+        Err(error) if error.reason() != "InvalidName" => return Err(error),
         _ => return Ok(None),
     };
     if metadata["labels"][MANAGED] != "true" {

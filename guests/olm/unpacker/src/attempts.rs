@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use olm_api::{items, text};
+use olm_api::text;
 use trimtab_sdk::{Api, prelude::*};
 
 use crate::job::REF;
@@ -19,7 +19,7 @@ pub struct Attempts {
 impl Attempts {
     pub fn find(cx: &Context, namespace: &str, name: &str) -> Result<Self> {
         let api = cx.api(Kind::JOB).namespace(namespace);
-        let mut jobs: Vec<Value> = api.clone().labels(&format!("{REF}={name}")).list()?;
+        let mut jobs: Vec<Value> = api.clone().label_selector(&format!("{REF}={name}")).list()?;
         // An older OLM did not label it.
         jobs.extend(api.get::<Value>(name)?.filter(|job| job["metadata"]["labels"][REF] != name));
         jobs.sort_by_key(|job| {
@@ -50,5 +50,5 @@ impl Attempts {
 
 /// The condition that says so, if the Job has failed.
 pub fn failure(job: &Value) -> Option<&Value> {
-    items(&job["status"]["conditions"]).iter().find(|it| it["type"] == "Failed" && it["status"] == "True")
+    Some(trimtab_sdk::value::condition(job, "Failed")).filter(|it| it["status"] == "True")
 }

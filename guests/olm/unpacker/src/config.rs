@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use olm_api::{Span, group};
+use olm_api::{Span, group, workload};
 use serde::Deserialize;
 use trimtab_sdk::prelude::*;
 
@@ -27,13 +27,13 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            image: concat!("trimtab-olm:", env!("CARGO_PKG_VERSION")).into(),
+            image: workload::IMAGE.into(),
             image_pull_secrets: Vec::new(),
             tolerations: Vec::new(),
             node_selector: BTreeMap::new(),
             affinity: None,
             resources: [("requests".into(), json!({"cpu": "10m", "memory": "50Mi"}))].into_iter().collect(),
-            run_as_user: 1001,
+            run_as_user: workload::USER,
             timeout: Span(Duration::from_secs(600)),
             pull_timeout: Span(Duration::from_secs(60)),
         }

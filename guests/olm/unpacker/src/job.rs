@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use olm_api::{MANAGED, catalog, soft_owner, text};
+use olm_api::{MANAGED, catalog, soft_owner, text, workload};
 use trimtab_sdk::{jobs::Job, prelude::*};
 
 use crate::config::Config;
@@ -11,8 +11,6 @@ use crate::config::Config;
 pub const REF: &str = "operatorframework.io/bundle-unpack-ref";
 /// The init container that runs the bundle's image.
 pub const PULL: &str = "pull";
-/// What `trimtab-olm` exits with when the bundle is at fault.
-const EXIT_BAD_BUNDLE: u8 = 65;
 
 pub struct Order<'a> {
     pub image: &'a str,
@@ -30,28 +28,26 @@ pub fn build(config: &Config, order: &Order<'_>) -> Value {
     let mut job = if order.deadline.is_zero() { job } else { job.deadline(order.deadline) }.manifest();
     job["metadata"]["ownerReferences"] = json!([soft_owner(order.config_map)]);
     job["spec"]["ttlSecondsAfterFinished"] = json!(300);
-    let hopeless = json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [EXIT_BAD_BUNDLE]}});
+    let hopeless =
+        json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [olm_bundle::EXIT_BAD_BUNDLE]}});
     job["spec"]["podFailurePolicy"] = json!({"rules": [hopeless]});
     job
 }
 
 fn pod(config: &Config, order: &Order<'_>) -> Value {
     let [namespace, name] = ["namespace", "name"].map(|field| text(&order.config_map["metadata"][field]));
-    let usual = catalog::PodConfig::default();
-    let own = order.catalog.grpc_pod_config.as_ref().unwrap_or(&usual);
+    let own = &order.catalog.grpc_pod_config;
     let container = |name: &str, image: &str, command: &[&str], volumes: &[&str]| {
         json!({
             "name": name, "image": image, "command": command, "resources": config.resources,
             "volumeMounts": Vec::from_iter(volumes.iter().map(|it| json!({"name": it, "mountPath": format!("/{it}")}))),
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {
-                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
-            },
+            "securityContext": workload::hardening(),
         })
     };
     let util = container("util", &config.image, &["trimtab-olm", "copy-self", "/util"], &["util"]);
     let mut pull = container(PULL, order.image, &["/util/trimtab-olm", "copy-bundle", "/bundle"], &["bundle", "util"]);
-    pull["imagePullPolicy"] = json!(if order.image.contains('@') { "IfNotPresent" } else { "Always" });
+    pull["imagePullPolicy"] = json!(workload::pull_policy(order.image));
     let command =
         ["trimtab-olm", "extract", "/bundle", "-n", namespace, "-c", name, "--unpacked-for", order.unpacked_for];
     let mut extract = container("extract", &config.image, &command, &["bundle"]);
@@ -62,13 +58,11 @@ fn pod(config: &Config, order: &Order<'_>) -> Value {
 
     let mut node_selector = BTreeMap::from([("kubernetes.io/os".to_owned(), "linux".to_owned())]);
     node_selector.extend(config.node_selector.clone().into_iter().chain(own.node_selector.clone()));
-    let secrets = order.catalog.secrets.iter().chain(&config.image_pull_secrets).filter(|name| !name.is_empty());
-    let user = Some(config.run_as_user).filter(|user| *user != 0);
     json!({
         "restartPolicy": "Never",
         "serviceAccountName": name,
-        "imagePullSecrets": Vec::from_iter(secrets.map(|name| json!({"name": name}))),
-        "securityContext": {"runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}},
+        "imagePullSecrets": workload::pull_secrets(order.catalog.secrets.iter().chain(&config.image_pull_secrets)),
+        "securityContext": workload::restricted(config.run_as_user),
         "volumes": [{"name": "bundle", "emptyDir": {}}, {"name": "util", "emptyDir": {}}],
         "initContainers": [util, pull],
         "containers": [extract],
@@ -82,11 +76,5 @@ fn pod(config: &Config, order: &Order<'_>) -> Value {
 fn usual_tolerations() -> Vec<Value> {
     let architectures = ["amd64", "arm64", "ppc64le", "s390x"]
         .map(|name| json!({"key": "kubernetes.io/arch", "operator": "Equal", "value": name}));
-    let roles = ["master", "control-plane"].map(
-        |role| json!({"key": format!("node-role.kubernetes.io/{role}"), "operator": "Exists", "effect": "NoSchedule"}),
-    );
-    let troubles = ["unreachable", "not-ready"].map(|trouble| {
-        json!({"key": format!("node.kubernetes.io/{trouble}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 120})
-    });
-    [&architectures[..], &roles, &troubles].concat()
+    [&architectures[..], &workload::system_tolerations()].concat()
 }

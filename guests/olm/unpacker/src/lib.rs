@@ -9,7 +9,7 @@ mod unpacking;
 use std::time::Duration;
 
 use olm_api::{
-    catalog, group, is_outdated,
+    catalog, group,
     plan::{self, FAILED, Lookup, NOT_PERSISTED, PENDING, Plan},
 };
 use trimtab_sdk::prelude::*;
@@ -55,7 +55,7 @@ fn reconcile(cx: &Context, config: &Config, mut plan: Plan) -> Result<Outcome> {
         note(lookup, standing);
     }
     let outcome = match (plan.save(cx, &status), trouble) {
-        (Err(error), _) if !is_outdated(&error) => return Err(error),
+        (Err(error), _) if !error.is_outdated() => return Err(error),
         (_, Some(error)) => return Err(error),
         _ if status.bundle_lookups.iter().any(|it| it.conditions.holding(PENDING).is_some()) => Outcome::progressing(),
         _ => Outcome::converged(),
@@ -64,8 +64,7 @@ fn reconcile(cx: &Context, config: &Config, mut plan: Plan) -> Result<Outcome> {
 }
 
 fn note(Lookup { conditions, .. }: &mut Lookup, standing: Standing) {
-    let message = "bundle contents have not yet been persisted to installplan status";
-    conditions.set(NOT_PERSISTED, true, "BundleNotUnpacked", message);
+    conditions.set(NOT_PERSISTED, true, "BundleNotUnpacked", plan::NOT_PERSISTED_MESSAGE);
     let failure = match standing {
         Standing::Unpacked => {
             conditions.remove(PENDING);

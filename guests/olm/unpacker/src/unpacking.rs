@@ -150,12 +150,12 @@ impl<'a> Unpacking<'a> {
         self.look_again_in = self.look_again_in.into_iter().chain(progress.requeue_after).min();
         let said = progress.output.trim();
         match &progress.state {
-            State::Failed { reason } => {
+            State::Failed { reason, .. } => {
                 let message = attempts::failure(job).map_or("", |failure| text(&failure["message"]));
                 let message = if said.is_empty() { message.to_owned() } else { format!("{message}: {said}") };
                 incomplete("", Some((reason.clone(), message)))
             }
-            State::Blocked { reason, message } => {
+            State::Blocked { reason, message, .. } => {
                 let is_pull = reason == "ImagePullFailed";
                 let advice = if is_pull { "; check the image's name, and the CatalogSource's secrets" } else { "" };
                 let details = waiting_containers(progress).unwrap_or_else(|| format!("{reason}: {message}")) + advice;

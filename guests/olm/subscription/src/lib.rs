@@ -1,0 +1,172 @@
+//! Resolves each `Subscription` into InstallPlans.
+//!
+//! A Subscription resolves for itself, and what the rest of its namespace has or is about to have
+//! constrains it. Two that resolve at once want the same name for their plans, so one must look again.
+
+mod catalogs;
+mod fault;
+mod inline;
+mod offer;
+mod plans;
+mod scene;
+mod shelves;
+mod solver;
+mod status;
+
+use std::time::Duration;
+
+use olm_api::{
+    Span, catalog, connection, csv, group, plan,
+    subscription::{self, Subscription},
+};
+use serde::Deserialize;
+use trimtab_sdk::prelude::*;
+
+use crate::{
+    catalogs::Catalogs,
+    fault::Fault,
+    plans::{Plan, Resolution},
+    scene::Scene,
+    shelves::Shelves,
+};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    global_namespace: String,
+    interval: Span,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { global_namespace: "olm".into(), interval: Span(Duration::from_secs(300)) }
+    }
+}
+
+trimtab_sdk::export!(module);
+
+fn module(config: Config) -> Module {
+    let reconcile = move |cx: &Context, own| match reconcile(cx, &config, &own) {
+        Err(error) if error.is_outdated() || error.code() == Some(409) => {
+            Ok(Outcome::progressing().requeue_after(Duration::ZERO))
+        }
+        outcome => outcome,
+    };
+    let subscriptions = connection::needs(Controller::new("subscription", subscription::KIND, reconcile))
+        // A public catalog lists tens of thousands of bundles.
+        .memory("384Mi")
+        .cpu_time(Duration::from_secs(20))
+        .timeout(Duration::from_secs(180))
+        .reads(catalog::KIND)
+        .reads(csv::KIND)
+        .reads(group::KIND)
+        .may(plan::KIND, &["get", "list", "watch", "create", "delete"])
+        .rule("operators.coreos.com", "installplans/status", &["patch"])
+        .may(Kind::CONFIG_MAP, &["get", "create", "patch", "delete"]);
+    let crds = [subscription::CRD, catalog::CRD, csv::CRD, plan::CRD].into_iter();
+    crds.fold(Module::new("subscription", env!("CARGO_PKG_VERSION")), Module::crd).controller(subscriptions)
+}
+
+fn reconcile(cx: &Context, config: &Config, own: &Subscription) -> Result<Outcome> {
+    if own.metadata.deletion_timestamp.is_some() {
+        return Ok(Outcome::converged());
+    }
+    let scene = Scene::read(cx)?;
+    let global = Some(config.global_namespace.as_str()).filter(|_| !scene.excludes_global_catalogs());
+    let catalogs = Catalogs::visible(cx, own.metadata.namespace.as_deref().unwrap_or_default(), global)?;
+    let mut pass =
+        Pass { cx, own, scene: &scene, catalogs: &catalogs, plan: None, installed: None, wait: config.interval.0 };
+    let fault = match pass.advance() {
+        Ok(()) => None,
+        Err(Fault::Api(error)) => return Err(error),
+        Err(fault) => Some(fault),
+    };
+    let status = status::of(&pass, fault.as_ref());
+    let outcome = fault.map_or_else(Outcome::converged, |fault| Outcome::failed(fault.into())).status(status);
+    Ok(outcome.requeue_after(pass.wait))
+}
+
+struct Pass<'a> {
+    cx: &'a Context,
+    own: &'a Subscription,
+    scene: &'a Scene,
+    catalogs: &'a Catalogs<'a>,
+    /// The plan to report on.
+    plan: Option<Plan>,
+    /// The name of its newest CSV.
+    installed: Option<String>,
+    /// For what no watch will tell.
+    wait: Duration,
+}
+
+impl Pass<'_> {
+    fn advance(&mut self) -> Result<(), Fault> {
+        let (cx, own, scene, package) = (self.cx, self.own, self.scene, self.own.spec.name.as_str());
+        if let Some(elder) = scene.subscription_to(package).filter(|elder| elder.metadata.name != own.metadata.name) {
+            let name = &elder.metadata.name;
+            return Err(Fault::Impossible(format!(
+                "Subscription {name} is for this package too; delete one of the two"
+            )));
+        }
+        self.installed = scene.installed(package).map(|it| it.operator.name.clone());
+        self.plan = scene.plan_for(package).cloned();
+        let changeable = self.plan.clone().filter(|plan| plan.resolution.is_for(package) && plan.may_be_superseded());
+        if changeable.is_none() && self.plan.as_ref().is_some_and(|plan| !plan.status.has_ended()) {
+            return Ok(());
+        }
+        if let Some(wait) = scene.installed(package).and_then(|it| scene.time_to_settle(it)) {
+            self.wait = self.wait.min(wait);
+            return Ok(());
+        }
+
+        let shelves = Shelves::new(self.catalogs);
+        let (mut operators, wishes) = (scene.operators(own), scene.wishes(package));
+        let wish = scene::wish(own, true);
+        let solved = shelves.recognise(&wish, &mut operators).and_then(|found| {
+            self.installed = self.installed.take().or(found);
+            solver::solve(&shelves, operators, &wishes, &wish)
+        });
+        let picks = match solved {
+            Err(Fault::Impossible(why)) => {
+                changeable.filter(|plan| !plan.status.has_ended()).map_or(Ok(()), |plan| self.withdraw(&plan))?;
+                return Err(Fault::Impossible(why));
+            }
+            solved => solved?,
+        };
+        let is_manual =
+            |package: &str| scene.subscription_to(package).is_some_and(|it| it.spec.install_plan_approval == "Manual");
+        let is_manual = own.spec.install_plan_approval == "Manual" || picks.iter().any(|pick| is_manual(&pick.package));
+        let resolution = Resolution { package: package.into(), is_manual, picks };
+        let mut plan = match changeable {
+            Some(plan) if plan.resolution == resolution => plan,
+            // Its failure is still the news about what it has left behind.
+            Some(plan)
+                if resolution.picks.is_empty()
+                    && plan.status.has_ended()
+                    && plan.target(package) == self.installed.as_deref() =>
+            {
+                return Ok(());
+            }
+            superseded => {
+                superseded.as_ref().map_or(Ok(()), |plan| self.withdraw(plan))?;
+                if resolution.picks.is_empty() {
+                    return Ok(());
+                }
+                if let Some(pick) = resolution.picks.iter().find(|pick| scene.csv_names.contains(&pick.name)) {
+                    return Err(Fault::Impossible(format!("a CSV named {} is in the way; delete it", pick.name)));
+                }
+                scene.confirm(cx, superseded.as_ref())?;
+                plans::prune(cx, scene)?;
+                Plan::create(cx, own, scene.next_generation(), resolution)?
+            }
+        };
+        let filled = plan.fill(cx, self.catalogs);
+        self.plan = Some(plan);
+        filled
+    }
+
+    fn withdraw(&mut self, plan: &Plan) -> Result<()> {
+        self.plan = None;
+        plan.delete(self.cx)
+    }
+}

@@ -1,0 +1,90 @@
+//! One bundle in one channel of one catalog.
+
+use std::{fmt, rc::Rc};
+
+use olm_bundle::config_map::pseudo_image;
+use olm_registry::{Facts, Property, api, channel::Entry};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::inline;
+
+/// Names a CatalogSource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug)]
+pub struct Offer {
+    pub source: Source,
+    pub channel: String,
+    pub entry: Entry,
+    pub image: String,
+    /// As a CSV's annotation has them.
+    pub properties: String,
+    pub facts: Rc<Facts>,
+}
+
+impl Offer {
+    pub fn new(source: &Source, bundle: api::Bundle) -> Self {
+        let (properties, files) = (properties(&bundle), inline::files(&bundle));
+        let mut facts = Facts::of(&properties);
+        if facts.package != bundle.package_name {
+            facts.obstacle.get_or_insert_with(|| "its property olm.package names another package".into());
+            facts.package = bundle.package_name;
+        }
+        if bundle.bundle_path.is_empty() && files.is_empty() {
+            facts.obstacle.get_or_insert_with(|| "the catalog has neither an image nor manifests for it".into());
+        }
+        Self {
+            source: source.clone(),
+            channel: bundle.channel_name,
+            entry: Entry {
+                name: bundle.csv_name,
+                replaces: bundle.replaces,
+                skips: bundle.skips,
+                skip_range: bundle.skip_range,
+            },
+            image: if bundle.bundle_path.is_empty() { pseudo_image(&files) } else { bundle.bundle_path },
+            properties: Property::to_text(&properties),
+            facts: facts.into(),
+        }
+    }
+}
+
+/// Older registries say some things only in fields of their own.
+fn properties(bundle: &api::Bundle) -> Vec<Property> {
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let gvk = |name, it: &api::GroupVersionKind| {
+        Property::new(name, json!({"group": it.group, "kind": it.kind, "version": it.version}))
+    };
+    let listed =
+        bundle.properties.iter().filter(|it| !["olm.bundle.object", "olm.csv.metadata"].contains(&it.r#type.as_str()));
+    let mut all = Vec::from_iter(listed.map(|it| Property::new(&it.r#type, parse(&it.value))));
+    if !all.iter().any(|it| it.name == "olm.package") {
+        all.push(Property::new("olm.package", json!({"packageName": bundle.package_name, "version": bundle.version})));
+    }
+    // One of an unknown type cannot be honoured either.
+    let unknown = || Property::new("olm.constraint", Value::Null);
+    let dependencies = bundle
+        .dependencies
+        .iter()
+        .map(|it| Property::of_dependency(&it.r#type, parse(&it.value)).unwrap_or_else(unknown));
+    let provided = bundle.provided_apis.iter().map(|it| gvk("olm.gvk", it));
+    for property in
+        provided.chain(bundle.required_apis.iter().map(|it| gvk("olm.gvk.required", it))).chain(dependencies)
+    {
+        if !all.contains(&property) {
+            all.push(property);
+        }
+    }
+    all
+}

@@ -1,0 +1,194 @@
+//! What one namespace has, and what its plans are about to bring.
+
+use std::time::Duration;
+
+use olm_api::{
+    age, csv,
+    group::{self, Group},
+    plan,
+    subscription::{self, Subscription},
+    text,
+};
+use olm_registry::{Facts, Property};
+use serde::Deserialize;
+use trimtab_sdk::{Metadata, prelude::*};
+
+use crate::{
+    offer::Source,
+    plans::Plan,
+    solver::{Operator, Wish},
+};
+
+const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
+/// A CSV that has been waiting for this long may be upgraded, since the next version may be the cure.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Scene {
+    groups: Vec<Group>,
+    /// Oldest first.
+    pub subscriptions: Vec<Subscription>,
+    /// Newest first.
+    pub plans: Vec<Plan>,
+    pub csv_names: Vec<String>,
+    /// The newest CSV of each operator.
+    installed: Vec<Installed>,
+}
+
+pub struct Installed {
+    pub operator: Operator,
+    standing: csv::Standing,
+    has_predecessor: bool,
+    is_going: bool,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Metadata,
+}
+
+pub fn wish(subscription: &Subscription, is_movable: bool) -> Wish {
+    let spec = &subscription.spec;
+    Wish {
+        package: spec.name.clone(),
+        source: Source { namespace: spec.source_namespace.clone(), name: spec.source.clone() },
+        channel: spec.channel.clone(),
+        starting: spec.starting_csv.clone(),
+        last_installed: subscription.status.installed_csv.clone().unwrap_or_default(),
+        is_movable,
+    }
+}
+
+impl Scene {
+    pub fn read(cx: &Context) -> Result<Self> {
+        let mut subscriptions: Vec<Subscription> = cx.api(subscription::KIND).list()?;
+        subscriptions.retain(|it| it.metadata.deletion_timestamp.is_none());
+        subscriptions.sort_by(|a, b| a.metadata.creation_timestamp.cmp(&b.metadata.creation_timestamp));
+        let mut plans = Vec::from_iter(cx.api(plan::KIND).list()?.into_iter().map(Plan::read));
+        plans.sort_by_key(|plan| std::cmp::Reverse(plan.generation));
+        let mut csvs: Vec<Value> = cx.api(csv::KIND).list()?;
+        let csv_names = csvs.iter().map(|csv| text(&csv["metadata"]["name"]).into()).collect();
+        csvs.retain(|csv| !csv::is_copy(csv));
+        let newest = csvs.iter().filter(|csv| !csvs.iter().any(|other| csv::replaces(other, csv)));
+        let installed = newest.map(|csv| Installed {
+            operator: operator(csv, &subscriptions),
+            standing: csv::Standing::deserialize(&csv["status"]).unwrap_or_default(),
+            has_predecessor: csvs.iter().any(|other| csv::replaces(csv, other)),
+            is_going: csv["metadata"]["deletionTimestamp"].is_string(),
+        });
+        Ok(Self { groups: group::all(cx)?, installed: installed.collect(), subscriptions, plans, csv_names })
+    }
+
+    pub fn excludes_global_catalogs(&self) -> bool {
+        self.groups.iter().any(|group| group.metadata.annotations.get(EXCLUDE_GLOBAL).is_some_and(|it| it == "true"))
+    }
+
+    pub fn fails_forward(&self) -> bool {
+        self.groups.iter().any(|group| group.spec.upgrade_strategy == "TechPreviewUnsafeFailForward")
+    }
+
+    pub fn subscription_to(&self, package: &str) -> Option<&Subscription> {
+        self.subscriptions.iter().find(|subscription| subscription.spec.name == package)
+    }
+
+    pub fn installed(&self, package: &str) -> Option<&Installed> {
+        self.installed.iter().find(|it| it.operator.facts.package == package)
+    }
+
+    /// `None` if it may be upgraded. Otherwise, when to look again if it has not changed by then.
+    pub fn time_to_settle(&self, it: &Installed) -> Option<Duration> {
+        match it.standing.phase.as_str() {
+            _ if it.is_going || (it.has_predecessor && !self.fails_forward()) => Some(PATIENCE),
+            "Succeeded" | "Failed" => None,
+            "Pending" => PATIENCE.checked_sub(age(it.standing.last_transition_time.as_deref().unwrap_or_default())),
+            _ => Some(PATIENCE),
+        }
+    }
+
+    /// Each Subscription's newest plan, and those that go on though their Subscription has gone.
+    fn current_plans(&self) -> impl Iterator<Item = &Plan> {
+        self.plans.iter().enumerate().filter_map(|(at, plan)| {
+            let package = &plan.resolution.package;
+            let is_newest = !self.plans[..at].iter().any(|newer| newer.resolution.is_for(package));
+            let is_wanted = self.subscription_to(package).is_some() || plan.status.start_time.is_some();
+            (is_newest && is_wanted && plan.metadata.deletion_timestamp.is_none()).then_some(plan)
+        })
+    }
+
+    /// The newest that was made for `package`, or that brings it along.
+    pub fn plan_for(&self, package: &str) -> Option<&Plan> {
+        self.current_plans().find(|plan| {
+            plan.resolution.is_for(package) || (plan.target(package).is_some() && plan.status.phase != "Failed")
+        })
+    }
+
+    /// As they will be once the plans for other packages are through.
+    pub fn operators(&self, own: &Subscription) -> Vec<Operator> {
+        let mut operators =
+            Vec::from_iter(self.installed.iter().filter(|it| !it.is_going).map(|it| it.operator.clone()));
+        // A plan that awaits approval may wait for ever. It is made anew if another changes what it needs.
+        let counts = |plan: &&Plan| plan.is_approved || own.spec.install_plan_approval == "Manual";
+        let under_way =
+            self.current_plans().filter(|plan| !plan.status.has_ended() && !plan.resolution.is_for(&own.spec.name));
+        for pick in under_way.filter(counts).flat_map(|plan| &plan.resolution.picks) {
+            let mut facts = Facts::of(&Property::parse_all(&pick.properties));
+            match operators.iter().position(|it| it.facts.package == pick.package) {
+                // Until it is gone, the older one needs what it needed.
+                Some(at) if operators[at].name == pick.replaces => {
+                    facts.requires.extend(operators.remove(at).facts.requires.clone())
+                }
+                // This much is done. A plan that was restored without its status may be long done.
+                Some(_) => continue,
+                None => {}
+            }
+            operators.push(Operator { name: pick.name.clone(), facts: facts.into(), pick: None });
+        }
+        operators
+    }
+
+    pub fn wishes(&self, own: &str) -> Vec<Wish> {
+        let is_movable = |package: &str| {
+            self.plan_for(package).is_none_or(|plan| plan.status.has_ended() || plan.resolution.is_for(own))
+                && self.installed(package).is_none_or(|it| self.time_to_settle(it).is_none())
+        };
+        let first = self
+            .subscriptions
+            .iter()
+            .filter(|it| self.subscription_to(&it.spec.name).is_some_and(|first| std::ptr::eq(first, *it)));
+        first.map(|it| wish(it, is_movable(&it.spec.name))).collect()
+    }
+
+    pub fn next_generation(&self) -> i64 {
+        let noted = self.subscriptions.iter().filter_map(|it| it.status.install_plan_generation);
+        let highest = self.plans.iter().map(|plan| plan.generation).chain(noted).max().unwrap_or(0);
+        let is_free =
+            |generation: &i64| !self.plans.iter().any(|plan| plan.metadata.name == Plan::name_for(*generation));
+        (highest.clamp(0, i64::MAX / 2) + 1..).find(is_free).unwrap_or_default()
+    }
+
+    /// Plans and CSVs come through watches of their own, so a plan can be seen to be complete before
+    /// its CSV is seen at all. This fails if the server knows of others than these.
+    pub fn confirm(&self, cx: &Context, withdrawn: Option<&Plan>) -> Result<()> {
+        let names = |kind| Ok::<_, Error>(cx.api(kind).live().list()?.into_iter().map(|it: Named| it.metadata.name));
+        let is_known = |name: String| {
+            self.plans.iter().any(|plan| plan.metadata.name == name)
+                && withdrawn.is_none_or(|plan| plan.metadata.name != name)
+        };
+        match names(plan::KIND)?.all(is_known) && names(csv::KIND)?.all(|name| self.csv_names.contains(&name)) {
+            true => Ok(()),
+            false => Err(Error::transient("Conflict", "the namespace has changed")),
+        }
+    }
+}
+
+/// One that no plan made has no properties, but its spec says much the same.
+fn operator(csv: &Value, subscriptions: &[Subscription]) -> Operator {
+    let name = text(&csv["metadata"]["name"]);
+    let mut facts = Facts::of(&Property::parse_all(text(&csv["metadata"]["annotations"][csv::PROPERTIES])));
+    if facts.package.is_empty() {
+        let claimant = subscriptions.iter().find(|it| it.status.installed_csv.as_deref() == Some(name));
+        facts = Facts::of(&Property::of_apis(csv));
+        facts.package = claimant.map(|it| it.spec.name.clone()).unwrap_or_default();
+        facts.version = text(&csv["spec"]["version"]).parse().ok();
+    }
+    Operator { name: name.into(), facts: facts.into(), pick: None }
+}

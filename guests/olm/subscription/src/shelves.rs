@@ -1,0 +1,177 @@
+//! What the catalogs offer, best first. A catalog is listed only when it is needed, and then once.
+
+use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
+
+use olm_registry::{Range, Requirement, api, channel};
+
+use crate::{
+    fault::Fault,
+    offer::{Offer, Source},
+    solver::{Operator, Wish},
+};
+
+pub trait Registries {
+    /// In order of preference.
+    fn sources(&self) -> Vec<Source>;
+    fn package(&self, source: &Source, name: &str) -> Result<api::Package, Fault>;
+    fn offers(&self, source: &Source) -> Result<Vec<Offer>, Fault>;
+}
+
+pub type Offers = Vec<Rc<Offer>>;
+type Memo<K, V> = RefCell<BTreeMap<K, Result<Rc<V>, Fault>>>;
+
+pub struct Shelves<'a> {
+    registries: &'a dyn Registries,
+    /// By package.
+    listings: Memo<Source, BTreeMap<String, Offers>>,
+    packages: Memo<(Source, String), api::Package>,
+}
+
+impl<'a> Shelves<'a> {
+    pub fn new(registries: &'a dyn Registries) -> Self {
+        Self { registries, listings: Memo::default(), packages: Memo::default() }
+    }
+
+    /// The catalogs to look for a dependency in. Its dependent's own comes first.
+    pub fn sources(&self, first: Option<&Source>) -> Vec<Source> {
+        let mut sources = self.registries.sources();
+        sources.sort_by_key(|source| Some(source) != first);
+        sources
+    }
+
+    /// Gives a package to a CSV that was made by hand under the name of one of its bundles, and
+    /// returns that name.
+    pub fn recognise(&self, wish: &Wish, operators: &mut [Operator]) -> Result<Option<String>, Fault> {
+        if operators.iter().any(|it| it.facts.package == wish.package) {
+            return Ok(None);
+        }
+        for operator in operators.iter_mut().filter(|it| it.facts.package.is_empty()) {
+            let listing = self.listing(&wish.source)?;
+            if listing.get(&wish.package).into_iter().flatten().any(|offer| offer.entry.name == operator.name) {
+                Rc::make_mut(&mut operator.facts).package.clone_from(&wish.package);
+                return Ok(Some(operator.name.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What a Subscription could install, or the upgrades of what it has.
+    pub fn for_wish(&self, wish: &Wish, installed: Option<&Operator>) -> Result<Offers, Fault> {
+        let Wish { source, package: name, channel, starting, .. } = wish;
+        let package = self.package(source, name)?;
+        let followed =
+            Vec::from_iter(by_preference(&package).into_iter().filter(|it| channel.is_empty() || it.name == *channel));
+        let Some(first) = followed.first() else {
+            let known = Vec::from_iter(package.channels.iter().map(|it| it.name.as_str())).join(", ");
+            return Err(Fault::Impossible(format!(
+                "package {name} of catalog {source} has no channel {channel:?}; choose from {known}"
+            )));
+        };
+        // The usual case, which needs no listing.
+        if installed.is_some_and(|installed| installed.name == first.csv_name) {
+            return Ok(Vec::new());
+        }
+        let channels = followed.iter().map(|it| self.channel(source, name, &it.name)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(installed) = installed {
+            for offers in channels {
+                let place = offers.iter().position(|offer| offer.entry.name == installed.name);
+                let upgrades = upgrades(&offers[..place.unwrap_or(offers.len())], installed)?;
+                if place.is_some() || !upgrades.is_empty() {
+                    return Ok(upgrades);
+                }
+            }
+            return Ok(Vec::new());
+        }
+        let named = |name: &str| channels.iter().flatten().find(|offer| offer.entry.name == name).cloned();
+        // An operator whose CSV was deleted comes back as it was, not older or newer.
+        match named(&wish.last_installed).or_else(|| named(starting)) {
+            Some(offer) => Ok(vec![offer]),
+            None if starting.is_empty() => Ok(channels.iter().filter_map(|offers| offers.first().cloned()).collect()),
+            None => Err(Fault::Impossible(format!(
+                "startingCSV {starting} is not in that channel of package {name} in catalog {source}; correct it"
+            ))),
+        }
+    }
+
+    /// The bundles of one catalog that meet `requirement`, among the packages that are free to be chosen.
+    pub fn providers(
+        &self,
+        source: &Source,
+        requirement: &Requirement,
+        is_free: impl Fn(&str) -> bool,
+    ) -> Result<Offers, Fault> {
+        let (listing, meets) = (self.listing(source)?, |offer: &Rc<Offer>| offer.facts.meets(requirement));
+        let providing = listing.iter().filter(|(name, offers)| is_free(name) && offers.iter().any(meets));
+        let name = match Vec::from_iter(providing.map(|(name, _)| name.as_str()))[..] {
+            [] => return Ok(Vec::new()),
+            [name] => name,
+            ref several => {
+                let several = several.join(", ");
+                return Err(Fault::Impossible(format!(
+                    "several packages of catalog {source} provide {requirement}; subscribe to one of {several}"
+                )));
+            }
+        };
+        let mut providers = Offers::new();
+        for channel in by_preference(&*self.package(source, name)?) {
+            let mut offers = self.channel(source, name, &channel.name)?;
+            offers.retain(|offer| meets(offer) && !providers.iter().any(|known| known.entry.name == offer.entry.name));
+            providers.extend(offers);
+        }
+        Ok(providers)
+    }
+
+    /// From the head down, and then those that are skipped, newest first.
+    fn channel(&self, source: &Source, package: &str, name: &str) -> Result<Offers, Fault> {
+        let listing = self.listing(source)?;
+        let offers = Vec::from_iter(listing.get(package).into_iter().flatten().filter(|offer| offer.channel == name));
+        let chain = channel::chain(offers.iter().map(|offer| &offer.entry)).map_err(|why| {
+            Fault::Impossible(format!("channel {name} of package {package} in catalog {source} is invalid: {why}"))
+        })?;
+        let places = BTreeMap::from_iter(chain.iter().map(|entry| &entry.name).zip(0..));
+        let mut ordered = Vec::from_iter(offers.iter().copied().cloned());
+        ordered.sort_by_cached_key(|it| {
+            (places.get(&it.entry.name).copied().unwrap_or(usize::MAX), Reverse(it.facts.version.clone()))
+        });
+        Ok(ordered)
+    }
+
+    fn listing(&self, source: &Source) -> Result<Rc<BTreeMap<String, Offers>>, Fault> {
+        let list = || {
+            let mut packages = BTreeMap::<_, Offers>::new();
+            for offer in self.registries.offers(source)? {
+                packages.entry(offer.facts.package.clone()).or_default().push(offer.into());
+            }
+            Ok(packages.into())
+        };
+        self.listings.borrow_mut().entry(source.clone()).or_insert_with(list).clone()
+    }
+
+    fn package(&self, source: &Source, name: &str) -> Result<Rc<api::Package>, Fault> {
+        let get = || self.registries.package(source, name).map(Rc::new);
+        self.packages.borrow_mut().entry((source.clone(), name.into())).or_insert_with(get).clone()
+    }
+}
+
+fn by_preference(package: &api::Package) -> Vec<&api::Channel> {
+    let mut channels = Vec::from_iter(&package.channels);
+    channels.sort_by_key(|channel| (channel.name != package.default_channel_name, &channel.name));
+    channels
+}
+
+fn upgrades(offers: &[Rc<Offer>], installed: &Operator) -> Result<Offers, Fault> {
+    let mut upgrades = Vec::new();
+    for offer in offers {
+        let channel::Entry { name, skip_range, .. } = &offer.entry;
+        let range = Some(skip_range).filter(|range| !range.is_empty()).map(|range| range.parse::<Range>()).transpose();
+        let range = range.map_err(|why| {
+            Fault::Impossible(format!("correct the skipRange of {name} in catalog {}: {why}", offer.source))
+        })?;
+        let is_covered =
+            range.zip(installed.facts.version.as_ref()).is_some_and(|(range, version)| range.contains(version));
+        if is_covered || offer.entry.supersedes().any(|older| older == installed.name) {
+            upgrades.push(offer.clone());
+        }
+    }
+    Ok(upgrades)
+}
