@@ -1,6 +1,12 @@
 //! `make bench`. Each benchmark prints its figures, and returns whether it met its targets.
 
+mod arena;
+mod converge;
+mod crowd;
+mod edits;
 mod handover;
+mod report;
+mod runs;
 mod soak;
 #[path = "../integration/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -9,14 +15,38 @@ mod tenants;
 
 use std::process::ExitCode;
 
+use report::Report;
 use support::World;
 
+type Benchmark = fn(&mut Report) -> bool;
+
+const ALL: [(&str, Benchmark); 12] = [
+    ("converge", converge::against_peers),
+    ("latency", edits::latency),
+    ("swap", edits::swap),
+    ("call", runs::against_bare_wasmtime),
+    ("unrelated", converge::unrelated),
+    ("growth", converge::growth),
+    ("memory", crowd::memory),
+    ("ring", crowd::ring),
+    ("languages", runs::languages),
+    ("tenants", |_| tenants::measure()),
+    ("handover", |_| handover::measure()),
+    ("soak", |_| soak::measure()),
+];
+
 fn main() -> ExitCode {
-    let all = [("tenants", tenants::measure as fn() -> bool), ("handover", handover::measure), ("soak", soak::measure)];
     let only: Vec<_> = std::env::args().skip(1).collect();
-    assert!(only.iter().all(|name| all.iter().any(|it| it.0 == name)), "choose from {:?}", all.map(|it| it.0));
-    let chosen = all.iter().filter(|(name, _)| only.is_empty() || only.iter().any(|only| only == name));
-    let missed: Vec<_> = chosen.inspect(|it| println!("\n{}", it.0)).filter(|it| !it.1()).map(|it| it.0).collect();
+    assert!(only.iter().all(|name| ALL.iter().any(|it| it.0 == name)), "choose from {:?}", ALL.map(|it| it.0));
+    let mut missed = Vec::new();
+    for (name, measure) in ALL.into_iter().filter(|(name, _)| only.is_empty() || only.iter().any(|only| only == name)) {
+        println!("\n{name}");
+        let mut report = Report::default();
+        missed.extend((!measure(&mut report)).then_some(name));
+        if !arena::is_quick() {
+            report.save();
+        }
+    }
     if missed.is_empty() {
         return ExitCode::SUCCESS;
     }
