@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: demo test test-node conformance lint bench build image generate can-run-node host olm olm-image example guests test-guests wasm-target
+.PHONY: demo test test-node conformance lint bench peers build dist image generate can-run-node host olm olm-image example guests test-guests wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -12,12 +12,12 @@ TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
 GUESTS := $(CARGO_TARGET_DIR)/guests
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
-BUNDLED := ansible installplan operatorgroup unpacker
+BUNDLED := ansible catalog csv installplan lifecycle operatorgroup subscription unpacker
 # It runs in bundle images, which have no libraries.
-BUILD_OLM = cargo rustc --locked --package trimtab-olm $(1) -- -C target-feature=+crt-static
+BUILD_OLM := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/deploy/link-statically" cargo build --locked --bin trimtab-olm
 TEST := cargo test --locked --workspace --no-fail-fast --
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-SCRIPTS := .ci/run deploy/image deploy/render deploy/runner/unpack tests/demo $(wildcard tests/cluster/*)
+SCRIPTS := .ci/run deploy/image deploy/link-statically deploy/render deploy/runner/unpack tests/demo $(wildcard tests/cluster/*)
 
 demo: host example
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
@@ -26,7 +26,7 @@ demo: host example
 # machine has, so it runs alone. The others mostly wait.
 export RUST_TEST_THREADS ?= 4
 test: host olm test-guests
-	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools cosign docker-registry helm lua oras promtool); \
+	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools cosign docker-registry go gofmt grpcurl helm lua mypy node npm npx oras promtool python3); \
 	export PATH="$$bin:$$tools:$$PATH"; \
 	$(TEST) --skip node:: --skip conformance:: $(or $(ONLY),--skip scale::; $(TEST) scale::)
 
@@ -40,6 +40,7 @@ test-node: can-run-node host guests olm-image $(RUNNER)/index.json
 	cargo test --locked --workspace --no-run
 	$(ON_NODE) $(TEST) node::ansible
 	$(ON_NODE) $(TEST) node::olm
+	$(ON_NODE) $(TEST) node::operators node::lifecycle
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
 	BARE=1 TRIMTAB_IMAGE="$(abspath $(IMAGE))" $(ON_NODE) $(TEST) node::chart
@@ -47,10 +48,12 @@ test-node: can-run-node host guests olm-image $(RUNNER)/index.json
 # Runs other projects' own examples and cases, which DATA holds: see docs/development.md.
 DATA ?= ../shared/data
 conformance: can-run-node host guests olm-image $(RUNNER)/index.json
-	@test -d "$(DATA)/ansibleee" -a -d "$(DATA)/olm" || { echo "error: $(DATA) lacks ansibleee or olm; pass DATA=FOLDER" >&2; exit 1; }
+	@test -d "$(DATA)/ansibleee" -a -d "$(DATA)/olm" -a -d "$(DATA)/lifecycle" || { echo "error: $(DATA) lacks ansibleee, olm or lifecycle; pass DATA=FOLDER" >&2; exit 1; }
 	cargo test --locked --workspace --no-run
 	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance::ansible ansible::scenarios::
 	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance::olm olm::plans:: olm::steps:: olm::crds:: olm::groups::
+	bin=$$(tests/cluster/tools grpcurl); export PATH="$$bin:$$PATH"; \
+	TRIMTAB_DATA="$(abspath $(DATA))" $(ON_NODE) $(TEST) conformance::operators conformance::lifecycle node::lifecycle
 
 $(RUNNER)/index.json: deploy/image deploy/runner/unpack deploy/runner/entrypoint.py Cargo.toml
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image --runner "$(RUNNER):$(VERSION)"
@@ -58,24 +61,45 @@ $(RUNNER)/index.json: deploy/image deploy/runner/unpack deploy/runner/entrypoint
 can-run-node:
 	@tests/cluster/with-node --check
 
-# The host is the release build. The program that measures it need not be. `ONLY=soak` picks one.
-bench: build test-guests
-	bin=$$(tests/cluster/binaries); PATH="$$bin:$$PATH" TRIMTAB="$(CURDIR)/dist/trimtab" \
+# The host and its peers are release builds. The program that measures them need not be. `ONLY=soak` picks one.
+PEERS := $(CARGO_TARGET_DIR)/peers
+bench: test-guests peers
+	mkdir -p dist
+	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools docker-registry go node npm oras python3); \
+	PATH="$$bin:$$tools:$$PATH" TRIMTAB="$(abspath $(CARGO_TARGET_DIR))/release/trimtab" TRIMTAB_PEERS="$(abspath $(PEERS))" \
 	cargo test --locked --workspace --bench measure -- $(ONLY)
 
+# The host is built with them because each program ends in a long link on one core.
+peers:
+	cargo build --locked --release --bin trimtab --bin kube-rs --bin bare-wasmtime
+	install -D --target-directory "$(PEERS)" "$(CARGO_TARGET_DIR)"/release/{kube-rs,bare-wasmtime}
+	bin=$$(tests/cluster/tools go python3); export PATH="$$bin:$$PATH"; \
+	go -C tests/bench/peers/controller-runtime build -o "$(abspath $(PEERS))/"; \
+	test -e "$(PEERS)/kopf-environment/bin/kopf" || { python3 -m venv "$(PEERS)/kopf-environment"; \
+	"$(PEERS)/kopf-environment/bin/pip" install --quiet -r tests/bench/peers/requirements.txt; }
+
+# mypy, tsc, eslint and go vet need a project around the SDKs, so `make test ONLY=languages` runs those.
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
-	shellcheck $(SCRIPTS)
-	bin=$$(tests/cluster/tools mypy ruff); export PATH="$$bin:$$PATH"; \
-	ruff format --no-cache --check deploy; ruff check --no-cache; mypy --strict --cache-dir /dev/null deploy/runner
+	bin=$$(tests/cluster/tools cargo-deny go gofmt mypy ruff shellcheck); export PATH="$$bin:$$PATH"; \
+	shellcheck $(SCRIPTS); cargo-deny --locked check --hide-inclusion-graph bans licenses sources; \
+	unformatted=$$(gofmt -l guests tests); test -z "$$unformatted" || { echo "error: run gofmt on $$unformatted" >&2; exit 1; }; \
+	go -C tests/bench/peers/controller-runtime vet; \
+	ruff format --no-cache --check deploy guests tests; ruff check --no-cache; mypy --strict --cache-dir /dev/null deploy/runner
 
 build: guests
 	cargo build --locked --release --bin trimtab
-	$(call BUILD_OLM,--release)
+	$(BUILD_OLM) --release
 	mkdir -p dist/guests
 	install "$(CARGO_TARGET_DIR)"/release/trimtab{,-olm} dist/
+	ln -sf trimtab dist/kubectl-trimtab
 	cp $(BUNDLED:%="$(GUESTS)/%.wasm") "$(GUESTS)/website.wasm" dist/guests/
+
+ARCHIVE := trimtab-$(VERSION)-linux-$(shell uname -m)
+dist: build
+	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' LICENSE README.md docs \
+	  --directory dist trimtab trimtab-olm kubectl-trimtab guests --directory ../deploy chart
 
 image: build
 	bin=$$(tests/cluster/tools umoci); export PATH="$$bin:$$PATH"; \
@@ -85,14 +109,14 @@ image: build
 
 generate: host
 	"$(TRIMTAB)" crds >deploy/chart/files/crds.yaml
-	bin=$$(tests/cluster/tools helm); PATH="$$bin:$$PATH" deploy/render deploy
-	GENERATE=1 $(TEST) the_shipped_crd_is_generated
+	bin=$$(tests/cluster/tools gofmt helm); export PATH="$$bin:$$PATH"; deploy/render deploy; \
+	GENERATE=1 $(TEST) the_shipped_crd_is_generated the_shipped_go_bindings
 
 host:
 	cargo build --locked --bin trimtab
 
 olm:
-	$(call BUILD_OLM)
+	$(BUILD_OLM)
 
 olm-image: olm
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image "$(TRIMTAB)-olm" "$(OLM_IMAGE)"
@@ -109,8 +133,8 @@ guests: example
 	@cp $(BUNDLED:%="$(WASM)/%.wasm") "$(GUESTS)/"
 
 test-guests: guests
-	$(BUILD_GUEST) --package puppet --package tour
-	@cp "$(WASM)/puppet.wasm" "$(WASM)/tour.wasm" "$(GUESTS)/"
+	$(BUILD_GUEST) --package bench --package patterns --package puppet --package tour
+	@cp "$(WASM)"/{bench,patterns,puppet,tour}.wasm "$(GUESTS)/"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

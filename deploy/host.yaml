@@ -27,6 +27,7 @@ spec:
         - {port: 443}
         - {port: 6443}
         - {port: 8443}
+        - {port: 50051}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -23,7 +23,7 @@ rules:
     verbs: [list, watch, impersonate]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -44,7 +44,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab}
 subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
 ---
-# To check who asks for metrics.
+# To check who asks for metrics or a recording.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -44,8 +44,9 @@ networkPolicy:
   from:
     - namespaceSelector:
         matchLabels: {metrics: enabled}
-  # TCP ports of the API server, registries and any trace collector. DNS is always allowed.
-  egressPorts: [443, 6443, 8443]
+  # TCP ports of the API server, registries, any trace collector and what guests call, such as operator
+  # catalogs. DNS is always allowed.
+  egressPorts: [443, 6443, 8443, 50051]
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

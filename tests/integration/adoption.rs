@@ -92,3 +92,14 @@ fn a_predecessors_fields_and_finalizer_are_taken_over() {
     eventually(|| world.exists("Puppet", "parent"), false);
     assert!(world.exists("ConfigMap", "farewell"));
 }
+
+#[test]
+fn an_adopted_child_that_had_no_field_managers_can_be_pruned() {
+    let world = World::with_puppet(json!({"adopt": {"policy": "Orphans"}}));
+    world.apply(config_map("child", "theirs"));
+    let cleared = world.patch("ConfigMap", "child", json!({"metadata": {"managedFields": [{}]}}));
+    assert_eq!(cleared["metadata"]["managedFields"], Value::Null);
+    world.play("parent", &[ensure_with(config_map("child", "ours"), json!({"update": "Never"}))]);
+    world.play("parent", &[]);
+    eventually(|| world.exists("ConfigMap", "child"), false);
+}

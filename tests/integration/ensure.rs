@@ -148,6 +148,22 @@ fn update_recreate_keeps_the_old_child_if_the_new_one_is_invalid() {
 }
 
 #[test]
+fn update_recreate_keeps_a_service_whose_port_hides_that_the_new_one_is_invalid() {
+    let world = World::with_puppet(json!({}));
+    let recreate = |port: Value| {
+        let child = object("Service", "child", json!({"spec": {"type": "NodePort", "ports": [port]}}));
+        world.play("parent", &[attempt(ensure_with(child, json!({"update": "Recreate"})))])
+    };
+    recreate(json!({"port": 80}));
+    let (uid, held) = (world.uid("Service", "child"), world.field("Service", "child", "/spec/ports/0/nodePort"));
+    assert_eq!(recreate(json!({"port": 80, "nodePort": held, "name": "Not Valid"}))[0]["error"], "Invalid");
+    assert_eq!(world.uid("Service", "child"), uid);
+    recreate(json!({"port": 80, "nodePort": held, "name": "valid"}));
+    assert_eq!(world.field("Service", "child", "/spec/ports/0/name"), "valid");
+    assert_ne!(world.uid("Service", "child"), uid);
+}
+
+#[test]
 fn retain_can_be_turned_on_and_off() {
     let world = World::with_puppet(json!({}));
     for retain in [false, true, false, true] {
@@ -184,4 +200,29 @@ fn a_map_in_a_custom_child_or_a_status_can_be_emptied() {
             .set_reconciler("typed", json!({"for": kind, "config": {"for": kind, "script": {"status": {"map": map}}}}));
         eventually(|| ["/spec/map", "/status/map"].map(|at| world.field("Typed", "child", at)), [map.clone(), map]);
     }
+}
+
+#[test]
+fn a_child_passes_in_place_only_from_a_parent_that_is_named() {
+    let world = World::with_puppet(json!({}));
+    world.play("old", &[ensure(config_map("child", "old"))]);
+    world.play_spec("old", json!({"verdict": "progressing"}));
+    world.apply(config_map("strangers", "theirs"));
+    let (uid, take) = (world.uid("ConfigMap", "child"), |child, from| {
+        ensure_with(config_map(child, "new"), json!({"takeFrom": [from]}))
+    });
+    let refused = world.play("new", &[attempt(take("child", "other")), attempt(take("strangers", "old"))]);
+    assert_eq!([&refused[0]["error"], &refused[1]["error"]], ["NotOwned"; 2]);
+
+    world.play("new", &[take("child", "old")]);
+    world.play("old", &[]);
+    world.rerun("old");
+    let child = world.get("ConfigMap", "child");
+    assert_eq!([&child["metadata"]["uid"], &child["data"]["k"]], [&uid, "new"]);
+    assert_eq!(
+        Vec::from_iter(child["metadata"]["ownerReferences"].as_array().unwrap().iter().map(|it| &it["name"])),
+        ["new"]
+    );
+    world.play("new", &[]);
+    eventually(|| world.exists("ConfigMap", "child"), false);
 }

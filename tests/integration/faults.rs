@@ -333,3 +333,19 @@ fn an_expired_token_is_replaced_from_its_file() {
     });
     assert!(expired);
 }
+
+#[test]
+fn a_candidate_that_is_held_for_a_server_error_is_tried_again() {
+    let is_failing = Arc::new(AtomicU32::new(1));
+    let failing = is_failing.clone();
+    let (world, _proxy) = World::behind_a_proxy(move |request| match failing.load(SeqCst) {
+        1 if request.uri.contains("dryRun") => Fault::Refuse(500, "InternalError"),
+        _ => Fault::None,
+    });
+    world.run_puppet(json!({"config": {"tag": "old"}}));
+    world.play("parent", &[]);
+    world.set_reconciler("main", json!({"config": {"tag": "new"}}));
+    eventually(|| world.field("Reconciler", "main", "/status/candidate/phase"), "Held");
+    is_failing.store(0, SeqCst);
+    eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
+}

@@ -100,20 +100,27 @@ fn printed_text_stays_text_for_kubectl() {
 #[test]
 fn a_second_install_updates_the_module_and_keeps_what_it_does_not_set() {
     let world = World::new(&[]);
-    world.install_as_main("website", &["--config", &world.file("config.yaml", "a: 1\nb: 2")]);
+    world.install_as_main("website", &[]);
     world.patch("Reconciler", "main", json!({"spec": {"limits": {"memory": "64Mi"}, "for": {"labelSelector": {}}}}));
     world.apply(object("Website", "site", json!({"spec": {"html": "hello"}})));
 
     world.install_as_main("website-banner", &[]);
     eventually(|| text(&world.field("ConfigMap", "site", "/data/index.html")).contains("<header>"), true);
     let spec = world.field("Reconciler", "main", "/spec");
-    assert_eq!(
-        [&spec["limits"], &spec["for"]["labelSelector"], &spec["config"]],
-        [&json!({"memory": "64Mi"}), &json!({}), &json!({"a": 1, "b": 2})]
-    );
+    assert_eq!([&spec["limits"], &spec["for"]["labelSelector"]], [&json!({"memory": "64Mi"}), &json!({})]);
+}
 
-    world.install_as_main("website-banner", &["--config", &world.file("config.yaml", "a: 3")]);
-    assert_eq!(world.field("Reconciler", "main", "/spec/config"), json!({"a": 3}));
+#[test]
+fn a_second_install_keeps_the_config_unless_it_brings_one() {
+    let world = offline();
+    let config_after = |more: &[&str]| {
+        succeeded(world.install(&guest_path("puppet")).arg("--yes").args(more).output_in_turn());
+        world.field("Reconciler", "puppet", "/spec/config")
+    };
+    assert_eq!(config_after(&["--config", &world.file("config.yaml", "a: 1\nb: 2")]), json!({"a": 1, "b": 2}));
+    assert_eq!(config_after(&[]), json!({"a": 1, "b": 2}));
+    assert_eq!(config_after(&["--config", &world.file("config.yaml", "a: 3")]), json!({"a": 3}));
+    assert_eq!(config_after(&["--config", &world.file("config.yaml", "{}")]), json!({}));
 }
 
 #[test]
@@ -202,6 +209,8 @@ fn install_names_the_cause_and_remedy_of_each_mistake() {
         (world.file("half.wasm", &guest("tour")[..5000]), vec![], "may be truncated"),
         (tour.clone(), vec![], "give a valid one with --config: missing field `greeting`"),
         (tour.clone(), with_config("blank.yaml", b"greeting: ''"), "must not be empty"),
+        (tour.clone(), with_config("nothing.yaml", b""), "it is empty; write {}"),
+        (tour.clone(), with_config("comment.yaml", b"---\n# greeting: hello\n"), "it is empty; write {}"),
         (tour.clone(), with_config("list.yaml", b"- a"), "must be a mapping"),
         (tour.clone(), with_config("two.yaml", b"a: 1\n---\nb: 2"), "several YAML documents"),
         (tour.clone(), with_config("twice.yaml", b"a: 1\na: 2"), "duplicate"),

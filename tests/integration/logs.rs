@@ -18,16 +18,8 @@ fn say(message: &str) -> Value {
 
 /// `trimtab logs main` for `world`, as someone whose only right is to edit Reconcilers in `home`.
 fn logs_as_tenant(home: &World, world: &World) -> Command {
-    home.apply(object("ServiceAccount", "tenant", json!({})));
-    home.apply(object("Role", "tenant", json!({"rules": [rule(&["reconcilers"], &["get", "patch"])]})));
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "tenant"});
-    let subjects = json!([{"kind": "ServiceAccount", "name": "tenant", "namespace": home.namespace}]);
-    home.apply(object("RoleBinding", "tenant", json!({"subjects": subjects, "roleRef": role})));
-    let mut config: Value = serde_saphyr::from_str(&std::fs::read_to_string(&home.kubeconfig).unwrap()).unwrap();
-    config["users"][0]["user"] = json!({"token": succeeded(home.kubectl(&["create", "token", "tenant"])).trim()});
-    let kubeconfig = home.file("tenant.kubeconfig", config.to_string());
-    eventually(|| home.kubectl(&["--kubeconfig", &kubeconfig, "get", "reconciler", "main"]).status.success(), true);
     let mut command = trimtab();
+    let kubeconfig = home.kubeconfig_of("tenant", &[rule(&["reconcilers"], &["get", "patch"])]);
     command.env("KUBECONFIG", kubeconfig).args(["logs", "main", "-n", &world.namespace]);
     command
 }

@@ -36,7 +36,9 @@ fn metrics_count_what_a_reconciler_does_and_go_with_it() {
     assert_eq!(value("controller_runtime_reconcile_errors_total", ""), runs().1);
     assert!(value("trimtab_writes_total", "skipped") >= 4.0 && value("trimtab_guest_cpu_seconds_sum", "") > 0.0);
     assert_eq!(value("trimtab_guest_memory_bytes_bucket", "le=\"16777216\""), runs().1);
-    assert!(value("trimtab_cache_bytes", "") > guest("puppet").len() as f64);
+    let cached = value("trimtab_cache_bytes", "") as usize;
+    assert!(cached > world.get("Puppet", "good").to_string().len(), "the objects count");
+    assert!(cached < gzip(&guest("puppet")).len(), "the module is not cached");
     assert_eq!([value("trimtab_watches", ""), value("trimtab_swaps_total", "")], [3.0, 2.0]);
     assert_eq!(value("trimtab_revision_info", &digest(&guest("puppet"))), 1.0);
     assert_eq!(series(), at_first, "neither objects nor revisions add series");

@@ -65,6 +65,22 @@ fn many_readers_share_one_watch_which_ends_with_the_last() {
     assert!(watches_opened(&world, "secrets") < readers.len());
 }
 
+/// The API server allows 100 streams on one.
+#[test]
+fn watches_share_connections_and_are_all_open_at_once() {
+    let world = World::with_puppet(json!({}));
+    let by_field = with_options(step("list", "ConfigMap", ""), json!({"fieldSelector": "metadata.name=input-$n"}));
+    world.play("reader", &[json!({"op": "repeat", "times": 150, "step": by_field})]);
+    let open = || {
+        let watches = world.requests().into_iter().filter(|it| it.verb == "watch" && it.resource == "configmaps");
+        watches.map(|it| if it.is_opening { 1 } else { -1 }).sum::<i32>()
+    };
+    eventually(|| open() > 150 && world.host().sockets() < 30, true);
+    let runs = world.runs("reader");
+    world.apply(config_map("input-149", ""));
+    eventually(|| world.runs("reader") > runs, true);
+}
+
 /// Invariant 3.
 #[test]
 fn a_run_sees_the_earlier_writes_made_for_its_object() {

@@ -1,5 +1,9 @@
 //! Invariant 11.
 
+use std::time::Duration;
+
+use rustix::process::Signal;
+
 use crate::support::*;
 
 #[test]
@@ -45,4 +49,25 @@ fn restored_objects_regain_their_children_and_none_is_remade() {
     assert_eq!(world.play("parent", &steps(json!({"k": "v"})))[0], json!({"k": "v"}));
     world.play("parent", &[]);
     eventually(|| children.iter().any(|(kind, name)| world.exists(kind, name)), false);
+}
+
+#[test]
+fn a_running_host_notices_that_etcd_has_gone_back_in_time() {
+    let world = World::alone("Reconciler", &["--lease-time=1h"]);
+    world.run_puppet(json!({}));
+    world.apply(config_map("input", "backed up"));
+    world.play("parent", &[step("get", "ConfigMap", "input")]);
+    world.cluster.restart_after("back-up");
+    // So many versions that the restored cluster does not catch up by itself.
+    (0..2000).for_each(|n| drop(world.apply(config_map("other", &n.to_string()))));
+    world.apply(config_map("input", "lost"));
+    eventually(|| world.results("parent"), json!([{"k": "lost"}]));
+
+    // A server that is still starting may forbid a watch, and the host would list anew for that reason.
+    world.host().signal(Signal::STOP);
+    world.cluster.restart_after("restore");
+    world.apply(config_map("input", "restored"));
+    world.host().signal(Signal::CONT);
+    within(Duration::from_secs(180), || world.results("parent"), json!([{"k": "restored"}]));
+    assert_mentions(&world.log(), &["gone back to an earlier version"]);
 }

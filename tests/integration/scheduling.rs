@@ -90,3 +90,19 @@ fn a_second_signal_stops_the_host_at_once() {
     assert_eq!(host.wait().code(), Some(1));
     assert_mentions(&world.log(), &["second signal"]);
 }
+
+#[test]
+fn an_idle_module_gives_up_most_of_its_pages_and_runs_again() {
+    let world = World::with_puppet(json!({}));
+    let resident_kib = || {
+        let maps = std::fs::read_to_string(format!("/proc/{}/smaps", world.host().id())).unwrap();
+        let sizes = maps.split(".cwasm\n").skip(1).map(|rest| rest.split_once("\nRss:").unwrap().1);
+        sizes.map(|size| size.split_whitespace().next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+    };
+    world.play("parent", &[ensure(config_map("child", "before"))]);
+    let busy = resident_kib();
+    // What stays is the memory image of the pool's warm instances.
+    eventually(|| resident_kib() * 2 < busy, true);
+    world.set_puppet("parent", json!({"steps": [ensure(config_map("child", "after"))]}));
+    eventually(|| world.field("ConfigMap", "child", "/data/k"), "after");
+}

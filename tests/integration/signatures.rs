@@ -60,7 +60,7 @@ fn a_signature_of_another_image_or_an_attestation_does_not_count() {
 }
 
 #[test]
-fn a_signature_is_found_through_the_referrers_api() {
+fn a_signature_is_found_on_a_later_page_of_the_referrers_api_while_the_tags_fail() {
     let Some(registry) = Registry::public() else { return };
     let (key, image) = (registry.key("ours"), registry.push("guest:1", &guest("puppet")));
     registry.cosign("sign", "ours", &format!("{BUNDLE_FORM} {image}"));
@@ -71,8 +71,11 @@ fn a_signature_is_found_through_the_referrers_api() {
         image.rsplit(':').next().unwrap()
     ));
     let front = Front::new(&registry, move |request, _| match &request.path {
-        path if path.contains("/referrers/") => Some(("200 OK".into(), index.clone())),
-        path => path.contains("/sha256-").then(|| ("404 Not Found".into(), String::new())),
+        path if path.ends_with("?page=2") => Some(("200 OK".into(), index.clone())),
+        path if path.contains("/referrers/") => {
+            Some(("200 OK\r\nLink: <?page=2>; rel=\"next\"".into(), r#"{"schemaVersion":2,"manifests":[]}"#.into()))
+        }
+        path => path.contains("/sha256-").then(|| ("502 Bad Gateway".into(), String::new())),
     });
     let world = World::new(&["--allow-registry", &front.address, "--insecure-registry", &front.address]);
     world.run_puppet(verified_by(&format!("{}/guest:1", front.address), &key));

@@ -123,7 +123,7 @@ fn a_revision_that_crashes_on_real_objects_is_not_activated() {
     world.play("parent", &[ensure(config_map("child", "one"))]);
     let crashing = json!({"steps": [ensure(config_map("child", "one")), {"op": "panic", "message": "a new bug"}]});
     world.set_reconciler("main", json!({"config": {"script": crashing}}));
-    assert_mentions(&world.await_reason("GuestTrapped"), &["not activated", "/parent", "a new bug"]);
+    assert_mentions(&world.await_reason("RolloutHeld"), &["GuestTrapped", "/parent", "a new bug"]);
     assert_eq!(world.play("parent", &[ensure(config_map("child", "two"))]), json!([{"k": "two"}]));
 }
 
@@ -174,7 +174,7 @@ fn an_update_to_a_version_that_is_not_served_leaves_the_last_good_revision() {
 
 /// Invariant 6.
 #[test]
-fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_rehearse_on() {
+fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_try_it_on() {
     let mut world = World::with_puppet(json!({}));
     world.play("parent", &[]);
     let good = world.active("revision");
@@ -184,7 +184,7 @@ fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_rehearse_on() 
     world.start_host();
     world.await_reason("Forbidden");
     world.grant(&least_rules());
-    assert_mentions(&world.await_reason("GuestTrapped"), &["not activated"]);
+    assert_mentions(&world.await_reason("RolloutHeld"), &["GuestTrapped"]);
     assert_eq!(world.active("revision"), good);
 }
 
@@ -207,6 +207,25 @@ fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
     });
     let good = world.active("revision");
     world.start_host();
-    world.await_reason("MemoryLimitExceeded");
+    assert_mentions(&world.await_reason("RolloutHeld"), &["MemoryLimitExceeded"]);
     assert_eq!((world.active("revision"), world.holds("Serving")), (good, true));
+}
+
+/// Invariant 6. Those that start together share one list of the revision store.
+#[test]
+fn many_reconcilers_each_take_up_their_own_revision_after_a_restart() {
+    let mut world = World::with_puppet(json!({"for": {"labelSelector": {"matchLabels": {"of": "main"}}}}));
+    let names = Vec::from_iter((0..12).map(|n| format!("other-{n}")));
+    for name in &names {
+        let selector = json!({"labelSelector": {"matchLabels": {"of": name}}});
+        world.set_reconciler(name, json!({"for": selector, "config": {"tag": name}}));
+    }
+    names.iter().for_each(|name| eventually(|| world.condition_of(name, "Ready")["status"].clone(), "True"));
+    world.stop_host();
+    world.set_module(b"no module");
+    for name in &names {
+        world.apply(object("Puppet", name, json!({"metadata": {"labels": {"of": name}}, "spec": {}})));
+    }
+    world.start_host();
+    names.iter().for_each(|name| eventually(|| world.field("Puppet", name, "/status/tag"), name.as_str()));
 }

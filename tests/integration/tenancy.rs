@@ -11,13 +11,15 @@ fn failing(world: &World, name: &str) -> String {
 /// Invariant 2.
 #[test]
 fn each_misbehaving_guest_is_contained_and_named_in_its_own_status() {
-    let [good, first, second] = World::sharing_a_host(&["--max-writes", "100"]);
+    let [good, spinning, first, second] = World::sharing_a_host(&["--max-writes", "100"]);
     good.run_puppet(json!({}));
     let misdeeds = misdeeds();
     // Status lists ten failing objects.
-    let casts: Vec<_> = [&first, &second].into_iter().zip(misdeeds.chunks(9)).collect();
+    let casts = [(&spinning, &misdeeds[..1]), (&first, &misdeeds[1..9]), (&second, &misdeeds[9..])];
     for (world, misdeeds) in &casts {
-        world.run_puppet(tight_limits());
+        // A loop gets only the CPU time that nothing else wants, and must reach its limit on a busy machine too.
+        let least = if misdeeds[0].name == "loops" { json!({"limits": {"cpuTime": "100ms"}}) } else { json!({}) };
+        world.run_puppet(merged(tight_limits(), least));
         world.grant(&ordinary_rules());
         misdeeds.iter().for_each(|misdeed| drop(world.set_puppet(misdeed.name, misdeed.script.clone())));
     }
@@ -39,7 +41,11 @@ fn each_misbehaving_module_is_contained_and_named_in_its_own_status() {
     let [good, bad] = World::sharing_a_host(&["--max-compile-time", "20s"]);
     good.run_puppet(json!({}));
     bad.set_up_puppet(json!({}));
-    let cases = [(gzip_bomb(), "ModuleTooLarge", "128Mi"), (table_grower(), "BudgetExceeded", "table elements")];
+    let cases = [
+        (gzip_bomb(), "ModuleTooLarge", "128Mi"),
+        (table_grower(), "BudgetExceeded", "table elements"),
+        (element_hoarder(), "IncompatibleModule", "passive elements"),
+    ];
     for (module, reason, mention) in cases {
         bad.set_module(&module);
         assert_mentions(&bad.await_reason(reason), &[mention]);
@@ -173,8 +179,10 @@ fn a_name_cannot_change_a_requests_path() {
             in_subresource,
         ]
     });
-    for result in world.play("parent", &steps.map(attempt).collect::<Vec<_>>()).as_array().unwrap() {
-        assert_eq!(result["error"], "BadRequest", "{result}");
+    let results = world.play("parent", &steps.map(attempt).collect::<Vec<_>>());
+    let reasons = ["InvalidName", "InvalidName", "InvalidName", "InvalidName", "BadRequest"];
+    for (result, reason) in results.as_array().unwrap().iter().zip(reasons.into_iter().cycle()) {
+        assert_eq!(result["error"], reason, "{result}");
     }
     let queries = ["module?watch=1", "module#", "module,metadata.name=module"];
     let reads = queries

@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.active.revision
       name: Revision
       type: string
+    - jsonPath: .status.candidate.revision
+      name: Candidate
+      type: string
     - jsonPath: .status.failing.count
       name: Failing
       type: integer
@@ -346,6 +349,78 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of configMap and oci
                   rule: has(self.configMap) != has(self.oci)
+              rollout:
+                description: How a new module or config takes over.
+                properties:
+                  approval:
+                    description: >-
+                      With Manual, every candidate waits until approvedRevision names it, and is
+                      tried on every object meanwhile. The default is Automatic.
+                    enum:
+                    - Automatic
+                    - Manual
+                    - null
+                    type: string
+                  approvedRevision:
+                    description: >-
+                      The one revision that may go ahead without approval or a shadow run, even if
+                      that has held it. `trimtab promote` sets this.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  maxDeletedPercent:
+                    description: >-
+                      A candidate is held if it would delete more than this share of those objects'
+                      children. The default is 20.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  onUndecided:
+                    description: >-
+                      What a run means that dry runs cannot decide, such as one that sends an HTTP
+                      request. The default is Proceed.
+                    enum:
+                    - Proceed
+                    - Hold
+                    - null
+                    type: string
+                  pause:
+                    description: "For Canary: how long each step lasts at least. The default is 1m."
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                  sample:
+                    description: How many objects a shadow run takes under Automatic approval. The default is 50.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  steps:
+                    description: "For Canary: the percentages of the objects that the candidate has, in rising order. After the last it has them all. The default is 10 and 50."
+                    items:
+                      format: int32
+                      maximum: 100
+                      minimum: 1
+                      type: integer
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: must be in rising order
+                      rule: self.isSorted()
+                  strategy:
+                    description: >-
+                      Shadow, the default, first tries the candidate on live objects without changing
+                      any. Canary does that, and then moves growing shares of the objects to it.
+                      Immediate only checks that it loads.
+                    enum:
+                    - Immediate
+                    - Shadow
+                    - Canary
+                    - null
+                    type: string
+                type: object
               serviceAccountName:
                 description: >-
                   The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
@@ -387,6 +462,130 @@ spec:
                 - revision
                 - digest
                 - module
+                type: object
+              candidate:
+                description: The revision that is to take over, only during a rollout.
+                properties:
+                  canary:
+                    description: How far its canary has got.
+                    properties:
+                      bound:
+                        description: Those are the ones whose names hash to this or less.
+                        format: int64
+                        type: integer
+                      failingBefore:
+                        description: How many of them were failing before.
+                        format: int64
+                        type: integer
+                      loopingBefore:
+                        description: How many of them were in a hot loop before.
+                        format: int64
+                        type: integer
+                      percent:
+                        description: The share of the objects that the candidate has.
+                        format: int32
+                        type: integer
+                      since:
+                        description: When the step began, in RFC 3339.
+                        type: string
+                    required:
+                    - percent
+                    - bound
+                    - since
+                    - failingBefore
+                    - loopingBefore
+                    type: object
+                  digest:
+                    description: The SHA-256 digest of the uncompressed module.
+                    type: string
+                  findings:
+                    description: Up to ten things that speak against it, or that could not be decided.
+                    items:
+                      description: One reason to doubt a candidate.
+                      properties:
+                        message:
+                          description: The cause and the remedy.
+                          type: string
+                        name:
+                          description: The object or CRD that it is about.
+                          type: string
+                        reason:
+                          description: >-
+                            A CamelCase word, such as GuestPanicked, Forbidden, CrdNotSatisfied,
+                            WouldDelete or Undecided.
+                          type: string
+                      required:
+                      - name
+                      - reason
+                      - message
+                      type: object
+                    type: array
+                  image:
+                    description: The image by digest, if the module came from a registry.
+                    type: string
+                  module:
+                    description: The module's own name and version.
+                    type: string
+                  observedGeneration:
+                    description: The generation of the spec that this is about.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: Held by its findings, AwaitingApproval, in a Canary, or Rejected by one.
+                    enum:
+                    - Held
+                    - AwaitingApproval
+                    - Canary
+                    - Rejected
+                    type: string
+                  revision:
+                    description: Identifies the module, controller and config together.
+                    type: string
+                  shadow:
+                    description: What its shadow run came to.
+                    properties:
+                      changes:
+                        default: 0
+                        description: Those that it would change.
+                        format: int64
+                        type: integer
+                      children:
+                        default: 0
+                        description: The children that they have.
+                        format: int64
+                        type: integer
+                      creates:
+                        default: 0
+                        description: The objects that it would create.
+                        format: int64
+                        type: integer
+                      deletes:
+                        default: 0
+                        description: Those that it would delete, and the active revision would not.
+                        format: int64
+                        type: integer
+                      failed:
+                        default: 0
+                        description: Those on which it fails, and the active revision does not.
+                        format: int64
+                        type: integer
+                      tried:
+                        default: 0
+                        description: The objects that it was tried on.
+                        format: int64
+                        type: integer
+                      undecided:
+                        default: 0
+                        description: Those on which dry runs cannot tell.
+                        format: int64
+                        type: integer
+                    type: object
+                required:
+                - revision
+                - digest
+                - module
+                - phase
+                - observedGeneration
                 type: object
               conditions:
                 description: "Ready: what the spec asks for is what runs. Serving: some revision runs, perhaps an earlier one. While not Ready, either Reconciling (the host is waiting or retrying) or Stalled (someone must change something)."
@@ -470,6 +669,33 @@ spec:
                 - count
                 - objects
                 type: object
+              history:
+                description: The revisions that `trimtab rollback` can go back to, newest first.
+                items:
+                  description: A revision that has been active, and that the host still keeps.
+                  properties:
+                    activatedAt:
+                      description: When it last became active, in RFC 3339.
+                      type: string
+                    digest:
+                      description: The SHA-256 digest of the uncompressed module.
+                      type: string
+                    image:
+                      description: The image by digest, if the module came from a registry.
+                      type: string
+                    module:
+                      description: The module's own name and version.
+                      type: string
+                    revision:
+                      description: Identifies the module, controller and config together.
+                      type: string
+                  required:
+                  - revision
+                  - digest
+                  - module
+                  - activatedAt
+                  type: object
+                type: array
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
                 properties:
@@ -512,6 +738,32 @@ spec:
                 description: The generation of the spec that this status is about.
                 format: int64
                 type: integer
+              parcel:
+                description: >-
+                  The answer to `trimtab record` or `trimtab rollback`, only while that is asking
+                  for it.
+                properties:
+                  data:
+                    description: Encrypted, and in base64.
+                    type: string
+                  order:
+                    default: ""
+                    description: The key of the order.
+                    type: string
+                  part:
+                    default: 0
+                    description: Which part this is, from zero.
+                    format: int64
+                    type: integer
+                  parts:
+                    default: 0
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  refusal:
+                    description: Why there is nothing to give.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -550,6 +802,9 @@ spec:
       type: string
     - jsonPath: .status.active.revision
       name: Revision
+      type: string
+    - jsonPath: .status.candidate.revision
+      name: Candidate
       type: string
     - jsonPath: .status.failing.count
       name: Failing
@@ -624,6 +879,16 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              egress:
+                description: "Where the guest's HTTP requests may go: HOST:PORT, *.DOMAIN:PORT, CIDR or CIDR:PORT. A port may be *. A Reconciler's are in its Namespace's annotation trimtab.dev/egress."
+                items:
+                  maxLength: 260
+                  pattern: >-
+                    ^([-_.*a-zA-Z0-9/]+|\[[0-9a-fA-F:./]+\]):([0-9]{1,5}|\*)$|^[0-9a-fA-F:.]+/[0-9]{1,3}$
+                  type: string
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: set
               for:
                 description: The objects to reconcile. An object must match every selector that is given.
                 properties:
@@ -936,6 +1201,78 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of configMap and oci
                   rule: has(self.configMap) != has(self.oci)
+              rollout:
+                description: How a new module or config takes over.
+                properties:
+                  approval:
+                    description: >-
+                      With Manual, every candidate waits until approvedRevision names it, and is
+                      tried on every object meanwhile. The default is Automatic.
+                    enum:
+                    - Automatic
+                    - Manual
+                    - null
+                    type: string
+                  approvedRevision:
+                    description: >-
+                      The one revision that may go ahead without approval or a shadow run, even if
+                      that has held it. `trimtab promote` sets this.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  maxDeletedPercent:
+                    description: >-
+                      A candidate is held if it would delete more than this share of those objects'
+                      children. The default is 20.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  onUndecided:
+                    description: >-
+                      What a run means that dry runs cannot decide, such as one that sends an HTTP
+                      request. The default is Proceed.
+                    enum:
+                    - Proceed
+                    - Hold
+                    - null
+                    type: string
+                  pause:
+                    description: "For Canary: how long each step lasts at least. The default is 1m."
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                  sample:
+                    description: How many objects a shadow run takes under Automatic approval. The default is 50.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  steps:
+                    description: "For Canary: the percentages of the objects that the candidate has, in rising order. After the last it has them all. The default is 10 and 50."
+                    items:
+                      format: int32
+                      maximum: 100
+                      minimum: 1
+                      type: integer
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: must be in rising order
+                      rule: self.isSorted()
+                  strategy:
+                    description: >-
+                      Shadow, the default, first tries the candidate on live objects without changing
+                      any. Canary does that, and then moves growing shares of the objects to it.
+                      Immediate only checks that it loads.
+                    enum:
+                    - Immediate
+                    - Shadow
+                    - Canary
+                    - null
+                    type: string
+                type: object
               serviceAccountName:
                 description: >-
                   The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
@@ -983,6 +1320,130 @@ spec:
                 - revision
                 - digest
                 - module
+                type: object
+              candidate:
+                description: The revision that is to take over, only during a rollout.
+                properties:
+                  canary:
+                    description: How far its canary has got.
+                    properties:
+                      bound:
+                        description: Those are the ones whose names hash to this or less.
+                        format: int64
+                        type: integer
+                      failingBefore:
+                        description: How many of them were failing before.
+                        format: int64
+                        type: integer
+                      loopingBefore:
+                        description: How many of them were in a hot loop before.
+                        format: int64
+                        type: integer
+                      percent:
+                        description: The share of the objects that the candidate has.
+                        format: int32
+                        type: integer
+                      since:
+                        description: When the step began, in RFC 3339.
+                        type: string
+                    required:
+                    - percent
+                    - bound
+                    - since
+                    - failingBefore
+                    - loopingBefore
+                    type: object
+                  digest:
+                    description: The SHA-256 digest of the uncompressed module.
+                    type: string
+                  findings:
+                    description: Up to ten things that speak against it, or that could not be decided.
+                    items:
+                      description: One reason to doubt a candidate.
+                      properties:
+                        message:
+                          description: The cause and the remedy.
+                          type: string
+                        name:
+                          description: The object or CRD that it is about.
+                          type: string
+                        reason:
+                          description: >-
+                            A CamelCase word, such as GuestPanicked, Forbidden, CrdNotSatisfied,
+                            WouldDelete or Undecided.
+                          type: string
+                      required:
+                      - name
+                      - reason
+                      - message
+                      type: object
+                    type: array
+                  image:
+                    description: The image by digest, if the module came from a registry.
+                    type: string
+                  module:
+                    description: The module's own name and version.
+                    type: string
+                  observedGeneration:
+                    description: The generation of the spec that this is about.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: Held by its findings, AwaitingApproval, in a Canary, or Rejected by one.
+                    enum:
+                    - Held
+                    - AwaitingApproval
+                    - Canary
+                    - Rejected
+                    type: string
+                  revision:
+                    description: Identifies the module, controller and config together.
+                    type: string
+                  shadow:
+                    description: What its shadow run came to.
+                    properties:
+                      changes:
+                        default: 0
+                        description: Those that it would change.
+                        format: int64
+                        type: integer
+                      children:
+                        default: 0
+                        description: The children that they have.
+                        format: int64
+                        type: integer
+                      creates:
+                        default: 0
+                        description: The objects that it would create.
+                        format: int64
+                        type: integer
+                      deletes:
+                        default: 0
+                        description: Those that it would delete, and the active revision would not.
+                        format: int64
+                        type: integer
+                      failed:
+                        default: 0
+                        description: Those on which it fails, and the active revision does not.
+                        format: int64
+                        type: integer
+                      tried:
+                        default: 0
+                        description: The objects that it was tried on.
+                        format: int64
+                        type: integer
+                      undecided:
+                        default: 0
+                        description: Those on which dry runs cannot tell.
+                        format: int64
+                        type: integer
+                    type: object
+                required:
+                - revision
+                - digest
+                - module
+                - phase
+                - observedGeneration
                 type: object
               conditions:
                 description: "Ready: what the spec asks for is what runs. Serving: some revision runs, perhaps an earlier one. While not Ready, either Reconciling (the host is waiting or retrying) or Stalled (someone must change something)."
@@ -1066,6 +1527,33 @@ spec:
                 - count
                 - objects
                 type: object
+              history:
+                description: The revisions that `trimtab rollback` can go back to, newest first.
+                items:
+                  description: A revision that has been active, and that the host still keeps.
+                  properties:
+                    activatedAt:
+                      description: When it last became active, in RFC 3339.
+                      type: string
+                    digest:
+                      description: The SHA-256 digest of the uncompressed module.
+                      type: string
+                    image:
+                      description: The image by digest, if the module came from a registry.
+                      type: string
+                    module:
+                      description: The module's own name and version.
+                      type: string
+                    revision:
+                      description: Identifies the module, controller and config together.
+                      type: string
+                  required:
+                  - revision
+                  - digest
+                  - module
+                  - activatedAt
+                  type: object
+                type: array
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
                 properties:
@@ -1108,6 +1596,32 @@ spec:
                 description: The generation of the spec that this status is about.
                 format: int64
                 type: integer
+              parcel:
+                description: >-
+                  The answer to `trimtab record` or `trimtab rollback`, only while that is asking
+                  for it.
+                properties:
+                  data:
+                    description: Encrypted, and in base64.
+                    type: string
+                  order:
+                    default: ""
+                    description: The key of the order.
+                    type: string
+                  part:
+                    default: 0
+                    description: Which part this is, from zero.
+                    format: int64
+                    type: integer
+                  parts:
+                    default: 0
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  refusal:
+                    description: Why there is nothing to give.
+                    type: string
+                type: object
             type: object
         required:
         - spec

@@ -15,6 +15,7 @@ fn nothing_but_a_change_of_inputs_runs_a_play_again() {
     let mut world = running(json!({"playbookContents": PLAY}));
     let status = finish(&world, 0);
     world.nudge(EE, "a");
+    world.assert_replays_exactly(&format!("{EE}/a"), &[]);
     let writes =
         |world: &World| ["jobs", "openstackansibleees", "openstackansibleees/status"].map(|it| world.writes_to(it));
     let before = writes(&world);

@@ -1,7 +1,9 @@
 //! Other projects' own CRDs, examples and cases, on a node. `make conformance` runs them.
 
 mod ansible;
+mod lifecycle;
 mod olm;
+mod operators;
 
 use crate::support::*;
 

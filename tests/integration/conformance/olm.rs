@@ -3,13 +3,13 @@
 use super::*;
 
 /// Those that cannot be installed, and what their plans must say.
-const REFUSED: [(&str, &str); 2] = [
+pub const REFUSED: [(&str, &str); 2] = [
     ("apicurito", "has not served since 1.22"),
     ("ecr-secret-operator", "\"ecr.mobb.redhat.com\" is of an unsupported kind"),
 ];
 
 /// The manifests of a bundle, read by another parser than ours.
-fn manifests(path: &str) -> Vec<Value> {
+pub fn manifests(path: &str) -> Vec<Value> {
     let read = |file: String| std::fs::read(data(&format!("{path}/manifests/{file}")).unwrap()).unwrap();
     entries(&format!("{path}/manifests"))
         .into_iter()
@@ -43,7 +43,7 @@ fn install(package: &str) {
     }
 }
 
-fn add_monitoring(tenant: &Tenant) {
+pub fn add_monitoring(tenant: &Tenant) {
     for kind in ["ServiceMonitor", "PrometheusRule"] {
         let name = format!("{}s.monitoring.coreos.com", kind.to_lowercase());
         tenant

@@ -2,4 +2,6 @@
 
 mod ansible;
 mod chart;
+mod lifecycle;
 mod olm;
+mod operators;

@@ -2,11 +2,16 @@
 //!
 //! `make conformance` runs most of these again, on OLM's own CRDs.
 
+mod catalogs;
+mod commands;
 mod crds;
+mod csvs;
 mod faults;
 mod groups;
 mod plans;
+mod serving;
 mod steps;
+mod subscriptions;
 mod unpacking;
 
 use crate::support::*;

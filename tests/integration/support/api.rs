@@ -24,19 +24,23 @@ pub fn api_version(kind: &str) -> &'static str {
         | "Endpoints"
         | "Event"
         | "Namespace"
+        | "Node"
         | "PersistentVolumeClaim"
         | "Pod"
         | "Secret"
         | "Service"
         | "ServiceAccount" => "v1",
         "Deployment" | "ReplicaSet" => "apps/v1",
+        "NetworkPolicy" => "networking.k8s.io/v1",
+        "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
+        "APIServer" => "config.openshift.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Job" => "batch/v1",
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "Reconciler" | "ClusterReconciler" => "trimtab.dev/v1alpha1",
         "OpenStackAnsibleEE" => "ansibleee.openstack.org/v1beta1",
-        "CatalogSource" | "ClusterServiceVersion" | "InstallPlan" => "operators.coreos.com/v1alpha1",
+        "CatalogSource" | "ClusterServiceVersion" | "InstallPlan" | "Subscription" => "operators.coreos.com/v1alpha1",
         "OperatorGroup" => "operators.coreos.com/v1",
         "Website" => "example.trimtab.dev/v1",
         _ => "test.trimtab.dev/v1",
@@ -66,9 +70,16 @@ impl Api {
     /// `name` may be empty, and may go on with a subresource or a query.
     pub fn path(&self, kind: &str, name: &str) -> String {
         let root = if api_version(kind) == "v1" { "/api" } else { "/apis" };
-        let is_namespaced = kind == CSV || !(kind.starts_with("Cluster") || matches!(kind, "Namespace" | CRD));
-        let namespace = if is_namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
-        let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
+        let is_namespaced = kind == CSV
+            || !(kind.starts_with("Cluster")
+                || kind.ends_with("Configuration")
+                || matches!(kind, "Namespace" | "Node" | "APIServer" | CRD));
+        let namespace = if is_namespaced && !self.namespace.is_empty() {
+            format!("/namespaces/{}", self.namespace)
+        } else {
+            String::new()
+        };
+        let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s')).replace("policys", "policies");
         format!("{root}/{}{namespace}/{plural}/{name}", api_version(kind))
     }
 
@@ -159,12 +170,14 @@ impl Api {
     }
 
     /// Each version of one object from now on.
-    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn watch(&self, kind: &str, name: &str) -> impl Iterator<Item = Value> + use<> {
-        let path = self.path(
-            kind,
-            &format!("?watch=true&resourceVersion=0&timeoutSeconds=3600&fieldSelector=metadata.name={name}"),
-        );
+        self.watch_where(kind, &format!("metadata.name={name}"))
+    }
+
+    /// The same of all that match a field selector, which may be empty.
+    pub fn watch_where(&self, kind: &str, fields: &str) -> impl Iterator<Item = Value> + use<> {
+        let path =
+            self.path(kind, &format!("?watch=true&resourceVersion=0&timeoutSeconds=3600&fieldSelector={fields}"));
         let stream = RUNTIME.block_on(self.client.request_stream(http::Request::get(path).body(Vec::new()).unwrap()));
         let mut lines = Box::pin(futures::AsyncBufReadExt::lines(stream.unwrap()));
         std::iter::from_fn(move || {

@@ -35,6 +35,11 @@ impl Audited {
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
             && self.resource != "leases"
             && !self.resource.ends_with("reviews")
+            && !self.is_dry_run()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.uri.contains("dryRun=All")
     }
 }
 
@@ -64,7 +69,12 @@ impl ControlPlane {
 
     /// Kills the API server, and returns once another is ready.
     pub fn restart_api_server(&self) {
-        writeln!(self.launcher.as_ref().unwrap().stdin.as_ref().unwrap(), "restart").unwrap();
+        self.restart_after("restart");
+    }
+
+    /// The same, with `back-up` or `restore` of etcd in between.
+    pub fn restart_after(&self, command: &str) {
+        writeln!(self.launcher.as_ref().unwrap().stdin.as_ref().unwrap(), "{command}").unwrap();
         within(Duration::from_secs(300), || std::fs::remove_file(self.state.join("restarted")).is_ok(), true);
     }
 

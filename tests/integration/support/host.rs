@@ -20,7 +20,7 @@ fn trimtab_after(setup: &str) -> Command {
     // The benchmark is itself a debug build, and names the release one.
     let binary = std::env::var_os("TRIMTAB").map_or(program_path("trimtab"), PathBuf::from);
     let mut command = Command::new("/bin/sh");
-    command.env("DOCKER_CONFIG", "/nonexistent");
+    command.env("DOCKER_CONFIG", "/nonexistent").env("XDG_CACHE_HOME", authors_cache());
     command.args(["-c", &format!("{setup}\nexec \"$0\" \"$@\"")]).arg(binary);
     command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env_remove("POD_NAMESPACE");
     command.env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
@@ -34,18 +34,20 @@ impl Host {
     pub fn start(kubeconfig: &Path, folder: &Path, arguments: &[String], setup: &str) -> Self {
         let log = File::options().create(true).append(true).open(folder.join("host.log")).unwrap();
         let mut command = trimtab_after(setup);
-        command
-            .arg("run")
-            .arg("--kubeconfig")
-            .arg(kubeconfig)
-            .arg("--cache-dir")
-            .arg(folder.join("cache"))
-            .args(arguments);
+        command.arg("run").arg("--kubeconfig").arg(kubeconfig).args(arguments);
+        if !arguments.iter().any(|it| it.starts_with("--cache-dir")) {
+            command.arg("--cache-dir").arg(folder.join("cache"));
+        }
         Self(command.env("RUST_LOG", "info,trimtab_controller=debug").stderr(log).spawn().unwrap())
     }
 
     pub fn id(&self) -> u32 {
         self.0.id()
+    }
+
+    pub fn sockets(&self) -> usize {
+        let files = std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().flatten();
+        files.filter(|file| file.path().read_link().is_ok_and(|it| it.to_string_lossy().starts_with("socket"))).count()
     }
 
     pub fn terminate(&self) {

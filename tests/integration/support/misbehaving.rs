@@ -108,6 +108,11 @@ pub fn table_grower() -> Vec<u8> {
     [&puppet[..], &nested[8..], &[5, 4, 1, 0, others, 0]].concat()
 }
 
+/// A component with an element segment that each instance would copy.
+pub fn element_hoarder() -> Vec<u8> {
+    wat::parse_str(format!("(component (core module (elem funcref {})))", "(ref.null func)".repeat(2049))).unwrap()
+}
+
 /// How many components are nested directly in `component`.
 fn wasm_components(component: &[u8]) -> u8 {
     let (mut rest, mut count) = (&component[8..], 0);

@@ -3,16 +3,21 @@
 mod ansible;
 mod api;
 mod chart;
+mod commands;
 mod control_plane;
 mod host;
+mod lifecycle;
 mod misbehaving;
 mod node;
 mod olm;
+mod operators;
 mod pods;
+mod project;
 mod proxy;
 mod registry;
 mod replicas;
 mod script;
+mod web;
 mod world;
 
 use std::{
@@ -26,8 +31,8 @@ use std::{
 pub use serde_json::{Value, json};
 
 pub use self::{
-    ansible::*, api::*, control_plane::*, host::*, misbehaving::*, node::*, olm::*, proxy::*, registry::*, replicas::*,
-    script::*, world::*,
+    ansible::*, api::*, commands::*, control_plane::*, host::*, lifecycle::*, misbehaving::*, node::*, olm::*,
+    operators::*, project::*, proxy::*, registry::*, replicas::*, script::*, web::*, world::*,
 };
 
 /// Far above what anything takes: it only ends a test that has failed.

@@ -15,7 +15,7 @@ pub const GROUP: &str = "OperatorGroup";
 pub const CRD: &str = "CustomResourceDefinition";
 
 /// A host for a whole cluster. Under `make conformance`, that has OLM's own CRDs.
-pub fn olm_host(installplan: Value) -> World {
+pub fn world_for_olm() -> World {
     let cluster = if is_on_node() { ControlPlane::of_the_node() } else { ControlPlane::start() };
     for file in data("olm/crds").into_iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()) {
         cluster.admin.add_crd(&serde_norway::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap());
@@ -25,6 +25,12 @@ pub fn olm_host(installplan: Value) -> World {
     world.move_to("olm");
     world.replica_name = "olm".into();
     world.start_host();
+    world
+}
+
+/// With the three guests that carry out a plan.
+pub fn olm_host(installplan: Value) -> World {
+    let world = world_for_olm();
     let configs = [("operatorgroup", json!({})), ("unpacker", json!({})), ("installplan", installplan)];
     std::thread::scope(|scope| {
         configs.iter().for_each(|(guest, config)| drop(scope.spawn(|| world.configure_olm(guest, config))))
@@ -43,7 +49,15 @@ impl World {
     }
 }
 
-/// A namespace with a catalog called `catalog`.
+/// The host in `slot`, or a new one if no test has it any more.
+pub fn share(slot: &Mutex<Weak<World>>, start: impl FnOnce() -> World) -> Arc<World> {
+    let mut slot = slot.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let host = slot.upgrade().unwrap_or_else(|| start().into());
+    *slot = Arc::downgrade(&host);
+    host
+}
+
+/// A namespace of its own.
 pub struct Tenant {
     api: Api,
     pub host: Arc<World>,
@@ -67,16 +81,18 @@ impl Tenant {
 
     pub fn without_group() -> Self {
         static SHARED: Mutex<Weak<World>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let host = shared.upgrade().unwrap_or_else(|| olm_host(json!({"retryTimeout": "30s"})).into());
-        *shared = Arc::downgrade(&host);
-        Self::of(host)
+        Self::of(share(&SHARED, || olm_host(json!({"retryTimeout": "30s"}))))
     }
 
+    /// With a catalog called `catalog`, to unpack beside.
     pub fn of(host: Arc<World>) -> Self {
-        let api = host.new_namespace(&format!("tenant-{:08x}", fastrand::u32(..)));
-        api.apply(object("CatalogSource", "catalog", json!({"spec": {"sourceType": "grpc"}})));
-        Self { api, host }
+        let tenant = Self::empty(host);
+        tenant.apply(object(CATALOG, "catalog", json!({"spec": {"sourceType": "grpc"}})));
+        tenant
+    }
+
+    pub fn empty(host: Arc<World>) -> Self {
+        Self { api: host.new_namespace(&format!("tenant-{:08x}", fastrand::u32(..))), host }
     }
 
     pub fn set_group(&self, name: &str, spec: Value) {
@@ -169,14 +185,40 @@ impl Tenant {
 
     /// Pushes a folder as an image that holds nothing else. Returns its reference and its digest.
     pub fn push_bundle(&self, folder: &Path, tag: &str) -> (String, String) {
+        self.push_image(None, (folder, "/"), &[], tag)
+    }
+
+    /// Pushes a catalog's image, always under the same tag. It holds a program that serves it, or none.
+    pub fn push_catalog(&self, blobs: &[Value], serves: bool) -> String {
+        let (folder, base) = (catalog_folder(blobs), std::env::var("TRIMTAB_OLM_IMAGE").unwrap());
+        std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let settings = [
+            "--config.cmd=serve",
+            "--config.cmd=/configs",
+            "--config.label=operators.operatorframework.io.index.configs.v1=/configs",
+        ];
+        self.push_image(serves.then_some(&base), (folder.path(), "/configs"), &settings, "catalog").0
+    }
+
+    fn push_image(
+        &self,
+        base: Option<&str>,
+        (folder, place): (&Path, &str),
+        settings: &[&str],
+        tag: &str,
+    ) -> (String, String) {
         let layout = self.host.folder.path().join(format!("image-{:x}", fastrand::u64(..)));
         let (image, target) =
             (format!("{}:it", layout.display()), format!("{}/{}:{tag}", node_registry(), self.namespace));
         let run =
             |program: &str, arguments: &[&str]| succeeded(Command::new(program).args(arguments).output().unwrap());
         run("umoci", &["init", "--layout", layout.to_str().unwrap()]);
-        run("umoci", &["new", "--image", &image]);
-        run("umoci", &["insert", "--image", &image, folder.to_str().unwrap(), "/"]);
+        match base {
+            Some(base) => run("oras", &["cp", "--from-oci-layout", base, "--to-oci-layout", &image]),
+            None => run("umoci", &["new", "--image", &image]),
+        };
+        run("umoci", &["insert", "--image", &image, folder.to_str().unwrap(), place]);
+        run("umoci", &[&["config", "--image", &image], settings].concat());
         run("oras", &["cp", "--from-oci-layout", &image, "--to-plain-http", &target]);
         let digest = run("oras", &["resolve", "--plain-http", &target]).trim().to_owned();
         (target, digest)

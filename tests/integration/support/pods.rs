@@ -1,8 +1,21 @@
-//! Plays the kubelet for the pods of Jobs.
+//! Plays the kubelet.
 
 use super::*;
 
 impl Api {
+    /// Says of each pod that is no Job's that it runs, and whether it is ready.
+    pub fn set_pods_ready(&self, is_ready: bool) {
+        let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }});
+        let is_due = |pod: &&Value| {
+            pod["spec"]["restartPolicy"] == "Always" && condition(&pod["status"], "Ready")["status"] != ready["status"]
+        };
+        for pod in self.list("Pod").iter().filter(is_due) {
+            let path = self.path("Pod", &format!("{}/status", text(&pod["metadata"]["name"])));
+            // It may have gone meanwhile.
+            self.send("PATCH", &path, MERGE, &json!({"status": {"phase": "Running", "conditions": [ready]}}));
+        }
+    }
+
     /// Those of the Job that has this name now.
     pub fn pods_of(&self, job: &str) -> Vec<Value> {
         let uid = self.field("Job", job, "/metadata/uid");

@@ -252,10 +252,16 @@ impl World {
     /// The same, for any kind.
     #[track_caller]
     pub fn nudge(&self, kind: &str, name: &str) {
+        self.nudge_in(self, kind, name);
+    }
+
+    /// The same, in any namespace.
+    #[track_caller]
+    pub fn nudge_in(&self, api: &Api, kind: &str, name: &str) {
         for _ in 0..2 {
             // The first run to end may have begun before this call.
             let runs = self.runs(name);
-            self.patch(kind, name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
+            api.patch(kind, name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
             eventually(|| self.runs(name) > runs, true);
         }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     bindings::trimtab::reconciler::{
-        cluster, report,
+        cluster, http, report,
         types::{Error, Kind, Target},
     },
     misbehave, parse, text,
@@ -31,6 +31,17 @@ pub fn perform(step: &Value) -> Result<Value, Error> {
         "keep" => cluster::keep(&target, &options).map(|()| json!("kept"))?,
         "delete" => cluster::delete(&target, &options).map(|()| json!("deleted"))?,
         "discover" => json!(cluster::discover(&kind, &options)?.is_some()),
+        "http" => {
+            let headers = serde_json::from_value(step["headers"].clone()).unwrap_or_default();
+            let request = http::Request {
+                method: text(&step["method"]),
+                url: text(&step["url"]),
+                headers,
+                body: text(&step["body"]).into(),
+            };
+            let response = http::send(&request, &options)?;
+            json!({"status": response.status, "body": String::from_utf8_lossy(&response.body), "trailers": response.trailers})
+        }
         "event" => {
             report::event(&text(&step["reason"]), &text(&step["message"]), &options);
             json!("recorded")
@@ -38,6 +49,14 @@ pub fn perform(step: &Value) -> Result<Value, Error> {
         "log" => {
             report::log(report::Level::Info, &text(&step["message"]), "");
             json!("logged")
+        }
+        "chance" => {
+            let (mut bytes, began) = ([0; 16], std::time::Instant::now());
+            getrandom::fill(&mut bytes).expect("WASI has randomness");
+            let hashed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+            let times = (std::time::SystemTime::now(), began.elapsed());
+            report::log(report::Level::Info, &format!("drew {bytes:?} and {hashed} at {times:?}"), "");
+            json!("drawn")
         }
         "huge" => pick(cluster::ensure(&misbehave::huge(step["amount"].as_u64().unwrap_or_default()), "")?),
         // Adds one to a ConfigMap until it reaches `until`. A stale read would add the same one twice.
