@@ -163,15 +163,20 @@ pub fn await_rest(process: u32) {
 
 /// Call the result to wait until `count` Items have their status, which every contestant writes last.
 pub fn convergence(api: &Api, count: usize) -> impl FnOnce() + use<> {
-    let (mut seen, mut done) = (api.watch_where(ITEM, ""), std::collections::HashSet::new());
+    let api = api.in_namespace(&api.namespace);
+    let (first, mut done) = (api.watch_where(ITEM, ""), std::collections::HashSet::new());
     move || {
-        while done.len() < count {
-            let item = seen.next().expect("the watch ended");
+        // The server drops a watch that falls behind. A new one repeats what exists, so nothing is missed.
+        for item in first.chain((0..3).flat_map(|_| api.watch_where(ITEM, ""))) {
             let metadata = &item["metadata"];
             if item["status"]["observedGeneration"] == metadata["generation"] {
                 done.insert(text(&metadata["uid"]));
             }
+            if done.len() == count {
+                return;
+            }
         }
+        panic!("only {} of {count} Items have converged", done.len());
     }
 }
 
