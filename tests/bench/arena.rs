@@ -164,19 +164,22 @@ pub fn await_rest(process: u32) {
 /// Call the result to wait until `count` Items have their status, which every contestant writes last.
 pub fn convergence(api: &Api, count: usize) -> impl FnOnce() + use<> {
     let api = api.in_namespace(&api.namespace);
-    let (first, mut done) = (api.watch_where(ITEM, ""), std::collections::HashSet::new());
+    let (mut seen, mut done) = (api.watch_where(ITEM, ""), std::collections::HashSet::new());
+    let mut spare_watches = 3;
     move || {
-        // The server drops a watch that falls behind. A new one repeats what exists, so nothing is missed.
-        for item in first.chain((0..3).flat_map(|_| api.watch_where(ITEM, ""))) {
+        while done.len() < count {
+            let asked = Instant::now();
+            let Some(item) = seen.next() else {
+                // The server may end a watch, and a new one repeats what exists. Silence is the contestant's fault.
+                assert!(asked.elapsed() < DEADLINE && spare_watches > 0, "only {} of {count} converged", done.len());
+                (seen, spare_watches) = (api.watch_where(ITEM, ""), spare_watches - 1);
+                continue;
+            };
             let metadata = &item["metadata"];
             if item["status"]["observedGeneration"] == metadata["generation"] {
                 done.insert(text(&metadata["uid"]));
             }
-            if done.len() == count {
-                return;
-            }
         }
-        panic!("only {} of {count} Items have converged", done.len());
     }
 }
 

@@ -48,7 +48,11 @@ fn stream(api: &Api, per_second: u32, meanwhile: impl FnOnce() + Send) -> Vec<f6
         let updated = children.filter(|it| it["data"]["value"] == copied);
         let waited =
             |child: Value| sent.lock().unwrap()[text(&child["metadata"]["name"])[5..].parse::<usize>().unwrap()].take();
-        updated.filter_map(waited).map(|at: Instant| at.elapsed().as_secs_f64() * 1000.0).take(count).collect()
+        let waits = Vec::from_iter(
+            updated.filter_map(waited).map(|at: Instant| at.elapsed().as_secs_f64() * 1000.0).take(count),
+        );
+        assert_eq!(waits.len(), count, "the watch ended");
+        waits
     })
 }
 

@@ -75,7 +75,7 @@ pub fn languages(report: &mut Report) -> bool {
             let mut children = world.watch_where("ConfigMap", "").filter(|it| it["data"]["message"].is_string());
             succeeded(world.kubectl(&["apply", "--server-side", "-f", &manifests]));
             report.add(format!("{language}.publish_to_first_write_seconds"), seconds(|| drop(children.next())));
-            children.take(count - 1).for_each(drop);
+            assert_eq!(children.take(count - 1).count(), count - 1, "the watch ended");
             report.add(
                 format!("{language}.run_microseconds"),
                 run_time(&world, count, if language == "rust" { 20 } else { 3 }),

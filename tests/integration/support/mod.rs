@@ -36,7 +36,7 @@ pub use self::{
 };
 
 /// Far above what anything takes: it only ends a test that has failed.
-const DEADLINE: Duration = Duration::from_secs(90);
+pub const DEADLINE: Duration = Duration::from_secs(90);
 
 /// Polls until `look` gives `expected`.
 #[track_caller]
