@@ -30,6 +30,7 @@ mod oci;
 mod olm;
 mod operations;
 mod pruning;
+mod push;
 mod reads;
 mod replay;
 mod replicas;

@@ -31,10 +31,6 @@ fn build(n: u8) -> Vec<u8> {
     with_section(&guest("puppet"), &[n])
 }
 
-fn head(line: impl Into<String>) -> Option<(String, String)> {
-    Some((line.into(), String::new()))
-}
-
 #[test]
 fn what_oras_pushes_loads_in_each_layout_by_tag_or_digest() {
     let Some(registry) = Registry::public() else { return };

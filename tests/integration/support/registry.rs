@@ -1,5 +1,5 @@
 use std::{
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Read},
     net::{TcpListener, TcpStream},
     path::Path,
     process::{Child, Command, Stdio},
@@ -169,6 +169,11 @@ pub struct Front {
     seen: Arc<Mutex<Vec<Seen>>>,
 }
 
+/// An answer of a [`Front`] that has no body.
+pub fn head(line: impl Into<String>) -> Option<(String, String)> {
+    Some((line.into(), String::new()))
+}
+
 impl Front {
     /// `answer` gives a status line and headers, and a body; or `None` to pass the request on.
     pub fn new(registry: &Registry, answer: impl Fn(&Seen, &str) -> Option<(String, String)> + Send + 'static) -> Self {
@@ -176,8 +181,12 @@ impl Front {
         let front = Self { address: listener.local_addr().unwrap().to_string(), seen: Arc::default() };
         let (upstream, own, seen) = (registry.address.clone(), front.address.clone(), front.seen.clone());
         let serve = move |mut client: TcpStream| -> std::io::Result<()> {
+            let mut reader = BufReader::new(&client);
             let head: Vec<_> =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let mut body = vec![0; length.unwrap_or_default()];
+            reader.read_exact(&mut body)?;
             let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default().to_owned();
             let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: ")).map(str::to_owned);
             let request = Seen { path, authorization, at: Instant::now() };
@@ -191,6 +200,7 @@ impl Front {
             }
             let mut upstream = TcpStream::connect(&upstream)?;
             write!(upstream, "{}\r\nConnection: close\r\n\r\n", head.join("\r\n"))?;
+            upstream.write_all(&body)?;
             std::io::copy(&mut upstream, &mut client).map(drop)
         };
         std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(serve(client))));

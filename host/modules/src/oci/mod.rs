@@ -1,9 +1,10 @@
 //! Modules in OCI registries.
 //!
-//! References, manifests and pushing are `oci-client`'s. Pulling is done here on `reqwest`, because
+//! References and manifests are `oci-client`'s. The requests are made here on `reqwest`, because
 //! a tenant chooses the address: `oci-client` follows any redirect, token realm or layer URL, reads
 //! manifests of any size, and hides `Retry-After`.
 
+mod clients;
 mod credentials;
 mod error;
 mod image;
@@ -15,6 +16,7 @@ mod transport;
 
 use std::sync::OnceLock;
 
+use self::clients::{Clients, Purpose};
 pub use self::{
     credentials::Credentials,
     error::Error,
@@ -29,7 +31,7 @@ pub use self::{
 pub struct Registries {
     policy: Policy,
     /// Made when first needed, so that a host with no use for them needs no CA certificates.
-    clients: OnceLock<Result<transport::Clients, String>>,
+    clients: OnceLock<Result<Clients, String>>,
 }
 
 impl Registries {
@@ -41,13 +43,8 @@ impl Registries {
     /// The repository of `image`, if the policy allows it.
     pub fn open(&self, image: &Image, credentials: Option<Credentials>) -> Result<Repository<'_>, Error> {
         self.policy.admit(image)?;
-        let clients = self.clients.get_or_init(|| transport::Clients::new(&self.policy));
-        Repository::new(
-            &self.policy,
-            clients.as_ref().map_err(|why| Error::unavailable(why.clone()))?,
-            image,
-            credentials,
-        )
+        let clients = self.clients.get_or_init(|| Clients::new(&self.policy, Purpose::Pull));
+        Repository::new(&self.policy, clients.clone().map_err(Error::unavailable)?, image, credentials)
     }
 }
 

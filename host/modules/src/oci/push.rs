@@ -1,29 +1,27 @@
 //! Pushes a module in the CNCF Wasm layout.
 
 use bytes::Bytes;
-use futures::StreamExt;
-use oci_client::{
-    Client, RegistryOperation,
-    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
-    errors::OciDistributionError,
-    manifest::OCI_IMAGE_MEDIA_TYPE,
-    secrets::RegistryAuth,
-};
-use reqwest::header::HeaderValue;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use reqwest::{Method, Response, StatusCode, Url};
 use serde_json::{Value, json};
 use trimtab_core::{Digest, Module, text};
 use wasmparser::{Parser, Payload};
 
-use super::{Error, Progress, Repository, pull::LAYER};
+use super::{
+    Error, Progress, Repository,
+    clients::{Clients, Purpose},
+    pull::LAYER,
+    transport::{self, Ask},
+};
 
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
-const CHUNK: usize = 64 << 10;
+const BLOB: &str = "application/octet-stream";
+const MAX_COMPLAINT: u64 = 64 << 10;
 
 impl Repository<'_> {
     /// Pushes `module` as `module.wasm`, and returns the digest of its manifest. That has a fixed time in
     /// it, so pushing the same module again keeps its signatures.
-    pub async fn push(&self, module: &Module, progress: Progress) -> Result<Digest, Error> {
+    pub async fn push(mut self, module: &Module, progress: Progress) -> Result<Digest, Error> {
         let (exports, imports) = interfaces(module.bytes()).map_err(|error| Error::Layout(error.to_string()))?;
         let config = json!({
             "created": "1970-01-01T00:00:00Z",
@@ -43,57 +41,37 @@ impl Repository<'_> {
         });
         let manifest = manifest.to_string();
         let digest = Digest::of(manifest.as_bytes());
-        self.upload(module, config, manifest, progress).await.map_err(|error| match error {
-            OciDistributionError::UnauthorizedError { .. } | OciDistributionError::ServerError { code: 401, .. } => {
-                Error::Denied(self.image.name())
-            }
-            OciDistributionError::AuthenticationFailure(why)
-            | OciDistributionError::ServerError { code: 403, message: why, .. } => {
-                Error::Denied(format!("{} ({})", self.image.name(), text::printable(why.trim(), 300)))
-            }
-            OciDistributionError::ServerError { code: 400..=499, message, .. } => {
-                Error::Rejected(text::printable(message.trim(), 500))
-            }
-            other => Error::unavailable(text::message(&text::chain(&other))),
-        })?;
+
+        self.clients = Clients::new(self.policy, Purpose::Push).map_err(Error::unavailable)?;
+        self.upload(Bytes::copy_from_slice(module.bytes()), Some(progress)).await?;
+        self.upload(config.into(), None).await?;
+        let url = self.url(&format!("manifests/{}", self.image.reference.tag().unwrap_or("latest")))?;
+        self.send(&Ask::Send(Method::PUT, OCI_IMAGE_MEDIA_TYPE, manifest.into(), None), url).await?;
         Ok(digest)
     }
 
-    async fn upload(
-        &self,
-        module: &Module,
-        config: String,
-        manifest: String,
-        progress: Progress,
-    ) -> Result<(), OciDistributionError> {
-        let authorities = CertificateDer::pem_slice_iter(&self.policy.authorities).flatten();
-        let client = Client::try_from(ClientConfig {
-            protocol: if self.policy.is_insecure(&self.image) { ClientProtocol::Http } else { ClientProtocol::Https },
-            extra_root_certificates: authorities
-                .map(|der| Certificate { encoding: CertificateEncoding::Der, data: der.to_vec() })
-                .collect(),
-            connect_timeout: Some(std::time::Duration::from_secs(30)),
-            // Not every registry takes a blob in pieces.
-            use_monolithic_push: true,
-            ..ClientConfig::default()
-        })?;
-        let reference = &self.image.reference;
-        let auth = self
-            .credentials
-            .clone()
-            .map_or(RegistryAuth::Anonymous, |it| RegistryAuth::Basic(it.username, it.password));
-        client.auth(reference, &auth, RegistryOperation::Push).await?;
+    /// In one piece, since not every registry takes several.
+    async fn upload(&mut self, blob: Bytes, progress: Option<Progress>) -> Result<(), Error> {
+        let begun = self.send(&Ask::Send(Method::POST, BLOB, Bytes::new(), None), self.url("blobs/uploads/")?).await?;
+        let mut url =
+            transport::location(&begun).ok_or_else(|| Error::unavailable("it names no place to upload to"))?;
+        url.query_pairs_mut().append_pair("digest", &Digest::of(&blob).to_string());
+        self.send(&Ask::Send(Method::PUT, BLOB, blob, progress), url).await.map(drop)
+    }
 
-        let bytes = Bytes::copy_from_slice(module.bytes());
-        let total = bytes.len();
-        let chunks = futures::stream::iter((0..total).step_by(CHUNK)).map(move |start| {
-            let end = total.min(start + CHUNK);
-            progress(end as u64, total as u64);
-            Ok(bytes.slice(start..end))
-        });
-        client.push_blob_stream(reference, chunks, &module.digest().to_string(), Some(total as u64)).await?;
-        client.push_blob(reference, config.clone(), &Digest::of(config.as_bytes()).to_string()).await?;
-        client.push_manifest_raw(reference, manifest, HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE)).await.map(drop)
+    /// A refusal is quoted, unlike in a pull: whoever pushes chose the address, and reads it as themselves.
+    async fn send(&mut self, ask: &Ask<'_>, url: Url) -> Result<Response, Error> {
+        let response = self.exchange(ask, url).await?;
+        let status = response.status();
+        if !status.is_client_error() || [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS].contains(&status) {
+            return self.successful(response);
+        }
+        let complaint = transport::read(response, MAX_COMPLAINT, None).await?.unwrap_or_default();
+        let why = text::printable(format!("{status} {}", String::from_utf8_lossy(&complaint)).trim(), 500);
+        Err(match status {
+            StatusCode::FORBIDDEN => Error::Denied(format!("{} ({why})", self.image.name())),
+            _ => Error::Rejected(why),
+        })
     }
 }
 

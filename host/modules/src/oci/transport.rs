@@ -1,72 +1,51 @@
 //! Requests to one repository: authentication, redirects and throttling, each hop within the policy.
 
 use std::{
-    net::SocketAddr,
-    sync::Arc,
+    convert::Infallible,
     time::{Duration, SystemTime},
 };
 
-use reqwest::{
-    Certificate, Client, Method, Response, StatusCode, Url,
-    dns::{Addrs, Name, Resolve, Resolving},
-    header, redirect,
-};
+use bytes::Bytes;
+use futures::StreamExt;
+use reqwest::{Body, Client, Method, RequestBuilder, Response, StatusCode, Url, header};
 use serde_json::Value;
-use trimtab_core::{egress::is_local, text};
+use trimtab_core::text;
 
-use super::{Credentials, Error, Image, Policy, Progress, policy::Route};
+use super::{
+    Credentials, Error, Image, Policy, Progress,
+    clients::{Clients, Purpose, ResolvesLocally},
+    policy::Route,
+};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_TOKEN: u64 = 1 << 20;
 /// A shorter `Retry-After` is waited out on the spot.
 const SHORT_WAIT: Duration = Duration::from_secs(5);
-const SILENCE: Duration = Duration::from_secs(30);
-const WHOLE_REQUEST: Duration = Duration::from_secs(600);
+/// How often an upload tells its progress.
+const CHUNK: usize = 64 << 10;
 
-#[derive(Debug)]
-pub(super) struct Clients {
-    trusted: Client,
-    guarded: Client,
+/// What is asked of an address, perhaps more than once.
+pub(super) enum Ask<'a> {
+    /// With the media types that are accepted.
+    Fetch(Method, &'a str),
+    /// With the body's media type.
+    Send(Method, &'a str, Bytes, Option<Progress>),
 }
 
-impl Clients {
-    pub fn new(policy: &Policy) -> Result<Self, String> {
-        // reqwest is built without a provider of its own, so that only one is linked.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube links")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let build = || {
-            let authorities = Certificate::from_pem_bundle(&policy.authorities)?;
-            let builder = || {
-                Client::builder()
-                    .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
-                    .redirect(redirect::Policy::none())
-                    .tls_certs_merge(authorities.clone())
-                    .connect_timeout(SILENCE)
-                    .read_timeout(SILENCE)
-                    .timeout(WHOLE_REQUEST)
-            };
-            Ok(Self { trusted: builder().build()?, guarded: builder().dns_resolver(Arc::new(Guard)).build()? })
+impl Ask<'_> {
+    fn of(&self, client: &Client, url: Url) -> RequestBuilder {
+        let (method, media_type, body, progress) = match self {
+            Self::Fetch(method, accept) => return client.request(method.clone(), url).header(header::ACCEPT, *accept),
+            Self::Send(method, media_type, body, progress) => (method, media_type, body.clone(), progress.clone()),
         };
-        build().map_err(|error: reqwest::Error| text::chain(&error))
-    }
-}
-
-/// Checks the very addresses that are then connected to, so a name cannot change in between.
-struct Guard;
-
-#[derive(Debug, thiserror::Error)]
-#[error("it resolves to a loopback or link-local address")]
-struct ResolvesLocally;
-
-impl Resolve for Guard {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            if addresses.iter().any(|address| is_local(address.ip())) {
-                return Err(ResolvesLocally.into());
-            }
-            Ok(Box::new(addresses.into_iter()) as Addrs)
-        })
+        let total = body.len();
+        let chunks = futures::stream::iter((0..total).step_by(CHUNK)).map(move |start| {
+            let end = total.min(start + CHUNK);
+            progress.as_ref().inspect(|progress| progress(end as u64, total as u64));
+            Ok::<_, Infallible>(body.slice(start..end))
+        });
+        let request = client.request(method.clone(), url).header(header::CONTENT_TYPE, *media_type);
+        request.header(header::CONTENT_LENGTH, total).body(Body::wrap_stream(chunks))
     }
 }
 
@@ -75,7 +54,7 @@ pub struct Repository<'a> {
     pub(super) image: Image,
     pub(super) policy: &'a Policy,
     pub(super) credentials: Option<Credentials>,
-    clients: &'a Clients,
+    pub(super) clients: Clients,
     base: Url,
     authorization: Option<String>,
 }
@@ -83,7 +62,7 @@ pub struct Repository<'a> {
 impl<'a> Repository<'a> {
     pub(super) fn new(
         policy: &'a Policy,
-        clients: &'a Clients,
+        clients: Clients,
         image: &Image,
         credentials: Option<Credentials>,
     ) -> Result<Self, Error> {
@@ -100,17 +79,29 @@ impl<'a> Repository<'a> {
         path: &str,
         accept: &str,
     ) -> Result<Option<Response>, Error> {
-        let url = self.base.join(path).map_err(|_| Error::Reference(self.image.to_string()))?;
-        let mut response = self.follow(&method, url.clone(), accept, self.authorization.as_deref()).await?;
-        // A challenge from wherever a redirect led is not the registry's, and gets no answer.
-        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.base.origin() {
-            self.authorization = self.answer(&response).await?;
-            response = self.follow(&method, url, accept, self.authorization.as_deref()).await?;
-        }
+        let response = self.exchange(&Ask::Fetch(method, accept), self.url(path)?).await?;
         match response.status() {
             StatusCode::NOT_FOUND => Ok(None),
             _ => self.successful(response).map(Some),
         }
+    }
+
+    pub(super) fn url(&self, path: &str) -> Result<Url, Error> {
+        self.base.join(path).map_err(|_| Error::Reference(self.image.to_string()))
+    }
+
+    /// The response, whatever its status, once any challenge of the registry's has been answered.
+    pub(super) async fn exchange(&mut self, ask: &Ask<'_>, url: Url) -> Result<Response, Error> {
+        let registry = self.base.origin();
+        let is_registry = |url: &Url| url.origin() == registry;
+        let response =
+            self.follow(ask, url.clone(), self.authorization.as_deref().filter(|_| is_registry(&url))).await?;
+        // A challenge from wherever a redirect or an upload led is not the registry's, and gets no answer.
+        if response.status() != StatusCode::UNAUTHORIZED || !is_registry(&url) || !is_registry(response.url()) {
+            return Ok(response);
+        }
+        self.authorization = self.answer(&response).await?;
+        self.follow(ask, url, self.authorization.as_deref()).await
     }
 
     /// Where `Link` says that a list goes on, if that is on the registry, which alone may see the token.
@@ -121,7 +112,7 @@ impl<'a> Repository<'a> {
         response.url().join(target).ok().filter(|next| next.origin() == self.base.origin())
     }
 
-    fn successful(&self, response: Response) -> Result<Response, Error> {
+    pub(super) fn successful(&self, response: Response) -> Result<Response, Error> {
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(self.image.name())),
@@ -140,16 +131,20 @@ impl<'a> Repository<'a> {
         let Some([realm, service]) = bearer_challenge(refusal) else { return Ok(basic) };
         let realm = realm.and_then(|realm| Url::parse(&realm).ok());
         let mut realm = realm.ok_or_else(|| Error::unavailable("its challenge names no token service"))?;
+        let actions = match self.clients.purpose {
+            Purpose::Pull => "pull",
+            Purpose::Push => "pull,push",
+        };
         realm
             .query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:pull", self.image.reference.repository()))
+            .append_pair("scope", &format!("repository:{}:{actions}", self.image.reference.repository()))
             .extend_pairs(service.map(|service| ("service", service)));
         if basic.is_some() && !self.policy.may_confide(&self.base, &realm) {
             let place = format!("{} with the password", realm.origin().ascii_serialization());
             return Err(Error::Misled(place, "--allow-registry"));
         }
-        let response =
-            self.successful(self.follow(&Method::GET, realm, "application/json", basic.as_deref()).await?)?;
+        let ask = Ask::Fetch(Method::GET, "application/json");
+        let response = self.successful(self.follow(&ask, realm, basic.as_deref()).await?)?;
         let answer: Value =
             serde_json::from_slice(&read(response, MAX_TOKEN, None).await?.unwrap_or_default()).unwrap_or_default();
         let token =
@@ -158,27 +153,20 @@ impl<'a> Repository<'a> {
     }
 
     /// Follows redirects and short throttling. `authorization` stays with the origin of `url`.
-    async fn follow(
-        &self,
-        method: &Method,
-        mut url: Url,
-        accept: &str,
-        authorization: Option<&str>,
-    ) -> Result<Response, Error> {
+    async fn follow(&self, ask: &Ask<'_>, mut url: Url, authorization: Option<&str>) -> Result<Response, Error> {
         let (origin, mut waits) = (url.origin(), 0..3);
         for _ in 0..MAX_REDIRECTS + waits.len() {
             let client = match self.policy.route(&self.base, &url)? {
                 Route::Trusted => &self.clients.trusted,
                 Route::Guarded => &self.clients.guarded,
             };
-            let mut request = client.request(method.clone(), url.clone()).header(header::ACCEPT, accept);
+            let mut request = ask.of(client, url.clone());
             if let Some(authorization) = authorization.filter(|_| url.origin() == origin) {
                 request = request.header(header::AUTHORIZATION, authorization);
             }
             let response = request.send().await.map_err(failed)?;
-            let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
             let wait = retry_after(&response).filter(|wait| *wait <= SHORT_WAIT);
-            match (response.status(), location, wait) {
+            match (response.status(), location(&response), wait) {
                 (status, Some(location), _) if status.is_redirection() => url = location,
                 (StatusCode::TOO_MANY_REQUESTS, _, Some(wait)) if waits.next().is_some() => {
                     tokio::time::sleep(wait).await
@@ -205,6 +193,11 @@ pub(super) async fn read(
         progress.inspect(|progress| progress(body.len() as u64, limit));
     }
     Ok(Some(body))
+}
+
+/// It may be relative to what was asked for.
+pub(super) fn location(response: &Response) -> Option<Url> {
+    response.url().join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()
 }
 
 /// The realm and the service, if the registry asks for a token.

@@ -1,0 +1,73 @@
+//! The HTTP clients: their certificates, time limits and guard against local addresses.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use reqwest::{
+    Certificate, Client,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect,
+};
+use trimtab_core::{egress::is_local, text};
+
+use super::Policy;
+
+const SILENCE: Duration = Duration::from_secs(30);
+const WHOLE_PULL: Duration = Duration::from_secs(600);
+const WHOLE_PUSH: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Purpose {
+    Pull,
+    Push,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Clients {
+    pub purpose: Purpose,
+    pub trusted: Client,
+    pub guarded: Client,
+}
+
+impl Clients {
+    pub fn new(policy: &Policy, purpose: Purpose) -> Result<Self, String> {
+        // reqwest is built without a provider of its own, so that only one is linked.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube links")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let build = || {
+            let authorities = Certificate::from_pem_bundle(&policy.authorities)?;
+            let builder = || {
+                let builder = Client::builder()
+                    .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
+                    .redirect(redirect::Policy::none())
+                    .tls_certs_merge(authorities.clone())
+                    .connect_timeout(SILENCE);
+                match purpose {
+                    Purpose::Pull => builder.read_timeout(SILENCE).timeout(WHOLE_PULL),
+                    // A registry is silent for as long as an upload takes.
+                    Purpose::Push => builder.timeout(WHOLE_PUSH),
+                }
+            };
+            Ok(Self { purpose, trusted: builder().build()?, guarded: builder().dns_resolver(Arc::new(Guard)).build()? })
+        };
+        build().map_err(|error: reqwest::Error| text::chain(&error))
+    }
+}
+
+/// Checks the very addresses that are then connected to, so a name cannot change in between.
+struct Guard;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it resolves to a loopback or link-local address")]
+pub(super) struct ResolvesLocally;
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if addresses.iter().any(|address| is_local(address.ip())) {
+                return Err(ResolvesLocally.into());
+            }
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}
