@@ -23,6 +23,7 @@ mod replay;
 mod rollback;
 mod run;
 mod sandbox;
+mod setup;
 mod show;
 mod status;
 mod uninstall;

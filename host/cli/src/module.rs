@@ -94,12 +94,11 @@ async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Re
 
 pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
     let text = files::read_text(path, MAX_CONFIG_FILE)?;
-    let parse = || match yaml::parse::<Value>(&text)?.as_mut_slice() {
+    let parse = || match yaml::parse_one(&text)? {
         // A failed export leaves such a file, which would wipe the config that is installed.
-        [] => bail!("it is empty; write {{}} to ask for no config"),
-        [Value::Object(config)] => Ok(std::mem::take(config)),
-        [_] => bail!("it must be a mapping of keys to values"),
-        _ => bail!("it holds several YAML documents; keep one"),
+        None => bail!("it is empty; write {{}} to ask for no config"),
+        Some(Value::Object(config)) => Ok(config),
+        Some(_) => bail!("it must be a mapping of keys to values"),
     };
     let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
     let limit = trimtab_core::limits::MAX_CONFIG;

@@ -21,6 +21,13 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Error(error.to_string()))
 }
 
+/// The one document in `text`, or `None` if it is empty.
+pub fn parse_one<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Error> {
+    let mut documents = parse(text)?;
+    let last = documents.pop();
+    if documents.is_empty() { Ok(last) } else { Err(Error("it holds several YAML documents; keep one".into())) }
+}
+
 /// With each `List` replaced by its items.
 pub fn flatten(objects: Vec<Value>) -> Vec<Value> {
     let items = |mut object: Value| match object["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {

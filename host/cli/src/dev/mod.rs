@@ -18,9 +18,10 @@ use crate::{
     connect::Connection,
     install::usual_name,
     logs,
-    module::{Loaded, read_config},
+    module::Loaded,
     project::Project,
     reconciler::{Handle, interrupted},
+    setup::Setup,
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -32,21 +33,8 @@ pub struct Args {
     #[arg(default_value = ".")]
     folder: PathBuf,
 
-    /// The namespace to install in [default: the kubeconfig's]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-
-    /// Make a ClusterReconciler
-    #[arg(long)]
-    cluster: bool,
-
-    /// Which controller, if the module has several
-    #[arg(long, value_name = "NAME")]
-    controller: Option<String>,
-
-    /// A YAML or JSON file with the module's config
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
 
     /// Where to push each build, which a module that does not fit a ConfigMap needs on a cluster of yours
     #[arg(long, value_name = "REFERENCE")]
@@ -80,7 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut installed = None;
     let working = async {
         let connection = local.as_ref().map_or(args.connection.clone(), |local| Connection::to(&local.kubeconfig));
-        let (client, namespace) = connection.client_in(args.namespace.as_deref()).await?;
+        let (client, namespace) = connection.client_in(args.setup.namespace.as_deref()).await?;
         if let Some(local) = &local {
             if namespace != "default" {
                 local.kubectl(&["create", "namespace", &namespace]).await?;
@@ -113,7 +101,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 impl Session<'_> {
     async fn follow(&self, installed: &mut Option<Handle>) -> Result<()> {
-        let config_changed = || self.args.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
+        let config_changed = || self.args.setup.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         let (look, mut reporter) = (|| (self.project.sources(), config_changed()), None);
         loop {
             let seen = look();
@@ -135,16 +123,12 @@ impl Session<'_> {
 
     async fn deploy(&self) -> Result<Handle> {
         let (args, loaded) = (self.args, self.project.load().await?);
-        let description = loaded.describe(args.config.as_deref().map(read_config).transpose()?.as_ref()).await?;
-        let name = usual_name(&description, args.controller.as_deref())?;
+        let description = loaded.describe(args.setup.read_config()?.as_ref()).await?;
+        let name = usual_name(&description, args.setup.controller.as_deref())?;
         let mut install = trimtab()?;
-        install
-            .args(["install", "--namespace", &self.namespace])
-            .args(self.connection.arguments())
-            .args(args.access.arguments());
-        install.args(args.cluster.then_some("--cluster")).args((args.yes || self.local.is_some()).then_some("--yes"));
-        install.args(args.controller.iter().map(|it| format!("--controller={it}")));
-        install.args(args.config.iter().flat_map(|it| ["--config".as_ref(), it.as_os_str()]));
+        install.arg("install").args(args.setup.arguments(&self.namespace));
+        install.args(self.connection.arguments()).args(args.access.arguments());
+        install.args((args.yes || self.local.is_some()).then_some("--yes"));
         if let Some(local) = self.local {
             install.arg(format!("--insecure-registry={}", local.registry.address)).stderr(Stdio::piped());
         }
@@ -152,7 +136,7 @@ impl Session<'_> {
             install.arg(self.publish(&loaded).await?).stdout(Stdio::null()).spawn()?.wait_with_output().await?;
         ensure!(installed.status.success(), "it was not installed\n{}", String::from_utf8_lossy(&installed.stderr));
 
-        let handle = Handle::new(self.client.clone(), (!args.cluster).then_some(&self.namespace), &name);
+        let handle = Handle::new(self.client.clone(), (!args.setup.cluster).then_some(&self.namespace), &name);
         if let Some(local) = self.local {
             // Nothing there is worth guarding.
             handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate"}}})).await?;

@@ -14,14 +14,8 @@ use trimtab_core::{ControllerDescription, Failure, text::printable};
 
 use self::{change::Change, rights::Rights};
 use crate::{
-    Comparison, Format,
-    connect::Connection,
-    install::usual_name,
-    module::{Loaded, read_config},
-    names::check_names,
-    objects::plainly,
-    reconciler::collection,
-    registry, show,
+    Comparison, Format, connect::Connection, install::usual_name, module::Loaded, names::check_names, objects::plainly,
+    reconciler::collection, registry, setup::Setup, show,
 };
 
 #[derive(clap::Args)]
@@ -29,25 +23,12 @@ pub struct Args {
     /// The module: a .wasm component, a project's folder, or oci://REFERENCE
     module: PathBuf,
 
-    /// The namespace that it is, or would be, installed in [default: the kubeconfig's]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-
     /// The Reconciler that it is for, which need not exist [default: the module's own name]
     #[arg(long)]
     name: Option<String>,
 
-    /// That is a ClusterReconciler
-    #[arg(long)]
-    cluster: bool,
-
-    /// Which controller, if the module has several [default: the one that is installed]
-    #[arg(long, value_name = "NAME")]
-    controller: Option<String>,
-
-    /// A YAML or JSON file with the module's config [default: the config that is installed]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
 
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -78,7 +59,7 @@ struct Trouble {
 
 pub async fn run(args: Args) -> Result<Comparison> {
     let loaded = Loaded::from(&args.module, &args.access, &[]).await?;
-    let (client, namespace) = args.connection.client_in(args.namespace.as_deref()).await?;
+    let (client, namespace) = args.connection.client_in(args.setup.namespace.as_deref()).await?;
     let (reconciler, controller) = as_installed(&args, &loaded, &client, &namespace).await?;
     let mut report = Report { rights: Rights::compare(&client, &reconciler, &controller).await?, ..Report::default() };
     let (loader, settings) = (loaded.sandbox.clone(), crate::run::usual_settings()?);
@@ -97,18 +78,18 @@ async fn as_installed(
     client: &kube::Client,
     namespace: &str,
 ) -> Result<(Value, ControllerDescription)> {
-    let given = args.config.as_deref().map(read_config).transpose()?;
+    let given = args.setup.read_config()?;
     let name = match &args.name {
         Some(name) => name.clone(),
         None => {
             let description = loaded.describe(given.as_ref()).await;
             let description = description
                 .map_err(|error| anyhow!("{error}\nTo use the config of an installation, pass its --name."))?;
-            usual_name(&description, args.controller.as_deref())?
+            usual_name(&description, args.setup.controller.as_deref())?
         }
     };
     check_names(Some(&name), namespace)?;
-    let own_namespace = (!args.cluster).then_some(namespace);
+    let own_namespace = (!args.setup.cluster).then_some(namespace);
     let mut reconciler = match collection(client, own_namespace).get_opt(&name).await.map_err(plainly)? {
         Some(installed) => json!(installed),
         None => {
@@ -119,7 +100,7 @@ async fn as_installed(
     };
     let spec = &mut reconciler["spec"];
     given.into_iter().for_each(|config| spec["config"] = config.into());
-    args.controller.iter().for_each(|controller| spec["controller"] = json!(controller));
+    args.setup.controller.iter().for_each(|controller| spec["controller"] = json!(controller));
     let description = loaded.describe(spec["config"].as_object()).await?;
     let controller = description
         .controller(spec["controller"].as_str())

@@ -79,7 +79,7 @@ impl Cluster {
 
     /// Null if there is no such installation.
     pub async fn installed_spec(&self, args: &Args, name: &str) -> Result<Value> {
-        let [own, other] = [args.cluster, !args.cluster].map(|cluster| {
+        let [own, other] = [args.setup.cluster, !args.setup.cluster].map(|cluster| {
             let scope = if cluster { Scope::Cluster } else { Scope::Namespaced };
             let metadata = json!({"name": name, "namespace": (!cluster).then_some(&args.namespace)});
             json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": metadata})

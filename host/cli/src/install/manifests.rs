@@ -39,13 +39,13 @@ pub struct Installation<'a> {
 impl<'a> Installation<'a> {
     pub async fn plan(args: &Args, loaded: &'a Loaded, choices: Choices) -> Result<Self> {
         let description = loaded.describe(choices.config.as_ref()).await?;
-        let controller = description.controller(args.controller.as_deref());
+        let controller = description.controller(args.setup.controller.as_deref());
         let controller = controller.map_err(|why| anyhow!("{why}; choose one with --controller"))?.clone();
         Grants::parse(controller.egress.iter().map(String::as_str))
             .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
         let name = args.name.clone().map_or_else(|| usual_name(&description, Some(&controller.name)), Ok)?;
         check_names(Some(&name), &args.namespace)?;
-        let scope = if args.cluster { Scope::Cluster } else { Scope::Namespaced };
+        let scope = if args.setup.cluster { Scope::Cluster } else { Scope::Namespaced };
         Ok(Self { name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
     }
 

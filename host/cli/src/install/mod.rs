@@ -22,41 +22,23 @@ pub use self::{
     crds::crds_of,
     manifests::{CONFIG_MAP_CAPACITY, INSTALLED_AS, RBAC, usual_name},
 };
-use crate::{
-    connect::Connection,
-    files,
-    module::{Loaded, read_config},
-    names::check_names,
-    registry,
-};
+use crate::{connect::Connection, files, module::Loaded, names::check_names, registry, setup::Setup};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The module: a .wasm component, which may be gzipped, a project's folder, or oci://REFERENCE
     module: PathBuf,
 
-    /// The namespace to install in, which must exist [default: the kubeconfig's]
-    #[arg(short = 'n', long = "namespace", value_name = "NAME")]
-    named_namespace: Option<String>,
+    #[command(flatten)]
+    setup: Setup,
 
+    /// That of `setup`, or else the kubeconfig's.
     #[arg(skip)]
     namespace: String,
 
     /// The name of everything that is made [default: the module's own]
     #[arg(long)]
     name: Option<String>,
-
-    /// Make a ClusterReconciler, with rights in every namespace
-    #[arg(long)]
-    cluster: bool,
-
-    /// Which controller to install, if the module has several
-    #[arg(long, value_name = "NAME")]
-    controller: Option<String>,
-
-    /// A YAML or JSON file with the module's config [default: the config that is installed]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
 
     /// For an image: the Secret that the host pulls it with
     #[arg(long, value_name = "NAME")]
@@ -96,11 +78,11 @@ pub enum Crds {
 }
 
 pub async fn run(mut args: Args) -> Result<()> {
-    args.namespace = args.connection.namespace(args.named_namespace.as_deref()).await;
+    args.namespace = args.connection.namespace(args.setup.namespace.as_deref()).await;
     check_names(args.name.as_deref(), &args.namespace)?;
     let (pem, keys) = args.key.as_deref().map(registry::read_keys).transpose()?.unzip();
     let given = Choices {
-        config: args.config.as_deref().map(read_config).transpose()?,
+        config: args.setup.read_config()?,
         pull_secret: args.pull_secret.clone(),
         verify: pem.map(|pem| json!({"publicKeys": [pem]})),
         signature: args.signature.as_deref().map(|path| files::read_text(path, Bytes(64 << 10))).transpose()?,

@@ -10,7 +10,7 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use trimtab_core::{limits::Bytes, yaml};
 
@@ -66,11 +66,10 @@ impl Project {
             format!("{} is in no project, which has a {MANIFEST}; make one with `trimtab new`", start.display())
         })?;
         let path = root.join(MANIFEST);
-        let read = || match yaml::parse::<Self>(&files::read_text(&path, Bytes::mib(1))?)?.as_slice() {
-            [project] => {
-                check_names(Some(&project.name), "default").map(|()| Self { root: root.into(), ..project.clone() })
-            }
-            _ => bail!("it must be one document, with a name and a language"),
+        let read = || {
+            let project = yaml::parse_one::<Self>(&files::read_text(&path, Bytes::mib(1))?)?;
+            let project = project.context("it is empty; give it a name and a language")?;
+            check_names(Some(&project.name), "default").map(|()| Self { root: root.into(), ..project })
         };
         read().with_context(|| format!("cannot use {}", path.display()))
     }

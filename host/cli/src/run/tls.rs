@@ -125,11 +125,7 @@ enum Version {
 
 impl Options {
     fn parse(text: &str) -> Result<Self> {
-        match yaml::parse::<serde_json::Value>(text)?.as_slice() {
-            [] => Ok(Self::default()),
-            [document] => Ok(Self::deserialize(document)?),
-            _ => bail!("it holds several YAML documents; keep one"),
-        }
+        Ok(yaml::parse_one::<serde_json::Value>(text)?.map(Self::deserialize).transpose()?.unwrap_or_default())
     }
 
     /// A list that names no suite of TLS 1.3 leaves those alone, since Go cannot choose among them

@@ -1,0 +1,42 @@
+//! The flags that say how a module is installed, which `install`, `diff` and `dev` share.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use crate::module::read_config;
+
+#[derive(clap::Args)]
+pub struct Setup {
+    /// The namespace of the installation [default: the kubeconfig's]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+
+    /// As a ClusterReconciler, with rights in every namespace
+    #[arg(long)]
+    pub cluster: bool,
+
+    /// Which controller, if the module has several
+    #[arg(long, value_name = "NAME")]
+    pub controller: Option<String>,
+
+    /// A YAML or JSON file with the module's config [default: the config that is installed]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Setup {
+    pub fn read_config(&self) -> Result<Option<Map<String, Value>>> {
+        self.config.as_deref().map(read_config).transpose()
+    }
+
+    /// As they were given, for another command, with the namespace that was settled on.
+    pub fn arguments(&self, namespace: &str) -> Vec<OsString> {
+        let mut arguments = vec![OsString::from(format!("--namespace={namespace}"))];
+        arguments.extend(self.cluster.then(|| "--cluster".into()));
+        arguments.extend(self.controller.iter().map(|it| format!("--controller={it}").into()));
+        arguments.extend(self.config.iter().flat_map(|it| ["--config".into(), it.into()]));
+        arguments
+    }
+}
