@@ -1,8 +1,11 @@
 //! The promises of `docs/compatibility.md`, against what a release left in `tests/released`.
 
+mod chart;
 mod commands;
 mod contract;
 mod crds;
+mod metrics;
+mod schema;
 mod stored;
 
 use std::io::Read;
