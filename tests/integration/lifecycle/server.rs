@@ -117,7 +117,12 @@ fn only_the_chosen_versions_and_ciphers_are_offered_and_a_new_certificate_needs_
         &failed(unknown.arg("--tls-cipher-suites=TLS_RSA_WITH_AES_128_CBC_SHA").output().unwrap()),
         &["cannot be offered"],
     );
+    let newer = |server: &LifecycleServer| {
+        ["TLS_AES_256_GCM_SHA384", "TLS_AES_128_GCM_SHA256"].map(|it| server.ask(ROUTE, "", &["--tls13-ciphers", it]).0)
+    };
+    assert_eq!(newer(&serving(&world, &["--tls-cipher-suites=TLS_AES_256_GCM_SHA384"])), [401, 0]);
     let server = serving(&world, &["--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"]);
+    assert_eq!(newer(&server), [401, 401]);
     assert_eq!([old(&server, allowed), old(&server, other)], [401, 0]);
 
     let renewed = identity("localhost");
@@ -163,7 +168,9 @@ fn a_catalog_of_500_megabytes_is_read_in_under_50() {
         file.write_all(write(&lifecycle_blob(name)).as_bytes()).unwrap();
     }
     let server = LifecycleServer::start(&world, folder.path(), &[]);
-    assert_mentions(&server.health("metrics").1, &["trimtab_lifecycle_blobs 2\n", "unparsable_files 0\n"]);
+    let metrics = server.health("metrics").1;
+    let gauge = |name| sample(&metrics, &format!("trimtab_lifecycle_{name}"), &[]);
+    assert_eq!(["blobs", "unparsable_files", "load_failed"].map(gauge), [2.0, 0.0, 0.0].map(Some));
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.daemon.child.id())).unwrap();
     let peak: u64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
     println!("peak resident memory: {peak} kB");

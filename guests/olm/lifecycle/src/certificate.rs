@@ -10,13 +10,17 @@ use crate::server::Server;
 /// Where this is served, OpenShift makes the Secret that the Service's annotation names.
 const SERVICE_CA: Kind = Kind::new("operator.openshift.io/v1", "ServiceCA", "servicecas");
 
-/// Returns when to run again, if the certificate is ours to renew.
-pub fn ensure(cx: &Context, server: &Server<'_>, lifetime: Lifetime) -> Result<Option<Duration>> {
-    let is_ours = match cx.api(Kind::SECRET).get(&server.secret())? {
+/// If so, its key is ECDSA.
+pub fn is_ours(cx: &Context, server: &Server<'_>) -> Result<bool> {
+    Ok(match cx.api(Kind::SECRET).get(&server.secret())? {
         Some(secret) => olm_certificate::is_issued_here(&secret),
         None => cx.discover(SERVICE_CA)?.is_none(),
-    };
-    if !is_ours {
+    })
+}
+
+/// Returns when to run again, if the certificate is ours to renew.
+pub fn ensure(cx: &Context, server: &Server<'_>, lifetime: Lifetime) -> Result<Option<Duration>> {
+    if !is_ours(cx, server)? {
         return Ok(None);
     }
     let metadata = json!({"name": server.secret(), "labels": server.labels()});

@@ -20,17 +20,17 @@ const OLD: &str = "ECDHE-ECDSA-AES128-SHA256 ECDHE-RSA-AES128-SHA256 ECDHE-ECDSA
 #[derive(Debug)]
 pub struct Offer {
     pub min_version: &'static str,
-    /// By their IANA names. With a minimum of 1.3 there are none to choose.
+    /// By their IANA names. If none is of TLS 1.3, the server offers all three of those.
     pub suites: Vec<String>,
     /// What the profile allows and cannot be had.
     lacking: Vec<String>,
 }
 
 /// While the kind is not served, the host has the run repeated from time to time.
-pub fn offer(cx: &Context) -> Result<Offer> {
+pub fn offer(cx: &Context, is_ecdsa: bool) -> Result<Offer> {
     let settings: Option<Value> =
         if cx.discover(API_SERVER)?.is_some() { cx.api(API_SERVER).get("cluster")? } else { None };
-    let offer = Offer::of(&settings.unwrap_or_default()["spec"]["tlsSecurityProfile"]).map_err(|why| {
+    let offer = Offer::of(&settings.unwrap_or_default()["spec"]["tlsSecurityProfile"], is_ecdsa).map_err(|why| {
         Error::terminal("InvalidTLSProfile", format_args!("correct the tlsSecurityProfile of APIServer cluster: {why}"))
     })?;
     if !offer.lacking.is_empty() {
@@ -45,7 +45,7 @@ pub fn offer(cx: &Context) -> Result<Offer> {
 }
 
 impl Offer {
-    fn of(profile: &Value) -> Result<Self, String> {
+    fn of(profile: &Value, is_ecdsa: bool) -> Result<Self, String> {
         let usual = || TLS13_SUITES.into_iter().chain(INTERMEDIATE.split(' '));
         let (min_version, ciphers): (_, Vec<_>) = match text(&profile["type"]) {
             "Modern" => (TLS13, Vec::new()),
@@ -59,8 +59,9 @@ impl Offer {
             ),
             _ => (TLS12, usual().collect()),
         };
+        let newer = Vec::from_iter(ciphers.iter().filter(|it| TLS13_SUITES.contains(it)).map(|it| it.to_string()));
         let mut lacking = match min_version {
-            TLS13 => return Ok(Self { min_version: TLS13, suites: Vec::new(), lacking: Vec::new() }),
+            TLS13 => return Ok(Self { min_version: TLS13, suites: newer, lacking: Vec::new() }),
             TLS12 | "" => Vec::new(),
             "VersionTLS10" | "VersionTLS11" => vec![min_version.to_owned()],
             other => return Err(format!("its minTLSVersion {other:?} is unknown")),
@@ -72,7 +73,10 @@ impl Offer {
         // With no list at all, the server would offer every suite that it has.
         if !suites.iter().any(|name| TLS12_SUITES.contains(&name.as_str())) {
             lacking.push("TLS 1.2, for which no cipher is left".into());
-            return Ok(Self { min_version: TLS13, suites: Vec::new(), lacking });
+            return Ok(Self { min_version: TLS13, suites: newer, lacking });
+        }
+        if is_ecdsa && !suites.iter().any(|name| name.contains("ECDSA")) {
+            lacking.push("TLS 1.2, whose ciphers there all need an RSA certificate".into());
         }
         Ok(Self { min_version: TLS12, suites, lacking })
     }
@@ -93,7 +97,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_offered_is_named_and_nothing_takes_its_place() {
-        let of = |profile: Value| Offer::of(&profile).unwrap();
+        let of = |profile: Value| Offer::of(&profile, true).unwrap();
         let (usual, old) = (of(Value::Null), of(json!({"type": "Old"})));
         assert_eq!((usual.min_version, usual.suites.len(), usual.lacking.len()), (TLS12, 9, 0));
         assert_eq!((old.min_version, &old.suites, old.lacking.len()), (TLS12, &usual.suites, 13));
@@ -106,6 +110,19 @@ mod tests {
         for none_left in [custom(&[]), custom(&["AES128-SHA", TLS13_SUITES[0]])] {
             assert!(none_left.min_version == TLS13 && !none_left.lacking.is_empty());
         }
-        assert!(Offer::of(&json!({"type": "Custom"})).is_err());
+        assert!(Offer::of(&json!({"type": "Custom"}), true).is_err());
+    }
+
+    #[test]
+    fn the_suites_of_tls_13_follow_the_profile_and_ciphers_that_the_certificate_cannot_serve_are_named() {
+        let custom = |least: &str, ciphers: &[&str], is_ecdsa| {
+            Offer::of(&json!({"type": "Custom", "custom": {"minTLSVersion": least, "ciphers": ciphers}}), is_ecdsa)
+                .unwrap()
+        };
+        for least in [TLS12, TLS13] {
+            assert_eq!(custom(least, &[TLS13_SUITES[1]], true).suites, [TLS13_SUITES[1]]);
+        }
+        let lacking = |is_ecdsa| custom(TLS12, &["ECDHE-RSA-AES128-GCM-SHA256"], is_ecdsa).lacking.len();
+        assert_eq!([lacking(true), lacking(false)], [1, 0]);
     }
 }

@@ -37,7 +37,7 @@ pub struct Options {
     #[arg(long, value_name = "VERSION", default_value = "VersionTLS12", value_parser = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"])]
     tls_min_version: String,
 
-    /// The cipher suites of TLS 1.2 to offer, by their IANA names [default: all that there are]
+    /// The cipher suites to offer, by their IANA names. A list with none of TLS 1.3's leaves those alone [default: all that there are]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     tls_cipher_suites: Vec<String>,
 }
@@ -62,8 +62,12 @@ impl Options {
             log(format_args!("warning: {} cannot be offered, so the oldest version is 1.2", self.tls_min_version));
         }
         let has_older = self.tls_min_version != "VersionTLS13";
-        cipher_suites.retain(|suite| {
-            suite.tls13().is_some() || (has_older && (listed.is_empty() || listed.contains(&iana_name(suite))))
+        let is_listed = |suite: &SupportedCipherSuite| listed.contains(&iana_name(suite));
+        // Go cannot choose among those of 1.3, so lists that were written for it leave them out.
+        let narrows_newer = cipher_suites.iter().any(|suite| suite.tls13().is_some() && is_listed(suite));
+        cipher_suites.retain(|suite| match suite.tls13() {
+            Some(_) => !narrows_newer || is_listed(suite),
+            None => has_older && (listed.is_empty() || is_listed(suite)),
         });
         let versions = Vec::from_iter(
             [&TLS13, &TLS12].into_iter().filter(|it| cipher_suites.iter().any(|suite| suite.version() == *it)),
