@@ -222,7 +222,13 @@ fn a_catalogs_folder_is_installed_at_a_version_and_upgraded_step_by_step_to_its_
     blobs[0]["defaultChannel"] = json!("old");
     let folder = catalog_folder(&blobs);
     let folder = folder.path().to_str().unwrap();
-    run(&tenant, &["run-bundle", folder, "--channel=stable", "--version=1.0.0"]);
+    let targets = [tenant.neighbour(), tenant.neighbour()].map(|it| it.namespace.clone());
+    let mode = format!("--install-mode=MultiNamespace={}", targets.join(","));
+    run(&tenant, &["run-bundle", folder, "--channel=stable", "--version=1.0.0", &mode]);
+    assert_mentions(
+        &tenant.field(CSV, "a.v1", "/metadata/annotations/olm.targetNamespaces").to_string(),
+        &[&targets[0], &targets[1]],
+    );
     tenant.await_status(SUBSCRIPTION, "a-v1-sub", "", &["RequiresApproval", "a.v2"]);
     assert_eq!(run(&tenant, &["run-bundle-upgrade", folder]).matches("Approving").count(), 2);
     tenant.await_csv("a.v3", "Succeeded", "InstallSucceeded");

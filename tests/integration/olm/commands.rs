@@ -79,3 +79,73 @@ fn a_missing_catalog_folder_is_an_error_unless_it_may_be_empty() {
     succeeded(copy(&["--or-empty"]));
     assert!(to.is_dir());
 }
+
+#[test]
+fn a_private_image_is_pulled_over_tls_with_a_docker_or_podman_login_and_the_flags_reach_the_pod() {
+    let Some(registry) = Registry::private() else { return };
+    let (tenant, image) = (Tenant::bare(), registry.image("bundle:1"));
+    registry.run("tar", &format!("--create --file layer.tar --directory {} manifests metadata", own_only(&tenant)));
+    std::fs::write(registry.path("image.json"), r#"{"architecture":"amd64","os":"linux"}"#).unwrap();
+    let parts =
+        "--config image.json:application/vnd.oci.image.config.v1+json layer.tar:application/vnd.oci.image.layer.v1.tar";
+    registry.oras(&format!("push {image} {parts}"));
+
+    let (ca, docker) = (("SSL_CERT_FILE", registry.path("ca.crt")), ("DOCKER_CONFIG", registry.path("")));
+    let run = |variables: &[&(&str, String)], flags: &[&str]| {
+        let mut command = tenant.olm(&["run-bundle", &image]);
+        command.args(flags).envs(variables.iter().map(|(name, value)| (name, value)));
+        command
+    };
+    // It takes the bundle's content to refuse this.
+    let unsuited = "--install-mode=AllNamespaces";
+    for (variables, flags, mention) in [
+        (&[&docker][..], &[unsuited][..], "UnknownIssuer"),
+        (&[&ca], &[unsuited], "cannot pull"),
+        (
+            &[&("REGISTRY_AUTH_FILE", registry.path("config.json"))],
+            &[unsuited, "--skip-tls-verify"],
+            "does not support",
+        ),
+    ] {
+        assert_mentions(&failed(run(variables, flags).output().unwrap()), &[mention]);
+    }
+
+    let flags =
+        "--pull-secret-name=pull --security-context-config=legacy --image-pull-policy=Never --registry-image=own";
+    let _waiting = Daemon::spawn(&mut run(&[&ca, &docker], &Vec::from_iter(flags.split(' '))));
+    eventually(|| tenant.exists("Deployment", "sample-catalog"), true);
+    let pod = tenant.field("Deployment", "sample-catalog", "/spec/template/spec");
+    let container = &pod["containers"][0];
+    assert_eq!(
+        json!([pod["imagePullSecrets"], pod["securityContext"], container["imagePullPolicy"], container["image"]]),
+        json!([[{"name": "pull"}], {}, "Never", "own"])
+    );
+    assert_eq!(tenant.field(CATALOG, "sample-catalog", "/spec/secrets"), json!(["pull"]));
+}
+
+#[test]
+fn cleanup_keeps_the_crds_that_it_is_told_to_and_a_dependency_while_any_operator_is_left() {
+    let tenant = Tenant::for_operators();
+    let (crd, needs) = (tenant.own("things.api"), json!({"packageName": "helper", "versionRange": ">0.0.0"}));
+    let sample = [operator("sample", 1), things(&tenant, &["v1"], json!({}))];
+    let sample = package(&[inline_bundle(&sample, &[("olm.package.required", needs)])]);
+    let served = Served::blobs(&[sample, subscriptions::versions("helper", [1])].concat());
+    // As run-bundle makes it, but at an address that can be reached off the node.
+    let catalog = json!({
+        "metadata": {"labels": {"olm.trimtab.dev/run-bundle": "sample-catalog"}},
+        "spec": {"sourceType": "grpc", "address": served.address},
+    });
+    tenant.apply(object(CATALOG, "sample-catalog", catalog));
+    tenant.apply(operator("by-hand", 1));
+    for (flags, has_crd) in [(&["--delete-crds=false"][..], true), (&["--delete-all=false"], true), (&[], false)] {
+        tenant.subscribe("sample", json!({"source": "sample-catalog"}));
+        tenant.bring_up(&["by-hand.v1", "helper.v1", "sample.v1"]);
+        succeeded(tenant.olm(&["cleanup", "sample"]).args(flags).output().unwrap());
+        let left = [(CSV, "sample.v1"), (CSV, "helper.v1"), (CRD, &crd)].map(|(kind, name)| tenant.exists(kind, name));
+        assert_eq!(left, [false, true, has_crd], "{flags:?}");
+    }
+    tenant.delete(CSV, "by-hand.v1");
+    eventually(|| tenant.exists(CSV, "by-hand.v1"), false);
+    succeeded(tenant.olm(&["cleanup", "sample"]).output().unwrap());
+    assert_eq!([CSV, SUBSCRIPTION, CATALOG].map(|kind| tenant.list(kind).len()), [0; 3]);
+}

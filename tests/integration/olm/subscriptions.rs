@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn versions(name: &str, numbers: impl IntoIterator<Item = u32>) -> Vec<Value> {
+pub fn versions(name: &str, numbers: impl IntoIterator<Item = u32>) -> Vec<Value> {
     package(&Vec::from_iter(numbers.into_iter().map(|number| inline_bundle(&[operator(name, number)], &[]))))
 }
 
@@ -247,4 +247,36 @@ fn a_plan_that_is_restored_without_its_status_installs_nothing_again() {
     eventually(|| plans(&tenant), ["b.v2", "b.v3"]);
     tenant.host.nudge_in(&tenant, SUBSCRIPTION, &format!("b-stable-catalog-{}", tenant.namespace));
     assert_eq!(plans(&tenant), ["b.v2", "b.v3"]);
+}
+
+#[test]
+fn a_required_label_comes_from_the_catalog_of_the_highest_priority() {
+    let (tenant, label) = (Tenant::for_operators(), json!({"label": "storage"}));
+    let _others = [("a-low", 1), ("b-high", 9), ("c-middle", 5)].map(|(name, priority)| {
+        let served = Served::blobs(&package(&[inline_bundle(&[operator(name, 1)], &[("olm.label", label.clone())])]));
+        let spec = json!({"sourceType": "grpc", "address": served.address, "priority": priority});
+        tenant.apply(object(CATALOG, name, json!({"spec": spec})));
+        served
+    });
+    let _served = tenant.serve(&package(&[inline_bundle(&[operator("a", 1)], &[("olm.label.required", label)])]));
+    tenant.subscribe("a", json!({}));
+    tenant.bring_up(&["a.v1", "b-high.v1"]);
+}
+
+#[test]
+fn a_failed_upgrade_is_got_past_only_by_failing_forward() {
+    let tenant = Tenant::for_operators();
+    let mut bundles = [1, 2, 3].map(|number| operator("bold", number));
+    bundles[1]["spec"]["install"]["spec"]["deployments"][0]["spec"]["replicas"] = json!(-1);
+    let _served = tenant.serve(&package(&bundles.map(|csv| inline_bundle(&[csv], &[]))));
+    tenant.subscribe("bold", json!({"startingCSV": "bold.v1"}));
+    eventually(|| (tenant.set_pods_ready(true), tenant.field(CSV, "bold.v2", "/status/phase")).1, "Failed");
+    tenant.host.nudge_in(&tenant, SUBSCRIPTION, "bold");
+    assert_eq!(plans(&tenant), ["bold.v1", "bold.v2"]);
+
+    tenant.patch(GROUP, "group", json!({"spec": {"upgradeStrategy": "TechPreviewUnsafeFailForward"}}));
+    tenant.bring_up(&["bold.v3"]);
+    let odd = inline_bundle(&[operator("bold", 4), object("Puppet", "odd", json!({}))], &[]);
+    let _served = tenant.serve(&package(&[inline_bundle(&[operator("bold", 3)], &[]), odd]));
+    tenant.await_status(SUBSCRIPTION, "bold", "/state", &["UpgradeFailed"]);
 }

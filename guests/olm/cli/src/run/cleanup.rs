@@ -94,17 +94,29 @@ async fn remove_dependencies(steps: &Steps, cluster: &Cluster, delete_crds: bool
     if !subscriptions.iter().all(|it| catalogs.iter().any(|catalog| has_brought(catalog, it))) {
         return Ok(());
     }
-    for catalog in &catalogs {
+    let packages_of = |catalog: &Value| {
         let brought = subscriptions.iter().filter(|it| has_brought(catalog, it)).map(|it| text(&it["spec"]["name"]));
         let noted = text(&catalog["metadata"]["annotations"][LEAVING]).split_terminator(',');
-        let packages = Vec::from_iter(BTreeSet::from_iter(brought.chain(noted)));
+        Vec::from_iter(BTreeSet::from_iter(brought.chain(noted).map(String::from)))
+    };
+    // An operator need not have a Subscription.
+    let mut others = cluster.list_metadata(CSV, "!olm.copiedFrom").await?;
+    for package in catalogs.iter().flat_map(packages_of) {
+        let dependency = Installed::read(cluster, &package).await?;
+        others.retain(|csv| !dependency.csvs.iter().any(|it| name(it) == name(csv)));
+    }
+    if !others.is_empty() {
+        return Ok(());
+    }
+    for catalog in &catalogs {
+        let packages = packages_of(catalog);
         if !packages.is_empty() {
             cluster
                 .patch(CATALOG, catalog, json!({"metadata": {"annotations": {LEAVING: packages.join(",")}}}))
                 .await?;
         }
         for package in packages {
-            if remove_operator(steps, cluster, package, delete_crds).await? && !delete_crds {
+            if remove_operator(steps, cluster, &package, delete_crds).await? && !delete_crds {
                 log(format_args!("Any CRDs of the dependency {package} stay, since --delete-crds was not given."));
             }
         }

@@ -71,7 +71,7 @@ pub struct InstallArgs {
     common: UpgradeArgs,
 
     /// AllNamespaces, OwnNamespace, SingleNamespace=NAME or MultiNamespace=NAME,NAME [default: that of the
-    /// namespace's OperatorGroup, or else the first of these that the operator supports]
+    /// namespace's OperatorGroup, or else AllNamespaces, or OwnNamespace if the operator does not support that]
     #[arg(long, value_name = "MODE")]
     install_mode: Option<InstallMode>,
 

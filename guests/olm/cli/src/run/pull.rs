@@ -72,7 +72,7 @@ impl Image {
         let pulled = client.pull_manifest_and_config_and_list_digest(&reference, &auth).await;
         let (manifest, digest, config, list_digest) = pulled.map_err(|error| {
             anyhow!(
-                "cannot pull {name} ({}); check its name, your `docker login`, and whether it needs --use-http",
+                "cannot pull {name} ({}); check its name, your `docker login`, and whether it needs --use-http or its CA in SSL_CERT_FILE",
                 anyhow!(error).root_cause()
             )
         })?;
