@@ -84,3 +84,18 @@ fn a_plan_is_not_complete_while_its_crd_is_not_established() {
     tenant.delete(CRD, &tenant.own("rivals.api"));
     tenant.await_phase("a", "Complete");
 }
+
+#[test]
+fn an_object_that_a_webhook_may_convert_to_fit_is_only_warned_of() {
+    let tenant = Tenant::new();
+    tenant.plan("first", &[things(&tenant, &["v1"], size(json!({})))]);
+    tenant.await_phase("first", "Complete");
+    add_thing(&tenant, "large", 9);
+    // With one version, it is never called.
+    let service = json!({"namespace": tenant.namespace, "name": "absent"});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}});
+    let conversion = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}});
+    tenant.plan("second", &[merged(things(&tenant, &["v1"], size(json!({"maximum": 5}))), conversion)]);
+    tenant.await_phase("second", "Complete");
+    assert_mentions(&tenant.host.await_event_in(&tenant.namespace, "second", "CRDValidation"), &["/large: .spec.size"]);
+}

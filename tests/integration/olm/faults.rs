@@ -23,6 +23,35 @@ fn is_real_write(request: &Proxied) -> bool {
     request.is_write() && !is_the_hosts && !request.uri.contains("dryRun")
 }
 
+/// Lets each host make one write, whose answer it never gets.
+struct Killer {
+    has_written: Arc<AtomicBool>,
+    kills: usize,
+    _proxy: Proxy,
+}
+
+impl Killer {
+    fn start(is_active: bool) -> (World, Self) {
+        let has_written = Arc::new(AtomicBool::new(false));
+        let seen = has_written.clone();
+        let (world, _proxy) = behind_a_proxy(move |request| match is_active && is_real_write(request) {
+            false => Fault::None,
+            true if seen.swap(true, Ordering::SeqCst) => Fault::Refuse(503, "ServiceUnavailable"),
+            true => Fault::LoseReply,
+        });
+        (world, Self { has_written, kills: 0, _proxy })
+    }
+
+    fn strike(&mut self, world: &mut World) {
+        if self.has_written.load(Ordering::SeqCst) {
+            drop(world.take_host());
+            self.has_written.store(false, Ordering::SeqCst);
+            self.kills += 1;
+            world.start_host();
+        }
+    }
+}
+
 /// All that a plan leaves, without what differs between two clusters.
 fn end_state(api: &Api) -> String {
     let kinds = [
@@ -57,13 +86,7 @@ fn end_state(api: &Api) -> String {
 #[test]
 fn killed_after_every_write_a_plan_ends_as_an_undisturbed_one() {
     let ends = [false, true].map(|is_disturbed| {
-        let has_written = Arc::new(AtomicBool::new(false));
-        let seen = has_written.clone();
-        let (mut world, _proxy) = behind_a_proxy(move |request| match is_disturbed && is_real_write(request) {
-            false => Fault::None,
-            true if seen.swap(true, Ordering::SeqCst) => Fault::Refuse(503, "ServiceUnavailable"),
-            true => Fault::LoseReply,
-        });
+        let (mut world, mut killer) = Killer::start(is_disturbed);
         let api = world.new_namespace("same");
         api.apply(object("CatalogSource", "catalog", json!({"spec": {"sourceType": "grpc"}})));
         api.apply(object(GROUP, "group", json!({})));
@@ -85,23 +108,38 @@ fn killed_after_every_write_a_plan_ends_as_an_undisturbed_one() {
             json!({"status": {"phase": "Planning", "catalogSources": [], "bundleLookups": [lookup]}}),
         );
 
-        let mut kills = 0;
         let look = || {
-            if has_written.load(Ordering::SeqCst) {
-                drop(world.take_host());
-                has_written.store(false, Ordering::SeqCst);
-                kills += 1;
-                world.start_host();
-            }
+            killer.strike(&mut world);
             let has_copy = api.list("ConfigMap").iter().any(|it| text(&it["metadata"]["name"]).starts_with("a-bundle"));
             (text(&api.field(PLAN, "a", "/status/phase")), has_copy)
         };
         within(PATIENCE, look, ("Complete".to_owned(), false));
-        assert_eq!(kills > 12, is_disturbed);
+        assert_eq!(killer.kills > 12, is_disturbed);
         end_state(&api)
     });
     assert_eq!(ends[0], ends[1]);
     assert_mentions(&ends[0], &["\"Present\"", "\"Created\"", "installed-alongside"]);
+}
+
+#[test]
+fn killed_after_every_write_an_unpacking_takes_one_job_and_records_its_digest() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let (world, mut killer) = Killer::start(true);
+    let (mut tenant, image) = (Tenant::of(world.into()), format!("image@{}", digest(b"")));
+    tenant.set_group("group", json!({}));
+    tenant.plan_for_image("a", "op.v1", &image, json!({"spec": {"approval": "Manual", "approved": false}}));
+    let mut until = |tenant: &mut Tenant, is_done: fn(&Tenant) -> bool| {
+        within(PATIENCE, || (killer.strike(Arc::get_mut(&mut tenant.host).unwrap()), is_done(tenant)).1, true)
+    };
+    until(&mut tenant, |tenant| !tenant.list("Job").is_empty());
+    let job = tenant.list("Job").remove(0);
+    unpacking::run_job(&tenant, &job, &unpacking::sample(&tenant, ""));
+    until(&mut tenant, |tenant| tenant.field(PLAN, "a", "/status/plan").is_array());
+    assert_mentions(&tenant.field(PLAN, "a", "/status/plan/0").to_string(), &[&digest(b"")]);
+    assert_eq!(Vec::from_iter(tenant.list("Job").iter().map(|it| &it["metadata"]["uid"])), [&job["metadata"]["uid"]]);
+    assert!(killer.kills > 6, "{}", killer.kills);
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub fn run_job(tenant: &Tenant, job: &Value, bundle: &Path) {
     );
 }
 
-fn sample(tenant: &Tenant, value: &str) -> std::path::PathBuf {
+pub fn sample(tenant: &Tenant, value: &str) -> std::path::PathBuf {
     tenant.bundle(&[
         ("csv.json", csv("op.v1", &["get"]).to_string()),
         ("a.json", config_map("settings", value).to_string()),
@@ -107,9 +107,14 @@ fn an_edit_of_the_config_replaces_a_waiting_job() {
     tenant.plan_for_image("a", "op.v1", IMAGE, json!({}));
     let first = await_job(&tenant, &Value::Null);
     let config = json!({"image": "own", "tolerations": [{"key": "riscv64", "operator": "Exists"}], "resources": {"limits": {"memory": "1Gi"}}});
+    let term = json!({"matchExpressions": [{"key": "disk", "operator": "Exists"}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    let config = merged(config, json!({"affinity": affinity}));
     tenant.host.patch("ClusterReconciler", "unpacker", json!({"spec": {"config": config}}));
     let pod = await_job(&tenant, &first)["spec"]["template"]["spec"].take();
     assert_mentions(&pod["tolerations"].to_string(), &["riscv64", "arm64"]);
+    assert_eq!(pod["affinity"], affinity);
     assert_eq!(
         (&pod["containers"][0]["image"], &pod["initContainers"][1]["resources"]),
         (&json!("own"), &config["resources"])
@@ -272,4 +277,43 @@ fn a_timeout_that_cannot_be_read_is_told_of_and_a_short_one_fails_the_lookup() {
     await_lookup(&tenant, "a", "BundleLookupPending", "is not a time");
     set("1s");
     await_lookup(&tenant, "a", "BundleLookupFailed", "DeadlineExceeded");
+}
+
+#[test]
+fn the_time_for_a_pull_counts_from_when_its_pod_reached_a_node() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let tenant = Tenant::of(olm_host(json!({})).into());
+    tenant.host.configure_olm("unpacker", &json!({"pullTimeout": "1h"}));
+    tenant.plan_for_image("a", "op.v1", IMAGE, json!({}));
+    eventually(|| tenant.pods_of(NAME).len(), 1);
+    tenant.set_pod(NAME, "Pending", json!({"waiting": {"reason": "ErrImagePull"}}));
+    await_lookup(&tenant, "a", "BundleLookupPending", "ImagePullFailed");
+    assert_eq!(condition(&tenant.field(PLAN, "a", "/status/bundleLookups/0"), "BundleLookupFailed"), Value::Null);
+
+    let status = format!("{}/status", text(&tenant.pods_of(NAME)[0]["metadata"]["name"]));
+    tenant.patch("Pod", &status, json!({"status": {"startTime": "2020-01-01T00:00:00Z"}}));
+    await_lookup(&tenant, "a", "BundleLookupFailed", "ImagePullFailed");
+}
+
+#[test]
+fn a_bundles_property_or_the_config_makes_a_step_optional() {
+    let tenant = Tenant::of(olm_host(json!({"optionalKinds": ["ConsoleQuickStart"]})).into());
+    tenant.set_group("group", json!({}));
+    let console =
+        |kind: &str| json!({"apiVersion": "console.openshift.io/v1", "kind": kind, "metadata": {"name": "a"}});
+    let files = [csv("op.v1", &["get"]), console("ConsoleLink"), console("ConsoleQuickStart")];
+    let data: Value = files.iter().enumerate().map(|(n, object)| (n.to_string(), object.to_string())).collect();
+    tenant.apply(object("ConfigMap", NAME, json!({"data": data})));
+    tenant.plan_for_image("needed", "op.v1", IMAGE, json!({}));
+    tenant.await_message("needed", "resource not found installing ConsoleLink a");
+
+    let manifests = [json!({"group": "console.openshift.io", "kind": "ConsoleLink", "name": "a"})];
+    let properties = json!({"properties": [{"type": "olm.manifests.optional", "value": {"manifests": manifests}}]});
+    tenant.plan_for_image("optional", "op.v1", IMAGE, json!({"lookup": {"properties": properties.to_string()}}));
+    assert_eq!(
+        step_statuses(&tenant.await_phase("optional", "Complete"))[..3],
+        ["Created", "NotCreated", "NotCreated"]
+    );
 }

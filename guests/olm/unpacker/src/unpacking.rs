@@ -160,8 +160,7 @@ impl<'a> Unpacking<'a> {
                 let advice = if is_pull { "; check the image's name, and the CatalogSource's secrets" } else { "" };
                 let details = waiting_containers(progress).unwrap_or_else(|| format!("{reason}: {message}")) + advice;
                 // The Job goes on trying, and this goes if it gets through.
-                let has_failed =
-                    is_pull && self.has_passed(self.config.pull_timeout.0, text(&job["metadata"]["creationTimestamp"]));
+                let has_failed = is_pull && self.has_passed(self.config.pull_timeout.0, pulling_since(job, progress));
                 incomplete(&details, has_failed.then(|| (reason.clone(), details.clone())))
             }
             State::Succeeded => {
@@ -170,6 +169,12 @@ impl<'a> Unpacking<'a> {
             _ => incomplete(said, None),
         }
     }
+}
+
+/// A wait for a node or for quota is no part of a pull.
+fn pulling_since<'a>(job: &'a Value, progress: &'a Progress) -> &'a str {
+    let starts = progress.pods.iter().filter_map(|pod| pod["status"]["startTime"].as_str());
+    starts.max().unwrap_or(text(&job["metadata"]["creationTimestamp"]))
 }
 
 /// The init containers that wait for some reason of their own, in OLM's words.
