@@ -8,6 +8,8 @@ CRD = Path(__file__).with_name("crd.yaml").read_text(encoding="utf-8")
 
 
 def module(config: Object) -> Module:
+    if config:
+        raise ValueError(f"unknown field {', '.join(config)}; this guest takes no config")
     greetings = Controller("greeting", GREETING, reconcile, owns=[kinds.CONFIG_MAP])
     return Module("__NAME__", "0.1.0", [greetings], crds=[CRD])
 

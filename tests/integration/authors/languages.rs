@@ -17,6 +17,9 @@ fn publish(language: &str, fits: bool) -> Option<(Project, Registry)> {
     println!("{built}{tested}");
     assert_mentions(&tested, &["1 passed, 0 failed"]);
     exits(0, project.command(&["push", &registry.image("starter:1")]).args(registry.access()));
+    project.shell("echo 'colour: red' >dist/config.yaml");
+    let mut misconfigured = project.command(&["install", ".", "--print", "--config=dist/config.yaml"]);
+    assert_mentions(&exits(1, &mut misconfigured), &["unknown field", "colour"]);
 
     let world = host_for(&registry);
     let image = format!("oci://{}", registry.image("starter:1"));

@@ -6,7 +6,9 @@ import crd from "../crd.yaml";
 type Greeting = Custom<{ who: string }>;
 const Greeting = kind<Greeting>("__NAME__.example.org/v1", "Greeting", "greetings");
 
-export default function module(): Module {
+export default function module(config: object): Module {
+  const keys = Object.keys(config);
+  if (keys.length > 0) throw new Error(`unknown field ${keys.join(", ")}; this guest takes no config`);
   const greetings = controller({ name: "greeting", for: Greeting, reconcile, owns: [ConfigMap] });
   return { name: "__NAME__", version: "0.1.0", crds: [crd], controllers: [greetings] };
 }
