@@ -15,6 +15,12 @@ const COPIES: usize = 2;
 const MOST_SLOWDOWN: f64 = 2.0;
 const MOST_MEMORY_KEPT: f64 = 1.5;
 
+struct Edit {
+    /// Until the API server answers, in which the host has no part.
+    accepted: Duration,
+    shown: Duration,
+}
+
 pub fn measure() -> bool {
     let misdeeds = misdeeds();
     let modules = [gzip_bomb(), slow_to_compile(), table_grower()];
@@ -58,12 +64,16 @@ pub fn measure() -> bool {
     std::thread::sleep(Duration::from_secs(15));
     let (peak, after) = (memory(&good, "VmHWM"), memory(&good, "VmRSS"));
 
-    println!("edit to child, in ms     edits    p50    p99");
-    let [alone, beside] = [("alone", alone), ("beside the others", beside)].map(|(name, mut times)| {
-        times.sort_by(f64::total_cmp);
-        let at = |share: f64| times[(times.len() as f64 * share) as usize];
-        println!("{name:22} {:7} {:6.1} {:6.1}", times.len(), at(0.5), at(0.99));
-        at(0.99)
+    println!("edit to child, in ms     edits    p50    p99   p99 of the edit's own request");
+    let [alone, beside] = [("alone", alone), ("beside the others", beside)].map(|(name, edits)| {
+        let at = |share: f64, part: fn(&Edit) -> Duration| {
+            let mut times = Vec::from_iter(edits.iter().map(part));
+            times.sort();
+            times[(times.len() as f64 * share) as usize].as_secs_f64() * 1000.0
+        };
+        let (p50, p99, own) = (at(0.5, |it| it.shown), at(0.99, |it| it.shown), at(0.99, |it| it.accepted));
+        println!("{name:22} {:7} {p50:6.1} {p99:6.1} {own:6.1}", edits.len());
+        p99
     });
     let (slowdown, kept) = (beside / alone, after / before);
     println!("p99 beside {} misbehaving tenants: {slowdown:.2}x (at most {MOST_SLOWDOWN})", bad.len());
@@ -73,13 +83,14 @@ pub fn measure() -> bool {
     slowdown <= MOST_SLOWDOWN && kept <= MOST_MEMORY_KEPT
 }
 
-fn time_edits(world: &World, child: &mut impl Iterator<Item = Value>) -> Vec<f64> {
+fn time_edits(world: &World, child: &mut impl Iterator<Item = Value>) -> Vec<Edit> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while start.elapsed() < ROUND {
         let (value, sent) = (fastrand::u64(..).to_string(), Instant::now());
         world.set_puppet("parent", json!({"steps": [ensure(config_map("child", &value))]}));
+        let accepted = sent.elapsed();
         child.find(|child| child["data"]["k"] == value).expect("the watch ended");
-        times.push(sent.elapsed().as_secs_f64() * 1000.0);
+        times.push(Edit { accepted, shown: sent.elapsed() });
         std::thread::sleep(BETWEEN_EDITS);
     }
     times
