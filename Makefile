@@ -98,8 +98,8 @@ build: guests
 
 ARCHIVE := trimtab-$(VERSION)-linux-$(shell uname -m)
 dist: build
-	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' LICENSE README.md docs \
-	  --directory dist trimtab trimtab-olm kubectl-trimtab guests --directory ../deploy chart
+	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' LICENSE README.md docs deploy \
+	  --directory dist trimtab trimtab-olm kubectl-trimtab guests
 
 image: build
 	bin=$$(tests/cluster/tools umoci); export PATH="$$bin:$$PATH"; \
