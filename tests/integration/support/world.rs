@@ -239,17 +239,21 @@ impl World {
 
     /// How many runs have ended for the object `name`, with all their writes.
     pub fn runs(&self, name: &str) -> usize {
-        let is_about = |line: &str| ['/', '='].iter().any(|before| line.contains(&format!("{before}{name}}}")));
-        self.log().lines().filter(|line| line.contains("run ended") && is_about(line)).count()
+        self.count_runs(name, |_| true)
     }
 
-    /// Has a Puppet run again with nothing new to do, and waits for that run to end.
+    fn count_runs(&self, name: &str, counts: impl Fn(&str) -> bool) -> usize {
+        let is_about = |line: &str| ['/', '='].iter().any(|before| line.contains(&format!("{before}{name}}}")));
+        self.log().lines().filter(|line| line.contains("run ended") && is_about(line) && counts(line)).count()
+    }
+
+    /// Has `main` run a Puppet again with nothing new to do, and waits for that run to end.
     #[track_caller]
     pub fn rerun(&self, name: &str) {
-        self.nudge("Puppet", name);
+        self.nudge_for("main ", self, "Puppet", name);
     }
 
-    /// The same, for any kind.
+    /// The same, for any kind and any Reconciler.
     #[track_caller]
     pub fn nudge(&self, kind: &str, name: &str) {
         self.nudge_in(self, kind, name);
@@ -258,11 +262,19 @@ impl World {
     /// The same, in any namespace.
     #[track_caller]
     pub fn nudge_in(&self, api: &Api, kind: &str, name: &str) {
+        self.nudge_for("", api, kind, name);
+    }
+
+    #[track_caller]
+    fn nudge_for(&self, reconciler: &str, api: &Api, kind: &str, name: &str) {
+        // A nudge outdates a run that is under way, which then ends without writing its status.
+        let counts = |line: &str| line.contains(reconciler) && !line.ends_with(r#"outcome="outdated""#);
+        let runs = || self.count_runs(name, counts);
         for _ in 0..2 {
             // The first run to end may have begun before this call.
-            let runs = self.runs(name);
+            let before = runs();
             api.patch(kind, name, json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}}));
-            eventually(|| self.runs(name) > runs, true);
+            eventually(|| runs() > before, true);
         }
     }
 

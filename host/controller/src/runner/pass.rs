@@ -117,7 +117,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         }
         run.warn(failure);
     }
-    tracing::debug!("run ended");
+    tracing::debug!(outcome = outcome.word(), "run ended");
     tracing::Span::current().record("outcome", outcome.word());
     Report {
         ending,
