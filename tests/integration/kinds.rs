@@ -31,7 +31,9 @@ fn a_kind_with_no_status_subresource_gets_its_status() {
 
     // The CRD gains the subresource under the running Reconciler.
     world.add_crd(&crd("Plain"));
-    eventually(|| world.try_apply(object("Plain", "parent", json!({"status": {}})), "/status", "test").0, 200);
+    // For a moment the API server routes to a subresource that it has yet to set up, and hangs up.
+    let status = || http::Request::get(world.path("Plain", "parent/status")).body(Vec::new()).unwrap();
+    eventually(|| world.stream(status()).map(|(code, _)| code), Some(200));
     world.apply(object("Plain", "later", json!({})));
     eventually(|| world.field("Plain", "later", "/status/count"), 1);
 }
