@@ -26,6 +26,8 @@ const WATCHES_PER_CONNECTION: usize = 64;
 /// A shared connection that has been silent this long is pinged, and is dropped after as long again.
 const SILENCE: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS: usize = 64;
+/// The API server closes an idle connection after 90 s, and a request sent just then would be lost.
+const IDLE_TIME: Duration = Duration::from_secs(80);
 
 type Connector = HttpsConnector<HttpConnector>;
 type Pool = legacy::Client<Connector, Body>;
@@ -78,6 +80,7 @@ fn pool(connector: Connector) -> Pool {
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
         .pool_max_idle_per_host(IDLE_CONNECTIONS)
+        .pool_idle_timeout(IDLE_TIME)
         .http2_keep_alive_interval(SILENCE)
         .http2_keep_alive_timeout(SILENCE)
         .build(connector)
