@@ -265,6 +265,8 @@ impl<'a> Run<'a> {
 impl Cluster for Run<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
+        let is_read =
+            matches!(call, Call::Get { .. } | Call::List { .. } | Call::Children { .. } | Call::Discover { .. });
         let span = tracing::trace_span!("call", otel.name = call.name(), refusal = Empty);
         let reply = self.serve(call).instrument(span.clone()).await;
         let wrote = self.writes_sent > 0;
@@ -275,6 +277,8 @@ impl Cluster for Run<'_> {
         if let Err(error) = &reply {
             span.record("refusal", &error.reason);
             self.note(error);
+            // The guest may converge without the answer, and no watch says when there is one.
+            self.untracked |= is_read && (error.is_not_found() || error.is_passing());
             if is_about_child {
                 self.failed_child.get_or_insert_with(|| error.clone());
             }
