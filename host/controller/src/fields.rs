@@ -10,6 +10,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+const ORPHAN: &str = r#"v:"orphan""#;
+/// It keeps an entry that has lost [`ORPHAN`] from being dropped as empty.
+const NEVER_SET: &str = r#"v:"trimtab.dev/never-set""#;
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ManagedFields(Vec<Entry>);
 
@@ -74,6 +78,32 @@ impl ManagedFields {
             ..Entry::default()
         }));
         is_untracked
+    }
+
+    /// Has `manager` own the finalizer `orphan`, which is not there, in place of whatever it owned.
+    ///
+    /// An orphan deletion adds that finalizer and the garbage collector removes it, which takes it
+    /// out of this entry. Nothing else on the object shows afterwards how it was deleted.
+    pub fn await_orphaning(&mut self, manager: &str, api_version: &str) {
+        self.remove(manager);
+        self.0.push(Entry {
+            manager: manager.into(),
+            // The server merges the entries of updates when there are many.
+            operation: "Apply".into(),
+            fields_v1: serde_json::json!({"f:metadata": {"f:finalizers": {ORPHAN: {}, NEVER_SET: {}}}}),
+            rest: Map::from_iter([("apiVersion".into(), api_version.into()), ("fieldsType".into(), "FieldsV1".into())]),
+            ..Entry::default()
+        });
+    }
+
+    /// Whether `orphan` has come and gone since [`Self::await_orphaning`], if that entry is there.
+    pub fn has_seen_orphaning(&self, manager: &str) -> Option<bool> {
+        Some(self.applied_by(manager)?["f:metadata"]["f:finalizers"].get(ORPHAN).is_none())
+    }
+
+    /// Returns whether `manager` had an entry.
+    pub fn remove(&mut self, manager: &str) -> bool {
+        self.0.extract_if(.., |entry| entry.manager == manager).count() > 0
     }
 
     /// Takes `manager`'s fields from whoever shares `annotation` with it. Returns whether anyone did.

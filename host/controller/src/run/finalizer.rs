@@ -1,9 +1,13 @@
 //! The host's finalizer on the object being reconciled.
 
+use serde_json::json;
 use trimtab_core::ApiError;
 
 use super::Run;
-use crate::cache::{Verb, Write};
+use crate::{
+    cache::{Verb, Write},
+    fields::ManagedFields,
+};
 
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be.
@@ -16,10 +20,18 @@ impl Run<'_> {
             self.stage.tenant.ledger.record_finalizer().await?;
         }
         let parent = self.parent.clone();
-        if parent.has_finalizer(&finalizer) {
+        // A child that the garbage collector cannot reach shows no trace of an orphan deletion.
+        let is_watching = self.shadow.is_some() || !self.may_have_remote() || self.has_seen_orphaning() == Some(false);
+        let fields = (!is_watching).then(|| {
+            let mut fields = parent.managed_fields();
+            fields.await_orphaning(&self.orphan_manager(), &self.stage.resource.kind.api_version);
+            fields
+        });
+        let missing = (!parent.has_finalizer(&finalizer)).then_some(&finalizer);
+        if missing.is_none() && fields.is_none() {
             return Ok(());
         }
-        self.set_finalizers(parent.finalizers.iter().chain([&finalizer]).collect()).await
+        self.set_finalizers(parent.finalizers.iter().chain(missing).collect(), fields).await
     }
 
     /// Removes the finalizer. From a deleted object, those of a predecessor go with it.
@@ -30,11 +42,34 @@ impl Run<'_> {
         if remaining.len() == parent.finalizers.len() {
             return Ok(());
         }
-        self.set_finalizers(remaining).await
+        let mut fields = parent.managed_fields();
+        let has_changed = fields.remove(&self.orphan_manager());
+        self.set_finalizers(remaining, has_changed.then_some(fields)).await
     }
 
-    async fn set_finalizers(&mut self, finalizers: Vec<&String>) -> Result<(), ApiError> {
-        let (stage, key, patch) = (self.stage, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
+    /// Whether the parent may have children that no owner reference can tie to it.
+    pub(super) fn may_have_remote(&self) -> bool {
+        self.stage.tenant.reach().is_empty() && self.stage.resource.namespaced
+    }
+
+    /// Whether the parent's own field managers show an orphan deletion, if they can tell.
+    pub(super) fn has_seen_orphaning(&self) -> Option<bool> {
+        self.parent.managed_fields().has_seen_orphaning(&self.orphan_manager())
+    }
+
+    fn orphan_manager(&self) -> String {
+        format!("{}/orphan", self.stage.tenant.manager)
+    }
+
+    async fn set_finalizers(
+        &mut self,
+        finalizers: Vec<&String>,
+        fields: Option<ManagedFields>,
+    ) -> Result<(), ApiError> {
+        let (stage, key, mut patch) = (self.stage, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
+        if let Some(fields) = fields {
+            patch["metadata"]["managedFields"] = json!(fields);
+        }
         let written =
             self.send_write(Write::new(Verb::MERGE, &stage.resource, &key, &stage.tenant.manager, &patch)).await;
         self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?.object);

@@ -22,7 +22,7 @@ impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
     pub async fn prune(&mut self, sweep: Sweep) -> Result<bool, ApiError> {
         let (marked, unseen) = self.marked().await?;
-        let may_have_remote = self.stage.tenant.reach().is_empty() && self.stage.resource.namespaced;
+        let may_have_remote = self.may_have_remote();
         let mut needs_finalizer = false;
         if let Some(error) = unseen {
             if sweep != Sweep::Unwanted && may_have_remote {
@@ -42,9 +42,11 @@ impl Run<'_> {
         Ok(needs_finalizer)
     }
 
-    /// Whether the garbage collector has cut a child loose, which shows an orphan deletion even
-    /// after its finalizer has gone from the parent.
+    /// Whether the parent's deletion is an orphan one, even after that finalizer has gone from it.
     pub async fn was_orphaned(&self) -> Result<bool, ApiError> {
+        if self.has_seen_orphaning() == Some(true) {
+            return Ok(true);
+        }
         let family = self.family();
         Ok(self.marked().await?.0.iter().any(|(resource, child)| family.has_cut_loose(&resource.kind, child)))
     }
