@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: demo test test-node conformance lint bench peers build dist image generate can-run-node host olm olm-image example guests test-guests wasm-target
+.PHONY: demo test test-unit test-node conformance lint bench peers build dist image generate can-run-node host olm olm-image example guests test-guests wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -15,20 +15,39 @@ BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
 BUNDLED := ansible catalog csv installplan lifecycle operatorgroup subscription unpacker
 # It runs in bundle images, which have no libraries.
 BUILD_OLM := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/deploy/link-statically" cargo build --locked --bin trimtab-olm
-TEST := cargo test --locked --workspace --no-fail-fast --
+CARGO_TEST := cargo test --locked --workspace --no-fail-fast
+ifdef TIMES
+# The test runner has this flag only on nightly. Cargo must not see the variable, or it builds again.
+CARGO_TEST += --config 'target."cfg(unix)".runner = ["env", "RUSTC_BOOTSTRAP=1"]'
+TEST_FLAGS := -Zunstable-options --report-time
+endif
+TEST := $(CARGO_TEST) --test integration -- $(TEST_FLAGS)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SCRIPTS := .ci/run deploy/image deploy/link-statically deploy/render deploy/runner/unpack tests/demo $(wildcard tests/cluster/*)
 
 demo: host example
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
 
-# `make test ONLY=swap` runs the tests whose names contain "swap". The test of scale takes all the
-# machine has, so it runs alone. The others mostly wait.
-export RUST_TEST_THREADS ?= 4
+WITH_TOOLS := bin=$$(tests/cluster/binaries); \
+	tools=$$(tests/cluster/tools cosign docker-registry go gofmt grpcurl helm lua mypy node npm npx oras promtool python3); \
+	export PATH="$$bin:$$tools:$$PATH"
+
+# With those assets, a test that tried to start a control plane would fail.
+test-unit: host olm test-guests
+	$(CARGO_TEST) --lib --bins -- $(TEST_FLAGS)
+	$(CARGO_TEST) --doc
+	$(WITH_TOOLS); KUBEBUILDER_ASSETS=/nonexistent $(TEST) offline::
+
+# Tests on a cluster mostly wait, so more run at once than there are cores.
+export RUST_TEST_THREADS ?= 8
+ELSEWHERE := --skip node:: --skip conformance::
+ifdef ONLY
 test: host olm test-guests
-	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools cosign docker-registry go gofmt grpcurl helm lua mypy node npm npx oras promtool python3); \
-	export PATH="$$bin:$$tools:$$PATH"; \
-	$(TEST) --skip node:: --skip conformance:: $(or $(ONLY),--skip scale::; $(TEST) scale::)
+	$(WITH_TOOLS); $(CARGO_TEST) --tests -- $(TEST_FLAGS) $(ELSEWHERE) $(ONLY)
+else
+test: test-unit
+	$(WITH_TOOLS); $(TEST) $(ELSEWHERE) --skip offline:: --skip alone::; $(TEST) alone::
+endif
 
 # The image holds the debug build, which spares a second build of everything. `IMAGE=` names
 # another, such as the result of `make image`.
@@ -110,7 +129,7 @@ image: build
 generate: host
 	"$(TRIMTAB)" crds >deploy/chart/files/crds.yaml
 	bin=$$(tests/cluster/tools gofmt helm); export PATH="$$bin:$$PATH"; deploy/render deploy; \
-	GENERATE=1 $(TEST) the_shipped_crd_is_generated the_shipped_go_bindings
+	GENERATE=1 $(CARGO_TEST) --tests -- the_shipped_crd_is_generated the_shipped_go_bindings
 
 host:
 	cargo build --locked --bin trimtab
@@ -121,12 +140,13 @@ olm:
 olm-image: olm
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image "$(TRIMTAB)-olm" "$(OLM_IMAGE)"
 
+# Cargo keeps only the last of its two builds, so the other is made only when that one is new.
 example: wasm-target
 	@mkdir -p "$(GUESTS)"
-	$(BUILD_GUEST) --package website --features banner
-	@cp "$(WASM)/website.wasm" "$(GUESTS)/website-banner.wasm"
 	$(BUILD_GUEST) --package website
-	@cp "$(WASM)/website.wasm" "$(GUESTS)/"
+	@test "$(GUESTS)/website-banner.wasm" -nt "$(WASM)/website.wasm" || { \
+	  $(BUILD_GUEST) --package website --features banner; cp "$(WASM)/website.wasm" "$(WASM)/website-banner.wasm"; \
+	  $(BUILD_GUEST) --package website; cp "$(WASM)"/website{,-banner}.wasm "$(GUESTS)/"; touch "$(GUESTS)/website-banner.wasm"; }
 
 guests: example
 	$(BUILD_GUEST) $(BUNDLED:%=--package %)

@@ -58,7 +58,7 @@ pub fn memory(report: &mut Report) -> bool {
             converged();
         });
         let (requests, host) =
-            (|| cluster.audit("").into_iter().filter(|it| it.is_opening || it.verb != "watch"), world.host().id());
+            (|| world.all_requests().into_iter().filter(|it| it.is_opening || it.verb != "watch"), world.host().id());
         let (before, cpu_before) = (requests().count(), cpu(host));
         report.add(format!("{name}.busy_pss_mib"), pss(host));
         let idle = seconds(|| std::thread::sleep(IDLE / if is_quick() { 2 } else { 1 }));

@@ -59,7 +59,7 @@ pub fn measure() -> bool {
             |world: &World| world.field("Reconciler", "main", "/status/failing").is_object() || !world.holds("Ready");
         eventually(|| bad.iter().filter(|world| is_named(world)).count(), bad.len());
         bad.iter().for_each(|world| world.delete("Reconciler", "main"));
-        eventually(|| good.in_namespace("trimtab-system").list("Secret").len(), 1);
+        eventually(|| good.at_home().list("Secret").len(), 1);
     }
     std::thread::sleep(Duration::from_secs(15));
     let (peak, after) = (memory(&good, "VmHWM"), memory(&good, "VmRSS"));

@@ -21,6 +21,7 @@ fn world() -> World {
         "deputy",
         json!({"subjects": subjects, "roleRef": {"kind": "Role", "name": "deputy"}}),
     ));
+    world.await_right(&format!("system:serviceaccount:{}:deputy", world.namespace), "secrets");
     world
 }
 

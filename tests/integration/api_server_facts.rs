@@ -162,3 +162,26 @@ fn a_dry_run_gets_404_for_what_depends_on_an_earlier_dry_run() {
     let binding = api.kubectl(&["create", "rolebinding", "x", "--role=x", "--user=u", "--dry-run=server", &user]);
     assert_mentions(&failed(binding), &["\"x\" not found"]);
 }
+
+#[test]
+fn a_manager_may_own_a_finalizer_that_is_not_there_until_an_orphan_deletion_removes_it() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let api = namespace();
+    for wanted in [config_map("", ""), object("Puppet", "", json!({}))] {
+        let kind = text(&wanted["kind"]);
+        let fields = json!({"f:metadata": {"f:finalizers": {r#"v:"orphan""#: {}, r#"v:"other""#: {}}}});
+        let entry = json!({"manager": "ours", "operation": "Apply", "apiVersion": api_version(&kind), "fieldsType": "FieldsV1", "fieldsV1": fields});
+        for propagation in ["Background", "Foreground", "Orphan"] {
+            let name = propagation.to_lowercase();
+            api.apply(with_metadata(wanted.clone(), "name", json!(name)));
+            api.patch(&kind, &name, json!({"metadata": {"finalizers": ["example.org/x"], "managedFields": [entry]}}));
+            api.apply(merged(wanted.clone(), json!({"metadata": {"name": name, "labels": {"a": "b"}}})));
+            api.delete_with(&kind, &name, propagation);
+            eventually(|| api.field(&kind, &name, "/metadata/finalizers"), json!(["example.org/x"]));
+            let owned = api.field(&kind, &name, "/metadata/managedFields").to_string();
+            assert_eq!(["orphan", "other"].map(|it| owned.contains(it)), [propagation != "Orphan", true], "{owned}");
+        }
+    }
+}

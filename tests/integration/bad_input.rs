@@ -18,6 +18,9 @@ fn each_sort_of_bad_module_is_named_while_the_good_one_goes_on() {
     let good = guest("puppet");
     let other_world = r#"(component (core module $m (func (export "f"))) (core instance $i (instantiate $m))
         (func (export "greet") (canon lift (core func $i "f"))))"#;
+    let [later_export, later_import] =
+        ["/guest@0.", "/cluster@0."].map(|it| replace_all(&good, &format!("{it}1.0"), &format!("{it}2.0")));
+    [&later_export, &later_import].into_iter().for_each(|module| world.precompile(module));
     let cases = [
         (Vec::new(), "InvalidModule", "is empty"),
         (good[..good.len() / 2].to_vec(), "InvalidModule", "may be truncated"),
@@ -25,8 +28,8 @@ fn each_sort_of_bad_module_is_named_while_the_good_one_goes_on() {
         (b"<html>404</html>".to_vec(), "InvalidModule", "not WebAssembly"),
         (wat::parse_str("(module)").unwrap(), "InvalidModule", "wasm32-wasip2"),
         (wat::parse_str(other_world).unwrap(), "IncompatibleModule", "it exports greet"),
-        (replace_all(&good, "/guest@0.1.0", "/guest@0.2.0"), "IncompatibleModule", "guest@0.2.0"),
-        (replace_all(&good, "/cluster@0.1.0", "/cluster@0.2.0"), "IncompatibleModule", "cluster@0.2.0"),
+        (later_export, "IncompatibleModule", "guest@0.2.0"),
+        (later_import, "IncompatibleModule", "cluster@0.2.0"),
         (guest("website"), "KindMismatch", "example.trimtab.dev/v1 Website"),
     ];
     for (module, reason, cause) in cases {

@@ -40,21 +40,26 @@ fn an_orphan_deletion_spares_remote_children_even_if_the_host_was_down() {
     }
     let mut world = World::alone("ClusterReconciler", &[]);
     world.run_puppet(json!({}));
-    world.play("seen", &[ensure(object("ClusterRole", "seen", json!({})))]);
-    world.play("unseen", &[ensure(object("ClusterRole", "unseen", json!({}))), ensure(config_map("near", ""))]);
+    let remote = ensure(object("ClusterRole", "$name", json!({})));
+    for name in ["seen", "unseen", "not-orphaned"] {
+        world.play(name, std::slice::from_ref(&remote));
+    }
+    world.play("with-a-local-child", &[remote, ensure(config_map("near", ""))]);
     world.delete_with("Puppet", "seen", "Orphan");
     eventually(|| world.exists("Puppet", "seen"), false);
 
     world.stop_host();
-    world.delete_with("Puppet", "unseen", "Orphan");
-    eventually(|| world.finalizers("unseen"), 1);
+    // With no field managers, as on an object that an earlier release holds, its child has to show it.
+    world.patch("Puppet", "with-a-local-child", json!({"metadata": {"managedFields": [{}]}}));
+    for (name, propagation) in [("unseen", "Orphan"), ("with-a-local-child", "Orphan"), ("not-orphaned", "Foreground")]
+    {
+        world.delete_with("Puppet", name, propagation);
+        eventually(|| world.finalizers(name), 1);
+    }
     world.start_host();
-    eventually(|| world.exists("Puppet", "unseen"), false);
-    assert!(
-        world.exists("ClusterRole", "seen")
-            && world.exists("ClusterRole", "unseen")
-            && world.exists("ConfigMap", "near")
-    );
+    eventually(|| world.list("Puppet").len(), 0);
+    let left = ["seen", "unseen", "with-a-local-child", "not-orphaned"].map(|name| world.exists("ClusterRole", name));
+    assert_eq!((left, world.exists("ConfigMap", "near")), ([true, true, true, false], true));
 }
 
 #[test]

@@ -7,12 +7,6 @@ fn valid() -> Value {
 }
 
 #[test]
-fn the_committed_crds_are_the_generated_ones() {
-    let committed = std::fs::read_to_string(repository().join("deploy/crds.yaml")).unwrap();
-    assert!(succeeded(trimtab().arg("crds").output().unwrap()) == committed, "run `make generate`");
-}
-
-#[test]
 fn every_field_has_a_description_for_kubectl_explain() {
     fn check(schema: &Value, path: &str) {
         for (name, field) in

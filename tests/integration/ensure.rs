@@ -47,7 +47,7 @@ fn a_converged_cluster_gets_no_writes_on_resync_restart_or_an_idle_swap() {
     resync(&world);
     assert_eq!(world.writes(), all);
 
-    let rebuilt = with_section(&guest("puppet"), b"rebuilt");
+    let rebuilt = build_of("puppet", 0);
     world.set_module(&rebuilt);
     eventually(|| world.active("digest"), digest(&rebuilt));
     resync(&world);

@@ -59,10 +59,12 @@ const STORY: [Act; 4] = [
 fn snapshot(world: &World) -> BTreeMap<String, Value> {
     let mut state = BTreeMap::new();
     let has_parent = world.exists("Puppet", "site");
-    for object in ["Puppet", "ConfigMap", "Secret", "ServiceAccount"]
-        .iter()
-        .flat_map(|kind| world.list(kind).into_iter().map(move |object| merged(object, json!({"kind": kind}))))
-    {
+    for object in ["Puppet", "ConfigMap", "Secret", "ServiceAccount"].iter().flat_map(|kind| {
+        world
+            .list_where(kind, "metadata.name!=module")
+            .into_iter()
+            .map(move |object| merged(object, json!({"kind": kind})))
+    }) {
         let (metadata, name) = (&object["metadata"], text(&object["metadata"]["name"]));
         let owners: Vec<_> =
             metadata["ownerReferences"].as_array().into_iter().flatten().map(|it| &it["name"]).collect();
@@ -107,7 +109,14 @@ fn play(world: &mut World, mut meddle: impl FnMut(&mut World, usize)) {
         act(world);
         let look = || {
             meddle(world, number);
-            snapshot(world)
+            let mut state = snapshot(world);
+            // An API server that is killed may have made an object and not logged that. Only a surplus is a fault.
+            let count = |made: &Value, one: &Value| made.as_array().unwrap().iter().filter(|it| *it == one).count();
+            let (made, usual) = (&state["made"], &expected["made"]);
+            if made.as_array().unwrap().iter().all(|one| count(made, one) <= count(usual, one)) {
+                state.insert("made".into(), usual.clone());
+            }
+            state
         };
         within(Duration::from_secs(240), look, expected.clone());
     }
@@ -263,7 +272,7 @@ fn an_object_remade_unseen_is_not_mistaken_for_its_namesake() {
 
 #[test]
 fn restarts_of_the_api_server_and_a_broken_aggregated_api_lose_nothing() {
-    let mut world = World::alone("Reconciler", &[]);
+    let mut world = World::serving_all(ControlPlane::start(), "Reconciler", &[]);
     let broken = json!({
         "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.broken.example"},
         "spec": {
@@ -272,7 +281,9 @@ fn restarts_of_the_api_server_and_a_broken_aggregated_api_lose_nothing() {
         },
     });
     succeeded(world.kubectl(&["create", "-f", &world.file("broken.json", broken.to_string())]));
-    eventually(|| world.send("GET", "/apis/broken.example/v1", JSON, &Value::Null).0, 503);
+    // Not through kube's client, which repeats a request that gets a 503 for some minutes.
+    let complaint = || String::from_utf8(world.kubectl(&["get", "--raw", "/apis/broken.example/v1"]).stderr).unwrap();
+    eventually(|| complaint().contains("ServiceUnavailable"), true);
 
     let mut restarted = [true, false, true, false];
     play(&mut world, |world, act| {

@@ -92,7 +92,7 @@ fn a_revision_that_no_longer_finalizes_takes_the_finalizer_off() {
 }
 
 fn stored_revisions(world: &World) -> usize {
-    let secrets = world.in_namespace("trimtab-system").list("Secret").into_iter();
+    let secrets = world.at_home().list("Secret").into_iter();
     secrets.filter(|it| text(&it["metadata"]["annotations"]["trimtab.dev/owner"]).starts_with(&world.namespace)).count()
 }
 

@@ -6,13 +6,8 @@ use crate::support::*;
 
 const MADE: [&str; 5] = ["ServiceAccount", "Role", "RoleBinding", "ConfigMap", "Reconciler"];
 
-fn offline() -> World {
+fn without_host() -> World {
     World::without_host(ControlPlane::shared(), "Reconciler", &[])
-}
-
-fn printed(module: &str, arguments: &[&str]) -> Vec<Value> {
-    let output = trimtab().args(["install", module, "-n", "team", "--print"]).args(arguments).output().unwrap();
-    serde_saphyr::from_multiple(&succeeded(output)).unwrap()
 }
 
 fn kinds(objects: &[Value]) -> Vec<String> {
@@ -31,7 +26,7 @@ fn describing(world: &World, crds: Value, rules: Value) -> String {
 
 #[test]
 fn install_shows_the_rights_and_grants_nothing_without_a_yes() {
-    let world = offline();
+    let world = without_host();
     for (answer, installs) in [("", false), ("n\n", false), ("\n", false), ("Y\n", true)] {
         let mut command = world.install(&guest_path("website"));
         let mut child = command
@@ -69,7 +64,7 @@ fn print_needs_no_cluster_and_its_output_runs() {
 
 #[test]
 fn printed_text_stays_text_for_kubectl() {
-    let world = offline();
+    let world = without_host();
     let texts = [
         "yes",
         "n",
@@ -112,7 +107,7 @@ fn a_second_install_updates_the_module_and_keeps_what_it_does_not_set() {
 
 #[test]
 fn a_second_install_keeps_the_config_unless_it_brings_one() {
-    let world = offline();
+    let world = without_host();
     let config_after = |more: &[&str]| {
         succeeded(world.install(&guest_path("puppet")).arg("--yes").args(more).output_in_turn());
         world.field("Reconciler", "puppet", "/spec/config")
@@ -125,7 +120,7 @@ fn a_second_install_keeps_the_config_unless_it_brings_one() {
 
 #[test]
 fn install_overwrites_nobody_elses_object() {
-    let world = offline();
+    let world = without_host();
     let theirs = world.apply(config_map("puppet", "theirs"));
     let complaint = failed(world.install(&guest_path("puppet")).arg("--yes").output().unwrap());
     assert_mentions(&complaint, &["ConfigMap puppet exists", "--name"]);
@@ -135,7 +130,7 @@ fn install_overwrites_nobody_elses_object() {
 
 #[test]
 fn install_updates_the_crds_that_it_made_and_leaves_others() {
-    let (maker, other) = (offline(), offline());
+    let (maker, other) = (without_host(), without_host());
     let install = |world: &World, short_name: &str| {
         let crd = merged(
             crd("Gadget"),
@@ -150,7 +145,7 @@ fn install_updates_the_crds_that_it_made_and_leaves_others() {
 
 #[test]
 fn a_module_can_neither_smuggle_in_objects_nor_hide_a_right() {
-    let world = offline();
+    let world = without_host();
     let print =
         |config: &str| world.install(&guest_path("puppet")).args(["--print", "--config", config]).output().unwrap();
     let smuggled = describing(&world, json!([object("ClusterRoleBinding", "x", json!({}))]), json!([]));
@@ -171,6 +166,7 @@ fn a_module_is_gzipped_only_if_it_must_be() {
     assert_eq!(stored(&guest_path("puppet")), base64(guest("puppet")));
 
     let large = with_section(&guest("puppet"), &vec![0; 2 << 20]);
+    world.precompile(&large);
     let rights = describing(&world, json!([]), json!(least_rules()));
     succeeded(
         world
@@ -187,20 +183,8 @@ fn a_module_is_gzipped_only_if_it_must_be() {
 }
 
 #[test]
-fn a_config_file_may_come_from_windows() {
-    let world = offline();
-    let text = "\u{feff}# a comment\r\ngreeting: grüß dich\r\n";
-    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.as_bytes(), &utf16] {
-        let objects =
-            printed(&guest_path("tour"), &["--controller", "tour", "--config", &world.file("config.yaml", bytes)]);
-        assert_eq!(objects[4]["spec"]["config"], json!({"greeting": "grüß dich"}));
-    }
-}
-
-#[test]
 fn install_names_the_cause_and_remedy_of_each_mistake() {
-    let world = offline();
+    let world = without_host();
     let (tour, good) = (guest_path("tour"), world.file("good.yaml", "greeting: hello"));
     let with_config = |name: &str, content: &[u8]| vec!["--config".to_owned(), world.file(name, content)];
     let cases = [

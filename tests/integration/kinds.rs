@@ -60,11 +60,16 @@ fn a_reconciler_waits_for_its_crd_and_outlives_it() {
 #[test]
 fn a_child_of_an_unknown_kind_is_reported_and_made_once_it_is_served() {
     let world = World::with_puppet(json!({}));
-    world.play("asker", &[step("discover", "Latecomer", "")]);
+    // Each of these converges without the kind, so no retry brings its next run.
+    let readers = ["discover", "get", "list", "children"];
+    for op in readers {
+        let result = world.play(op, &[attempt(step(op, "Latecomer", "child"))])[0].take();
+        assert!(result == false || result["error"] == "KindNotServed", "{result}");
+    }
     world.set_puppet("parent", json!({"steps": [ensure(object("Latecomer", "child", json!({})))]}));
     assert_mentions(&world.await_event("parent", "KindNotServed"), &["Latecomer", "install its CRD"]);
     world.add_crd(&crd("Latecomer"));
-    eventually(|| (world.exists("Latecomer", "child"), world.results("asker")), (true, json!([true])));
+    eventually(|| readers.map(|op| world.results(op)[0].take()), [json!(true), json!({}), json!(["child"]), json!([])]);
 
     // A kind that was recorded and then went must not fail the runs that no longer want it.
     world.delete("CustomResourceDefinition", "latecomers.test.trimtab.dev");
@@ -76,7 +81,7 @@ fn a_child_of_an_unknown_kind_is_reported_and_made_once_it_is_served() {
 
 #[test]
 fn the_host_waits_for_its_own_crds() {
-    let mut world = World::without_host(ControlPlane::start(), "Reconciler", &[]);
+    let mut world = World::without_host(ControlPlane::in_turn(), "Reconciler", &[]);
     let crds = repository().join("deploy/crds.yaml");
     succeeded(world.kubectl(&["delete", "-f", crds.to_str().unwrap()]));
     world.start_host();

@@ -19,7 +19,9 @@ fn each_limit_ends_the_run_and_is_named_on_the_object() {
     let modest = [json!({"op": "allocate", "amount": 8}), json!({"op": "sleep", "amount": 500})];
     assert_eq!(world.play("modest", &modest), json!([8, "slept"]), "waiting takes no CPU time");
 
-    world.set_reconciler("main", json!({"limits": {"timeout": "1s", "cpuTime": "200ms"}}));
+    // A shadow run could meet the short timeout too.
+    let limits = json!({"timeout": "1s", "cpuTime": "200ms"});
+    world.set_reconciler("main", json!({"limits": limits, "rollout": {"strategy": "Immediate"}}));
     eventually(|| world.results("greedy"), json!([17]));
     world.set_puppet("sleepy", json!({"steps": [{"op": "sleep", "amount": 3_600_000}]}));
     assert_mentions(&world.await_event("sleepy", "TimeoutExceeded"), &["spec.limits.timeout"]);
@@ -53,8 +55,7 @@ fn what_a_guest_prints_is_logged_as_text() {
 #[test]
 fn a_namespace_loads_no_more_code_than_its_budget() {
     let mut world = World::with_puppet(json!({}));
-    let compiled = std::fs::read_dir(world.folder.path().join("cache/modules")).unwrap();
-    let size: u64 = compiled.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let size = native_code(&guest("puppet"))[0].metadata().unwrap().len();
     world.stop_host();
     world.arguments.push(format!("--max-namespace-code={}", size * 3 / 2));
     world.start_host();

@@ -4,6 +4,7 @@
 
 mod acting;
 mod adoption;
+mod alone;
 mod ansible;
 mod api_server_facts;
 mod authors;
@@ -27,10 +28,11 @@ mod metrics;
 mod namespaces;
 mod node;
 mod oci;
+mod offline;
 mod olm;
 mod operations;
 mod pruning;
-mod push;
+
 mod reads;
 mod replay;
 mod replicas;

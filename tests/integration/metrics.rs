@@ -207,16 +207,3 @@ fn the_dashboard_and_alerts_use_only_metrics_and_labels_that_are_exposed() {
         used.difference(&known).filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect();
     assert!(unknown.is_empty() && used.len() > 30, "{unknown:?}");
 }
-
-#[test]
-fn each_alert_fires_when_it_should() {
-    if !lacks("promtool") {
-        succeeded(
-            Command::new("promtool")
-                .args(["test", "rules"])
-                .arg(repository().join("tests/alerts.yaml"))
-                .output()
-                .unwrap(),
-        );
-    }
-}

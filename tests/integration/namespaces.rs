@@ -11,7 +11,12 @@ fn deleting_a_namespace_with_a_reconciler_and_finalized_objects_completes() {
     }
     // Kubernetes empties a namespace in no fixed order, so the worst one is forced too.
     for rights_go_first in [false, true] {
-        let world = World::with_puppet(json!({"config": {"finalizes": true}}));
+        let mut world = World::without_host(ControlPlane::shared(), "Reconciler", &[]);
+        world.arguments.push(format!("--watch-namespace={}", world.namespace));
+        // The janitor is there, and no other test's host.
+        world.home = "trimtab-system".into();
+        world.start_host();
+        world.run_puppet(json!({"config": {"finalizes": true}}));
         world.play_spec(
             "stubborn",
             json!({"steps": [ensure(config_map("child", ""))], "finalizeVerdict": "progressing"}),

@@ -28,7 +28,7 @@ fn world_behind(fronts: &[&str]) -> World {
 }
 
 fn build(n: u8) -> Vec<u8> {
-    with_section(&guest("puppet"), &[n])
+    build_of("puppet", n)
 }
 
 #[test]

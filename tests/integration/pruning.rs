@@ -88,20 +88,33 @@ fn endpoints_and_replica_sets_that_inherit_marks_are_not_pruned() {
         merged(deployment("other"), json!({"kind": "ReplicaSet", "metadata": {"labels": {"x": "y"}}})),
     ];
     world.play("other", &others.map(ensure));
-    world.play("parent", &[ensure(service("child")), ensure(deployment("child"))]);
+    let children = [ensure(service("child")), ensure(deployment("child"))];
+    // Until it converges, nothing is pruned.
+    world.play_spec("parent", json!({"steps": children, "verdict": "progressing"}));
     eventually(|| world.field("Endpoints", "child", "/metadata/labels/trimtab.dev~1reconciler").is_string(), true);
-    eventually(
-        || {
-            world
-                .list("ReplicaSet")
-                .iter()
-                .any(|it| it["metadata"]["annotations"]["trimtab.dev/parent"] == format!("{}/parent", world.namespace))
-        },
-        true,
-    );
+    let is_marked =
+        |it: &Value| it["metadata"]["annotations"]["trimtab.dev/parent"] == format!("{}/parent", world.namespace);
+    eventually(|| world.list("ReplicaSet").iter().any(is_marked), true);
+    let replica_set = text(&world.list("ReplicaSet").into_iter().find(is_marked).unwrap()["metadata"]["name"]);
+    let heirs = [("Endpoints", "child"), ("ReplicaSet", &replica_set)];
 
+    // Each inherits only half of the marks. With all of them, the host's watches show it.
+    let marks = |kind| {
+        let metadata = world.field(kind, "child", "/metadata");
+        let ours = |part: &str| {
+            let all = metadata[part].as_object().unwrap().clone().into_iter();
+            Value::from_iter(all.filter(|(name, _)| name.starts_with("trimtab.dev/")))
+        };
+        json!({"metadata": {"labels": ours("labels"), "annotations": ours("annotations")}})
+    };
+    for ((kind, name), source) in heirs.into_iter().zip(["Service", "Deployment"]) {
+        world.patch(kind, name, marks(source));
+    }
+    let uids = || heirs.map(|(kind, name)| world.field(kind, name, "/metadata/uid"));
+    let before = uids();
+    world.play("parent", &children);
     world.rerun("parent");
-    assert!(!world.requests().iter().any(|it| it.verb == "delete"));
+    assert_eq!(uids(), before);
 }
 
 #[test]

@@ -36,16 +36,14 @@ fn an_object_runs_again_when_something_enters_or_leaves_its_list() {
 fn neither_a_live_read_nor_an_unread_object_causes_a_run() {
     let world = World::with_puppet(json!({}));
     world.apply(config_map("input", "one"));
-    world.play(
-        "live",
-        &[with_options(step("get", "ConfigMap", "input"), json!({"live": true})), step("get", "ConfigMap", "other")],
-    );
+    let live = with_options(step("get", "ConfigMap", "input"), json!({"live": true}));
+    let first = world.play("live", &[live, step("get", "ConfigMap", "other"), clock()]);
     world.play("tracked", &[step("get", "ConfigMap", "input")]);
 
     world.apply(config_map("input", "two"));
     eventually(|| world.results("tracked"), json!([{"k": "two"}]));
     world.rerun("tracked");
-    assert_eq!(world.runs("live"), 1);
+    assert_eq!(world.results("live"), first);
 }
 
 #[test]
@@ -191,5 +189,5 @@ fn a_write_that_changes_nothing_does_not_wake_a_list_by_field() {
     world.play("parent", &[list, json!({"op": "apply", "object": config_map("x", "")})]);
     world.play("witness", &[]);
     (0..3).for_each(|_| world.rerun("witness"));
-    assert!(world.runs("parent") <= 2, "one that makes the object, and one that finds it made");
+    assert!(world.writes_to("configmaps").len() <= 2, "one that makes the object, and one that finds it made");
 }

@@ -51,8 +51,7 @@ fn a_replica_that_cannot_list_the_reconcilers_is_given_none() {
 fn only_the_holder_loads_the_module_and_opens_watches() {
     let [holder, standby] = World::new(&["--lease-time=1h"]).holder_and_standby(json!({}));
     holder.play("parent", &[ensure(config_map("child", "made"))]);
-    let has_compiled = |replica: &World| replica.folder.path().join("cache/modules").exists();
-    assert_eq!([&holder, &standby].map(has_compiled), [true, false]);
+    assert_eq!([&holder, &standby].map(|replica| replica.host().has_loaded_a_module()), [true, false]);
     // Each watch starts with a probe, and is renewed without one.
     let probes = holder.requests().into_iter().filter(|it| it.resource == "puppets" && it.uri.ends_with("limit=1"));
     assert_eq!(probes.count(), 1);
@@ -63,7 +62,7 @@ fn a_clean_stop_hands_over_without_waiting_for_the_lease_or_a_slow_run() {
     let world = World::new(&["--lease-time=1h", "--shutdown-grace=1h"]);
     let [mut holder, standby] = world.holder_and_standby(json!({"limits": {"timeout": "5m"}}));
     holder.set_puppet("slow", json!({"steps": [{"op": "sleep", "amount": 280_000}]}));
-    eventually(|| holder.log().contains("puppet ran slow;"), true);
+    holder.await_start("slow");
     holder.stop_host();
     assert_eq!(standby.play("parent", &[ensure(config_map("child", "made"))]), json!([{"k": "made"}]));
     assert_eq!(holder.own_lease(), Value::Null);
@@ -100,7 +99,7 @@ fn of_two_replicas_with_one_name_the_older_stops_and_says_why() {
 #[test]
 fn leases_that_are_deleted_by_hand_are_taken_again() {
     let world = World::with_puppet(json!({}));
-    let system = world.in_namespace("trimtab-system");
+    let system = world.at_home();
     for name in [text(&world.lease_of("main")["metadata"]["name"]), format!("replica-{}", world.replica_name)] {
         let held = world.log().matches("holding its Lease").count();
         system.delete("Lease", &name);
@@ -115,7 +114,10 @@ type Order = Arc<Mutex<Vec<&'static str>>>;
 
 /// A holder in the midst of a long run of writes, and a standby. The holder's watch of Leases is
 /// silent, so nothing but its own clock can stop it.
-fn writing_holder_and_standby(is_cut_off: Arc<AtomicBool>) -> (World, World, Order) {
+fn writing_holder_and_standby(
+    is_cut_off: Arc<AtomicBool>,
+    mut at_write: impl FnMut() + Send + 'static,
+) -> (World, World, Order) {
     let order = Order::default();
     let [old_order, new_order] = [order.clone(), order.clone()];
     let mut old = World::without_host(ControlPlane::shared(), "Reconciler", &["--lease-time=10s"]);
@@ -126,7 +128,10 @@ fn writing_holder_and_standby(is_cut_off: Arc<AtomicBool>) -> (World, World, Ord
             (true, _) if request.is_watch() => return Fault::Silence,
             (true, _) if is_cut_off.load(SeqCst) => return Fault::Refuse(503, "ServiceUnavailable"),
             (true, true) if request.uri.contains("force=true") => old_order.lock().unwrap().push("rejoins"),
-            (false, true) => old_order.lock().unwrap().push("old"),
+            (false, true) => {
+                old_order.lock().unwrap().push("old");
+                at_write();
+            }
             _ => {}
         }
         Fault::None
@@ -163,7 +168,7 @@ fn turns(order: &Order) -> Vec<&'static str> {
 #[test]
 fn a_replica_that_cannot_renew_stops_writing_before_another_starts() {
     let is_cut_off = Arc::new(AtomicBool::new(false));
-    let (_old, _new, order) = writing_holder_and_standby(is_cut_off.clone());
+    let (_old, _new, order) = writing_holder_and_standby(is_cut_off.clone(), || {});
     is_cut_off.store(true, SeqCst);
     eventually(|| count(&order, "new") >= 10, true);
     assert_eq!(turns(&order), ["old", "new"]);
@@ -174,8 +179,17 @@ fn a_replica_that_cannot_renew_stops_writing_before_another_starts() {
 fn a_replica_that_wakes_after_losing_its_lease_writes_nothing_more_under_it() {
     // Cut off too, so that it wakes with no way of learning what has happened.
     let is_cut_off = Arc::new(AtomicBool::new(false));
-    let (old, _new, order) = writing_holder_and_standby(is_cut_off.clone());
+    // It is stopped while it awaits an answer. At another moment, a write could be as good as sent.
+    let (write_is_held, stopped) = std::sync::mpsc::sync_channel(0);
+    let at_write = move || {
+        if write_is_held.try_send(()).is_ok() {
+            write_is_held.send(()).unwrap();
+        }
+    };
+    let (old, _new, order) = writing_holder_and_standby(is_cut_off.clone(), at_write);
+    stopped.recv_timeout(DEADLINE).unwrap();
     old.host().signal(Signal::STOP);
+    stopped.recv_timeout(DEADLINE).unwrap();
     is_cut_off.store(true, SeqCst);
     eventually(|| count(&order, "new") >= 1, true);
     old.host().signal(Signal::CONT);

@@ -53,7 +53,7 @@ fn restored_objects_regain_their_children_and_none_is_remade() {
 
 #[test]
 fn a_running_host_notices_that_etcd_has_gone_back_in_time() {
-    let world = World::alone("Reconciler", &["--lease-time=1h"]);
+    let world = World::serving_all(ControlPlane::start(), "Reconciler", &["--lease-time=1h"]);
     world.run_puppet(json!({}));
     world.apply(config_map("input", "backed up"));
     world.play("parent", &[step("get", "ConfigMap", "input")]);

@@ -5,11 +5,14 @@ use crate::support::*;
 #[test]
 fn a_transient_failure_is_retried_and_a_terminal_one_is_not() {
     let world = World::with_puppet(json!({}));
-    world.play_spec("terminal", json!({"verdict": "terminal"}));
-    world.play_spec("progressing", json!({"verdict": "progressing"}));
-    world.play_spec("transient", json!({"verdict": "transient"}));
-    eventually(|| world.runs("transient") >= 5, true);
-    assert_eq!([world.runs("terminal"), world.runs("progressing")], [1, 1]);
+    let play = |verdict| world.play_spec(verdict, json!({"steps": [clock()], "verdict": verdict}));
+    let first = ["terminal", "progressing"].map(play);
+    let mut last = play("transient");
+    for _ in 0..4 {
+        eventually(|| world.results("transient") != last, true);
+        last = world.results("transient");
+    }
+    assert_eq!(["terminal", "progressing"].map(|name| world.results(name)), first);
 }
 
 #[test]
@@ -30,12 +33,16 @@ fn the_longest_requeue_time_does_no_harm() {
 #[test]
 fn no_more_objects_run_at_once_than_the_concurrency_limit() {
     let world = World::new(&[]);
-    let script = json!({"steps": [{"op": "clock"}, {"op": "sleep", "amount": 500}, {"op": "clock"}]});
     let names = ["a", "b", "c", "d", "e", "f"];
     for name in names {
-        world.set_puppet(name, script.clone());
+        world.set_puppet(name, json!({"steps": [clock(), wait_for("$name"), clock()]}));
     }
-    world.run_puppet(json!({"limits": {"concurrency": 2}}));
+    world.run_puppet(json!({"limits": {"concurrency": 2, "timeout": "5m"}}));
+    let started = || Vec::from_iter(names.into_iter().filter(|name| world.has_started(name)));
+    for released in 0..names.len() {
+        eventually(|| started().len(), names.len().min(released + 2));
+        world.release(started().into_iter().find(|name| !world.exists("ConfigMap", name)).unwrap());
+    }
     eventually(|| names.iter().all(|name| world.results(name).is_array()), true);
     let spans = names.map(|name| [0, 2].map(|at| text(&world.results(name)[at]).parse::<u128>().unwrap()));
     let at_once =
@@ -66,23 +73,27 @@ fn a_suspended_reconciler_does_nothing_and_then_catches_up() {
 
 #[test]
 fn sigterm_lets_a_run_end_and_starts_no_other() {
-    let mut world = World::with_puppet(json!({"limits": {"concurrency": 1}}));
-    world.set_puppet(
-        "running",
-        json!({"steps": [{"op": "sleep", "amount": 3000}, ensure(config_map("child", "made"))]}),
-    );
-    eventually(|| world.log().contains("puppet ran running;"), true);
+    let mut world = World::new(&[LISTEN, "--shutdown-grace=5m"]);
+    world.run_puppet(json!({"limits": {"concurrency": 1, "timeout": "5m"}}));
+    world.set_puppet("running", json!({"steps": [wait_for("signal"), ensure(config_map("child", "made"))]}));
+    world.await_start("running");
     world.set_puppet("waiting", json!({}));
-    world.stop_host();
-    assert_eq!(world.results("running"), json!(["slept", {"k": "made"}]));
-    assert_eq!(world.runs("waiting"), 0);
+    eventually(|| sample(&world.metrics(), "workqueue_depth", &[]), Some(1.0));
+    let host = world.take_host();
+    host.terminate();
+    // It stops offering to serve when it stops starting runs.
+    eventually(|| world.has_joined(), false);
+    world.release("signal");
+    assert!(host.wait().success());
+    assert_eq!(["running", "waiting"].map(|name| world.results(name)), [json!(["waited", {"k": "made"}]), Value::Null]);
 }
 
 #[test]
 fn a_second_signal_stops_the_host_at_once() {
-    let mut world = World::with_puppet(json!({}));
-    world.set_puppet("running", json!({"steps": [{"op": "sleep", "amount": 20_000}]}));
-    eventually(|| world.log().contains("puppet ran running;"), true);
+    let mut world = World::new(&["--shutdown-grace=5m"]);
+    world.run_puppet(json!({"limits": {"timeout": "5m"}}));
+    world.set_puppet("running", json!({"steps": [wait_for("nothing")]}));
+    world.await_start("running");
     let host = world.take_host();
     host.terminate();
     eventually(|| world.log().contains("stopping"), true);

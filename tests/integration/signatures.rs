@@ -15,7 +15,7 @@ fn an_image_runs_once_the_right_key_has_signed_it_in_either_form() {
     let (key, _) = (registry.key("ours"), registry.key("theirs"));
     let world = registry.world(&[]);
     for (n, form) in [(0, BUNDLE_FORM), (1, OLDER_FORM)] {
-        let module = with_section(&guest("puppet"), &[n]);
+        let module = build_of("puppet", n);
         let image = registry.push("guest:1", &module);
         registry.cosign("sign", "theirs", &format!("{form} {image}"));
         world.set_up_puppet(verified_by(&registry.image("guest:1"), &key));
@@ -140,11 +140,7 @@ fn a_host_that_requires_a_key_refuses_unsigned_modules_from_any_source() {
     world.set_reconciler("main", json!({}));
     world.await_ready();
 
-    world.patch(
-        "ConfigMap",
-        "module",
-        json!({"binaryData": {"module.wasm": base64(with_section(&guest("puppet"), b"tampered"))}}),
-    );
+    world.patch("ConfigMap", "module", json!({"binaryData": {"module.wasm": base64(build_of("puppet", 0))}}));
     world.await_reason("SignatureNotVerified");
     world.restart_on_an_empty_disk();
     assert_eq!((world.play("parent", &[]), world.active("digest")), (json!([]), json!(digest(&guest("puppet")))));

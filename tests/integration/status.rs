@@ -19,20 +19,21 @@ fn a_status_drops_its_own_old_fields_and_keeps_those_of_others() {
 #[test]
 fn a_status_that_differs_each_time_does_not_cause_the_next_run() {
     let world = World::with_puppet(json!({}));
-    world.play("clock", &[json!({"op": "clock"})]);
+    let first = world.play("clock", &[clock()]);
     world.play("other", &[]);
     world.rerun("other");
-    assert_eq!(world.runs("clock"), 1);
+    assert_eq!(world.results("clock"), first);
 }
 
 #[test]
 fn a_slow_runs_status_does_not_land_on_a_namesake() {
-    let world = World::with_puppet(json!({}));
-    world.set_puppet("parent", json!({"steps": [{"op": "sleep", "amount": 3000}]}));
-    eventually(|| world.log().contains("puppet ran parent;"), true);
+    let world = World::with_puppet(json!({"limits": {"timeout": "5m"}}));
+    world.set_puppet("parent", json!({"steps": [wait_for("namesake")]}));
+    world.await_start("parent");
     world.delete("Puppet", "parent");
-    world.set_puppet("parent", json!({"status": false}));
-    eventually(|| world.runs("parent"), 2);
+    world.set_puppet("parent", json!({"steps": [ensure(config_map("child", "of the namesake"))], "status": false}));
+    world.release("namesake");
+    eventually(|| world.value("child"), "of the namesake");
     assert_eq!(world.writes_to("puppets/status"), ["patch puppets/status parent 409"]);
     assert_eq!(world.field("Puppet", "parent", "/status"), Value::Null);
 }

@@ -29,13 +29,15 @@ fn twenty_swaps_during_a_stream_of_edits_lose_none() {
                 let object = random.usize(..edits.len());
                 edits[object] += 1;
                 edit(object, edits[object]);
+                // Flat out, the edits would take the machine from the swaps, and so never end.
+                std::thread::sleep(std::time::Duration::from_millis(100));
             }
         });
         let swaps = scope.spawn(|| {
             for swap in 1..=20 {
                 let former = world.active("revision");
                 match swap % 2 {
-                    1 => world.set_module(&with_section(&guest("puppet"), &[swap])),
+                    1 => world.set_module(&build_of("puppet", swap)),
                     _ => world.set_reconciler("main", tagged(&swap.to_string())),
                 }
                 eventually(|| world.active("revision") != former, true);
@@ -71,16 +73,24 @@ fn twenty_swaps_during_a_stream_of_edits_lose_none() {
 /// Invariant 5.
 #[test]
 fn a_new_revision_waits_for_the_old_ones_run() {
-    let script = |pause: u32| json!({"steps": [{"op": "create", "object": object("Secret", "$tag-began", json!({})), "try": true}, {"op": "sleep", "amount": pause}, ensure(config_map("child", "$tag"))]});
-    let world = World::with_puppet(json!({"config": {"tag": "old", "script": script(5000)}}));
-    world.set_puppet("parent", json!({}));
+    let revision = |tag| merged(tagged(tag), json!({"limits": {"timeout": "5m"}}));
+    let world = World::with_puppet(revision("old"));
+    let begin = json!({"op": "apply", "object": object("Secret", "$tag-began", json!({}))});
+    world.release("new");
+    world.set_puppet("parent", json!({"steps": [begin, wait_for("$tag"), ensure(config_map("child", "$tag"))]}));
     eventually(|| world.exists("Secret", "old-began"), true);
-    world.set_reconciler("main", json!({"config": {"tag": "new", "script": script(0)}}));
-    eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
 
+    world.set_reconciler("main", revision("new"));
+    world.set_puppet("witness", json!({}));
+    eventually(|| world.field("Puppet", "witness", "/status/tag"), "new");
+    world.rerun("witness");
+    assert!(!world.exists("Secret", "new-began") && !world.exists("ConfigMap", "child"));
+
+    world.release("old");
+    eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
     let writes = world.requests().into_iter().filter(|it| it.is_write() && !it.impersonated.is_empty());
     assert_eq!(
-        writes.map(|it| it.name).collect::<Vec<_>>(),
+        Vec::from_iter(writes.map(|it| it.name).filter(|name| name != "witness")),
         ["old-began", "child", "parent", "new-began", "child", "parent"]
     );
     assert_eq!(world.value("child"), "new");
@@ -150,7 +160,7 @@ fn a_new_reconciler_does_not_inherit_the_revision_of_a_namesake() {
 
 #[test]
 fn with_a_pin_writing_the_config_map_does_not_change_the_code() {
-    let (old, new) = (guest("puppet"), with_section(&guest("puppet"), b"new"));
+    let (old, new) = (guest("puppet"), build_of("puppet", 0));
     let world = World::with_puppet(json!({"module": {"digest": digest(&old)}}));
     world.set_module(&gzip(&new));
     assert_mentions(&world.await_reason("DigestMismatch"), &[&digest(&old), &digest(&new)]);
@@ -197,16 +207,15 @@ fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
     world.stop_host();
     world.set_reconciler("main", json!({"config": {"tag": "bad"}, "limits": {"memory": "16Mi"}}));
 
-    // The store answers only once the new revision is compiled, which is as good as loaded.
-    let compiled = world.folder.path().join("cache/modules");
-    std::fs::remove_dir_all(&compiled).unwrap();
-    proxy.set_rule(move |request| {
-        let is_compiled = std::fs::read_dir(&compiled).is_ok_and(|mut files| files.next().is_some());
-        let is_out_of_reach = request.uri.contains("/secrets/revision-") && !is_compiled;
+    // The store answers only once the new revision is loaded.
+    proxy.set_rule(|request| {
+        let is_out_of_reach = request.uri.contains("/secrets/revision-");
         if is_out_of_reach { Fault::Refuse(503, "ServiceUnavailable") } else { Fault::None }
     });
     let good = world.active("revision");
     world.start_host();
+    eventually(|| world.host().has_loaded_a_module(), true);
+    proxy.set_rule(|_| Fault::None);
     assert_mentions(&world.await_reason("RolloutHeld"), &["MemoryLimitExceeded"]);
     assert_eq!((world.active("revision"), world.holds("Serving")), (good, true));
 }

@@ -2,78 +2,6 @@
 
 use crate::support::*;
 
-fn failing(world: &World, name: &str) -> String {
-    let listed = world.field("Reconciler", "main", "/status/failing/objects");
-    let entry = listed.as_array().into_iter().flatten().find(|it| text(&it["name"]).ends_with(&format!("/{name}")));
-    entry.map(|it| format!("{}: {}", text(&it["reason"]), text(&it["message"]))).unwrap_or_default()
-}
-
-/// Invariant 2.
-#[test]
-fn each_misbehaving_guest_is_contained_and_named_in_its_own_status() {
-    let [good, spinning, first, second] = World::sharing_a_host(&["--max-writes", "100"]);
-    good.run_puppet(json!({}));
-    let misdeeds = misdeeds();
-    // Status lists ten failing objects.
-    let casts = [(&spinning, &misdeeds[..1]), (&first, &misdeeds[1..9]), (&second, &misdeeds[9..])];
-    for (world, misdeeds) in &casts {
-        // A loop gets only the CPU time that nothing else wants, and must reach its limit on a busy machine too.
-        let least = if misdeeds[0].name == "loops" { json!({"limits": {"cpuTime": "100ms"}}) } else { json!({}) };
-        world.run_puppet(merged(tight_limits(), least));
-        world.grant(&ordinary_rules());
-        misdeeds.iter().for_each(|misdeed| drop(world.set_puppet(misdeed.name, misdeed.script.clone())));
-    }
-    for (world, misdeeds) in casts {
-        for Misdeed { name, reason, mention, .. } in misdeeds {
-            eventually(|| failing(world, name).split(':').next().map(str::to_owned), Some(reason.to_string()));
-            assert_mentions(&failing(world, name), &[mention]);
-            assert_eq!(good.play("parent", &[ensure(config_map("child", name))]), json!([{"k": name}]));
-        }
-    }
-    assert!(!second.exists("Role", "mine") && !second.exists("ConfigMap", "x"));
-    assert_mentions(&second.await_event("floods-logs", "OutputDropped"), &["200 log lines"]);
-    assert_eq!(good.field("Reconciler", "main", "/status/failing"), Value::Null);
-}
-
-/// Invariant 2.
-#[test]
-fn each_misbehaving_module_is_contained_and_named_in_its_own_status() {
-    let [good, bad] = World::sharing_a_host(&["--max-compile-time", "20s"]);
-    good.run_puppet(json!({}));
-    bad.set_up_puppet(json!({}));
-    let cases = [
-        (gzip_bomb(), "ModuleTooLarge", "128Mi"),
-        (table_grower(), "BudgetExceeded", "table elements"),
-        (element_hoarder(), "IncompatibleModule", "passive elements"),
-    ];
-    for (module, reason, mention) in cases {
-        bad.set_module(&module);
-        assert_mentions(&bad.await_reason(reason), &[mention]);
-    }
-
-    // However many it brings, it holds one compiler, and another tenant gets the other.
-    bad.set_module(&slow_to_compile());
-    (0..4).for_each(|n| bad.set_reconciler(&format!("more-{n}"), json!({})));
-    bad.await_reason("Loading");
-    let rebuilt = with_section(&guest("puppet"), b"rebuilt");
-    good.set_module(&rebuilt);
-    eventually(|| good.active("digest"), digest(&rebuilt));
-    let stalled = || (0..4).filter(|n| bad.condition_of(&format!("more-{n}"), "Stalled").is_object()).count();
-    assert!(stalled() < 3, "the good tenant did not wait for them all");
-
-    (0..4).for_each(|n| bad.delete("Reconciler", &format!("more-{n}")));
-    assert_mentions(&bad.await_reason("CompileLimitExceeded"), &["--max-compile-time"]);
-}
-
-#[test]
-fn a_compilation_that_takes_too_much_memory_is_ended() {
-    let world = World::new(&["--max-compile-memory", "64Mi"]);
-    world.set_up_puppet(json!({}));
-    world.await_ready();
-    world.set_module(&slow_to_compile());
-    assert_mentions(&world.await_reason("CompileLimitExceeded"), &["--max-compile-memory"]);
-}
-
 /// Invariant 2.
 #[test]
 fn sleepers_cannot_take_every_instance() {
@@ -225,15 +153,16 @@ fn one_accounts_cache_is_closed_to_another_and_to_itself_once_its_rights_are_rev
 /// Invariant 1.
 #[test]
 fn deleting_the_service_account_stops_a_run_that_is_under_way() {
-    let world = World::with_puppet(json!({}));
+    let world = World::with_puppet(json!({"limits": {"timeout": "5m"}}));
     let steps = [
         step("get", "ConfigMap", "module"),
-        json!({"op": "sleep", "amount": 5000}),
+        // Only a refusal ends it.
+        attempt(wait_for("nothing")),
         attempt(ensure(config_map("late", ""))),
         step("get", "ConfigMap", "module"),
     ];
     world.set_puppet("parent", json!({"steps": steps}));
-    eventually(|| world.log().contains("puppet ran parent;"), true);
+    eventually(|| world.requests().iter().any(|it| it.name == "nothing"), true);
     world.delete("ServiceAccount", "guest");
     world.await_reason("ServiceAccountNotFound");
     eventually(|| world.events("parent", "Forbidden").iter().any(|it| it.starts_with("ServiceAccount")), true);
@@ -283,28 +212,4 @@ fn guest_text_is_capped_and_escaped_in_events_status_and_logs() {
     assert!(
         world.log().lines().all(|line| line.len() < 5000 && !line.starts_with("FORGED") && !line.contains('\u{1b}'))
     );
-}
-
-#[test]
-fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
-    let mut world = World::with_puppet(json!({}));
-    let cache = world.folder.path().join("cache/modules");
-    let compiled = || std::fs::read_dir(&cache).unwrap().map(|file| file.unwrap().path()).collect::<Vec<_>>();
-    let intact = std::fs::read(&compiled()[0]).unwrap();
-    let mut damaged = intact.clone();
-    damaged[intact.len() / 8..intact.len() / 2].fill(0xcc);
-    world.stop_host();
-    std::fs::write(&compiled()[0], damaged).unwrap();
-    world.start_host();
-    world.play("after-damage", &[]);
-    assert!(compiled().iter().map(|path| std::fs::read(path).unwrap()).eq([intact]));
-
-    // A limit on the size of files fails a write part of the way, as a full disk does.
-    world.stop_host();
-    std::fs::remove_dir_all(&cache).unwrap();
-    world.shell_setup = "trap '' XFSZ; ulimit -f 256";
-    world.start_host();
-    world.play("on-a-full-disk", &[]);
-    assert_mentions(&world.log(), &["cannot write to --cache-dir"]);
-    assert!(compiled().is_empty());
 }

@@ -112,7 +112,7 @@ fn results_are_in_a_condition_where_the_crd_has_no_field_for_them() {
     if lacks_controller_manager() {
         return;
     }
-    let world = World::serving(ControlPlane::start());
+    let world = World::serving(ControlPlane::in_turn());
     let file = std::fs::read_to_string(repository().join("guests/ansible/src/openstack/crd.yaml")).unwrap();
     let mut crd: Value = serde_saphyr::from_str(&file).unwrap();
     let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status").unwrap();

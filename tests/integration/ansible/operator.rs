@@ -2,11 +2,6 @@
 
 use super::*;
 
-fn config(more: Value) -> Value {
-    let usual = json!({"for": {"apiVersion": api_version("Puppet"), "kind": "Puppet"}, "run": {"role": "puppet"}});
-    json!({"operator": merged(usual, more)})
-}
-
 fn await_condition(world: &World, name: &str) -> Value {
     let look = || condition(&world.get("Puppet", "a")["status"], name);
     eventually(|| look()["status"].clone(), "True");
@@ -24,7 +19,7 @@ fn the_spec_becomes_variables_and_only_its_change_runs_again() {
     if lacks_controller_manager() {
         return;
     }
-    let world = World::with_ansible(config(json!({"run": {"vars": {"fixed": "config"}}})));
+    let world = World::with_ansible(operator_config(json!({"run": {"vars": {"fixed": "config"}}})));
     let spec = json!({"maxHTTPSize": 1, "fixed": "object", "podLabels": {"example.org/myName": "x", "innerKey": true}});
     world.set_puppet("a", spec.clone());
     let mut vars = variables(&world, "a-puppet");
@@ -48,7 +43,7 @@ fn the_spec_becomes_variables_and_only_its_change_runs_again() {
 
 #[test]
 fn a_spec_cannot_set_ansibles_own_variables_or_one_twice() {
-    let world = World::with_ansible(config(json!({"onDelete": {"playbook": "clean.yaml"}})));
+    let world = World::with_ansible(operator_config(json!({"onDelete": {"playbook": "clean.yaml"}})));
     let cases =
         [(json!({"ansibleConnection": "x"}), "ansible_connection"), (json!({"aB": 1, "a_b": 2}), "both become a_b")];
     for (spec, mention) in cases {
@@ -65,7 +60,7 @@ fn a_period_runs_it_again_unless_the_object_turns_that_off() {
     if lacks_controller_manager() {
         return;
     }
-    let world = World::with_ansible(config(json!({"period": "10s"})));
+    let world = World::with_ansible(operator_config(json!({"period": "10s"})));
     let never = json!({"annotations": {"ansible.sdk.operatorframework.io/reconcile-period": "0s"}});
     world.apply(object("Puppet", "once", json!({"metadata": never})));
     world.set_puppet("a", json!({}));
@@ -83,7 +78,7 @@ fn deletion_waits_for_the_running_job_and_then_for_its_own_playbook_to_succeed()
         return;
     }
     let on_delete = json!({"playbook": "clean.yaml", "backoffLimit": 0, "retryAfter": "10s"});
-    let world = World::with_ansible(config(json!({"onDelete": on_delete})));
+    let world = World::with_ansible(operator_config(json!({"onDelete": on_delete})));
     world.set_puppet("a", json!({}));
     world.set_pod("a-puppet", "Running", json!({"running": {}}));
     world.delete("Puppet", "a");
@@ -112,7 +107,7 @@ fn deletion_waits_for_the_running_job_and_then_for_its_own_playbook_to_succeed()
 
 #[test]
 fn an_object_that_is_deselected_gets_no_deletion_playbook_and_keeps_its_job() {
-    let world = World::with_ansible(config(json!({"onDelete": {"playbook": "clean.yaml"}})));
+    let world = World::with_ansible(operator_config(json!({"onDelete": {"playbook": "clean.yaml"}})));
     world.patch("Reconciler", "main", json!({"spec": {"for": {"labelSelector": {"matchLabels": {"ours": "yes"}}}}}));
     world.await_ready();
     let label = |value: &str| world.apply(object("Puppet", "a", json!({"metadata": {"labels": {"ours": value}}})));
@@ -130,7 +125,7 @@ fn an_object_that_is_deselected_gets_no_deletion_playbook_and_keeps_its_job() {
 fn a_built_in_kind_at_cluster_scope_runs_in_the_namespace_that_is_named() {
     let world = World::alone("ClusterReconciler", &[]);
     let of_namespaces = json!({"for": {"apiVersion": "v1", "kind": "Namespace"}, "jobNamespace": world.namespace});
-    let config = world.file("config.json", config(of_namespaces).to_string());
+    let config = world.file("config.json", operator_config(of_namespaces).to_string());
     let printed = succeeded(
         world
             .install(&guest_path("ansible"))
@@ -153,31 +148,13 @@ fn a_built_in_kind_at_cluster_scope_runs_in_the_namespace_that_is_named() {
 }
 
 #[test]
-fn a_bad_config_is_refused_with_its_cause() {
-    let folder = tempfile::TempDir::new().unwrap();
-    let cases = [
-        (json!({"run": {"playbook": "both.yaml"}}), "exactly one of"),
-        (json!({"onDelete": {"playbookContents": "text"}}), "operator.onDelete: error checking"),
-        (json!({"period": "1s"}), "operator.period: \"1s\" is not a time of 10s or more"),
-        (json!({"peroid": "1h"}), "unknown field `peroid`"),
-        (json!({"for": {"apiVersion": "v1", "kind": "Secret"}}), "cannot be Secret"),
-    ];
-    for (more, mention) in cases {
-        let path = folder.path().join("config.json");
-        std::fs::write(&path, config(more).to_string()).unwrap();
-        let output = trimtab().args(["inspect", &guest_path("ansible"), "--config"]).arg(path).output();
-        assert_mentions(&failed(output.unwrap()), &[mention]);
-    }
-}
-
-#[test]
 fn a_deleted_namespace_waits_only_for_a_playbook_that_runs_elsewhere() {
     if lacks_controller_manager() {
         return;
     }
     let world = World::alone("ClusterReconciler", &[]);
     for (name, elsewhere) in [("here", json!({})), ("away", json!({"jobNamespace": world.namespace}))] {
-        let config = config(merged(json!({"onDelete": {"playbook": "clean.yaml"}}), elsewhere));
+        let config = operator_config(merged(json!({"onDelete": {"playbook": "clean.yaml"}}), elsewhere));
         world.install_as_main("ansible", &["--cluster", "--config", &world.file("config.json", config.to_string())]);
         let tenant = world.new_namespace(name);
         tenant.apply(object("Puppet", "a", json!({})));

@@ -33,17 +33,3 @@ fn it_merges_a_list_of_kubeconfigs_takes_flags_before_the_command_and_works_as_a
     assert_mentions(&plugin(&["status", "--help"]), &["Usage: kubectl trimtab status"]);
     assert_mentions(&plugin(&["uninstall", "main", "--yes"]), &["Reconciler main"]);
 }
-
-#[test]
-fn bash_completes_commands_and_flags_and_no_color_is_honoured() {
-    let script = exits(0, trimtab().args(["completion", "bash"]));
-    let asking = "COMP_WORDS=(trimtab new --l); COMP_CWORD=2; _trimtab trimtab --l new; echo \"${COMPREPLY[@]}\"";
-    assert_eq!(exits(0, Command::new("bash").args(["-c", &format!("{script}\n{asking}")])), "--lang\n");
-
-    let recording = repository().join("guests/website/tests/hello.json");
-    let is_coloured = |no_color: &str| {
-        let mut command = replay(&[recording.to_str().unwrap(), "--module", &guest_path("website-banner")]);
-        exits(1, command.env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color)).contains('\u{1b}')
-    };
-    assert_eq!(["", "1"].map(is_coloured), [true, false]);
-}

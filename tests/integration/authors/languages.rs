@@ -11,7 +11,7 @@ fn publish(language: &str, fits: bool) -> Option<(Project, Registry)> {
         assert_mentions(&exits(1, &mut project.command(&["build"])), &["is missing", setup]);
     }
     project.shell(setup);
-    let built = exits(0, &mut project.command(&["build"]));
+    let built = project.build();
     assert_mentions(&built, &[if fits { "It fits a ConfigMap" } else { "too much for a ConfigMap" }]);
     let tested = exits(0, &mut project.command(&["test"]));
     println!("{built}{tested}");
@@ -23,27 +23,32 @@ fn publish(language: &str, fits: bool) -> Option<(Project, Registry)> {
 
     let world = host_for(&registry);
     let image = format!("oci://{}", registry.image("starter:1"));
-    succeeded(
-        as_author(&mut world.install(&image)).args(["--yes", "--name=main"]).args(registry.access()).output_in_turn(),
-    );
+    exits(0, world.install(&image).args(["--yes", "--name=main"]).args(registry.access()));
     succeeded(world.kubectl(&["apply", "-f", project.folder.join("example.yaml").to_str().unwrap()]));
     eventually(|| world.field("ConfigMap", "hello", "/data/message"), "Hello, world!");
     Some((project, registry))
 }
 
-/// It finds what `build` has compiled.
-fn host_for(registry: &Registry) -> World {
-    registry.world(&[&format!("--cache-dir={}", authors_cache().join("trimtab").display())])
-}
-
 /// `lint` runs on the starter and the SDK, and again on the tour.
 fn publish_and_conform(language: &str, source: &str, lint: &str, place: &str) {
     let Some((project, registry)) = publish(language, false) else { return };
-    project.shell(lint);
     let tour = repository().join("tests/guests/tour").join(Path::new(source).file_name().unwrap());
-    std::fs::write(project.folder.join(source), std::fs::read(tour).unwrap()).unwrap();
-    project.shell(lint);
-    exits(0, project.command(&["push", &registry.image("tour:1")]).args(registry.access()));
+    let [tour, recipe] =
+        [tour, repository().join("host/cli/src/project/toolchain.rs")].map(|it| std::fs::read_to_string(it).unwrap());
+    // As the Rust guests are, it is built again only when something that it is made from has changed.
+    let inputs = digest(format!("{} {tour} {recipe} {lint}", project.first_files).as_bytes());
+    let [built, built_from] =
+        ["wasm", "inputs"].map(|ending| authors_cache().join(format!("tour-{language}.{ending}")));
+    if !std::fs::read_to_string(&built_from).is_ok_and(|it| it == inputs) {
+        project.shell(lint);
+        std::fs::write(project.folder.join(source), tour).unwrap();
+        project.shell(lint);
+        project.build();
+        std::fs::write(&built_from, "").unwrap();
+        std::fs::copy(project.folder.join(format!("dist/in-{language}.wasm")), &built).unwrap();
+        std::fs::write(&built_from, inputs).unwrap();
+    }
+    exits(0, trimtab().arg("push").arg(built).arg(registry.image("tour:1")).args(registry.access()));
     suite::conform(&host_for(&registry), &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
 }
 
@@ -108,25 +113,5 @@ fn a_project_in_go_is_built_tested_pushed_and_installed_and_conforms() {
             "GOOS=wasip1 GOARCH=wasm go vet . trimtab.dev/sdk/trimtab",
             "at main.tour (main.go:",
         );
-    }
-}
-
-#[test]
-fn the_shipped_go_bindings_are_generated() {
-    let (mut resolve, mut files) =
-        (wit_bindgen_core::wit_parser::Resolve::default(), wit_bindgen_core::Files::default());
-    let (package, _) = resolve.push_dir(repository().join("wit")).unwrap();
-    let world = resolve.select_world(&[package], None).unwrap();
-    let options = wit_bindgen_go::Opts { pkg_name: Some("trimtab.dev/sdk/internal/wit".into()), ..Default::default() };
-    if lacks("gofmt") {
-        return;
-    }
-    options.build().generate(&mut resolve, world, &mut files).unwrap();
-    for (name, content) in files.iter() {
-        let path = repository().join("guests/sdk/go/internal/wit").join(name);
-        if std::env::var_os("GENERATE").is_some() {
-            std::fs::write(&path, content).unwrap();
-        }
-        assert!(std::fs::read(&path).unwrap() == content, "{name} differs; run `make generate`");
     }
 }

@@ -11,7 +11,7 @@ pub fn conform(world: &World, module: &str, access: &[String], place: &str) {
         command
     };
     assert_mentions(&exits(1, &mut installing("")), &["greeting must not be empty"]);
-    assert_mentions(&succeeded(installing("héllo").output_in_turn()), &["Reconciler main created"]);
+    assert_mentions(&exits(0, &mut installing("héllo")), &["Reconciler main created"]);
     world.await_ready();
     let rules = world.field("Role", "main", "/rules");
     assert!(rules.as_array().unwrap().iter().any(|rule| rule["resourceNames"] == json!(["scratch"])), "{rules}");

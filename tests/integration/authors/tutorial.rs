@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn the_tutorial_works_as_written() {
     let Some(registry) = Registry::public() else { return };
-    let (world, home) = (registry.world(&[]), tempfile::tempdir().unwrap());
+    let (target, home) = (CargoTarget::in_turn(), tempfile::tempdir().unwrap());
+    let world = host_for(&registry);
     let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
     let blocks = Vec::from_iter(page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
     let path = format!("{}:{}", program_path("").display(), std::env::var("PATH").unwrap());
@@ -28,7 +29,11 @@ fn the_tutorial_works_as_written() {
     };
     let (project, own) = (home.path().join("greeter"), world.cluster.state.join("kubeconfig"));
     let [start, change, accept, develop, look, change_again, publish] = blocks[..] else { panic!("{blocks:?}") };
-    assert_mentions(&exits(0, &mut shell(home.path(), start, &own)), &["It fits a ConfigMap", "1 passed"]);
+    let start = start.replace("cd greeter", &format!("cd greeter; ln -s '{}' target", target.folder.display()));
+    assert_mentions(
+        &in_the_background(|| exits(0, &mut shell(home.path(), &start, &own))),
+        &["It fits a ConfigMap", "1 passed"],
+    );
     let shown = exits(1, &mut shell(&project, change, &own));
     assert_mentions(&page, &Vec::from_iter(shown.lines().filter(|line| line.contains("reader!"))));
     exits(0, &mut shell(&project, accept, &own));
@@ -45,15 +50,15 @@ fn the_tutorial_works_as_written() {
     dev.await_said("cargo has failed");
     edit(&project.join("src/lib.rs"), ") cx.ensure(", "); cx.ensure(");
     exits(0, &mut shell(&project, change_again, &local));
-    eventually(message, "Welcome, world!");
+    within(PATIENCE, message, "Welcome, world!");
     dev.await_said("default/hello: at work");
     rustix::process::kill_process(rustix::process::Pid::from_child(&dev.child), rustix::process::Signal::TERM).unwrap();
     assert!(dev.child.wait().unwrap().success() && !local.exists());
 
-    succeeded(shell(&project, publish, &own).output_in_turn());
+    exits(0, &mut shell(&project, publish, &own));
     eventually(|| world.field("ConfigMap", "hello", "/data/message"), "Welcome, world!");
 
     edit(&project.join("src/lib.rs"), "Welcome", "Greetings");
     let _dev = Daemon::spawn(&mut shell(&project, "trimtab dev --context local -n team-a --yes", &own));
-    eventually(|| world.field("ConfigMap", "hello", "/data/message"), "Greetings, world!");
+    within(PATIENCE, || world.field("ConfigMap", "hello", "/data/message"), "Greetings, world!");
 }

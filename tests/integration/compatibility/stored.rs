@@ -1,13 +1,5 @@
 use super::*;
 
-#[test]
-fn a_released_recording_replays_exactly() {
-    let folder = tempfile::TempDir::new().unwrap();
-    let file = folder.path().join("recording.json");
-    std::fs::write(&file, released("recording.json.gz")).unwrap();
-    assert_mentions(&exits(0, &mut replay(&[file.to_str().unwrap()])), &["It is as recorded"]);
-}
-
 /// Creates the objects as they were, field managers included. Only their UIDs are the server's to choose.
 fn put_back(world: &World, mut objects: String) -> Vec<Value> {
     let parse = |objects: &str| serde_json::from_str::<Vec<Value>>(objects).unwrap();
@@ -28,11 +20,15 @@ fn put_back(world: &World, mut objects: String) -> Vec<Value> {
 
 #[test]
 fn what_a_release_left_in_a_cluster_is_served_rolled_back_pruned_and_finalized() {
-    let mut world = World::without_host(ControlPlane::start(), "Reconciler", &[]);
+    let mut world = World::without_host(ControlPlane::in_turn(), "Reconciler", &[]);
     world.move_to("released");
+    world.home = "trimtab-system".into();
     world.apply(object("ServiceAccount", "guest", json!({})));
     world.grant(&[rule(&["*"], &["*"])]);
     let objects = put_back(&world, released_text("cluster.json.gz"));
+    let stored = objects.iter().find(|object| object["kind"] == "Secret").unwrap();
+    let module = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, text(&stored["data"]["module"])).unwrap();
+    world.precompile(&module);
     world.start_host();
 
     // The module's ConfigMap is not among them, so the guest can only come from the revision store.
@@ -41,7 +37,6 @@ fn what_a_release_left_in_a_cluster_is_served_rolled_back_pruned_and_finalized()
     assert_eq!(world.value("child"), "by second");
     assert_eq!(world.writes_to("configmaps"), [""; 0]);
 
-    let stored = objects.iter().find(|object| object["kind"] == "Secret").unwrap();
     world.apply(object("ConfigMap", "module", json!({"binaryData": {"module.wasm": stored["data"]["module"]}})));
     world.await_ready();
     exits(0, &mut world.command(&["rollback", "main"]));
@@ -54,4 +49,12 @@ fn what_a_release_left_in_a_cluster_is_served_rolled_back_pruned_and_finalized()
     assert_eq!(world.value("farewell"), "Deleted");
     world.delete("Reconciler", "main");
     eventually(|| world.exists("Reconciler", "main"), false);
+}
+
+#[test]
+fn a_released_guest_conforms() {
+    let world = World::new(&[]);
+    let module = released("tour.wasm.gz");
+    world.precompile(&module);
+    crate::authors::suite::conform(&world, &world.file("tour.wasm", module), &[], "tour/src/lib.rs:");
 }

@@ -63,7 +63,7 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     within(PATIENCE, || host_pods(&world).iter().map(is_old).collect::<Vec<_>>(), [false; 2]);
     edit("last");
     assert_eq!(world.uid("Deployment", "hello"), child);
-    let refused = world.cluster.audit("").into_iter().filter(|request| request.code == 403);
+    let refused = world.all_requests().into_iter().filter(|request| request.code == 403);
     assert_eq!(refused.map(|request| request.uri).collect::<Vec<_>>(), [""; 0]);
 
     // As docs/operations.md has it.

@@ -39,7 +39,7 @@ fn a_large_bundle_in_several_forms_goes_from_a_scratch_image_to_a_complete_plan(
     assert_eq!(step_statuses(&status), ["Created"; 10]);
     assert_mentions(&text(&status["plan"][0]["resource"]["manifest"]), &[&digest]);
     assert!(tenant.field("ConfigMap", "bulk-2", "/data/k") == bulk[2]);
-    let refused = tenant.host.cluster.audit("").into_iter().filter(|request| request.code == 403);
+    let refused = tenant.host.all_requests().into_iter().filter(|request| request.code == 403);
     assert_eq!(Vec::from_iter(refused.map(|request| request.uri)), [""; 0]);
 }
 

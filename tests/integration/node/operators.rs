@@ -123,7 +123,7 @@ fn a_bundle_image_runs_with_its_webhooks_is_upgraded_and_leaves_nothing_whether_
     let mut running = Daemon::spawn(&mut command(&tenant, &["run-bundle", &image]));
     running.await_said("was not made by ");
     let revision = || tenant.host.field("ClusterReconciler", "installplan", "/status/active/revision");
-    let (before, other) = (revision(), tenant.host.file("other.wasm", with_section(&guest("installplan"), b"other")));
+    let (before, other) = (revision(), tenant.host.file("other.wasm", build_of("installplan", 0)));
     succeeded(tenant.host.install(&other).args(["--cluster", "--yes"]).output_in_turn());
     eventually(|| revision() != before, true);
     tenant.delete("ConfigMap", "settings");

@@ -11,7 +11,7 @@ fn set_catalog(tenant: &Tenant, spec: Value) {
 #[test]
 fn an_address_is_ready_only_while_its_health_check_says_serving() {
     let (tenant, folder) = (Tenant::bare(), catalog_folder(&[]));
-    let served = Served::folder(folder.path(), "127.0.0.1:0");
+    let served = Served::folder(folder.path(), &lasting_address());
     let address = served.address.clone();
     set_catalog(&tenant, json!({"address": address}));
     let status = tenant.await_status(CATALOG, "catalog", "", &["READY", &address]);

@@ -71,16 +71,6 @@ fn a_timeout_names_the_step_and_the_cause_and_nothing_is_subscribed_to_before_th
 }
 
 #[test]
-fn a_missing_catalog_folder_is_an_error_unless_it_may_be_empty() {
-    let folder = tempfile::tempdir().unwrap();
-    let (from, to) = (folder.path().join("absent"), folder.path().join("copy"));
-    let copy = |flags: &[&str]| trimtab_olm().arg("copy-catalog").args([&from, &to]).args(flags).output().unwrap();
-    assert_mentions(&failed(copy(&[])), &["correct the catalogDir"]);
-    succeeded(copy(&["--or-empty"]));
-    assert!(to.is_dir());
-}
-
-#[test]
 fn a_private_image_is_pulled_over_tls_with_a_docker_or_podman_login_and_the_flags_reach_the_pod() {
     let Some(registry) = Registry::private() else { return };
     let (tenant, image) = (Tenant::bare(), registry.image("bundle:1"));

@@ -9,7 +9,7 @@ mod csvs;
 mod faults;
 mod groups;
 mod plans;
-mod serving;
+
 mod steps;
 mod subscriptions;
 mod unpacking;

@@ -170,8 +170,10 @@ fn a_csv_that_was_made_by_hand_is_upgraded_and_follows_the_subscriptions_config(
 
 #[test]
 fn a_global_catalog_serves_every_namespace_and_a_restart_writes_nothing() {
-    let (mut world, served) =
-        (whole_olm_host(), Served::blobs(&[package(&[needing("a", 1, "b", ">0.0.0")]), versions("b", [1])].concat()));
+    let (mut world, served) = (
+        with_all_guests(world_for_olm()),
+        Served::blobs(&[package(&[needing("a", 1, "b", ">0.0.0")]), versions("b", [1])].concat()),
+    );
     let global = world.in_namespace("olm");
     global.apply(object(CATALOG, "catalog", json!({"spec": {"sourceType": "grpc", "address": served.address}})));
     let shared = std::sync::Arc::new(world);
@@ -192,12 +194,7 @@ fn a_global_catalog_serves_every_namespace_and_a_restart_writes_nothing() {
     world.stop_host();
     let writes = |world: &World| {
         Vec::from_iter(
-            world
-                .cluster
-                .audit("")
-                .into_iter()
-                .filter(|it| it.is_write() && !it.impersonated.is_empty())
-                .map(|it| it.uri),
+            world.all_requests().into_iter().filter(|it| it.is_write() && !it.impersonated.is_empty()).map(|it| it.uri),
         )
     };
     let (before, objects) = (writes(&world).len(), [&names[..], &["a.v1", "b.v1", "catalog", "install-1"]].concat());

@@ -49,7 +49,7 @@ fn a_rollback_restores_the_module_and_the_whole_config_and_history_keeps_five() 
     let (first, config) = (world.active("revision"), world.field("Reconciler", "main", "/spec/config"));
     assert_mentions(&exits(1, &mut world.command(&["rollback", "main"])), &["no earlier revision"]);
     let push = |world: &World, n: u8| {
-        let module = with_section(&guest("puppet"), &[n]);
+        let module = build_of("puppet", n);
         let more = json!({"config": {"more": n}, "module": {"digest": digest(&module)}});
         world.patch("Reconciler", "main", json!({"spec": merged(scripted("new", &[child()], json!({})), more)}));
         world.set_module(&module);

@@ -170,7 +170,7 @@ fn a_held_candidate_stays_held_when_the_active_revision_is_lost() {
     world.set_reconciler("main", scripted("new", &[], json!({})));
     world.await_reason("RolloutHeld");
     world.stop_host();
-    let store = world.in_namespace("trimtab-system");
+    let store = world.at_home();
     for secret in store
         .list("Secret")
         .iter()

@@ -66,7 +66,7 @@ impl World {
 
     /// Another build of the same guest.
     pub fn swap_ansible(&self) {
-        let module = with_section(&guest("ansible"), &fastrand::u64(..).to_le_bytes());
+        let module = build_of("ansible", 0);
         succeeded(self.install(&self.file("other.wasm", &module)).args(["--yes", "--name", "main"]).output_in_turn());
         eventually(|| self.active("digest"), digest(&module));
     }
@@ -106,4 +106,10 @@ impl World {
     pub fn jobs_made(&self) -> usize {
         self.writes_to("jobs").iter().filter(|write| write.ends_with(" 201")).count()
     }
+}
+
+/// For an operator of Puppets.
+pub fn operator_config(more: Value) -> Value {
+    let usual = json!({"for": {"apiVersion": api_version("Puppet"), "kind": "Puppet"}, "run": {"role": "puppet"}});
+    json!({"operator": merged(usual, more)})
 }

@@ -156,7 +156,12 @@ impl Api {
     }
 
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        serde_json::from_value(self.get(kind, "")["items"].take()).unwrap()
+        self.list_where(kind, "")
+    }
+
+    /// Those that match a field selector.
+    pub fn list_where(&self, kind: &str, fields: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(kind, &format!("?fieldSelector={fields}"))["items"].take()).unwrap()
     }
 
     #[track_caller]
@@ -197,10 +202,29 @@ impl Api {
     /// Returns once the kind is served.
     pub fn add_crd(&self, crd: &Value) {
         self.apply(crd.clone());
-        let [group, version, plural] =
-            ["/group", "/versions/0/name", "/names/plural"].map(|it| text(crd["spec"].pointer(it).unwrap()));
-        eventually(|| self.send("GET", &format!("/apis/{group}/{version}/{plural}"), JSON, &Value::Null).0, 200);
+        let [group, version, plural] = served_as(crd);
+        let get = |path: &str| self.send("GET", &format!("/apis/{group}/{version}{path}"), JSON, &Value::Null);
+        // Discovery and the objects are served apart, and either may be first.
+        let is_discovered =
+            || get("").1["resources"].as_array().is_some_and(|all| all.iter().any(|it| it["name"] == plural));
+        eventually(|| (get(&format!("/{plural}")).0, is_discovered()), (200, true));
     }
+
+    /// Returns once the API server knows that `user` has a right that mentions `word`, in this namespace.
+    #[track_caller]
+    pub fn await_right(&self, user: &str, word: &str) {
+        let review = json!({"spec": {"namespace": self.namespace}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
+        eventually(
+            || accepted(self.send_as(user, "POST", path, JSON, &review))["status"].to_string().contains(word),
+            true,
+        );
+    }
+}
+
+/// The group, first version and plural of a CRD.
+pub fn served_as(crd: &Value) -> [String; 3] {
+    ["/group", "/versions/0/name", "/names/plural"].map(|it| text(crd["spec"].pointer(it).unwrap()))
 }
 
 #[track_caller]

@@ -70,3 +70,9 @@ impl World {
         assert_mentions(&said, &["It is as recorded"]);
     }
 }
+
+/// What `install --print` makes of a module, with no cluster.
+pub fn printed(module: &str, arguments: &[&str]) -> Vec<Value> {
+    let output = trimtab().args(["install", module, "-n", "team", "--print"]).args(arguments).output().unwrap();
+    serde_saphyr::from_multiple(&succeeded(output)).unwrap()
+}

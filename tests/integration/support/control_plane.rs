@@ -1,9 +1,11 @@
+//! The three ways in which a test gets a control plane, from the cheapest to the dearest.
+
 use std::{
-    fs::File,
+    collections::HashSet,
     io::{BufRead, BufReader},
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{Arc, LazyLock},
+    sync::{Arc, Condvar, LazyLock, Mutex},
 };
 
 use super::*;
@@ -13,58 +15,84 @@ pub struct ControlPlane {
     pub state: PathBuf,
     pub admin: Api,
     launcher: Option<Child>,
+    /// Of one that tests take in turn: the cluster-scoped objects that it began with.
+    original: Option<HashSet<String>>,
 }
 
-/// A request of the host, from the API server's audit log.
-#[derive(Debug)]
-pub struct Audited {
-    pub verb: String,
-    /// With any subresource, as in `puppets/status`.
-    pub resource: String,
-    pub name: String,
-    pub code: u64,
-    pub impersonated: String,
-    pub uri: String,
-    /// A watch is logged when it opens and again when it closes.
-    pub is_opening: bool,
-}
+/// The turns that no test has, each with its control plane once that has been started.
+static TURNS: Mutex<Vec<Option<ControlPlane>>> = Mutex::new(Vec::new());
+static TURN_ENDED: Condvar = Condvar::new();
+const TURNS_AT_ONCE: usize = 2;
 
-impl Audited {
-    /// A replica's Leases are its heartbeat, and do not count. A review is a question.
-    pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch")
-            && self.resource != "leases"
-            && !self.resource.ends_with("reviews")
-            && !self.is_dry_run()
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.uri.contains("dryRun=All")
-    }
-}
+/// What a test may leave at cluster scope. Webhooks go first, since nothing answers them any more.
+const CLUSTER_SCOPED: [&str; 7] = [
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    CRD,
+    "Namespace",
+    "ClusterRoleBinding",
+    "ClusterRole",
+    "Node",
+];
 
 impl ControlPlane {
+    /// For a test that keeps to its namespaces, and to names of its own at cluster scope.
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(ControlPlane::start);
         SHARED.clone()
     }
 
+    /// One that is as new, and that no other test uses meanwhile. A test takes one at a time.
+    pub fn in_turn() -> Arc<Self> {
+        // Without it, no namespace ever goes.
+        if !has("kube-controller-manager") {
+            return Self::start();
+        }
+        static BEGUN: std::sync::Once = std::sync::Once::new();
+        BEGUN.call_once(|| TURNS.lock().unwrap().resize_with(TURNS_AT_ONCE, || None));
+        let used = TURN_ENDED.wait_while(TURNS.lock().unwrap(), |turns| turns.is_empty()).unwrap().pop().unwrap();
+        let cluster = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match used {
+            Some(used) => used.cleared(),
+            None => {
+                let mut fresh = Self::launch("*");
+                fresh.original = Some(fresh.cluster_scoped().collect());
+                fresh
+            }
+        }));
+        Arc::new(cluster.unwrap_or_else(|panic| {
+            end_turn(None);
+            std::panic::resume_unwind(panic)
+        }))
+    }
+
+    /// A new one, for a test that harms it or fills it. That takes some seconds of CPU time.
     pub fn start() -> Arc<Self> {
+        Self::start_with("*")
+    }
+
+    /// The same, with only these `--controllers` of the controller manager.
+    pub fn start_with(controllers: &str) -> Arc<Self> {
+        Arc::new(Self::launch(controllers))
+    }
+
+    fn launch(controllers: &str) -> Self {
         let mut launcher = Command::new(repository().join("tests/cluster/control-plane"));
-        let mut launcher = launcher.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // Memory is to spare, and collecting it takes a quarter of the API server's time.
+        launcher.env("CONTROLLERS", controllers).envs((!is_benchmark()).then_some(("GOGC", "400")));
+        let mut launcher = in_the_background(|| launcher.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let mut state = String::new();
         BufReader::new(launcher.stdout.take().unwrap()).read_line(&mut state).unwrap();
         assert!(!state.is_empty(), "the control plane did not start");
         let state = PathBuf::from(state.trim_end());
         let admin = Api::connect(&state.join("kubeconfig"));
         admin.add_crd(&crd("Puppet"));
-        Arc::new(Self { state, admin, launcher: Some(launcher) })
+        Self { state, admin, launcher: Some(launcher), original: None }
     }
 
     /// The one of `tests/cluster/with-node`.
     pub fn of_the_node() -> Arc<Self> {
         let state = PathBuf::from(std::env::var_os("TRIMTAB_NODE").expect("run this with `make test-node`"));
-        Arc::new(Self { admin: Api::connect(&state.join("kubeconfig")), state, launcher: None })
+        Arc::new(Self { admin: Api::connect(&state.join("kubeconfig")), state, launcher: None, original: None })
     }
 
     /// Kills the API server, and returns once another is ready.
@@ -75,56 +103,67 @@ impl ControlPlane {
     /// The same, with `back-up` or `restore` of etcd in between.
     pub fn restart_after(&self, command: &str) {
         writeln!(self.launcher.as_ref().unwrap().stdin.as_ref().unwrap(), "{command}").unwrap();
-        within(Duration::from_secs(300), || std::fs::remove_file(self.state.join("restarted")).is_ok(), true);
+        within(PATIENCE, || std::fs::remove_file(self.state.join("restarted")).is_ok(), true);
     }
 
-    /// The requests that mention `word`, such as a namespace.
-    pub fn audit(&self, word: &str) -> Vec<Audited> {
-        let lines = BufReader::new(File::open(self.state.join("audit.log")).unwrap()).lines().map(Result::unwrap);
-        // The last line may be half written.
-        let events =
-            lines.filter(|line| line.contains(word)).filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        let audited = events.map(|event| Audited {
-            verb: text(&event["verb"]),
-            resource: match text(&event["objectRef"]["subresource"]).as_str() {
-                "" => text(&event["objectRef"]["resource"]),
-                subresource => format!("{}/{subresource}", text(&event["objectRef"]["resource"])),
-            },
-            name: text(&event["objectRef"]["name"]),
-            code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
-            impersonated: text(&event["impersonatedUser"]["username"]),
-            uri: text(&event["requestURI"]),
-            is_opening: event["stage"] == "ResponseStarted",
-        });
-        audited.collect()
+    /// The path of each.
+    fn cluster_scoped(&self) -> impl Iterator<Item = String> {
+        let named = |kind| self.admin.list(kind).into_iter().map(move |it| (kind, text(&it["metadata"]["name"])));
+        // Kubernetes may have yet to make its own namespaces when it says that it is ready.
+        let all = CLUSTER_SCOPED.into_iter().flat_map(named).filter(|(_, name)| !name.starts_with("kube-"));
+        all.map(|(kind, name)| self.admin.path(kind, &name))
     }
+
+    fn cleared(mut self) -> Self {
+        // If this fails, the control plane ends instead of being passed on.
+        let original = self.original.take().unwrap();
+        let delete = |path: &str| drop(self.admin.send("DELETE", path, JSON, &Value::Null));
+        let added = || self.cluster_scoped().filter(|path| !original.contains(path));
+        added().take_while(|path| path.contains("webhook")).for_each(|path| delete(&path));
+        // No host is left to take its finalizers off.
+        for path in self.admin.list(CRD).iter().flat_map(|crd| self.objects_of(crd)) {
+            self.admin.send("PATCH", &path, MERGE, &json!({"metadata": {"finalizers": null}}));
+            delete(&path);
+        }
+        added().for_each(|path| delete(&path));
+        eventually(|| added().next(), None::<String>);
+        self.original = Some(original);
+        self
+    }
+
+    /// The path of each.
+    fn objects_of(&self, crd: &Value) -> Vec<String> {
+        let [group, version, plural] = served_as(crd);
+        let listed = self.admin.send("GET", &format!("/apis/{group}/{version}/{plural}"), JSON, &Value::Null).1;
+        let path = |object: &Value| {
+            let (name, namespace) = (text(&object["metadata"]["name"]), object["metadata"]["namespace"].as_str());
+            let namespace = namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default();
+            format!("/apis/{group}/{version}{namespace}/{plural}/{name}")
+        };
+        listed["items"].as_array().into_iter().flatten().map(path).collect()
+    }
+}
+
+fn end_turn(cluster: Option<ControlPlane>) {
+    TURNS.lock().unwrap().push(cluster);
+    TURN_ENDED.notify_one();
 }
 
 impl Drop for ControlPlane {
     fn drop(&mut self) {
+        if let Some(original) = self.original.take() {
+            // A test that has failed may have left it broken.
+            let next = (!std::thread::panicking()).then(|| Self {
+                state: self.state.clone(),
+                admin: self.admin.clone(),
+                launcher: self.launcher.take(),
+                original: Some(original),
+            });
+            end_turn(next);
+        }
         if let Some(launcher) = &mut self.launcher {
             drop(launcher.stdin.take());
             launcher.wait().unwrap();
         }
     }
-}
-
-/// A namespaced kind in `test.trimtab.dev` that holds nearly anything.
-pub fn crd(kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let status = merged(free.clone(), json!({"properties": {"count": {"type": "integer", "minimum": 0}}}));
-    json!({
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.test.trimtab.dev")},
-        "spec": {
-            "group": "test.trimtab.dev",
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": free, "status": status}}},
-            }],
-        },
-    })
 }

@@ -50,6 +50,10 @@ impl Host {
         files.filter(|file| file.path().read_link().is_ok_and(|it| it.to_string_lossy().starts_with("socket"))).count()
     }
 
+    pub fn has_loaded_a_module(&self) -> bool {
+        std::fs::read_to_string(format!("/proc/{}/maps", self.id())).unwrap().contains(".cwasm")
+    }
+
     pub fn terminate(&self) {
         self.signal(Signal::TERM);
     }
@@ -82,4 +86,9 @@ impl InTurn for Command {
         let _turn = TURN.lock();
         self.output().unwrap()
     }
+}
+
+pub fn print_end_of_log<'a>(lines: impl Iterator<Item = &'a str>) {
+    let lines = Vec::from_iter(lines);
+    eprintln!("The host's log ends:\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
 }

@@ -28,8 +28,7 @@ impl World {
                 "--clusterrole=lifecycle-server-consumer",
                 &account,
             ]));
-            let user = format!("--as=system:serviceaccount:{}:{name}", self.namespace);
-            eventually(|| succeeded(self.kubectl(&["auth", "can-i", "--list", &user])).contains("lifecycles"), true);
+            self.await_right(&format!("system:serviceaccount:{}:{name}", self.namespace), "lifecycles");
         }
         succeeded(self.kubectl(&["create", "token", &name])).trim().to_owned()
     }

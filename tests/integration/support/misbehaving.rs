@@ -124,3 +124,10 @@ fn wasm_components(component: &[u8]) -> u8 {
     }
     count
 }
+
+/// What the Reconciler's status says of an object, as `REASON: MESSAGE`.
+pub fn failing(world: &World, name: &str) -> String {
+    let listed = world.field("Reconciler", "main", "/status/failing/objects");
+    let entry = listed.as_array().into_iter().flatten().find(|it| text(&it["name"]).ends_with(&format!("/{name}")));
+    entry.map(|it| format!("{}: {}", text(&it["reason"]), text(&it["message"]))).unwrap_or_default()
+}

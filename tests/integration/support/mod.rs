@@ -2,8 +2,11 @@
 
 mod ansible;
 mod api;
+mod audit;
+mod bare_machine;
 mod chart;
 mod commands;
+mod compiled;
 mod control_plane;
 mod host;
 mod lifecycle;
@@ -23,16 +26,22 @@ mod world;
 use std::{
     fmt::Debug,
     io::Write,
+    net::TcpListener,
     path::PathBuf,
     process::Output,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 pub use serde_json::{Value, json};
 
 pub use self::{
-    ansible::*, api::*, commands::*, control_plane::*, host::*, lifecycle::*, misbehaving::*, node::*, olm::*,
-    operators::*, project::*, proxy::*, registry::*, replicas::*, script::*, web::*, world::*,
+    ansible::*, api::*, audit::*, bare_machine::*, chart::*, commands::*, compiled::*, control_plane::*, host::*,
+    lifecycle::*, misbehaving::*, node::*, olm::*, operators::*, project::*, proxy::*, registry::*, replicas::*,
+    script::*, web::*, world::*,
 };
 
 /// Far above what anything takes: it only ends a test that has failed.
@@ -53,7 +62,7 @@ pub fn within<T: PartialEq<U> + Debug, U: Debug>(deadline: Duration, mut look: i
             return;
         }
         assert!(start.elapsed() < deadline, "waited for {expected:?}, but last saw {seen:?}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(2)));
+        std::thread::sleep((start.elapsed() / 5).clamp(Duration::from_millis(40), Duration::from_secs(1)));
     }
 }
 
@@ -100,6 +109,30 @@ pub fn lacks_controller_manager() -> bool {
     lacks("kube-controller-manager")
 }
 
+/// The benchmarks share this module, and must find nothing warmed or tuned.
+pub fn is_benchmark() -> bool {
+    env!("CARGO_CRATE_NAME") == "measure"
+}
+
+/// Has the programs that `start` starts run at the priority of a host's background work. At a higher
+/// one, those that keep the machine busy would leave a long run or a compilation next to no time.
+pub fn in_the_background<T: Send>(start: impl FnOnce() -> T + Send) -> T {
+    // A thread cannot raise its priority again.
+    let lowered = || {
+        rustix::process::nice(if is_benchmark() { 0 } else { 10 }).unwrap();
+        start()
+    };
+    std::thread::scope(|scope| scope.spawn(lowered).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// An address that no other test and no outgoing connection gets, so that it is still free after an outage.
+pub fn lasting_address() -> String {
+    // Below the ports that the system hands out.
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(30_000..32_500).into());
+    let free = |port| TcpListener::bind(("127.0.0.1", port)).and_then(|listener| listener.local_addr()).ok();
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).find_map(free).unwrap().to_string()
+}
+
 pub fn repository() -> PathBuf {
     // Cargo sets this at run time too, which stays right when clones share a target directory.
     PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("run this with `make test`")).join("..")
@@ -135,6 +168,21 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
+}
+
+/// A file that the release left in `tests/released`.
+pub fn released(name: &str) -> Vec<u8> {
+    let file = std::fs::read(repository().join("tests/released/0.1.0").join(name)).unwrap();
+    if !name.ends_with(".gz") {
+        return file;
+    }
+    let mut plain = Vec::new();
+    std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(&file[..]), &mut plain).unwrap();
+    plain
+}
+
+pub fn released_text(name: &str) -> String {
+    String::from_utf8(released(name)).unwrap()
 }
 
 /// The same component with a custom section added, and so another digest.

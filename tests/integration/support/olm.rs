@@ -16,21 +16,28 @@ pub const CRD: &str = "CustomResourceDefinition";
 
 /// A host for a whole cluster. Under `make conformance`, that has OLM's own CRDs.
 pub fn world_for_olm() -> World {
-    let cluster = if is_on_node() { ControlPlane::of_the_node() } else { ControlPlane::start() };
+    world_for_olm_on(ControlPlane::in_turn)
+}
+
+pub fn world_for_olm_on(cluster: fn() -> Arc<ControlPlane>) -> World {
+    let cluster = if is_on_node() { ControlPlane::of_the_node() } else { cluster() };
     for file in data("olm/crds").into_iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()) {
         cluster.admin.add_crd(&serde_norway::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap());
     }
     let mut world = World::without_host(cluster, "ClusterReconciler", &[]);
     // The same each time, for a host that follows another on the node.
     world.move_to("olm");
-    world.replica_name = "olm".into();
+    (world.replica_name, world.home) = ("olm".into(), "host".into());
     world.start_host();
     world
 }
 
 /// With the three guests that carry out a plan.
 pub fn olm_host(installplan: Value) -> World {
-    let world = world_for_olm();
+    with_plan_guests(world_for_olm(), installplan)
+}
+
+fn with_plan_guests(world: World, installplan: Value) -> World {
     let configs = [("operatorgroup", json!({})), ("unpacker", json!({})), ("installplan", installplan)];
     std::thread::scope(|scope| {
         configs.iter().for_each(|(guest, config)| drop(scope.spawn(|| world.configure_olm(guest, config))))
@@ -50,9 +57,10 @@ impl World {
 }
 
 /// The host in `slot`, or a new one if no test has it any more.
-pub fn share(slot: &Mutex<Weak<World>>, start: impl FnOnce() -> World) -> Arc<World> {
+pub fn share(slot: &Mutex<Weak<World>>, install: impl FnOnce(World) -> World) -> Arc<World> {
     let mut slot = slot.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let host = slot.upgrade().unwrap_or_else(|| start().into());
+    // It would hold a turn for long, and clearing away its namespaces costs more than starting anew.
+    let host = slot.upgrade().unwrap_or_else(|| install(world_for_olm_on(ControlPlane::start)).into());
     *slot = Arc::downgrade(&host);
     host
 }
@@ -61,6 +69,8 @@ pub fn share(slot: &Mutex<Weak<World>>, start: impl FnOnce() -> World) -> Arc<Wo
 pub struct Tenant {
     api: Api,
     pub host: Arc<World>,
+    /// Its host would go on checking its catalogs after the test.
+    pub(super) is_polled: bool,
 }
 
 impl Deref for Tenant {
@@ -68,6 +78,19 @@ impl Deref for Tenant {
 
     fn deref(&self) -> &Api {
         &self.api
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            // A host that others share does not end with this test.
+            print_end_of_log(self.host.log().lines().filter(|line| line.contains(&self.namespace)));
+        } else if self.is_polled {
+            for kind in [SUBSCRIPTION, CATALOG] {
+                self.delete(kind, "");
+            }
+        }
     }
 }
 
@@ -81,7 +104,7 @@ impl Tenant {
 
     pub fn without_group() -> Self {
         static SHARED: Mutex<Weak<World>> = Mutex::new(Weak::new());
-        Self::of(share(&SHARED, || olm_host(json!({"retryTimeout": "30s"}))))
+        Self::of(share(&SHARED, |world| with_plan_guests(world, json!({"retryTimeout": "30s"}))))
     }
 
     /// With a catalog called `catalog`, to unpack beside.
@@ -92,7 +115,7 @@ impl Tenant {
     }
 
     pub fn empty(host: Arc<World>) -> Self {
-        Self { api: host.new_namespace(&format!("tenant-{:08x}", fastrand::u32(..))), host }
+        Self { api: host.new_namespace(&format!("tenant-{:08x}", fastrand::u32(..))), host, is_polled: false }
     }
 
     pub fn set_group(&self, name: &str, spec: Value) {

@@ -18,6 +18,7 @@ pub fn trimtab_olm() -> Command {
     command
         .env("KUBECONFIG", "/nonexistent")
         .env("DOCKER_CONFIG", "/nonexistent")
+        .env("XDG_CACHE_HOME", authors_cache())
         .env_remove("KUBERNETES_SERVICE_HOST");
     command
 }
@@ -129,9 +130,8 @@ pub fn operator(package: &str, number: u32) -> Value {
     object(CSV, &format!("{package}.v{number}"), json!({"spec": spec}))
 }
 
-/// A host with every guest, as the one command installs them. Off the node, `lifecycle` is left out.
-pub fn whole_olm_host() -> World {
-    let world = world_for_olm();
+/// Every guest, as the one command installs them. Off the node, `lifecycle` is left out.
+pub fn with_all_guests(world: World) -> World {
     let image = if is_on_node() { push_to_node("TRIMTAB_OLM_IMAGE", "olm:test") } else { "olm:test".into() };
     let mut install = trimtab_olm();
     install
@@ -164,7 +164,9 @@ impl Tenant {
     /// On the host with every guest, which tests share while any needs it. It has no objects yet.
     pub fn bare() -> Self {
         static SHARED: Mutex<Weak<World>> = Mutex::new(Weak::new());
-        Self::empty(share(&SHARED, whole_olm_host))
+        let mut tenant = Self::empty(share(&SHARED, with_all_guests));
+        tenant.is_polled = true;
+        tenant
     }
 
     /// The same, with an OperatorGroup called `group` that targets its own namespace.

@@ -3,10 +3,7 @@ use std::{
     net::{TcpListener, TcpStream},
     path::Path,
     process::{Child, Command, Stdio},
-    sync::{
-        Arc, LazyLock, Mutex,
-        atomic::{AtomicU16, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use tempfile::TempDir;
@@ -40,11 +37,7 @@ impl Registry {
         if ["docker-registry", "oras", "cosign"].into_iter().any(lacks) {
             return None;
         }
-        // Below the ports that the system hands out and never given twice, so that it is still free after an outage.
-        static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(30_000..32_500).into());
-        let free = |port| TcpListener::bind(("127.0.0.1", port)).and_then(|listener| listener.local_addr()).ok();
-        let address = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).find_map(free).unwrap();
-        let address = address.to_string();
+        let address = lasting_address();
         let mut registry = Self { address, folder: TempDir::new().unwrap(), is_private, process: None };
         let mut config = json!({"version": "0.1", "storage": {"filesystem": {"rootdirectory": "data"}}, "http": {"addr": registry.address}});
         let mut auths = json!({});

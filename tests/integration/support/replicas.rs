@@ -40,7 +40,7 @@ impl World {
 
     /// Null if there is none.
     pub fn own_lease(&self) -> Value {
-        self.in_namespace("trimtab-system").get("Lease", &format!("replica-{}", self.replica_name))
+        self.at_home().get("Lease", &format!("replica-{}", self.replica_name))
     }
 
     pub fn has_joined(&self) -> bool {
@@ -50,7 +50,7 @@ impl World {
     /// Null if there is none.
     pub fn lease_of(&self, reconciler: &str) -> Value {
         let owner = format!("{}/{reconciler}", self.namespace);
-        let mut leases = self.in_namespace("trimtab-system").list("Lease").into_iter();
+        let mut leases = self.at_home().list("Lease").into_iter();
         leases.find(|lease| lease["metadata"]["annotations"]["trimtab.dev/owner"] == owner).unwrap_or_default()
     }
 

@@ -49,6 +49,16 @@ pub fn with_options(step: Value, options: Value) -> Value {
     merged(step, json!({"options": options}))
 }
 
+/// A step whose result differs in each run.
+pub fn clock() -> Value {
+    json!({"op": "clock"})
+}
+
+/// A step that holds its run open until [`World::release`] is called with this name.
+pub fn wait_for(name: &str) -> Value {
+    step("wait", "ConfigMap", name)
+}
+
 /// A step whose failure becomes its result.
 pub fn attempt(step: Value) -> Value {
     merged(step, json!({"try": true}))
@@ -67,4 +77,24 @@ pub fn least_rules() -> Vec<Value> {
 /// The part of a Reconciler's spec that takes its module from `image`.
 pub fn from_image(image: &str, more: Value) -> Value {
     json!({"module": {"oci": merged(json!({"image": image}), more)}})
+}
+
+/// A namespaced kind in `test.trimtab.dev` that holds nearly anything.
+pub fn crd(kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let status = merged(free.clone(), json!({"properties": {"count": {"type": "integer", "minimum": 0}}}));
+    json!({
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.test.trimtab.dev")},
+        "spec": {
+            "group": "test.trimtab.dev",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": free, "status": status}}},
+            }],
+        },
+    })
 }

@@ -18,10 +18,17 @@ pub struct World {
     pub arguments: Vec<String>,
     pub kubeconfig: PathBuf,
     pub replica_name: String,
+    /// The host's own namespace. Hosts that share one remove each other's Leases when they are late.
+    pub home: String,
+    /// The host finds no native code, and so compiles.
+    pub is_cold: bool,
     pub shell_setup: &'static str,
     api: Api,
     /// `Reconciler` or `ClusterReconciler`.
     kind: &'static str,
+    /// The requests that mention the namespace.
+    audit: Arc<Audit>,
+    whole_audit: Audit,
     pub folder: TempDir,
     pub cluster: Arc<ControlPlane>,
 }
@@ -62,9 +69,22 @@ impl World {
         (world, proxy)
     }
 
-    /// A control plane of its own, and a host that serves all of it.
+    /// As [`World::new`], with a host that has to compile.
+    pub fn cold(arguments: &[&str]) -> Self {
+        let mut world = Self::without_host(ControlPlane::shared(), "Reconciler", arguments);
+        world.arguments.push(format!("--watch-namespace={}", world.namespace));
+        world.is_cold = true;
+        world.start_host();
+        world
+    }
+
+    /// A turn on a control plane, and a host that serves all of it.
     pub fn alone(kind: &'static str, arguments: &[&str]) -> Self {
-        let mut world = Self::without_host(ControlPlane::start(), kind, arguments);
+        Self::serving_all(ControlPlane::in_turn(), kind, arguments)
+    }
+
+    pub fn serving_all(cluster: Arc<ControlPlane>, kind: &'static str, arguments: &[&str]) -> Self {
+        let mut world = Self::without_host(cluster, kind, arguments);
         world.start_host();
         world
     }
@@ -78,6 +98,7 @@ impl World {
     /// Goes to a new namespace of this name.
     pub fn move_to(&mut self, namespace: &str) {
         self.api = self.api.new_namespace(namespace);
+        self.audit = Audit::follow(&self.cluster, namespace).into();
     }
 
     /// The same namespace and arguments, for a second host that has yet to start.
@@ -85,7 +106,7 @@ impl World {
         let mut other =
             Self::in_namespace_of(self.api.clone(), self.cluster.clone(), self.kind, self.arguments.clone());
         other.replica_name = format!("{}-{name}", self.namespace);
-        other.shell_setup = self.shell_setup;
+        (other.home, other.shell_setup, other.audit) = (self.home.clone(), self.shell_setup, self.audit.clone());
         other
     }
 
@@ -94,6 +115,10 @@ impl World {
             host: None,
             arguments,
             replica_name: api.namespace.clone(),
+            home: api.namespace.replace("world", "host"),
+            is_cold: is_benchmark(),
+            audit: Audit::follow(&cluster, &api.namespace).into(),
+            whole_audit: Audit::follow(&cluster, ""),
             kubeconfig: cluster.state.join("host.kubeconfig"),
             shell_setup: "",
             api,
@@ -118,7 +143,9 @@ impl World {
     pub fn set_up_puppet(&self, spec: Value) {
         self.apply(object("ServiceAccount", "guest", json!({})));
         self.grant(&[rule(&["*"], &["*"])]);
-        self.set_module(&guest("puppet"));
+        // A large ConfigMap is most of what a test costs the API server.
+        static ZIPPED: LazyLock<Vec<u8>> = LazyLock::new(|| gzip(&guest("puppet")));
+        self.set_module(&ZIPPED);
         self.set_reconciler("main", spec);
     }
 
@@ -132,8 +159,7 @@ impl World {
         let subjects = json!([{"kind": "ServiceAccount", "name": "guest", "namespace": self.namespace}]);
         let role_ref = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": "guest"});
         self.apply(object(&format!("{role}Binding"), "guest", json!({"subjects": subjects, "roleRef": role_ref})));
-        let user = format!("--as=system:serviceaccount:{}:guest", self.namespace);
-        eventually(|| succeeded(self.kubectl(&["auth", "can-i", "--list", &user])).contains(&marker), true);
+        self.await_right(&format!("system:serviceaccount:{}:guest", self.namespace), &format!("\"{marker}\""));
     }
 
     pub fn set_module(&self, bytes: &[u8]) {
@@ -278,8 +304,29 @@ impl World {
         }
     }
 
+    /// Whether the guest has begun a run for the Puppet `name`.
+    pub fn has_started(&self, name: &str) -> bool {
+        self.log().contains(&format!("puppet ran {name};"))
+    }
+
+    #[track_caller]
+    pub fn await_start(&self, name: &str) {
+        eventually(|| self.has_started(name), true);
+    }
+
+    /// Ends each [`wait_for`] of this name.
+    pub fn release(&self, name: &str) {
+        self.apply(config_map(name, "released"));
+    }
+
+    /// The host's requests that mention this namespace.
     pub fn requests(&self) -> Vec<Audited> {
-        self.cluster.audit(&self.namespace)
+        self.audit.requests()
+    }
+
+    /// Those of any host on the control plane, since this world was made.
+    pub fn all_requests(&self) -> Vec<Audited> {
+        self.whole_audit.requests()
     }
 
     /// The host's writes in this namespace, as in `patch configmaps a 201`.
@@ -293,8 +340,40 @@ impl World {
     }
 
     pub fn start_host(&mut self) {
-        let arguments = [&self.arguments[..], &[format!("--replica-name={}", self.replica_name)]].concat();
+        self.set_up_home();
+        if !self.is_cold {
+            link_into(&self.cache_dir(), native_code_of_guests());
+        }
+        let own = [format!("--replica-name={}", self.replica_name), format!("--namespace={}", self.home)];
+        let arguments = [&self.arguments[..], &own].concat();
         self.host = Some(Host::start(&self.kubeconfig, self.folder.path(), &arguments, self.shell_setup));
+    }
+
+    /// Gives the host the rights there that `deploy/rbac.yaml` gives it in `trimtab-system`.
+    fn set_up_home(&self) {
+        if self.exists("Namespace", &self.home) {
+            return;
+        }
+        let home = self.new_namespace(&self.home);
+        for kind in ["Role", "RoleBinding"] {
+            let mut copy = self.in_namespace("trimtab-system").get(kind, "trimtab-state");
+            copy["metadata"] = json!({"name": "trimtab-state"});
+            home.apply(copy);
+        }
+        home.await_right("system:serviceaccount:trimtab-system:trimtab", "leases");
+    }
+
+    pub fn at_home(&self) -> Api {
+        self.in_namespace(&self.home)
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        self.folder.path().join("cache")
+    }
+
+    /// Spares the host the compiling of a module that is no build of a guest.
+    pub fn precompile(&self, module: &[u8]) {
+        link_into(&self.cache_dir(), &native_code(module));
     }
 
     pub fn host(&self) -> &Host {
@@ -311,9 +390,10 @@ impl World {
         assert!(host.wait().success());
     }
 
+    /// Native code is linked in again, which is of no use without its module.
     pub fn restart_on_an_empty_disk(&mut self) {
         self.stop_host();
-        std::fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
+        std::fs::remove_dir_all(self.cache_dir()).unwrap();
         self.start_host();
     }
 
@@ -351,8 +431,7 @@ impl Drop for World {
     fn drop(&mut self) {
         let log = self.log();
         if std::thread::panicking() {
-            let lines: Vec<_> = log.lines().collect();
-            eprintln!("The host's log ends:\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+            print_end_of_log(log.lines());
         } else {
             assert!(
                 !log.contains("' panicked at host/") && !log.contains(") panicked at host/"),

@@ -71,6 +71,12 @@ pub fn perform(step: &Value) -> Result<Value, Error> {
             }
             json!("counted")
         }
+        "wait" => {
+            while cluster::get(&target, r#"{"live": true}"#)?.is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            }
+            json!("waited")
+        }
         "repeat" => {
             let times = step["times"].as_u64().unwrap_or(u64::MAX);
             for n in 0..times {

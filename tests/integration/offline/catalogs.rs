@@ -1,6 +1,6 @@
-//! `trimtab-olm serve`, asked by the real `grpcurl`.
+//! `trimtab-olm serve`, asked by the real `grpcurl`, and `copy-catalog`.
 
-use super::*;
+use crate::support::*;
 
 fn sample() -> Vec<Value> {
     let gvk = |kind: &str| json!({"group": "g", "version": "v1", "kind": kind});
@@ -91,4 +91,14 @@ fn a_file_that_is_no_part_of_a_catalog_is_named_unless_it_is_ignored() {
     assert_mentions(&complaint, &["docs/README.md", ".indexignore", "line 1"]);
     std::fs::write(folder.path().join(".indexignore"), "*.md\r\n").unwrap();
     assert!(Served::folder(folder.path(), "127.0.0.1:0").address.starts_with("127.0.0.1:"));
+}
+
+#[test]
+fn a_missing_catalog_folder_is_an_error_unless_it_may_be_empty() {
+    let folder = tempfile::tempdir().unwrap();
+    let (from, to) = (folder.path().join("absent"), folder.path().join("copy"));
+    let copy = |flags: &[&str]| trimtab_olm().arg("copy-catalog").args([&from, &to]).args(flags).output().unwrap();
+    assert_mentions(&failed(copy(&[])), &["correct the catalogDir"]);
+    succeeded(copy(&["--or-empty"]));
+    assert!(to.is_dir());
 }

@@ -1,6 +1,6 @@
 //! `trimtab test`, mostly on the puppet guest.
 
-use super::*;
+use crate::support::*;
 
 /// Its exit code, what it said, and the file afterwards.
 fn run(guest: &str, text: impl AsRef<[u8]>, flags: &[&str]) -> (i32, String, String) {

@@ -27,9 +27,3 @@ fn a_new_import_passes_the_check_and_any_other_change_does_not() {
     assert!(!with("record page {", "record page { more: bool,"));
     assert!(!with("take-warnings: func", "warnings: func"));
 }
-
-#[test]
-fn a_released_guest_conforms() {
-    let world = World::new(&[]);
-    crate::authors::suite::conform(&world, &world.file("tour.wasm", released("tour.wasm.gz")), &[], "tour/src/lib.rs:");
-}

@@ -1,0 +1,68 @@
+//! Hosts that compile.
+
+use crate::support::*;
+
+/// Invariant 2.
+#[test]
+fn each_misbehaving_module_is_contained_and_named_in_its_own_status() {
+    let [good, bad] = World::sharing_a_host(&["--max-compile-time", "10s"]);
+    good.precompile(&table_grower());
+    good.run_puppet(json!({}));
+    bad.set_up_puppet(json!({}));
+    let cases = [
+        (gzip_bomb(), "ModuleTooLarge", "128Mi"),
+        (table_grower(), "BudgetExceeded", "table elements"),
+        (element_hoarder(), "IncompatibleModule", "passive elements"),
+    ];
+    for (module, reason, mention) in cases {
+        bad.set_module(&module);
+        assert_mentions(&bad.await_reason(reason), &[mention]);
+    }
+
+    // However many it brings, it holds one compiler, and another tenant gets the other.
+    bad.set_module(&slow_to_compile());
+    (0..4).for_each(|n| bad.set_reconciler(&format!("more-{n}"), json!({})));
+    bad.await_reason("Loading");
+    // This takes a compiler to tell, but no time.
+    good.set_module(&wat::parse_str("(component)").unwrap());
+    good.await_reason("IncompatibleModule");
+    let stalled = || (0..4).filter(|n| bad.condition_of(&format!("more-{n}"), "Stalled").is_object()).count();
+    assert!(stalled() < 3, "the good tenant did not wait for them all");
+
+    (0..4).for_each(|n| bad.delete("Reconciler", &format!("more-{n}")));
+    assert_mentions(&bad.await_reason("CompileLimitExceeded"), &["--max-compile-time"]);
+}
+
+#[test]
+fn a_compilation_that_takes_too_much_memory_is_ended() {
+    let world = World::cold(&["--max-compile-memory", "64Mi"]);
+    world.set_up_puppet(json!({}));
+    world.await_ready();
+    world.set_module(&slow_to_compile());
+    assert_mentions(&world.await_reason("CompileLimitExceeded"), &["--max-compile-memory"]);
+}
+
+#[test]
+fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
+    let mut world = World::cold(&[]);
+    world.run_puppet(json!({}));
+    let cache = world.cache_dir().join("modules");
+    let compiled = || std::fs::read_dir(&cache).unwrap().map(|file| file.unwrap().path()).collect::<Vec<_>>();
+    let intact = std::fs::read(&compiled()[0]).unwrap();
+    let mut damaged = intact.clone();
+    damaged[intact.len() / 8..intact.len() / 2].fill(0xcc);
+    world.stop_host();
+    std::fs::write(&compiled()[0], damaged).unwrap();
+    world.start_host();
+    world.play("after-damage", &[]);
+    assert!(compiled().iter().map(|path| std::fs::read(path).unwrap()).eq([intact]));
+
+    // A limit on the size of files fails a write part of the way, as a full disk does.
+    world.stop_host();
+    std::fs::remove_dir_all(&cache).unwrap();
+    world.shell_setup = "trap '' XFSZ; ulimit -f 256";
+    world.start_host();
+    world.play("on-a-full-disk", &[]);
+    assert_mentions(&world.log(), &["cannot write to --cache-dir"]);
+    assert!(compiled().is_empty());
+}

@@ -1,0 +1,10 @@
+//! Tests of the programs that need no cluster. `make test-unit` runs them where none can be started.
+
+mod cases;
+mod catalogs;
+mod chart;
+mod cluster_binaries;
+mod commands;
+mod compatibility;
+mod generated;
+mod push;
