@@ -38,7 +38,16 @@ const CLUSTER_SCOPED: [&str; 7] = [
 impl ControlPlane {
     /// For a test that keeps to its namespaces, and to names of its own at cluster scope.
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(ControlPlane::start);
+        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            let cluster = ControlPlane::start();
+            // Once it has checked an owner reference, the API server knows no new kind of owner for 30 s.
+            for guest in ["ansible", "website"] {
+                let mut install = trimtab();
+                install.env("KUBECONFIG", cluster.state.join("kubeconfig"));
+                exits(0, install.args(["install", &guest_path(guest), "-n=default", "--crds=only", "--yes"]));
+            }
+            cluster
+        });
         SHARED.clone()
     }
 

@@ -181,7 +181,7 @@ impl Client {
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
             let wait = asked.map(Duration::from_secs).filter(|wait| code == 429 && *wait <= patience);
             let Some((wait, _)) = wait.zip(retries.next()) else {
-                return Err(self.explain(status_error(code, &read_body(response).await?)));
+                return Err(explain(self.account.as_ref(), status_error(code, &read_body(response).await?)));
             };
             patience -= wait;
             tokio::time::sleep(wait).await;
@@ -216,22 +216,6 @@ impl Client {
             builder = builder.header("Impersonate-User", format!("system:serviceaccount:{namespace}:{name}"));
         }
         builder.body(request.body.clone().into()).map_err(|error| ApiError::bad_request(error.to_string()))
-    }
-
-    /// RBAC's refusal names the missing right. This adds who has to be given it.
-    fn explain(&self, mut error: ApiError) -> ApiError {
-        if error.is_forbidden() && error.message.contains("\" cannot ") {
-            let remedy = match &self.account {
-                Some(account) if !error.message.contains(" cannot impersonate ") => {
-                    format!("grant that right to ServiceAccount {account}")
-                }
-                _ => "an administrator must grant that right to the Trimtab host".to_owned(),
-            };
-            error.message = format!("{}; {remedy}", error.message);
-        } else if error.is_forbidden() && error.message.contains("cannot set blockOwnerDeletion") {
-            error.message += "; grant the ServiceAccount update on the owner's subresource finalizers";
-        }
-        error
     }
 
     pub async fn get(
@@ -306,6 +290,25 @@ impl Client {
     }
 }
 
+/// RBAC's refusal names the missing right. This adds who has to be given it.
+fn explain(account: Option<&Key>, mut error: ApiError) -> ApiError {
+    if error.is_forbidden() && error.message.contains("\" cannot ") {
+        let remedy = match account {
+            Some(account) if !error.message.contains(" cannot impersonate ") => {
+                format!("grant that right to ServiceAccount {account}")
+            }
+            _ => "an administrator must grant that right to the Trimtab host".to_owned(),
+        };
+        error.message = format!("{}; {remedy}", error.message);
+    } else if error.is_forbidden() && error.message.contains("cannot find RESTMapping") {
+        let cause = "the API server takes up to 30 s to accept a new kind as an owner; this is tried again";
+        error = ApiError::new(503, "ServiceUnavailable", cause);
+    } else if error.is_forbidden() && error.message.contains("cannot set blockOwnerDeletion") {
+        error.message += "; grant the ServiceAccount update on the owner's subresource finalizers";
+    }
+    error
+}
+
 async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
     let reading = tokio::time::timeout(TIMEOUT, Limited::new(response.into_body(), MAX_RESPONSE).collect());
     let body = reading.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&*error))?;
@@ -329,6 +332,14 @@ pub(crate) fn status_error(code: u16, body: &str) -> ApiError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_owner_whose_kind_the_server_has_yet_to_learn_is_no_missing_right() {
+        let explain =
+            |words| explain(None, ApiError::new(403, "Forbidden", format!("cannot set blockOwnerDeletion {words}")));
+        assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_passing());
+        assert!(explain("if an ownerReference refers to a resource you can't set finalizers on").is_forbidden());
+    }
 
     #[test]
     fn any_text_is_sent_as_json_that_yaml_reads_alike() {
