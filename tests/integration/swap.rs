@@ -1,6 +1,9 @@
 //! Changing the module or the config while the Reconciler runs.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use crate::support::*;
 
@@ -208,14 +211,15 @@ fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
     world.set_reconciler("main", json!({"config": {"tag": "bad"}, "limits": {"memory": "16Mi"}}));
 
     // The store answers only once the new revision is loaded.
-    proxy.set_rule(|request| {
-        let is_out_of_reach = request.uri.contains("/secrets/revision-");
+    let host = Arc::new(OnceLock::new());
+    let started = host.clone();
+    proxy.set_rule(move |request| {
+        let is_out_of_reach = request.uri.contains("/secrets/revision-") && !has_loaded_a_module(*started.wait());
         if is_out_of_reach { Fault::Refuse(503, "ServiceUnavailable") } else { Fault::None }
     });
     let good = world.active("revision");
     world.start_host();
-    eventually(|| world.host().has_loaded_a_module(), true);
-    proxy.set_rule(|_| Fault::None);
+    host.set(world.host().id()).unwrap();
     assert_mentions(&world.await_reason("RolloutHeld"), &["MemoryLimitExceeded"]);
     assert_eq!((world.active("revision"), world.holds("Serving")), (good, true));
 }

@@ -17,6 +17,7 @@ fn cluster() -> Arc<ControlPlane> {
         if let Some(path) = data("ansibleee/crd/ansibleee.openstack.org_openstackansibleees.yaml") {
             cluster.admin.add_crd(&serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap());
         }
+        cluster.add_crds_of("ansible");
         cluster
     });
     CLUSTER.clone()

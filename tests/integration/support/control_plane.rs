@@ -40,12 +40,7 @@ impl ControlPlane {
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
             let cluster = ControlPlane::start();
-            // Once it has checked an owner reference, the API server knows no new kind of owner for 30 s.
-            for guest in ["ansible", "website"] {
-                let mut install = trimtab();
-                install.env("KUBECONFIG", cluster.state.join("kubeconfig"));
-                exits(0, install.args(["install", &guest_path(guest), "-n=default", "--crds=only", "--yes"]));
-            }
+            ["ansible", "website"].iter().for_each(|guest| cluster.add_crds_of(guest));
             cluster
         });
         SHARED.clone()
@@ -102,6 +97,14 @@ impl ControlPlane {
     pub fn of_the_node() -> Arc<Self> {
         let state = PathBuf::from(std::env::var_os("TRIMTAB_NODE").expect("run this with `make test-node`"));
         Arc::new(Self { admin: Api::connect(&state.join("kubeconfig")), state, launcher: None, original: None })
+    }
+
+    /// Call it before any host runs: once the API server has checked an owner reference, it refuses those
+    /// to a newer kind for up to 30 s.
+    pub fn add_crds_of(&self, guest: &str) {
+        let mut install = trimtab();
+        install.env("KUBECONFIG", self.state.join("kubeconfig"));
+        exits(0, install.args(["install", &guest_path(guest), "-n=default", "--crds=only", "--yes"]));
     }
 
     /// Kills the API server, and returns once another is ready.

@@ -50,10 +50,6 @@ impl Host {
         files.filter(|file| file.path().read_link().is_ok_and(|it| it.to_string_lossy().starts_with("socket"))).count()
     }
 
-    pub fn has_loaded_a_module(&self) -> bool {
-        std::fs::read_to_string(format!("/proc/{}/maps", self.id())).unwrap().contains(".cwasm")
-    }
-
     pub fn terminate(&self) {
         self.signal(Signal::TERM);
     }
@@ -73,6 +69,10 @@ impl Drop for Host {
         self.0.kill().unwrap();
         self.0.wait().unwrap();
     }
+}
+
+pub fn has_loaded_a_module(host: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{host}/maps")).is_ok_and(|maps| maps.contains(".cwasm"))
 }
 
 pub trait InTurn {
