@@ -27,6 +27,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Before it deletes a child, whether a volume claim would go with that.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+  # When a guest stops setting replicas, whether an autoscaler is to have them.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
 ---
 # Bind this to whoever collects metrics.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -185,3 +185,17 @@ fn a_manager_may_own_a_finalizer_that_is_not_there_until_an_orphan_deletion_remo
         }
     }
 }
+
+#[test]
+fn scaling_a_field_that_has_no_owner_gives_it_none() {
+    let api = namespace();
+    let mut unscaled = merged(deployment("x"), json!({"spec": {"paused": true}}));
+    unscaled["spec"].as_object_mut().unwrap().remove("replicas");
+    api.apply(unscaled);
+    api.patch("Deployment", "x/scale", json!({"spec": {"replicas": 5}}));
+    let scaled = api.get("Deployment", "x");
+    let owns = |entry: &Value| entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    assert!(
+        scaled["spec"]["replicas"] == 5 && !scaled["metadata"]["managedFields"].as_array().unwrap().iter().any(owns)
+    );
+}

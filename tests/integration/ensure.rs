@@ -132,7 +132,10 @@ fn update_recreate_replaces_a_job_and_its_pods() {
     eventually(images, ["one"]);
 
     world.set_puppet("parent", json!({"steps": [ensure(job("child", "two"))]}));
-    assert_mentions(&world.await_event("parent", "Invalid"), &["ensuring Job", "immutable"]);
+    assert_mentions(
+        &world.await_event("parent", "Invalid"),
+        &["ensuring Job", "Recreate", "spec.template", "immutable"],
+    );
     world.play("parent", &[ensure_with(job("child", "two"), json!({"update": "Recreate"}))]);
     eventually(images, ["two"]);
 }

@@ -159,8 +159,9 @@ fn a_host_that_is_killed_after_each_write_in_turn_gets_there() {
     let (mut world, _proxy) = World::behind_a_proxy(move |request| {
         let changes_something =
             request.is_write() && !request.uri.contains("dryRun") && !request.uri.contains("/events/");
-        // The farewell is a plain write, which is sent again by every run that gets to it.
-        let is_repeated = request.uri.contains("farewell") && fastrand::bool();
+        // Every life asks who it is, and every run that gets to the farewell sends that plain write again.
+        let is_repeated =
+            request.uri.contains("selfsubjectreviews") || (request.uri.contains("farewell") && fastrand::bool());
         match seen.load(SeqCst) {
             _ if request.is_about_leases() => Fault::None,
             0 if changes_something && !is_repeated => {

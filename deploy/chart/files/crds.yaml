@@ -284,12 +284,10 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The name of the ConfigMap.
+                        description: The name of the ConfigMap. The default is the Reconciler's own name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
-                    required:
-                    - name
                     type: object
                   digest:
                     description: >-
@@ -424,7 +422,8 @@ spec:
               serviceAccountName:
                 description: >-
                   The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
-                  secret is read with them too. It must exist.
+                  secret is read with them too. It must exist. The default is the Reconciler's own
+                  name.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -435,7 +434,6 @@ spec:
                 type: boolean
             required:
             - for
-            - serviceAccountName
             - module
             type: object
           status:
@@ -1124,7 +1122,7 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The name of the ConfigMap.
+                        description: The name of the ConfigMap. The default is the Reconciler's own name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -1134,7 +1132,6 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                     required:
-                    - name
                     - namespace
                     type: object
                   digest:
@@ -1276,7 +1273,8 @@ spec:
               serviceAccountName:
                 description: >-
                   The ServiceAccount whose rights the guest has. The module's ConfigMap or pull
-                  secret is read with them too. It must exist.
+                  secret is read with them too. It must exist. The default is the Reconciler's own
+                  name.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -1292,7 +1290,6 @@ spec:
                 type: boolean
             required:
             - for
-            - serviceAccountName
             - module
             - serviceAccountNamespace
             type: object

@@ -27,6 +27,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Before it deletes a child, whether a volume claim would go with that.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+  # When a guest stops setting replicas, whether an autoscaler is to have them.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
 {{- include "trimtab.bindings" (dict "root" . "role" $name) }}
 ---
 # The revision store, the replicas' Leases, and the janitor.

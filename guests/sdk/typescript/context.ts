@@ -29,13 +29,15 @@ export interface ListOptions extends Placed, Acting {
 }
 
 export interface EnsureOptions {
-  update?: "Apply" | "Never" | "Recreate";
+  update?: "Apply" | "Never" | "Recreate" | "ApplyOrRecreate";
   /** The child outlives its parent. */
   retain?: boolean;
-  /** Allows a Namespace, PersistentVolumeClaim or CRD to be pruned. */
+  /** Lets it be pruned or recreated although data goes with it, as with a PersistentVolumeClaim. */
   prunable?: boolean;
   /** Other objects, whose child it may have been. */
   takeFrom?: string[];
+  /** JSON pointers, such as `/spec/replicas`, to what is set only at creation. */
+  createOnlyFields?: string[];
 }
 
 export interface WriteOptions extends Acting {

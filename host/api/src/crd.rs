@@ -109,7 +109,8 @@ fn spec_schema(scope: Scope) -> Value {
         match (scope, required) {
             (Scope::Namespaced, _) => drop(parent["properties"].as_object_mut().map(|all| all.remove(field))),
             (Scope::Cluster, true) => {
-                parent["required"].as_array_mut().into_iter().for_each(|all| all.push(field.into()))
+                let others = parent["required"].as_array().into_iter().flatten().cloned();
+                parent["required"] = others.chain([field.into()]).collect();
             }
             (Scope::Cluster, false) => {}
         }

@@ -32,7 +32,8 @@ pub struct ModuleSpec {
 /// A key of a ConfigMap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigMapSource {
-    /// The name of the ConfigMap.
+    /// The name of the ConfigMap. The default is the Reconciler's own name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), regex(pattern = SUBDOMAIN))]
     pub name: String,
 

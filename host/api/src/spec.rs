@@ -22,7 +22,8 @@ pub struct ReconcilerSpec {
     pub target: For,
 
     /// The ServiceAccount whose rights the guest has. The module's ConfigMap or pull secret is read with them too.
-    /// It must exist.
+    /// It must exist. The default is the Reconciler's own name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), regex(pattern = SUBDOMAIN))]
     pub service_account_name: String,
 
@@ -71,6 +72,15 @@ pub struct ReconcilerSpec {
 }
 
 impl ReconcilerSpec {
+    /// With `own`, the Reconciler's name, for each name that is left out.
+    #[must_use]
+    pub fn with_names(mut self, own: &str) -> Self {
+        let config_map = self.module.config_map.as_mut().map(|source| &mut source.name);
+        let names = config_map.into_iter().chain([&mut self.service_account_name]);
+        names.filter(|name| name.is_empty()).for_each(|name| *name = own.into());
+        self
+    }
+
     /// What `egress` grants.
     pub fn grants(&self) -> Result<Grants, Failure> {
         Grants::parse(self.egress.iter().map(String::as_str))

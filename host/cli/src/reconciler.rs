@@ -62,7 +62,8 @@ pub struct Reconciler {
 
 impl Reconciler {
     pub fn of(object: DynamicObject) -> Result<Self> {
-        let spec = serde_json::from_value(object.data["spec"].clone());
+        let spec = serde_json::from_value::<ReconcilerSpec>(object.data["spec"].clone());
+        let spec = spec.map(|spec| spec.with_names(object.metadata.name.as_deref().unwrap_or_default()));
         let spec = spec.context("cannot read the Reconciler's spec; use the trimtab of the host's version")?;
         Ok(Self { spec, status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(), object })
     }

@@ -17,7 +17,7 @@ use trimtab_core::{
 
 use crate::object::{Object, OwnerReference};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Mark {
     pub parent: Key,
     parent_uid: String,
@@ -139,6 +139,15 @@ impl Family<'_> {
                 && live.controller().is_none_or(|owner| owner.uid == mark.parent_uid)
         };
         !live.deleting && !self.parent.deleting && live.mark.as_ref().is_some_and(is_theirs)
+    }
+
+    /// Whether `live` is a child that has lost all its marks, as by `kubectl replace`. `former` is the mark
+    /// that an object of its UID was last seen with.
+    pub fn was_stripped(&self, kind: &Kind, live: &Object, former: Option<Mark>) -> bool {
+        let is_ours = |mark: Mark| mark.seal == seal(self.id.label(), &self.parent.key, kind, &live.key);
+        live.mark.is_none()
+            && live.controller().is_none()
+            && former.map_or_else(|| live.managed_fields().has_apply_by(&self.id.field_manager()), is_ours)
     }
 
     /// Whether `live` was this very parent's child, and has lost its owner reference.

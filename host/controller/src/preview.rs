@@ -39,7 +39,7 @@ pub struct Foreseen {
 
 /// Tries `module` on every object of `reconciler`, which need not exist, under the identity of `kube`.
 ///
-/// The client refuses any write that is not a dry run.
+/// The client refuses any write that is not a dry run, and the module gets only the rights that it declares.
 pub async fn preview(
     kube: kube::Client,
     loader: Arc<dyn Loader>,
@@ -67,6 +67,7 @@ pub async fn preview(
     let revision = Arc::new(Revision::for_preview(&tenant, &spec, module).await?);
     let prepared = Runner::prepare(tenant.clone(), revision.target(&spec), Arc::default()).await?;
     let (stage, plan) = (prepared.stage(), Plan::new(&tenant, revision, &spec));
+    plan.revision.check_declared([stage.resource.kind.group(), &stage.resource.plural, ""], &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
     let mut trials = std::pin::pin!(stage.try_each(&plan, stage.sample(usize::MAX).await?, Bytes(usize::MAX)));
     while let Some(trial) = trials.next().await.transpose()? {

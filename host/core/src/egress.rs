@@ -42,6 +42,22 @@ impl FromStr for Grant {
     }
 }
 
+impl Grant {
+    /// The one name that it is for. That may lead to a private address.
+    pub fn name(&self) -> Option<&str> {
+        if let Hosts::Named(name) = &self.hosts { Some(name) } else { None }
+    }
+
+    /// Whether it is for addresses, some of which may not be public.
+    pub fn has_private_addresses(&self) -> bool {
+        let Hosts::Network(network) = &self.hosts else { return false };
+        // A wider one could hold a private range between two public ends.
+        network.max_prefix_len() - network.prefix_len() > 8
+            || !is_public(network.network())
+            || !is_public(network.broadcast())
+    }
+}
+
 impl Hosts {
     fn parse(text: &str) -> Option<Self> {
         let literal = match text.strip_prefix('[') {
@@ -141,6 +157,11 @@ pub fn is_local(address: IpAddr) -> bool {
     reach(address) == Reach::Local
 }
 
+/// Whether `address` is neither local nor in a private network.
+pub fn is_public(address: IpAddr) -> bool {
+    reach(address) == Reach::Public
+}
+
 fn reach(address: IpAddr) -> Reach {
     match address {
         IpAddr::V4(v4) => match v4.octets() {
@@ -203,6 +224,13 @@ mod tests {
             assert!(!allows(wide, None, address, 80) && !allows(wide, Some("a.example"), address, 80), "{address}");
         }
         assert!(allows("169.254.169.254:80", None, "169.254.169.254", 80) && allows("[::1]:80", None, "::1", 80));
+    }
+
+    #[test]
+    fn only_a_few_public_addresses_count_as_having_no_private_one() {
+        let has_private = |text: &str| text.parse::<Grant>().unwrap().has_private_addresses();
+        assert!("127.0.0.1:80 [::1]:* 10.1.2.3:80 169.254.169.254:80 8.0.0.0/5 ::/0".split(' ').all(has_private));
+        assert!(!"203.0.113.9:80 203.0.113.0/24 *:443 a.example:443".split(' ').any(has_private));
     }
 
     #[test]

@@ -28,11 +28,9 @@ impl Kind {
         self.group() == group && self.kind == kind
     }
 
-    /// Whether deleting one destroys data that no run can bring back.
-    pub fn is_precious(&self) -> bool {
-        self.is("", "Namespace")
-            || self.is("", "PersistentVolumeClaim")
-            || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    /// Whether its group is Kubernetes' own. A few of those, such as the Gateway API, come as CRDs.
+    pub fn is_built_in(&self) -> bool {
+        !self.group().contains('.') || self.group().ends_with(".k8s.io")
     }
 }
 

@@ -9,6 +9,7 @@ pub mod arbitrary;
 pub mod background;
 pub mod breaker;
 pub mod budget;
+pub mod child;
 mod description;
 mod digest;
 pub mod egress;
@@ -35,6 +36,6 @@ pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
 pub use seam::{
-    ApiError, Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write,
+    ApiError, Call, CallError, Cause, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write,
 };
 pub use tenants::PerTenant;

@@ -6,7 +6,9 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::ApiError;
+use crate::{ApiError, Kind, text};
+
+const MAX_CREATE_ONLY_FIELDS: usize = 256;
 
 /// Reads options from JSON text, where the empty string stands for the defaults.
 pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, ApiError> {
@@ -69,6 +71,31 @@ pub struct Ensure {
     pub retain: bool,
     pub prunable: bool,
     pub take_from: Vec<String>,
+    create_only_fields: Vec<String>,
+}
+
+impl Ensure {
+    /// `createOnlyFields`, as pointers into the object that is stored.
+    pub fn create_only_pointers(&self, kind: &Kind) -> Result<Vec<String>, ApiError> {
+        if self.create_only_fields.len() > MAX_CREATE_ONLY_FIELDS {
+            let message =
+                format!("createOnlyFields is over the limit of {MAX_CREATE_ONLY_FIELDS}; name a map that holds them");
+            return Err(ApiError::bad_request(message));
+        }
+        let stored = |pointer: &String| match Vec::from_iter(pointer.split('/'))[..] {
+            ["", "stringData", ..] if kind.is("", "Secret") => Ok(pointer.replacen("stringData", "data", 1)),
+            ["", "metadata", "labels" | "annotations", name] if !name.starts_with("trimtab.dev~1") => {
+                Ok(pointer.clone())
+            }
+            ["", top, ..] if !["", "apiVersion", "kind", "metadata"].contains(&top) => Ok(pointer.clone()),
+            _ => Err(ApiError::bad_request(format!(
+                "createOnlyFields has {:?}; write a JSON pointer such as /spec/replicas, which in metadata must lead \
+                 to one label or annotation, with ~1 for a slash in its name",
+                text::printable(pointer, 200)
+            ))),
+        };
+        self.create_only_fields.iter().map(stored).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -77,6 +104,7 @@ pub enum Update {
     Apply,
     Never,
     Recreate,
+    ApplyOrRecreate,
 }
 
 #[derive(Debug, Default, Deserialize)]

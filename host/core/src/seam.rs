@@ -209,6 +209,16 @@ pub struct ApiError {
     pub details: Option<String>,
 }
 
+/// One entry of a refusal's `details.causes`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// Such as `FieldValueInvalid`.
+    pub reason: String,
+    /// Such as `spec.ports[0].name`.
+    pub field: String,
+}
+
 impl ApiError {
     /// A refusal with no details.
     pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
@@ -246,6 +256,27 @@ impl ApiError {
     pub fn is_rejection(&self) -> bool {
         // An apply that does not fit the schema comes back as an internal error.
         matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains("typed patch"))
+    }
+
+    /// Whether a webhook or an admission policy said no, in words of its own.
+    pub fn is_denial(&self) -> bool {
+        self.message.contains("denied the request") || self.message.contains("denied request")
+    }
+
+    /// Whether the API server may have put values in it. Its other refusals are made of names alone.
+    pub fn may_quote(&self) -> bool {
+        matches!(self.code, 400 | 422 | 500) || self.is_denial()
+    }
+
+    /// What its details list.
+    pub fn causes(&self) -> Vec<Cause> {
+        let details = self.details.as_deref().and_then(|json| serde_json::from_str::<serde_json::Value>(json).ok());
+        details.and_then(|details| Vec::deserialize(&details["causes"]).ok()).unwrap_or_default()
+    }
+
+    /// Whether one of those has `reason`.
+    pub fn has_cause(&self, reason: &str) -> bool {
+        self.causes().iter().any(|cause| cause.reason == reason)
     }
 
     /// Whether the same request may succeed with nobody's help.

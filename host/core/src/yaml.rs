@@ -10,8 +10,24 @@ pub struct Error(String);
 
 /// Each of `objects` as a document of its own.
 pub fn documents(objects: &[Value]) -> Result<String, Error> {
-    let documents = objects.iter().map(|object| serde_saphyr::to_string(object).map(|text| format!("---\n{text}")));
+    let documents = objects.iter().map(|object| {
+        let options = serde_saphyr::ser_options! { prefer_block_scalars: fits_blocks(object) };
+        serde_saphyr::to_string_with_options(object, options).map(|text| format!("---\n{text}"))
+    });
     documents.collect::<Result<_, _>>().map_err(|error| Error(error.to_string()))
+}
+
+/// kubectl misreads a block of text that starts with a tab, or that has what YAML 1.1 takes for a line break.
+fn fits_blocks(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            !text.trim_start_matches([' ', '\n']).starts_with('\t')
+                && !text.contains(['\u{85}', '\u{2028}', '\u{2029}'])
+        }
+        Value::Array(items) => items.iter().all(fits_blocks),
+        Value::Object(fields) => fields.values().all(fits_blocks),
+        _ => true,
+    }
 }
 
 /// The documents in `text` that are not empty. An error names the line.

@@ -51,6 +51,10 @@ def tour(cx: Context, puppet: Object, greeting: str) -> Outcome:
         raise Failure("Refused", spec["fail"], terminal=True)
     child = child_name(puppet["metadata"]["name"], "greeting")
     cx.ensure(config_map(child, greeting), update="Recreate")
+    if "sealed" in spec:
+        sealed = config_map("sealed", spec["sealed"]) | {"immutable": True}
+        sealed["metadata"]["labels"] = {"first": spec["label"]}
+        cx.ensure(sealed, update="ApplyOrRecreate", create_only_fields=["/metadata/labels/first"])
     cx.keep(CONFIG_MAP, "absent")
     seen = status.get("seen") or plain_calls(cx, spec["url"])
     generation = puppet["metadata"]["generation"]

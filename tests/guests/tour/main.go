@@ -13,7 +13,7 @@ import (
 
 type config struct{ Greeting string }
 
-type spec struct{ Panic, Fail, URL string }
+type spec struct{ Panic, Fail, URL, Sealed, Label string }
 
 type status struct {
 	Conditions trimtab.Conditions `json:"conditions"`
@@ -70,6 +70,12 @@ func tour(cx *trimtab.Context, object *puppet, greeting string) (trimtab.Outcome
 	}
 	child, status := trimtab.ChildName(object.Metadata.Name, "greeting"), object.Status
 	must(cx.Ensure(configMap(child, greeting), nil, trimtab.Recreate()))
+	if object.Spec.Sealed != "" {
+		sealed := configMap("sealed", object.Spec.Sealed)
+		sealed["immutable"] = true
+		sealed["metadata"] = trimtab.Map{"name": "sealed", "labels": trimtab.Map{"first": object.Spec.Label}}
+		must(cx.Ensure(sealed, nil, trimtab.ApplyOrRecreate(), trimtab.CreateOnlyFields("/metadata/labels/first")))
+	}
 	must(cx.Keep(configMaps, "absent"))
 	if status.Seen == nil {
 		status.Seen = plainCalls(cx, object.Spec.URL)

@@ -4,7 +4,7 @@ import { ApiError, childName, ConfigMap, controller, converged, Deployment, Fail
 import { type Condition, type Context, type Custom, type Live, type Manifest, type Module } from "trimtab";
 import { type Outcome, withCondition } from "trimtab";
 
-type Puppet = Custom<{ panic?: string; fail?: string; url: string }, { conditions?: Condition[]; seen?: object }>;
+type Puppet = Custom<{ panic?: string; fail?: string; sealed?: string; label: string; url: string }, { conditions?: Condition[]; seen?: object }>;
 const Puppet = kind<Puppet>("test.trimtab.dev/v1", "Puppet", "puppets");
 
 export default function module({ greeting }: { greeting?: string }): Module {
@@ -34,6 +34,11 @@ function tour(cx: Context, { metadata, spec, status }: Live<Puppet>, greeting: s
   if (spec.fail) throw new Failure("Refused", spec.fail, { terminal: true });
   const child = childName(metadata.name, "greeting");
   cx.ensure(configMap(child, greeting), { update: "Recreate" });
+  if (spec.sealed) {
+    const sealed = { ...configMap("sealed", spec.sealed), immutable: true };
+    sealed.metadata.labels = { first: spec.label };
+    cx.ensure(sealed, { update: "ApplyOrRecreate", createOnlyFields: ["/metadata/labels/first"] });
+  }
   cx.keep(ConfigMap, "absent");
   const seen = status?.seen ?? plainCalls(cx, spec.url);
   const conditions = withCondition(status?.conditions, {

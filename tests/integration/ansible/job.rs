@@ -72,7 +72,10 @@ fn own_args_are_kept_as_given_and_a_long_name_is_shortened() {
 fn a_job_that_the_server_refuses_is_told_of() {
     let world = World::with_ansible(json!({}));
     world.set_play("a", json!({"name": "Not A Name"}));
-    assert_mentions(&text(&world.await_job_reason("a", "Error")["message"]), &["Job error occurred", "Not A Name"]);
+    assert_mentions(
+        &text(&world.await_job_reason("a", "Error")["message"]),
+        &["Job error occurred", "containers[0].name: Invalid value: a lowercase RFC 1123 label"],
+    );
 }
 
 #[test]

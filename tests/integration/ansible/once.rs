@@ -241,5 +241,8 @@ fn a_run_that_is_asked_for_and_cannot_start_does_not_read_as_the_last_success() 
     finish(&world, 0);
     world.configure_ansible(json!({"runner": {"pod": {"hostname": "Not A Name"}}}));
     world.patch(EE, "a", json!({"metadata": {"annotations": {"trimtab.dev/rerun": "1"}}}));
-    assert_mentions(&text(&world.await_job_reason("a", "Error")["message"]), &["Not A Name"]);
+    assert_mentions(
+        &text(&world.await_job_reason("a", "Error")["message"]),
+        &["spec.hostname: Invalid value: a lowercase RFC 1123 label"],
+    );
 }

@@ -49,7 +49,9 @@ fn publish_and_conform(language: &str, source: &str, lint: &str, place: &str) {
         std::fs::write(&built_from, inputs).unwrap();
     }
     exits(0, trimtab().arg("push").arg(built).arg(registry.image("tour:1")).args(registry.access()));
-    suite::conform(&host_for(&registry), &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
+    let world = host_for(&registry);
+    suite::conform(&world, &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
+    suite::conform_in_updates(&world);
 }
 
 #[test]

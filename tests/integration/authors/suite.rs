@@ -58,10 +58,27 @@ pub fn conform(world: &World, module: &str, access: &[String], place: &str) {
     eventually(|| world.field("ConfigMap", "farewell", "/data/text"), "Deleted");
 }
 
+/// The options of `ensure` that the released guest does not use.
+pub fn conform_in_updates(world: &World) {
+    let child_after = |text: &str, label: &str| {
+        let status = json!({"status": {"seen": {"already": true}}});
+        world.set_puppet("sealer", json!({"fail": "not yet"}));
+        world.patch("Puppet", "sealer/status", status);
+        let generation =
+            world.set_puppet("sealer", json!({"sealed": text, "label": label}))["metadata"]["generation"].take();
+        eventually(|| world.field("Puppet", "sealer", "/status/conditions/0/observedGeneration"), generation);
+        ["/data/text", "/metadata/labels/first"].map(|field| world.field("ConfigMap", "sealed", field))
+    };
+    assert_eq!(child_after("one", "a"), ["one", "a"]);
+    assert_eq!(child_after("one", "b"), ["one", "a"]);
+    assert_eq!(child_after("two", "c"), ["two", "c"]);
+}
+
 #[test]
 fn a_guest_in_rust_conforms() {
     let world = World::new(&[]);
     conform(&world, &guest_path("tour"), &[], "tour/src/lib.rs:");
+    conform_in_updates(&world);
     world.set_puppet("misshapen", json!({"panic": 1}));
     assert_mentions(&world.await_event("misshapen", "InvalidObject"), &["expected a string"]);
 }

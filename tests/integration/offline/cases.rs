@@ -169,3 +169,32 @@ fn what_a_cluster_would_do_or_refuse_happens_in_a_case_too() {
     let patch = merged(step("patch", "Pod", "a"), json!({"object": {"status": {"phase": "Failed"}}}));
     check(patch, json!({"given": [object("Pod", "a", json!({}))], "expect": {"written": []}}), 0, "1 passed");
 }
+
+#[test]
+fn a_case_has_the_hosts_rules_for_nulls_data_and_fields_that_are_set_once() {
+    let check = |steps: &[Value], given: &[Value], results: Value| {
+        let expect = json!({"status": {"observedGeneration": 1, "results": results}});
+        let more = json!({"children": given, "expect": expect});
+        says("puppet", puppet_case(json!({"steps": steps}), &[rule(&["*"], &["*"])], more), 0, &["1 passed"]);
+    };
+    let data = |data: Value| object("ConfigMap", "a", json!({"data": data}));
+    let once = ensure_with(
+        data(json!({"first": "new", "k": "new", "unset": null})),
+        json!({"createOnlyFields": ["/data/first"]}),
+    );
+    check(std::slice::from_ref(&once), &[], json!([{"first": "new", "k": "new"}]));
+    check(&[once], &[data(json!({"first": "old", "k": "old"}))], json!([{"first": "old", "k": "new"}]));
+
+    let bound = object("PersistentVolumeClaim", "a", json!({"status": {"phase": "Bound"}}));
+    let labelled = object("PersistentVolumeClaim", "a", json!({"metadata": {"labels": {"a": "b"}}}));
+    for (options, status) in [
+        (json!({"update": "Recreate"}), json!({"phase": "Bound"})),
+        (json!({"update": "ApplyOrRecreate", "prunable": true}), json!({"phase": "Bound"})),
+        (json!({"update": "Recreate", "prunable": true}), json!({})),
+    ] {
+        let step = merged(ensure_with(labelled.clone(), options), json!({"pick": "/status"}));
+        check(&[step], std::slice::from_ref(&bound), json!([status]));
+    }
+    let twice = json!({"steps": [ensure(config_map("a", "1")), ensure(config_map("a", "2"))]});
+    says("puppet", puppet_case(twice, &[rule(&["*"], &["*"])], json!({})), 1, &["ensure each child once"]);
+}

@@ -22,7 +22,7 @@ fn a_diff_shows_what_a_module_would_change_and_exits_as_kubectl_does() {
     assert_mentions(&exits(2, &mut diff("puppet")), &["is for \"Website\""]);
     assert_mentions(&exits(2, &mut world.command(&["diff", "absent.wasm"])), &["cannot read"]);
 
-    let controller = json!({"name": "c", "for": {"apiVersion": "example.trimtab.dev/v1", "kind": "Website"}, "rules": [rule(&["secrets"], &["get"])]});
+    let controller = json!({"name": "c", "for": {"apiVersion": "example.trimtab.dev/v1", "kind": "Website"}, "rules": [rule(&["secrets"], &["get"]), rule(&["websites"], &["list"])]});
     let config = json!({"description": {"name": "puppet", "controllers": [controller]}, "script": {"status": false}});
     let shown = exits(1, diff("puppet").args(["--config", &world.file("config.json", config.to_string())]));
     assert_mentions(&shown, &["\n+ get on secrets (*)", "on deployments (apps)", "3 to delete"]);
@@ -39,7 +39,10 @@ fn a_diff_masks_secrets_names_failures_and_needs_no_reconciler() {
     );
     world.play("p0", &[]);
     let diff = |code: i32, step: Value, flags: &[&str]| {
-        let config = world.file("config.json", json!({"script": {"steps": [step]}}).to_string());
+        let config = world.file(
+            "config.json",
+            merged(json!({"script": {"steps": [step]}}), declaring(&[rule(&["*"], &["*"])])).to_string(),
+        );
         exits(code, world.command(&["diff", &guest_path("puppet"), "--config", &config]).args(flags))
     };
     // The guest copies the values into its status too.
@@ -56,4 +59,30 @@ fn a_diff_masks_secrets_names_failures_and_needs_no_reconciler() {
     );
     assert_mentions(&diff(1, child(), &[]), &["no Reconciler puppet yet", "1 to create"]);
     assert!(!world.exists("ConfigMap", "p0"));
+}
+
+#[test]
+fn a_diff_refuses_what_the_module_does_not_declare() {
+    let world = World::without_host(ControlPlane::shared(), "Reconciler", &[]);
+    world.set_puppet("p0", json!({}));
+    world.apply(object("Secret", "private", json!({"stringData": {"k": "v"}})));
+    let diff = |code: i32, rules: &[Value], step: Value| {
+        let config = merged(json!({"script": {"steps": [attempt(step)]}}), declaring(rules));
+        exits(
+            code,
+            &mut world.command(&[
+                "diff",
+                &guest_path("puppet"),
+                "--config",
+                &world.file("config.json", config.to_string()),
+            ]),
+        )
+    };
+    let (own, list) = (rule(&["puppets"], &["list"]), step("list", "Secret", ""));
+    assert_mentions(&diff(2, &[], list.clone()), &["does not declare: list on puppets"]);
+    let shown = diff(2, std::slice::from_ref(&own), list.clone());
+    assert!(shown.contains("does not declare: list on secrets") && !shown.contains("private"), "{shown}");
+    let named = [own.clone(), merged(rule(&["secrets"], &["get"]), json!({"resourceNames": ["public"]}))];
+    assert_mentions(&diff(2, &named, step("get", "Secret", "private")), &["does not declare: get on secrets"]);
+    assert_mentions(&diff(1, &[own, rule(&["secrets"], &["list"])], list), &["- private"]);
 }

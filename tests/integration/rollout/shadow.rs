@@ -42,7 +42,9 @@ fn a_shadow_run_persists_nothing_and_sees_its_own_writes() {
     );
 
     // What the guest has read is in the status that it would write.
-    let config = world.file("config.json", spec["config"].to_string());
+    let mut config = merged(spec["config"].clone(), declaring(&[rule(&["*"], &["*"])]));
+    config["description"]["controllers"][0]["finalizes"] = json!(true);
+    let config = world.file("config.json", config.to_string());
     let shown =
         exits(1, &mut world.command(&["diff", &guest_path("puppet"), "--name=main", "--config", &config, "-o=json"]));
     let shown: Value = serde_json::from_str(&shown).unwrap();

@@ -30,7 +30,8 @@ pub fn api_version(kind: &str) -> &'static str {
         | "Secret"
         | "Service"
         | "ServiceAccount" => "v1",
-        "Deployment" | "ReplicaSet" => "apps/v1",
+        "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
+        "HorizontalPodAutoscaler" => "autoscaling/v2",
         "NetworkPolicy" => "networking.k8s.io/v1",
         "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
         "APIServer" => "config.openshift.io/v1",

@@ -42,6 +42,8 @@ pub enum Fault {
     Silence,
     /// A watch is told that its version is too old, in place of its first event.
     Expire,
+    /// It is passed on as the host's own, as some access proxies do.
+    DropImpersonation,
 }
 
 type Rule = Box<dyn FnMut(&Proxied) -> Fault + Send>;
@@ -105,6 +107,9 @@ fn serve(mut client: TcpStream, upstream: &Api, rule: &Mutex<Rule>) -> Option<()
     if let Fault::Refuse(code, reason) = fault {
         start(&mut client, code)?;
         return write!(client, "{}", status(code, reason)).ok();
+    }
+    if let Fault::DropImpersonation = fault {
+        request.headers_mut()?.remove("impersonate-user");
     }
     let (code, parts) = upstream.stream(request.body(body).ok()?)?;
     if let Fault::LoseReply = fault {

@@ -68,6 +68,13 @@ pub fn rule(resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": ["*"], "resources": resources, "verbs": verbs})
 }
 
+/// The part of the puppet's config that has it declare `rules`.
+pub fn declaring(rules: &[Value]) -> Value {
+    let controller =
+        json!({"name": "puppet", "for": {"apiVersion": "test.trimtab.dev/v1", "kind": "Puppet"}, "rules": rules});
+    json!({"description": {"name": "puppet", "controllers": [controller]}})
+}
+
 /// What the host itself needs for Puppets, and to read its module.
 pub fn least_rules() -> Vec<Value> {
     let module = merged(rule(&["configmaps"], &["list", "watch"]), json!({"resourceNames": ["module"]}));

@@ -25,7 +25,7 @@ pub struct World {
     pub shell_setup: &'static str,
     api: Api,
     /// `Reconciler` or `ClusterReconciler`.
-    kind: &'static str,
+    pub kind: &'static str,
     /// The requests that mention the namespace.
     audit: Arc<Audit>,
     whole_audit: Audit,

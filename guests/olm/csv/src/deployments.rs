@@ -19,17 +19,8 @@ pub fn ensure(operator: &Operator<'_>, servers: &Servers) -> Result<Vec<Value>> 
     let overrides = overrides_for(operator)?;
     let each = operator.deployments().iter().map(|given| {
         let wanted = build(operator, given, servers.get(&given.name), &overrides)?;
-        let live: Option<Value> = operator.cx.api(Kind::DEPLOYMENT).get(&given.name)?;
-        let selector = |deployment: &Value| {
-            serde_json::from_value::<olm_api::group::Selector>(deployment["spec"]["selector"].clone()).ok()
-        };
         // A selector cannot be changed.
-        let update = if live.is_some_and(|live| json!(selector(&live)) != json!(selector(&wanted))) {
-            Update::Recreate
-        } else {
-            Update::Apply
-        };
-        operator.cx.ensure_with(wanted, operator.inheriting().update(update))
+        operator.cx.ensure_with(wanted, operator.inheriting().update(Update::ApplyOrRecreate))
     });
     each.collect()
 }
@@ -49,7 +40,7 @@ fn build(
     server: Option<&Server>,
     overrides: &Overrides,
 ) -> Result<Value> {
-    let mut spec = without_nulls(json!(given.spec));
+    let mut spec = json!(given.spec);
     if !is_shaped_like_a_deployment(&spec) {
         let message = format!(
             "the spec of deployment {} needs a template with labels and containers; correct the CSV",
@@ -93,16 +84,6 @@ fn is_shaped_like_a_deployment(spec: &Value) -> bool {
         && is_map(&metadata["annotations"])
         && is_map(&pod["affinity"])
         && pod["containers"].as_array().is_some_and(|all| all.iter().all(Value::is_object))
-}
-
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name, without_nulls(it))).collect()
-        }
-        Value::Array(entries) => entries.into_iter().map(without_nulls).collect(),
-        other => other,
-    }
 }
 
 fn mount_certificate(template: &mut Value, server: &Server) {

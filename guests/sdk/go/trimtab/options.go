@@ -38,10 +38,18 @@ func CreateOnly() Option { return Option{"update", "Never"} }
 // Recreate has Ensure delete the child and make it anew when it is to change.
 func Recreate() Option { return Option{"update", "Recreate"} }
 
+// ApplyOrRecreate has Ensure recreate the child only if the API server refuses to change it.
+func ApplyOrRecreate() Option { return Option{"update", "ApplyOrRecreate"} }
+
+// CreateOnlyFields has Ensure set the fields at these JSON pointers, such as "/spec/replicas", only at creation.
+func CreateOnlyFields(pointers ...string) Option {
+	return Option{"createOnlyFields", append([]string{}, pointers...)}
+}
+
 // Retain has the child of Ensure outlive its parent.
 func Retain() Option { return Option{"retain", true} }
 
-// Prunable lets a Namespace, PersistentVolumeClaim or CRD of Ensure be pruned.
+// Prunable lets the child of Ensure be pruned or recreated although data goes with it, as with a PersistentVolumeClaim.
 func Prunable() Option { return Option{"prunable", true} }
 
 // TakeFrom names other objects whose child that of Ensure may have been.

@@ -97,13 +97,19 @@ class Context:
         self,
         child: Object,
         *,
-        update: Literal["Apply", "Never", "Recreate"] = "Apply",
+        update: Literal["Apply", "Never", "Recreate", "ApplyOrRecreate"] = "Apply",
         retain: bool = False,
         prunable: bool = False,
         take_from: Sequence[str] = (),
+        create_only_fields: Sequence[str] | None = None,
     ) -> Object:
-        """Makes a child exist as given, and returns the live object."""
-        options = _options(update=update, retain=retain, prunable=prunable, take_from=take_from)
+        """Makes a child exist as given, and returns the live object.
+
+        `create_only_fields` are JSON pointers, such as `/spec/replicas`, to what is set only at creation.
+        """
+        options = _options(
+            update=update, retain=retain, prunable=prunable, take_from=take_from, create_only_fields=create_only_fields
+        )
         return _object(_call(cluster.ensure, json.dumps(child), options))
 
     def keep(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:

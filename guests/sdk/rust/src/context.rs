@@ -28,6 +28,8 @@ pub enum Update {
     Never,
     /// Deletes it and creates it anew, for kinds such as Job that cannot be changed.
     Recreate,
+    /// Changes it in place, and recreates it only if the API server refuses that.
+    ApplyOrRecreate,
 }
 
 /// The options of [`Context::ensure_with`].
@@ -40,6 +42,8 @@ pub struct Ensure {
     prunable: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     take_from: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    create_only_fields: Vec<String>,
 }
 
 impl Ensure {
@@ -53,7 +57,7 @@ impl Ensure {
         Self { retain: true, ..self }
     }
 
-    /// The child may be pruned although it is a Namespace, PersistentVolumeClaim or CRD.
+    /// The child may be pruned or recreated although data goes with it, as with a PersistentVolumeClaim.
     pub fn prunable(self) -> Self {
         Self { prunable: true, ..self }
     }
@@ -62,6 +66,13 @@ impl Ensure {
     /// passes to this one in place. `parent` must have stopped ensuring it, without converging.
     pub fn take_from(mut self, parent: &str) -> Self {
         self.take_from.push(parent.to_owned());
+        self
+    }
+
+    /// The field at this JSON pointer, such as `/spec/replicas`, is set when the child is created
+    /// and left alone afterwards.
+    pub fn create_only_field(mut self, pointer: &str) -> Self {
+        self.create_only_fields.push(pointer.to_owned());
         self
     }
 }

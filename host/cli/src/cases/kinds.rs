@@ -1,8 +1,9 @@
 //! What a case can know of kinds without a cluster: the CRDs at hand, and conventions for the rest.
 
 use kube::api::{ApiResource, GroupVersionKind};
+use serde::Deserialize;
 use serde_json::Value;
-use trimtab_core::Kind;
+use trimtab_core::{Kind, child::Nulls};
 
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CertificateSigningRequest ClusterRole ClusterRoleBinding CustomResourceDefinition \
     IngressClass MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass RuntimeClass StorageClass \
@@ -23,7 +24,7 @@ impl Kinds {
     }
 
     pub fn is_served(&self, kind: &Kind) -> bool {
-        self.spec(kind).is_some() || !kind.group().contains('.') || kind.group().ends_with(".k8s.io")
+        self.spec(kind).is_some() || kind.is_built_in()
     }
 
     pub fn plural(&self, kind: &Kind) -> String {
@@ -40,6 +41,11 @@ impl Kinds {
     pub fn has_status_subresource(&self, kind: &Kind) -> bool {
         self.version(kind)
             .map_or(!["ConfigMap", "Secret"].contains(&&*kind.kind), |it| it["subresources"]["status"].is_object())
+    }
+
+    pub fn nulls(&self, kind: &Kind) -> Nulls {
+        let schema = self.version(kind).and_then(|it| Nulls::deserialize(&it["schema"]["openAPIV3Schema"]).ok());
+        if kind.is_built_in() { Nulls::default() } else { schema.unwrap_or_else(Nulls::everywhere) }
     }
 
     fn version(&self, kind: &Kind) -> Option<&Value> {

@@ -94,7 +94,7 @@ fn content(object: &Value) -> Value {
     object
 }
 
-fn fold_string_data(secret: &mut Value) {
+pub fn fold_string_data(secret: &mut Value) {
     let Some(Value::Object(plain)) = secret.as_object_mut().and_then(|it| it.remove("stringData")) else { return };
     let encoded =
         plain.into_iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value.as_str().unwrap_or_default())));

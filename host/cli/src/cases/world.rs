@@ -29,6 +29,8 @@ pub struct World {
     pub children: BTreeMap<Id, Value>,
     /// Those that this run has ensured or kept.
     pub wanted: BTreeSet<Id>,
+    /// Those that this run has ensured, and may have changed.
+    pub ensured: BTreeSet<Id>,
     /// Those that were ensured with that option.
     pub prunable: BTreeSet<Id>,
     /// The first `ensure` of this run that failed.
@@ -55,6 +57,7 @@ impl World {
             given_children: children.clone(),
             children,
             wanted: BTreeSet::new(),
+            ensured: BTreeSet::new(),
             prunable: BTreeSet::new(),
             failed_child: None,
             events: Vec::new(),

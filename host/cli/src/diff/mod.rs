@@ -1,4 +1,4 @@
-//! `trimtab diff`: a shadow run on this machine, with the user's own rights.
+//! `trimtab diff`: a shadow run on this machine, with those of the user's rights that the module declares.
 
 mod change;
 mod rights;

@@ -38,7 +38,7 @@ impl Rights {
             Vec::from_iter(installed.filter_map(|rule| serde_json::from_value::<PolicyRule>(rule).ok()));
         // The host reads the module with this one.
         let sources =
-            ["/spec/module/configMap/name", "/spec/module/oci/pullSecret/name"].map(|at| text(reconciler, at));
+            [name_at(reconciler, "/spec/module/configMap/name"), text(reconciler, "/spec/module/oci/pullSecret/name")];
         installed.retain(|rule| !sources.iter().any(|name| rule.resource_names == [*name]));
         let lacking = |wanted: &[PolicyRule], held: Vec<Value>| {
             rights_lacking(wanted, &held).map_err(|it| anyhow!("{}", it.message()))
@@ -64,6 +64,11 @@ impl Rights {
     }
 }
 
+/// A name that defaults to the Reconciler's own.
+fn name_at<'a>(reconciler: &'a Value, pointer: &str) -> &'a str {
+    reconciler.pointer(pointer).and_then(Value::as_str).unwrap_or(text(reconciler, "/metadata/name"))
+}
+
 /// Those that are bound to the ServiceAccount by its name, for all of the Reconciler's reach.
 async fn roles(client: &Client, reconciler: &Value) -> kube::Result<Vec<Value>> {
     let reach = text(reconciler, "/metadata/namespace");
@@ -77,7 +82,7 @@ async fn roles(client: &Client, reconciler: &Value) -> kube::Result<Vec<Value>> 
     };
     let is_the_account = |it: &Value| {
         it["kind"] == "ServiceAccount"
-            && it["name"] == reconciler["spec"]["serviceAccountName"]
+            && it["name"] == name_at(reconciler, "/spec/serviceAccountName")
             && ["", home].contains(&text(it, "/namespace"))
     };
     let mut roles = Vec::new();

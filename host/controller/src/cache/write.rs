@@ -18,9 +18,13 @@ use crate::{
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Verb {
-    Apply { force: bool },
+    Apply {
+        force: bool,
+    },
     Create,
     Replace,
+    /// The same as a patch, since a guest need not have the right to update its children.
+    Overwrite,
     Patch(PatchType),
 }
 
@@ -70,16 +74,21 @@ impl<'a> Write<'a> {
             Verb::Replace => (Method::PUT, "application/json"),
             Verb::Apply { .. } => (Method::PATCH, "application/apply-patch+yaml"),
             Verb::Patch(PatchType::Merge) => (Method::PATCH, "application/merge-patch+json"),
-            Verb::Patch(PatchType::Json) => (Method::PATCH, "application/json-patch+json"),
+            Verb::Patch(PatchType::Json) | Verb::Overwrite => (Method::PATCH, "application/json-patch+json"),
             Verb::Patch(PatchType::Strategic) => (Method::PATCH, "application/strategic-merge-patch+json"),
+        };
+        let (validation, patch) = match self.verb {
+            // This only spares the server a second parse, for duplicate keys, which ours cannot have.
+            Verb::Apply { .. } => ("Ignore", None),
+            Verb::Overwrite => ("Strict", Some(json!([{"op": "replace", "path": "", "value": self.body}]))),
+            _ => ("", None),
         };
         Ok(Request::new(method, path)
             .with("fieldManager", self.manager)
             .with("force", if matches!(self.verb, Verb::Apply { force: true }) { "true" } else { "" })
-            // Of an apply this only spares the server a second parse, for duplicate keys, which ours cannot have.
-            .with("fieldValidation", if matches!(self.verb, Verb::Apply { .. }) { "Ignore" } else { "" })
+            .with("fieldValidation", validation)
             .with("dryRun", if self.dry_run { "All" } else { "" })
-            .body(content_type, self.body))
+            .body(content_type, patch.as_ref().unwrap_or(self.body)))
     }
 }
 

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use trimtab_core::{ApiError, Kind, text};
+use trimtab_core::{ApiError, Kind, child::Nulls, text};
 
 use super::{
     Client, Request, Resource,
@@ -23,16 +23,20 @@ const TRUST_PRESENCE: Duration = Duration::from_secs(300);
 const TRUST_ABSENCE: Duration = Duration::from_millis(500);
 const MAX_GROUPS: usize = 1024;
 
-/// The resources of each `apiVersion`, and when they were fetched.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<String, Fetched>>);
+pub(super) struct Known {
+    /// By `apiVersion`.
+    resources: Fetched<String, Vec<Arc<Resource>>>,
+    nulls: Fetched<Kind, Arc<Nulls>>,
+}
 
-type Fetched = (Instant, Vec<Arc<Resource>>);
+/// Each with when it was fetched.
+type Fetched<K, V> = Mutex<HashMap<K, (Instant, V)>>;
 
 impl Client {
     pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
         let find = |all: &[Arc<Resource>]| all.iter().find(|resource| resource.kind == *kind).cloned();
-        if let Some((fetched, all)) = self.discovery.0.lock().get(&kind.api_version) {
+        if let Some((fetched, all)) = self.discovery.resources.lock().get(&kind.api_version) {
             let found = find(all);
             if fetched.elapsed() < if found.is_some() { TRUST_PRESENCE } else { TRUST_ABSENCE } {
                 return Ok(found);
@@ -41,7 +45,7 @@ impl Client {
         let listed = self.document::<APIResourceList>(group_path(&kind.api_version)?).await?;
         let all = listed.map(|list| resources(&kind.api_version, &list)).unwrap_or_default();
         let found = find(&all);
-        let mut known = self.discovery.0.lock();
+        let mut known = self.discovery.resources.lock();
         if known.len() >= MAX_GROUPS {
             known.clear();
         }
@@ -56,7 +60,7 @@ impl Client {
 
     /// [`discover`](Self::discover), trusting nothing that is remembered.
     pub async fn discover_afresh(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
-        self.discovery.0.lock().remove(&kind.api_version);
+        self.discovery.resources.lock().remove(&kind.api_version);
         self.discover(kind).await
     }
 
@@ -69,6 +73,24 @@ impl Client {
             named["kind"] == kind.kind && named["group"] == kind.group()
         };
         Ok(schemas.and_then(|all| all.values().find(is_it)).cloned())
+    }
+
+    /// Where a null means something in an object of `kind`.
+    pub async fn nulls(&self, kind: &Kind) -> Result<Arc<Nulls>, ApiError> {
+        if kind.is_built_in() {
+            return Ok(Arc::default());
+        }
+        if let Some((_, nulls)) = self.discovery.nulls.lock().get(kind).filter(|(at, _)| at.elapsed() < TRUST_PRESENCE)
+        {
+            return Ok(nulls.clone());
+        }
+        // That of a new CRD takes a moment to appear.
+        let Some(schema) = self.schema(kind).await? else { return Ok(Nulls::everywhere().into()) };
+        let nulls = Arc::new(serde_json::from_value::<Nulls>(schema).map_err(unreadable)?);
+        let mut known = self.discovery.nulls.lock();
+        known.retain(|_, (at, _)| at.elapsed() < TRUST_PRESENCE);
+        known.insert(kind.clone(), (Instant::now(), nulls.clone()));
+        Ok(nulls)
     }
 
     /// `kind` at its own version, or else at any other that is served.
@@ -88,7 +110,7 @@ impl Client {
 
     /// Notes that `resource` is no longer served, and returns the error that says so.
     pub fn vanished(&self, resource: &Resource) -> ApiError {
-        self.discovery.0.lock().remove(&resource.kind.api_version);
+        self.discovery.resources.lock().remove(&resource.kind.api_version);
         not_served(&resource.kind)
     }
 

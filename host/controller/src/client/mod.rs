@@ -1,12 +1,14 @@
 //! Requests to the API server, each under one identity.
 
 mod discovery;
+mod errors;
 mod fence;
+mod redact;
 mod resource;
 
 use std::{
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -20,9 +22,11 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Semaphore;
-use trimtab_core::{ApiError, queue::Key, text};
+use trimtab_core::{ApiError, queue::Key};
 
+use self::{errors::explain, redact::Redactor};
 pub(crate) use self::{
+    errors::{no_answer, status_error},
     fence::{Deadline, Fence},
     resource::Resource,
 };
@@ -83,6 +87,11 @@ impl Request {
         self.method != Method::GET
             && !self.query.iter().any(|(name, _)| *name == "dryRun")
             && !self.path.starts_with("/apis/authorization.k8s.io/")
+            && self.path != "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    }
+
+    fn redactor(&self) -> Redactor {
+        Redactor::new(&self.path, &self.body)
     }
 
     pub fn metadata_only(self) -> Self {
@@ -160,9 +169,10 @@ impl Client {
     pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
         let _turn = OptionFuture::from(self.turns.as_deref().map(Semaphore::acquire)).await;
         let response = self.open(request).await?;
+        let redactor = LazyLock::new(|| request.redactor());
         let warnings = response.headers().get_all(header::WARNING).iter().filter_map(|warning| {
             let (_, quoted) = std::str::from_utf8(warning.as_bytes()).ok()?.split_once(" - ")?;
-            serde_json::from_str(quoted).ok()
+            serde_json::from_str::<String>(quoted).ok().map(|warning| redactor.text(&warning))
         });
         Ok(Answer { warnings: warnings.collect(), body: read_body(response).await? })
     }
@@ -181,7 +191,9 @@ impl Client {
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
             let wait = asked.map(Duration::from_secs).filter(|wait| code == 429 && *wait <= patience);
             let Some((wait, _)) = wait.zip(retries.next()) else {
-                return Err(explain(self.account.as_ref(), status_error(code, &read_body(response).await?)));
+                let refusal = status_error(code, &read_body(response).await?);
+                let refusal = if refusal.may_quote() { request.redactor().refusal(refusal) } else { refusal };
+                return Err(explain(self.account.as_ref(), refusal));
             };
             patience -= wait;
             tokio::time::sleep(wait).await;
@@ -212,8 +224,8 @@ impl Client {
             .header(header::USER_AGENT, concat!("trimtab/", env!("CARGO_PKG_VERSION")))
             .header(header::ACCEPT, request.accept)
             .header(header::CONTENT_TYPE, request.content_type);
-        if let Some(Key { namespace, name }) = &self.account {
-            builder = builder.header("Impersonate-User", format!("system:serviceaccount:{namespace}:{name}"));
+        if let Some(account) = &self.account {
+            builder = builder.header("Impersonate-User", user_name(account));
         }
         builder.body(request.body.clone().into()).map_err(|error| ApiError::bad_request(error.to_string()))
     }
@@ -233,9 +245,26 @@ impl Client {
     /// Posts a TokenReview or the like, and returns its status.
     pub async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
         let request = Request::new(Method::POST, format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()));
-        let body = serde_json::json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
+        let mut body = serde_json::json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind});
+        if !spec.is_null() {
+            body["spec"] = spec;
+        }
         let answer = self.send(&request.body("application/json", &body)).await?;
         Ok(serde_json::from_str::<Value>(&answer.body).map_err(unreadable)?["status"].clone())
+    }
+
+    /// Some proxies drop the header that impersonates, and send each request as its caller.
+    pub async fn check_impersonation(&self) -> Result<(), ApiError> {
+        let Some(account) = &self.account else { return Ok(()) };
+        let seen = self.review("authentication", "SelfSubjectReview", Value::Null).await?;
+        if seen["userInfo"]["username"] == user_name(account) {
+            return Ok(());
+        }
+        let message = format!(
+            "requests that impersonate ServiceAccount {account} reach the API server as another user, so its guest \
+             would have the host's rights; connect the host without the proxy that drops the header Impersonate-User"
+        );
+        Err(ApiError::new(403, "ImpersonationIgnored", message))
     }
 
     /// Whether this identity may do what the `attributes` of an access review describe.
@@ -290,23 +319,8 @@ impl Client {
     }
 }
 
-/// RBAC's refusal names the missing right. This adds who has to be given it.
-fn explain(account: Option<&Key>, mut error: ApiError) -> ApiError {
-    if error.is_forbidden() && error.message.contains("\" cannot ") {
-        let remedy = match account {
-            Some(account) if !error.message.contains(" cannot impersonate ") => {
-                format!("grant that right to ServiceAccount {account}")
-            }
-            _ => "an administrator must grant that right to the Trimtab host".to_owned(),
-        };
-        error.message = format!("{}; {remedy}", error.message);
-    } else if error.is_forbidden() && error.message.contains("cannot find RESTMapping") {
-        let cause = "the API server takes up to 30 s to accept a new kind as an owner; this is tried again";
-        error = ApiError::new(503, "ServiceUnavailable", cause);
-    } else if error.is_forbidden() && error.message.contains("cannot set blockOwnerDeletion") {
-        error.message += "; grant the ServiceAccount update on the owner's subresource finalizers";
-    }
-    error
+fn user_name(account: &Key) -> String {
+    format!("system:serviceaccount:{}:{}", account.namespace, account.name)
 }
 
 async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
@@ -315,31 +329,9 @@ async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
     String::from_utf8(body.to_bytes().into()).map_err(unreadable)
 }
 
-pub(crate) fn no_answer(error: &dyn std::error::Error) -> ApiError {
-    ApiError::new(0, "NoAnswer", format!("no answer from the API server: {}", text::chain(error)))
-}
-
-/// Reads a Status, or whatever a proxy sent in its place.
-pub(crate) fn status_error(code: u16, body: &str) -> ApiError {
-    let status: Value = serde_json::from_str(body).unwrap_or_default();
-    let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(code);
-    let message =
-        status["message"].as_str().map_or_else(|| format!("{code} {}", text::printable(body, 200)), str::to_owned);
-    let reason = text::reason(status["reason"].as_str().unwrap_or_default(), "Rejected");
-    ApiError { code, reason, message, details: status.get("details").map(Value::to_string) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_owner_whose_kind_the_server_has_yet_to_learn_is_no_missing_right() {
-        let explain =
-            |words| explain(None, ApiError::new(403, "Forbidden", format!("cannot set blockOwnerDeletion {words}")));
-        assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_passing());
-        assert!(explain("if an ownerReference refers to a resource you can't set finalizers on").is_forbidden());
-    }
 
     #[test]
     fn any_text_is_sent_as_json_that_yaml_reads_alike() {

@@ -1,21 +1,25 @@
 //! A child as the guest wants it, in the one form that is hashed, compared and applied.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, fingerprint, marks,
+    ApiError, child, fingerprint, marks,
     options::{self, Update},
     queue::Key,
     sent,
 };
 
+use super::replicas::ScaleTarget;
 use crate::{
     client::Resource,
     marks::{Family, Policy},
     object::{Object, OwnerReference},
 };
+
+pub(super) const REPLICAS: [&str; 2] = ["spec", "replicas"];
+const REPLICAS_POINTER: &str = "/spec/replicas";
 
 pub(super) struct Desired {
     pub resource: Arc<Resource>,
@@ -27,6 +31,10 @@ pub(super) struct Desired {
     pub take_from: Vec<String>,
     /// The guest's fields: no identity, no marks, and nothing that the server sets.
     content: Value,
+    /// JSON pointers to the fields of that which are set only at creation.
+    pub create_only: Vec<String>,
+    /// `content` without those, if there are any.
+    enforced: Option<Value>,
     other_owners: Vec<OwnerReference>,
 }
 
@@ -62,8 +70,14 @@ impl Desired {
         metadata.extend((!other_owners.is_empty()).then(|| ("ownerReferences".to_owned(), json!(other_owners))));
         content.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
 
-        let content = Value::Object(content);
-        let hash = fingerprint(&[&resource.kind.api_version, &content.to_string()]);
+        let (mut content, create_only) = (Value::Object(content), options.create_only_pointers(&resource.kind)?);
+        let mut enforced = (!create_only.is_empty()).then(|| content.clone());
+        enforced.iter_mut().for_each(|it| create_only.iter().for_each(|pointer| child::remove_field(it, pointer)));
+        let hash = fingerprint(&[&resource.kind.api_version, &enforced.as_ref().unwrap_or(&content).to_string()]);
+        // Kubernetes fills in the rules of such a role, whatever it is given.
+        if resource.kind.is("rbac.authorization.k8s.io", "ClusterRole") && content["aggregationRule"].is_object() {
+            enforced.iter_mut().chain([&mut content]).for_each(|it| child::remove_field(it, "/rules"));
+        }
         let policy = Policy { retain: options.retain, prunable: options.prunable };
         Ok(Self {
             resource,
@@ -73,6 +87,8 @@ impl Desired {
             hash,
             take_from: options.take_from,
             content,
+            create_only,
+            enforced,
             other_owners,
         })
     }
@@ -90,12 +106,44 @@ impl Desired {
         if live.is_settled(&self.hash) {
             return true;
         }
-        let intact = self.content == json!({})
-            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, &self.content, &value));
+        let (enforced, kind) = (self.enforced.as_ref().unwrap_or(&self.content), &self.resource.kind);
+        let intact = *enforced == json!({})
+            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, kind, enforced, &value));
         if intact {
-            live.settle(&self.hash);
+            self.settle(live, manager);
         }
         intact
+    }
+
+    /// Remembers that this version of `live` needs nothing more, unless it does.
+    pub fn settle(&self, live: &Object, manager: &str) {
+        if !self.has_dropped_replicas(live, manager) {
+            live.settle(&self.hash);
+        }
+    }
+
+    /// Whether the guest no longer sets `replicas`, and we still own it.
+    pub fn has_dropped_replicas(&self, live: &Object, manager: &str) -> bool {
+        self.resource.has_subresource("scale")
+            && self.content.pointer(REPLICAS_POINTER).is_none_or(Value::is_null)
+            && !live.is_settled(&self.hash)
+            && !self.create_only.iter().any(|it| it == REPLICAS_POINTER || it == "/spec")
+            && live.managed_fields().owners(manager).are_alone_at(&REPLICAS)
+    }
+
+    /// JSON pointers to the fields that an update of `live` leaves as they are.
+    pub fn unchanged_fields(&self, live: &Object, manager: &str) -> Vec<String> {
+        let replicas = self.has_dropped_replicas(live, manager).then(|| REPLICAS_POINTER.to_owned());
+        self.create_only.iter().cloned().chain(replicas).collect()
+    }
+
+    pub fn is_service(&self) -> bool {
+        self.resource.kind.is("", "Service")
+    }
+
+    /// What it scales, if it is an autoscaler.
+    pub fn scale_target(&self) -> Option<ScaleTarget> {
+        ScaleTarget::of(&self.key.namespace, &self.content)
     }
 
     /// The whole object, with its marks.
@@ -116,12 +164,18 @@ impl Desired {
     }
 }
 
+impl fmt::Display for Desired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.resource.kind.kind, self.key)
+    }
+}
+
 /// The server moves `stringData` into `data` after it has recorded who owns what. A key dropped
 /// from it would stay, and drift under it would go unseen.
 fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), ApiError> {
     let parse = |value: Option<Value>| {
-        serde_json::from_value::<Option<std::collections::BTreeMap<String, String>>>(value.unwrap_or_default())
-            .map(Option::unwrap_or_default)
+        serde_json::from_value::<Option<BTreeMap<String, Option<String>>>>(value.unwrap_or_default())
+            .map(|entries| BTreeMap::from_iter(entries.into_iter().flatten().filter_map(|(key, it)| Some((key, it?)))))
             // serde's message would quote the value.
             .map_err(|_| sent::invalid("has data or stringData that is not a map of strings"))
     };

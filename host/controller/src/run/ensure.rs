@@ -7,17 +7,18 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Kind, Reply, Target, marks,
+    ApiError, Failure, Kind, Reply, Target, child, marks,
     options::{self, Delete, Update},
     queue::Key,
     sent,
 };
 
-use super::{ChildId, Run, desired::Desired};
+use super::{ChildId, Run, desired::Desired, service};
 use crate::{
     cache::{Verb, Write},
     client::Resource,
-    marks::{Claim, Policy, not_owned},
+    fields::overwriter,
+    marks::{Claim, not_owned},
     object::Object,
 };
 
@@ -27,14 +28,8 @@ pub(super) const ATTEMPTS: usize = 6;
 impl Run<'_> {
     pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply, ApiError> {
         let desired = self.desired(child, options).await?;
-        self.wanted.insert(ChildId::new(&desired.resource.kind, &desired.key));
-        let live = self.ensure_desired(&desired).await.map_err(|mut error| {
-            if error.is_rejection() {
-                error.message =
-                    format!("the API server refused it; fix the module, or the object that it was made from: {error}");
-            }
-            error.during(format_args!("ensuring {} {}", desired.resource.kind.kind, desired.key))
-        })?;
+        let name = desired.to_string();
+        let live = self.ensure_once(desired).await.map_err(|error| error.during(format_args!("ensuring {name}")))?;
         if self.writes_sent == 0 && self.shadow.is_none() {
             self.stage.tenant.meter.writes_skipped.inc();
         }
@@ -72,7 +67,47 @@ impl Run<'_> {
         Desired::new(resource, key, child, options::parse(options)?)
     }
 
-    async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
+    async fn ensure_once(&mut self, desired: Desired) -> Result<Arc<Object>, ApiError> {
+        let (id, may_change) = (ChildId::new(&desired.resource.kind, &desired.key), desired.update != Update::Never);
+        if may_change && self.ensured.get(&id).is_some_and(|hash| *hash != desired.hash) {
+            return Err(child::ensured_twice());
+        }
+        self.wanted.insert(id.clone());
+        self.scale_targets.extend(desired.scale_target());
+        let live = match self.ensure_desired(&desired).await {
+            Err(refusal) if may_change && !self.parent.deleting => return self.go_on_without(desired, refusal).await,
+            result => result?,
+        };
+        if may_change
+            && self.ensured.insert(id, desired.hash.clone()).is_none()
+            && desired.has_dropped_replicas(&live, &self.stage.tenant.manager)
+        {
+            self.unscaled.push(desired);
+        }
+        Ok(live)
+    }
+
+    /// Most guests stop at their first error. Where that would do harm, they get the child as they gave it.
+    async fn go_on_without(&mut self, desired: Desired, refusal: ApiError) -> Result<Arc<Object>, ApiError> {
+        let is_going = refusal.has_cause("NamespaceTerminating") && self.family().is_remote(&desired.key);
+        if !is_going && !service::is_taken(&refusal) {
+            return Err(refusal);
+        }
+        let mut body = self.body(&desired).await?;
+        body["metadata"]["namespace"] = json!(&*desired.key.namespace);
+        let given = Object::parse(&body.to_string(), &desired.resource.kind)?;
+        if is_going {
+            let message = format!("{desired} is not made, since its namespace is being deleted");
+            self.warn(&Failure::transient("NamespaceTerminating", message));
+        } else if self.awaits_sibling(&desired, &body).await.map_err(blame_module)? {
+            self.postponed.push(desired);
+        } else {
+            return Err(refusal);
+        }
+        Ok(given.into())
+    }
+
+    pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         let (resource, key, tenant) = (&desired.resource, &desired.key, &self.stage.tenant);
         let mut live = self.seen(&resource.kind, key, self.stage.children(resource)?.get(key).await?);
         if live.is_none() {
@@ -88,11 +123,13 @@ impl Run<'_> {
             self.stage.children(resource)?;
         }
         if self.family().is_remote(key) && !desired.policy.retain {
-            self.hold_parent().await?;
+            self.hold_parent(Some(&resource.kind)).await?;
         }
         for _ in 1..ATTEMPTS {
+            let was_there = live.is_some();
             match self.converge(desired, live).await {
                 Err(error) if error.is_conflict() || error.reason == "AlreadyExists" => {}
+                Err(error) if was_there && error.reason == "NotFound" => {}
                 result => return result,
             }
             live = tenant.cache.refresh(resource, key).await?;
@@ -112,9 +149,14 @@ impl Run<'_> {
     }
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
-        let Some(mut live) = live else { return self.apply(desired, None).await };
-        let is_linked = match self.family().claim(&desired.resource.kind, &live) {
-            Claim::Foreign(_) if self.family().may_take(&desired.resource.kind, &live, &desired.take_from) => false,
+        let Some(mut live) = live else { return self.create(desired).await };
+        let (kind, family) = (&desired.resource.kind, self.family());
+        let claim = match family.claim(kind, &live) {
+            Claim::Foreign(_) if family.was_stripped(kind, &live, self.stage.former_mark(&live.uid)) => Claim::Unlinked,
+            claim => claim,
+        };
+        let is_linked = match claim {
+            Claim::Foreign(_) if family.may_take(kind, &live, &desired.take_from) => false,
             Claim::Foreign(why) => {
                 // So that the parent runs again when the obstacle changes or goes.
                 self.read_one(&desired.resource, &desired.key).await?;
@@ -135,92 +177,48 @@ impl Run<'_> {
         if !is_linked {
             live = self.link(&desired.resource, &live, desired.policy).await?;
         }
-        match (desired.update, desired.was_applied(&live)) {
-            (Update::Never, _) => Ok(live),
-            _ if desired.is_in_place(&live, &self.stage.tenant.manager) => Ok(live),
-            (Update::Recreate, Some(false)) => self.recreate(desired, &live).await,
-            // An adopted child may be as wanted already, which only trying can tell.
-            (Update::Recreate, None) => match self.apply(desired, Some(&live)).await {
-                Err(error) if error.code == 422 => self.recreate(desired, &live).await,
-                result => result,
-            },
-            _ => self.apply(desired, Some(&live)).await,
+        let manager = &self.stage.tenant.manager;
+        if desired.update == Update::Never || desired.is_in_place(&live, manager) {
+            return Ok(live);
+        }
+        // An adopted child may be as wanted already, which only trying can tell.
+        if desired.update == Update::Recreate
+            && desired.was_applied(&live) == Some(false)
+            && self.may_delete(kind, &live, desired.policy).await?
+        {
+            return self.recreate(desired, &live).await;
+        }
+        match self.update(desired, live.clone(), &desired.unchanged_fields(&live, manager)).await {
+            Err(refusal) if refusal.is_rejection() || refusal.is_denial() => {
+                self.after_refusal(desired, &live, refusal).await
+            }
+            result => result,
         }
     }
 
-    async fn apply(&mut self, desired: &Desired, live: Option<&Object>) -> Result<Arc<Object>, ApiError> {
-        let mut body = desired.body(&self.family());
+    pub(super) async fn create(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
+        let mut body = self.body(desired).await?;
         // An apply would silently take over an object that the labelled watch cannot see. No object
         // has version 1, so this one fails if there is any, and creates if there is none.
-        body["metadata"]["resourceVersion"] = json!(live.map_or("1", |live| &live.resource_version));
-        if let Some(live) = live {
-            body["metadata"]["uid"] = json!(live.uid);
-        }
-        let mut applied = self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await?;
-        if live.is_some() {
-            let mut managed = applied.managed_fields();
-            if managed.take_back(&self.stage.tenant.manager, marks::SEAL) {
-                let patch =
-                    json!({"metadata": {"resourceVersion": applied.resource_version, "managedFields": managed}});
-                applied = self.write_child(Verb::MERGE, &desired.resource, &desired.key, &patch).await?;
-            }
-        }
-        applied.settle(&desired.hash);
-        Ok(applied)
+        body["metadata"]["resourceVersion"] = json!("1");
+        let created = self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await;
+        created.map_err(blame_module).inspect(|created| created.settle(&desired.hash))
     }
 
-    async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
-        let (resource, key, body) = (&desired.resource, &desired.key, desired.body(&self.family()));
-        // The old one must not go for a new one that the server will refuse.
-        match self.try_to_create(desired, &body).await {
-            // A Service gets its ports and addresses before it is validated.
-            Err(error) if error.message.contains("already allocated") => {
-                let old = live.read().unwrap_or_default();
-                self.try_to_create(desired, &without_allocations_of(&old, body.clone())).await?;
-            }
-            tried => tried?,
+    /// The whole object, as it is sent to create it.
+    pub(super) async fn body(&self, desired: &Desired) -> Result<Value, ApiError> {
+        let mut body = desired.body(&self.family());
+        if child::has_nulls(&body) {
+            self.stage.tenant.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
         }
-        self.delete_child(resource, live).await?;
-        match self.remake_in_shadow(&resource.kind, key, body) {
-            Some(remade) => Ok(remade),
-            None => self.apply(desired, None).await,
-        }
+        Ok(body)
     }
 
-    /// A create is validated before its name is found taken. A quota counts the old object too.
-    async fn try_to_create(&mut self, desired: &Desired, body: &Value) -> Result<(), ApiError> {
+    /// A question to the server, which is no write even in a shadow run.
+    pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>, ApiError> {
         let tenant = &self.stage.tenant;
-        let create = Write::new(Verb::Create, &desired.resource, &desired.key, &tenant.manager, body);
-        self.count_write();
-        match tenant.cache.write(Write { dry_run: true, ..create }).await {
-            Err(error) if error.code != 409 && !error.message.contains("exceeded quota") => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    /// Ties an existing object to the parent, and changes nothing else about it.
-    async fn link(&mut self, resource: &Resource, live: &Object, policy: Policy) -> Result<Arc<Object>, ApiError> {
-        let tenant = &self.stage.tenant;
-        // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
-        let parent = tenant.cache.refresh(&self.stage.resource, &self.parent.key).await?;
-        if !parent.is_some_and(|parent| parent.uid == self.parent.uid && parent.deleting == self.parent.deleting) {
-            return Err(ApiError::new(410, "ParentDeleted", "its parent has been deleted"));
-        }
-        let family = self.family();
-        let mut metadata = json!({
-            "uid": live.uid,
-            "resourceVersion": live.resource_version,
-            "labels": {marks::RECONCILER_LABEL: family.id.label()},
-            "annotations": family.annotations(&resource.kind, &live.key, policy),
-            "ownerReferences": family.owners(&live.key, policy, &live.owners),
-        });
-        let mut managed = live.managed_fields();
-        if managed.inherit(&self.adopt.field_managers, &tenant.manager, "")
-            || managed.begin(&tenant.manager, &resource.kind.api_version, marks::RECONCILER_LABEL)
-        {
-            metadata["managedFields"] = json!(managed);
-        }
-        self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
+        let write = Write::new(verb, &desired.resource, &desired.key, &tenant.manager, body);
+        Ok(tenant.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
 
     pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
@@ -233,16 +231,17 @@ impl Run<'_> {
         self.send_delete(&self.stage.tenant.cache.client, resource, &live.key, only_this).await
     }
 
-    async fn write_child(
+    pub(super) async fn write_child(
         &mut self,
         verb: Verb,
         resource: &Resource,
         key: &Key,
         body: &Value,
     ) -> Result<Arc<Object>, ApiError> {
-        let tenant = &self.stage.tenant;
+        let manager = &self.stage.tenant.manager;
+        let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
         self.count_write();
-        let written = self.send_write(Write::new(verb, resource, key, &tenant.manager, body)).await?;
+        let written = self.send_write(Write::new(verb, resource, key, manager, body)).await?;
         // The guest is shown the result, so it needs no further run: unless it has read this kind.
         if !self.listed.contains(&resource.kind) && !self.reads.keys().any(|(read, _)| read.kind == resource.kind) {
             self.written.extend(written.object.version());
@@ -252,18 +251,12 @@ impl Run<'_> {
     }
 }
 
-/// A Service that leaves it to the server to choose what `old` holds.
-fn without_allocations_of(old: &Value, mut new: Value) -> Value {
-    let (old, spec) = (&old["spec"], &mut new["spec"]);
-    let ports = old["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]);
-    let held = Vec::from_iter(ports.chain([&old["healthCheckNodePort"], &old["clusterIP"], &old["clusterIPs"]]));
-    let release = |fields: &mut Value, names: &[&str]| {
-        let Some(fields) = fields.as_object_mut() else { return };
-        fields.retain(|name, value| !names.contains(&name.as_str()) || *value == "None" || !held.contains(&&*value));
-    };
-    release(spec, &["healthCheckNodePort", "clusterIP", "clusterIPs"]);
-    spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| release(it, &["nodePort"]));
-    new
+pub(super) fn blame_module(mut error: ApiError) -> ApiError {
+    if error.is_rejection() {
+        error.message =
+            format!("the API server refused it; fix the module, or the object that it was made from: {error}");
+    }
+    error
 }
 
 fn being_deleted() -> ApiError {

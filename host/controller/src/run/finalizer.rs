@@ -1,7 +1,7 @@
 //! The host's finalizer on the object being reconciled.
 
 use serde_json::json;
-use trimtab_core::ApiError;
+use trimtab_core::{ApiError, Kind};
 
 use super::Run;
 use crate::{
@@ -10,8 +10,8 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// Adds the finalizer, if it is missing and still can be.
-    pub async fn hold_parent(&mut self) -> Result<(), ApiError> {
+    /// Adds the finalizer, if it is missing and still can be. `remote` is the kind of a child that it is for.
+    pub async fn hold_parent(&mut self, remote: Option<&Kind>) -> Result<(), ApiError> {
         let finalizer = self.stage.tenant.id.finalizer();
         if self.parent.deleting {
             return Ok(());
@@ -20,18 +20,36 @@ impl Run<'_> {
             self.stage.tenant.ledger.record_finalizer().await?;
         }
         let parent = self.parent.clone();
-        // A child that the garbage collector cannot reach shows no trace of an orphan deletion.
-        let is_watching = self.shadow.is_some() || !self.may_have_remote() || self.has_seen_orphaning() == Some(false);
-        let fields = (!is_watching).then(|| {
-            let mut fields = parent.managed_fields();
-            fields.await_orphaning(&self.orphan_manager(), &self.stage.resource.kind.api_version);
-            fields
-        });
+        let fields = (self.shadow.is_none() && self.may_have_remote()).then(|| self.with_traces(remote)).flatten();
         let missing = (!parent.has_finalizer(&finalizer)).then_some(&finalizer);
         if missing.is_none() && fields.is_none() {
             return Ok(());
         }
         self.set_finalizers(parent.finalizers.iter().chain(missing).collect(), fields).await
+    }
+
+    /// The parent's field managers, if they lack something that its deletion will have to go by. A child that
+    /// the garbage collector cannot reach shows no trace of an orphan deletion, and its API may be down by then.
+    fn with_traces(&self, remote: Option<&Kind>) -> Option<ManagedFields> {
+        let (tenant, manager, mut fields) = (&self.stage.tenant, self.orphan_manager(), self.parent.managed_fields());
+        let noted = fields.groups_of_children(&manager);
+        // One that is held already may have children of any kind.
+        let is_unknown = noted.is_none() && self.parent.has_finalizer(&tenant.id.finalizer());
+        let kinds = if is_unknown { tenant.ledger.kinds() } else { Default::default() };
+        let mut groups = noted.clone().unwrap_or_default();
+        groups
+            .extend(kinds.iter().chain(remote).filter(|kind| !kind.is_built_in()).map(|kind| kind.group().to_owned()));
+        if noted.as_ref() == Some(&groups) && fields.has_seen_orphaning(&manager) == Some(false) {
+            return None;
+        }
+        fields.await_orphaning(&manager, &self.stage.resource.kind.api_version, &groups);
+        Some(fields)
+    }
+
+    /// Whether the parent may have children of `kind` that only its finalizer removes.
+    pub(super) fn may_have_remote_of(&self, kind: &Kind) -> bool {
+        let noted = self.parent.managed_fields().groups_of_children(&self.orphan_manager());
+        self.may_have_remote() && (kind.is_built_in() || noted.is_none_or(|groups| groups.contains(kind.group())))
     }
 
     /// Removes the finalizer. From a deleted object, those of a predecessor go with it.
@@ -48,7 +66,7 @@ impl Run<'_> {
     }
 
     /// Whether the parent may have children that no owner reference can tie to it.
-    pub(super) fn may_have_remote(&self) -> bool {
+    fn may_have_remote(&self) -> bool {
         self.stage.tenant.reach().is_empty() && self.stage.resource.namespaced
     }
 

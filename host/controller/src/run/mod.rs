@@ -1,13 +1,20 @@
 //! One call of a guest for one object: the cluster's side of the seam.
 
 mod acting;
+mod declared;
 mod desired;
 mod egress;
 mod ensure;
 mod finalizer;
+mod link;
+mod protected;
 mod prune;
 mod reads;
+mod recreate;
+mod replicas;
+mod service;
 mod shadow;
+mod update;
 mod writes;
 
 use std::{
@@ -24,6 +31,7 @@ use trimtab_core::{
     budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Tape, text,
 };
 
+use self::desired::Desired;
 pub(crate) use self::{
     prune::Sweep,
     shadow::{Change, Shadow},
@@ -76,8 +84,20 @@ pub(crate) struct Run<'a> {
     pub awaits_setup: bool,
     /// The first `ensure` or `keep` that failed.
     pub failed_child: Option<ApiError>,
+    /// Why it last changed a child, in words for when every run does.
+    pub rewrite: Option<String>,
     /// The children that were ensured or kept.
     wanted: HashSet<ChildId>,
+    /// The hash of each child that was ensured, and may be changed.
+    ensured: HashMap<ChildId, String>,
+    /// The Services that wait for another child to give up a port or an address.
+    postponed: Vec<Desired>,
+    /// The children whose `replicas` the guest has stopped setting.
+    unscaled: Vec<Desired>,
+    /// What the autoscalers among the children are for.
+    scale_targets: Vec<replicas::ScaleTarget>,
+    /// For each namespace that was looked at, the UIDs of what a volume claim would go with.
+    claim_owners: HashMap<Arc<str>, HashSet<String>>,
     /// The kinds that `children` was asked for.
     listed: HashSet<Kind>,
     warnings: Vec<Json>,
@@ -85,7 +105,7 @@ pub(crate) struct Run<'a> {
 }
 
 /// Group, kind and key: the same for every version of one object.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ChildId(String, String, Key);
 
 impl ChildId {
@@ -115,7 +135,13 @@ impl<'a> Run<'a> {
             untracked: false,
             awaits_setup: false,
             failed_child: None,
+            rewrite: None,
             wanted: HashSet::new(),
+            ensured: HashMap::new(),
+            postponed: Vec::new(),
+            unscaled: Vec::new(),
+            scale_targets: Vec::new(),
+            claim_owners: HashMap::new(),
             listed: HashSet::new(),
             warnings: Vec::new(),
             may_act_as: HashSet::new(),
@@ -233,6 +259,9 @@ impl<'a> Run<'a> {
         if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
             // The cache must refuse too, not only the requests.
             self.stage.tenant.cache.client.check_account()?;
+        }
+        if self.stage.tenant.account.is_none() {
+            self.check_declared(&call).await?;
         }
         match call {
             Call::Get { target, options } => self.get(&target, options::parse(&options)?).await,

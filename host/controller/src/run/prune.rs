@@ -18,19 +18,28 @@ pub(crate) enum Sweep {
     Remote,
 }
 
+#[derive(Default)]
+struct Marked {
+    /// The objects that bear the parent's mark.
+    marked: Vec<(Arc<Resource>, Arc<Object>)>,
+    /// The kinds that cannot be looked at, and why.
+    unseen: Vec<(Kind, ApiError)>,
+}
+
 impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
     pub async fn prune(&mut self, sweep: Sweep) -> Result<bool, ApiError> {
-        let (marked, unseen) = self.marked().await?;
-        let may_have_remote = self.may_have_remote();
-        let mut needs_finalizer = false;
-        if let Some(error) = unseen {
-            if sweep != Sweep::Unwanted && may_have_remote {
+        let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, false);
+        for (kind, error) in unseen {
+            let may_be_remote = self.may_have_remote_of(&kind);
+            // Once the parent is let go, nothing comes back for its children.
+            if (sweep != Sweep::Unwanted && may_be_remote) || (sweep == Sweep::Deselected && error.is_passing()) {
                 return Err(error);
             }
-            // A kind that the guest has given up, with the rights to it, must not fail every run.
+            // A kind whose API is down, or that the guest has given up with the rights to it, must not fail every run.
+            self.untracked |= error.is_passing();
             self.warn(&Failure::transient("PruneSkipped", error.message));
-            needs_finalizer = may_have_remote;
+            needs_finalizer |= may_be_remote;
         }
         for (resource, child) in marked {
             let (name, is_remote) = (child.key.clone(), self.family().is_remote(&child.key));
@@ -48,39 +57,47 @@ impl Run<'_> {
             return Ok(true);
         }
         let family = self.family();
-        Ok(self.marked().await?.0.iter().any(|(resource, child)| family.has_cut_loose(&resource.kind, child)))
+        Ok(self.marked().await?.marked.iter().any(|(resource, child)| family.has_cut_loose(&resource.kind, child)))
     }
 
     /// Those that a run could prune.
     pub async fn count_children(&self) -> Result<usize, ApiError> {
-        let (marked, family) = (self.marked().await?.0, self.family());
+        let (Marked { marked, unseen }, family) = (self.marked().await?, self.family());
+        if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_passing()) {
+            return Err(outage);
+        }
         Ok(marked.iter().filter(|(resource, child)| family.claim(&resource.kind, child) == Claim::Own).count())
     }
 
-    /// The objects that bear the parent's mark, and the refusal if some kind cannot be looked at.
-    async fn marked(&self) -> Result<(Vec<(Arc<Resource>, Arc<Object>)>, Option<ApiError>), ApiError> {
-        let tenant = &self.stage.tenant;
-        let (mut all, mut unseen) = (Vec::new(), None);
-        for kind in tenant.ledger.kinds() {
-            let Some(resource) = tenant.cache.client.discover_any_version(&kind).await? else { continue };
-            if !resource.namespaced && !tenant.reach().is_empty() {
-                continue;
-            }
-            match self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await {
-                Ok(marked) => all.extend(marked.into_iter().map(|child| (resource.clone(), child))),
+    async fn marked(&self) -> Result<Marked, ApiError> {
+        let mut all = Marked::default();
+        for kind in self.stage.tenant.ledger.kinds() {
+            match self.marked_of(&kind).await.map_err(|it| it.during(format_args!("looking for {kind} to prune"))) {
+                Ok(marked) => all.marked.extend(marked),
                 Err(error) if error.is_not_found() => {}
-                Err(error) if error.is_forbidden() => {
-                    unseen = Some(error.during(format_args!("looking for {kind} to prune")))
-                }
+                Err(error) if error.is_forbidden() || error.is_passing() => all.unseen.push((kind, error)),
                 Err(error) => return Err(error),
             }
         }
-        Ok((all, unseen))
+        Ok(all)
+    }
+
+    async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>, ApiError> {
+        let tenant = &self.stage.tenant;
+        let found = tenant.cache.client.discover_any_version(kind).await?;
+        let Some(resource) = found.filter(|it| it.namespaced || tenant.reach().is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        Ok(marked.into_iter().map(|child| (resource.clone(), child)).collect())
     }
 
     async fn prune_one(&mut self, sweep: Sweep, resource: &Resource, mut child: Arc<Object>) -> Result<(), ApiError> {
         for attempt in 1.. {
-            if !self.should_go(sweep, &resource.kind, &child) {
+            let policy = child.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
+            if !self.should_go(sweep, &resource.kind, &child)
+                || !self.may_delete(&resource.kind, &child, policy).await?
+            {
                 break;
             }
             match self.delete_child(resource, &child).await {
@@ -101,8 +118,6 @@ impl Run<'_> {
             Sweep::Deselected => unwanted && !policy.retain,
             Sweep::Remote => self.family().is_remote(&child.key) && !policy.retain,
         };
-        due && !child.deleting
-            && (policy.prunable || !kind.is_precious())
-            && self.family().claim(kind, child) == Claim::Own
+        due && !child.deleting && self.family().claim(kind, child) == Claim::Own
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Shadow {
     pub undecided: Option<String>,
     /// The first call that a right was lacking for, even if the guest made light of it.
     pub forbidden: Option<ApiError>,
+    /// In a preview, the first call that takes a right which the module does not declare.
+    pub undeclared: Option<ApiError>,
     /// The first call that failed through nobody's fault, which makes the run worthless.
     pub outage: Option<ApiError>,
     /// A write found its object changed, perhaps by the active revision a moment ago.
@@ -82,7 +84,7 @@ impl Shadow {
             403 => drop(self.forbidden.get_or_insert_with(|| error.clone())),
             // It may be one webhook's answer about one object, so it is compared like any failure.
             500 => self.has_met_a_fault = true,
-            429 if error.details.as_ref().is_some_and(|it| it.contains("DisruptionBudget")) => {}
+            429 if error.has_cause("DisruptionBudget") => {}
             0 | 401 | 408 | 429 | 502..=504 => drop(self.outage.get_or_insert_with(|| error.clone())),
             _ => {}
         }

@@ -249,8 +249,10 @@ impl Dispatcher {
         let pause = tracked.breaker.after_run(report.wrote.is_some(), Instant::now());
         tracked.is_looping = pause.is_some();
         if let Some(pause) = pause {
-            let message = "every run writes, and brings on another, so this object is being slowed; \
-                look for a timestamp or random value in what the guest writes, or another controller that undoes it";
+            let cause = report.rewrite.as_deref().unwrap_or(
+                "look for a timestamp or random value in what the guest writes, or another controller that undoes it",
+            );
+            let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
             let failure = Failure::transient("HotLoop", message);
             report.wrote.inspect(|object| self.stage.tenant.events.warn(&self.stage.resource.kind, object, &failure));
             self.set_failing(&key, Some(if let Ending::Failed(own) = report.ending { own } else { failure }));

@@ -47,6 +47,8 @@ pub(super) struct Report {
     pub written: Vec<u64>,
     /// The object, if the pass wrote anything at all.
     pub wrote: Option<Arc<Object>>,
+    /// Why it last changed a child, in words for when every run does.
+    pub rewrite: Option<String>,
     pub writes_left: Option<Bucket>,
     /// The object's, before and after.
     pub generations: (i64, i64),
@@ -66,6 +68,7 @@ impl Report {
             reads: Vec::new(),
             written: Vec::new(),
             wrote: None,
+            rewrite: None,
             writes_left: None,
             generations: (0, 0),
             untracked: false,
@@ -126,6 +129,7 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
         wrote: run.has_written.then_some(run.parent),
         reads: run.reads.into_values().flatten().collect(),
         written: run.written,
+        rewrite: run.rewrite,
         writes_left: run.writes_left,
         untracked: run.untracked,
         awaits_setup: run.awaits_setup,
@@ -190,7 +194,7 @@ impl<'a> Pass<'a> {
         let run = &mut self.run;
         let finalizes = run.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
-            run.hold_parent().await?;
+            run.hold_parent(None).await?;
         }
         // A finalizer may be there only for children that the garbage collector cannot reach.
         if hook == Hook::Reconcile || finalizes {
@@ -223,6 +227,7 @@ impl<'a> Pass<'a> {
                     }
                     if verdict == Verdict::Progressing {
                         self.is_progressing = true;
+                        run.ensure_postponed().await?;
                         return Ok(Ending::Done);
                     }
                 }
@@ -231,6 +236,8 @@ impl<'a> Pass<'a> {
         match hook {
             Hook::Reconcile => {
                 let needs_finalizer = run.prune(Sweep::Unwanted).await?;
+                run.ensure_postponed().await?;
+                run.give_up_replicas().await?;
                 if !finalizes && !needs_finalizer {
                     run.release_parent().await?;
                 }
@@ -243,6 +250,7 @@ impl<'a> Pass<'a> {
                 if !(cause == FinalizeCause::Deleted && (orphaning || run.was_orphaned().await?)) {
                     run.prune(sweep).await?;
                 }
+                run.ensure_postponed().await?;
                 run.release_parent().await?;
                 run.reads.clear();
             }

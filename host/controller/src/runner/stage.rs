@@ -1,7 +1,7 @@
 //! The watches that all of a runner's runs share, and how they wake objects.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     ops::Deref,
     sync::{
         Arc,
@@ -23,9 +23,13 @@ use super::{Census, Share, Tenant, dispatch::Message};
 use crate::{
     cache::{Change, Listener, Subscription, Want},
     client::Resource,
+    marks::Mark,
     object::Object,
     selector::Selector,
 };
+
+/// A child's parent runs as soon as it loses its marks, so they need not be remembered for long.
+const MAX_FORMER_MARKS: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Stage(Arc<Shared>);
@@ -40,6 +44,8 @@ pub(crate) struct Shared {
     annotations: Selector,
     namespaces: Option<Subscription>,
     children: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    /// By the UID of each child that has lately lost its marks or gone, which a filtered watch reports alike.
+    former_marks: Arc<Mutex<VecDeque<(String, Mark)>>>,
     sender: UnboundedSender<Message>,
     broken: Arc<AtomicBool>,
     supervisor: Arc<Notify>,
@@ -87,6 +93,7 @@ impl Stage {
             annotations: Selector::of_annotations(target.annotation_selector.as_ref()),
             namespaces: namespaces.transpose()?,
             children: Mutex::default(),
+            former_marks: Arc::default(),
             tenant,
             target,
             resource,
@@ -166,9 +173,14 @@ impl Shared {
         if let Some(children) = all.get(resource) {
             return Ok(children.clone());
         }
-        let sender = self.sender.clone();
+        let (sender, former_marks) = (self.sender.clone(), self.former_marks.clone());
         let listener = Arc::new(move |change: &Change<'_>| match change {
             Change::Object { old, new, version } => {
+                if let Some(old) = old.filter(|_| new.is_none_or(|new| new.mark.is_none())) {
+                    let mut former = former_marks.lock();
+                    old.mark.iter().for_each(|mark| former.push_front((old.uid.clone(), mark.clone())));
+                    former.truncate(MAX_FORMER_MARKS);
+                }
                 for mark in [old, new].into_iter().flatten().filter_map(|child| child.mark.as_ref()) {
                     let _ = sender.send(Message::Wake(mark.parent.clone(), Priority::Change, *version));
                 }
@@ -179,6 +191,10 @@ impl Shared {
         let children = Arc::new(self.tenant.cache.watch(resource, want, listener)?);
         all.insert(resource.clone(), children.clone());
         Ok(children)
+    }
+
+    pub fn former_mark(&self, uid: &str) -> Option<Mark> {
+        self.former_marks.lock().iter().find(|(held, _)| held == uid).map(|(_, mark)| mark.clone())
     }
 
     /// Closes the watches that only a shadow run can have needed, since no child of their kind has been made.

@@ -104,6 +104,8 @@ impl Stage {
             (_, Ending::Failed(failure)) => shadow.outage.take().map_or(Ok(Tried::Failed(failure.clone())), Err)?,
             _ => Tried::Succeeded,
         };
+        // The guest may have made light of it.
+        let result = shadow.undeclared.take().map_or(result, |refusal| Tried::Failed(refusal.into()));
         let has_converged = ending == Ending::Done && !pass.is_progressing;
         let recording = pass.run.take.flatten().map(|take| take.recording);
         let is_settled = ending != Ending::Outdated && !(shadow.has_conflicted && matches!(result, Tried::Failed(_)));

@@ -132,8 +132,8 @@ impl Supervisor {
 
     /// Returns whether there is nothing to do until something changes.
     async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool, ApiError> {
-        let standing = match object.read::<Reconciler>() {
-            Ok(reconciler) if object.deleting => match self.release(object, &reconciler.spec).await {
+        let standing = match object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name)) {
+            Ok(spec) if object.deleting => match self.release(object, &spec).await {
                 Ok(()) => return Ok(true),
                 Err(failure) => Some(Standing::Down(failure)),
             },
@@ -146,10 +146,10 @@ impl Supervisor {
                 );
                 Some(Standing::Down(Failure::transient("BudgetExceeded", message)))
             }
-            Ok(reconciler) => {
+            Ok(spec) => {
                 self.shown.get_or_insert_with(|| self.host.monitor.show(self.records.meter.clone()));
                 self.records.ledger.repair(object).await?;
-                self.converge(object, &reconciler.spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
+                self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
                 let message = format!("this host cannot read the spec; install its own CRDs: {error}");
@@ -248,6 +248,7 @@ impl Supervisor {
         self.records.meter.follow(&session.tenant);
         let session = self.session.insert(session);
         if exists? {
+            session.confirm_identity().await?;
             return Ok(session);
         }
         let message = format!("ServiceAccount {account} does not exist; create it, or correct spec.serviceAccountName");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, LimitsSpec, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
+use trimtab_core::{ApiError, Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
 
 use super::{
     rights::{self, Right},
@@ -117,6 +117,13 @@ impl Revision {
     pub async fn for_preview(tenant: &Tenant, spec: &ReconcilerSpec, module: &Module) -> Result<Self, Failure> {
         let recipe = Recipe::new(spec, Origin::ConfigMap("".into()));
         Self::load(tenant, &recipe, module, &tenant.host.settings.ceilings, None).await
+    }
+
+    /// Refuses `verbs` on a group, resource and name, unless the module declares them.
+    pub fn check_declared(&self, object: [&str; 3], verbs: &[&str]) -> Result<(), ApiError> {
+        rights::undeclared(&self.rights, object, verbs).map_or(Ok(()), |rights| {
+            Err(ApiError::new(403, "Forbidden", format!("the module uses a right that it does not declare: {rights}")))
+        })
     }
 
     /// A revision is only ever shown the version of the kind that it was written for.

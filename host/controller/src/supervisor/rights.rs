@@ -84,6 +84,22 @@ pub fn rights_lacking(wanted: &[PolicyRule], held: &[Value]) -> Result<Vec<Strin
     Ok(in_words(&rights))
 }
 
+/// Which of `verbs` on an object, or on all if `name` is empty, are not among `declared`, in words.
+pub(super) fn undeclared(declared: &[Right], [group, resource, name]: [&str; 3], verbs: &[&str]) -> Option<String> {
+    let rules = Vec::from_iter(declared.iter().map(|Right { group, resource, name, verb }| {
+        let names = Vec::from_iter((!name.is_empty()).then_some(name));
+        json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": [verb]})
+    }));
+    let right = |name: &str, verb: &str| Right {
+        group: group.into(),
+        resource: resource.into(),
+        name: name.into(),
+        verb: verb.into(),
+    };
+    let lacking = verbs.iter().filter(|verb| !rules.iter().any(|rule| right(name, verb).is_in(rule)));
+    in_words(&Vec::from_iter(lacking.map(|verb| right("", verb)))).pop()
+}
+
 async fn missing(tenant: &Tenant, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
     if rights.is_empty() {
         return Ok(Vec::new());

@@ -17,6 +17,7 @@ pub(super) struct Session {
     pub tenant: Arc<Tenant>,
     account: Key,
     account_watch: Subscription,
+    is_confirmed: bool,
     module_watch: Option<(Key, Subscription)>,
     listener: Listener,
 }
@@ -35,7 +36,7 @@ impl Session {
             wake(change);
         });
         let account_watch = tenant.host.cache.subscribe(&accounts, feed, view, on_account)?;
-        Ok(Self { tenant: Arc::new(tenant), account, account_watch, module_watch: None, listener })
+        Ok(Self { tenant: Arc::new(tenant), account, account_watch, is_confirmed: false, module_watch: None, listener })
     }
 
     pub fn is_for(&self, account: &Key) -> bool {
@@ -50,6 +51,15 @@ impl Session {
             exists
         };
         self.account_watch.read(look).await
+    }
+
+    /// Nothing may be asked as the ServiceAccount until the API server has shown that it sees that one.
+    pub async fn confirm_identity(&mut self) -> Result<(), ApiError> {
+        if !self.is_confirmed {
+            self.tenant.cache.client.check_impersonation().await?;
+            self.is_confirmed = true;
+        }
+        Ok(())
     }
 
     pub fn close_watches(&mut self) {

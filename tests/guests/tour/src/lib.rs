@@ -27,6 +27,8 @@ struct Spec {
     panic: Option<String>,
     fail: Option<String>,
     url: Option<String>,
+    sealed: Option<String>,
+    label: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -65,6 +67,12 @@ fn tour(cx: &Context, object: Object<Spec, Status>, config: Config) -> Result<Ou
     }
     let child = names::child(&object.metadata.name, "greeting");
     cx.ensure_with(config_map(&child, &config.greeting), Ensure::default().update(Update::Recreate))?;
+    if let Some(text) = &object.spec.sealed {
+        let mut sealed = ConfigMap { immutable: Some(true), ..config_map("sealed", text) };
+        sealed.metadata.labels = object.spec.label.map(|label| [("first".into(), label)].into());
+        let options = Ensure::default().update(Update::ApplyOrRecreate).create_only_field("/metadata/labels/first");
+        cx.ensure_with(sealed, options)?;
+    }
     cx.api(CONFIG_MAP).keep("absent")?;
 
     let mut status = object.status.unwrap_or_default();

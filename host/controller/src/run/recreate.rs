@@ -1,0 +1,63 @@
+//! Deletes a child and makes it anew, where the guest allows that and nothing is lost.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use trimtab_core::{ApiError, options::Update};
+
+use super::{Run, desired::Desired, ensure::blame_module, service};
+use crate::{cache::Verb, object::Object};
+
+impl Run<'_> {
+    /// Goes on from the API server's `refusal` to change `live`.
+    pub(super) async fn after_refusal(
+        &mut self,
+        desired: &Desired,
+        live: &Object,
+        mut refusal: ApiError,
+    ) -> Result<Arc<Object>, ApiError> {
+        let remedy = match desired.update {
+            Update::Apply => "ensure it with the update Recreate or ApplyOrRecreate",
+            _ if self.may_delete(&desired.resource.kind, live, desired.policy).await? => {
+                return self.recreate(desired, live).await;
+            }
+            _ => "data would go with it, so it is made anew only if it is ensured as prunable",
+        };
+        match self.check_creatable(desired, live).await {
+            Ok(_) => refusal.message = format!("it cannot be changed in place; {remedy}: {refusal}"),
+            Err(_) => refusal = blame_module(refusal),
+        }
+        Err(refusal)
+    }
+
+    pub(super) async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
+        // The old one must not go for a new one that the server will refuse.
+        let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
+        self.delete_child(&desired.resource, live).await?;
+        match self.remake_in_shadow(&desired.resource.kind, &desired.key, body) {
+            Some(remade) => Ok(remade),
+            None => self.create(desired).await,
+        }
+    }
+
+    /// Returns the body that could take the place of `live`.
+    async fn check_creatable(&self, desired: &Desired, live: &Object) -> Result<Value, ApiError> {
+        let body = self.body(desired).await?;
+        match self.try_to_create(desired, &body).await {
+            // A Service gets its ports and addresses before it is validated.
+            Err(error) if service::is_taken(&error) => {
+                self.try_to_create(desired, &service::without(&service::allocations(&live.read()?), &body)).await?;
+            }
+            tried => tried?,
+        }
+        Ok(body)
+    }
+
+    /// A create is validated before its name is found taken. A quota counts the old object too.
+    pub(super) async fn try_to_create(&self, desired: &Desired, body: &Value) -> Result<(), ApiError> {
+        match self.dry_run(Verb::Create, desired, body).await {
+            Err(error) if error.code != 409 && !error.message.contains("exceeded quota") => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

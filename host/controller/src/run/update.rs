@@ -1,0 +1,244 @@
+//! Changes a child in place, so that it ends up as if it had been created from the new content.
+//!
+//! An apply removes only what we own. Two things can be in its way: a default that came from the
+//! old content, and an edit by hand that rules the new content out. Dry runs find both, so nothing
+//! here knows any kind's rules. If there is neither, as is usual, the one write is the apply.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use trimtab_core::{ApiError, child::set_field};
+
+use super::{
+    Run,
+    desired::{Desired, REPLICAS},
+    ensure::ATTEMPTS,
+    service,
+};
+use crate::{
+    cache::Verb,
+    fields::{ManagedFields, Path, Rewrite, Source},
+    object::Object,
+};
+
+/// Each takes a dry run.
+const MAX_RIVALS: usize = 16;
+/// With its suffix, the name of a dry run's object fits a CronJob, which allows the shortest.
+const MAX_NAME: usize = 40;
+
+/// One attempt, at one version of the child.
+struct Attempt<'a> {
+    desired: &'a Desired,
+    manager: &'a str,
+    managed: ManagedFields,
+    stored: Value,
+    /// What is applied.
+    body: Value,
+}
+
+impl Attempt<'_> {
+    /// The object as the apply would leave it, but without `dropped`.
+    fn without(&self, dropped: &[Path]) -> Value {
+        self.managed.owners(self.manager).merge(&self.body, &self.stored, &mut |path, _| !dropped.contains(path))
+    }
+
+    /// The fields from `source` that the apply would leave, other than metadata and status.
+    fn left_by(&self, source: Source) -> Vec<Path> {
+        let (has_status, mut found) = (self.desired.resource.has_subresource("status"), Vec::new());
+        self.managed.owners(self.manager).merge(&self.body, &self.stored, &mut |path, from| {
+            let is_apart = path.names().next().is_some_and(|top| top == "metadata" || (top == "status" && has_status));
+            found.extend(
+                (from == source && !is_apart && !service::is_allocation(self.desired, path)).then(|| path.clone()),
+            );
+            true
+        });
+        found
+    }
+
+    /// Nobody owns an empty list that merges, so an apply may remove it, and a map that holds nothing else.
+    /// A custom kind tells those from ones that are not there.
+    fn may_lose_an_empty_list(&self) -> bool {
+        fn has_one(value: &Value) -> bool {
+            match value {
+                Value::Object(fields) => fields.values().any(has_one),
+                Value::Array(items) => items.is_empty() || items.iter().any(has_one),
+                _ => false,
+            }
+        }
+        let mut parts = self.body.as_object().into_iter().flatten();
+        !self.desired.resource.kind.is_built_in() && parts.any(|(name, part)| name != "metadata" && has_one(part))
+    }
+
+    /// What was last applied, as far as we still own it.
+    fn former(&self) -> Option<Value> {
+        self.managed.owners(self.manager).our_part(&self.stored)
+    }
+}
+
+impl Run<'_> {
+    /// Leaves the fields at the JSON pointers `unchanged` as they are.
+    pub(super) async fn update(
+        &mut self,
+        desired: &Desired,
+        live: Arc<Object>,
+        unchanged: &[String],
+    ) -> Result<Arc<Object>, ApiError> {
+        let manager = &self.stage.tenant.manager;
+        let mut managed = live.managed_fields();
+        managed.take_over(manager);
+        let live = self.set_managers(desired, live, managed.clone()).await?;
+
+        let (stored, mut body) = (live.read::<Value>()?, self.body(desired).await?);
+        for pointer in unchanged {
+            let value = managed.owners(manager).carry_over(pointer, &body, &stored);
+            set_field(&mut body, pointer, value);
+        }
+        (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) =
+            (json!(live.uid), json!(live.resource_version));
+        let mut attempt = Attempt { desired, manager, managed, stored, body };
+        if let Some(former) = attempt.former().filter(|_| desired.is_service()) {
+            service::spell_out_defaults(&mut attempt.body, &former)?;
+        }
+
+        let stale = self.stale_defaults(&attempt, &[]).await?;
+        let updated = match self.write_without(&attempt, &stale).await {
+            Err(refusal) if refusal.code == 422 => {
+                let rivals = self.rivals(&attempt, &stale, &refusal).await?;
+                if rivals.is_empty() {
+                    return Err(refusal);
+                }
+                let stale = self.stale_defaults(&attempt, &rivals).await?;
+                self.write_without(&attempt, &[stale, rivals].concat()).await?
+            }
+            written => written?,
+        };
+        self.conclude(&attempt, &live, updated).await
+    }
+
+    /// The fields that nobody owns, and that the server would not give the new content.
+    async fn stale_defaults(&self, attempt: &Attempt<'_>, rivals: &[Path]) -> Result<Vec<Path>, ApiError> {
+        let (Attempt { desired, stored, body, managed, .. }, mut stale) = (attempt, attempt.left_by(Source::Server));
+        // The server records no owner when it scales a field that had none.
+        let (kind, scales) = (&desired.resource.kind, desired.resource.has_subresource("scale"));
+        stale.retain(|path| !(scales && path.names().eq(REPLICAS)));
+        // An aggregated API may keep no field managers.
+        if stale.is_empty() || managed.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A custom kind may scale by any field, and what another version calls otherwise may have an owner after all.
+        let defaulted = match managed.are_all_in(&kind.api_version) && (kind.is_built_in() || !scales) {
+            true => self.unless_refused(Verb::Overwrite, desired, &attempt.without(&[&stale, rivals].concat())).await?,
+            false => None,
+        };
+        if let Some(defaulted) = defaulted {
+            stale.retain(|path| path.find(&defaulted) != path.find(stored));
+            // What admission adds only on creation, or draws at random, is no default.
+            if !stale.is_empty()
+                && let Some(fresh) = self.as_if_created(desired, body).await?
+            {
+                stale.retain(|path| path.find(&fresh) == path.find(&defaulted));
+            }
+            return Ok(stale);
+        }
+        // Some of them must stay, as a Job's selector does. Those that follow from the old content need not.
+        let Some(fresh) = self.as_if_created(desired, body).await? else { return Ok(Vec::new()) };
+        stale.retain(|path| path.find(&fresh) != path.find(stored));
+        let Some(former) = attempt.former().filter(|_| !stale.is_empty()) else { return Ok(Vec::new()) };
+        let former = self.as_if_created(desired, &former).await?.unwrap_or_default();
+        stale.retain(|path| path.find(&former) == path.find(stored));
+        Ok(stale)
+    }
+
+    /// The fields of other writers that the server's `refusal` is owed to.
+    async fn rivals(&self, attempt: &Attempt<'_>, stale: &[Path], refusal: &ApiError) -> Result<Vec<Path>, ApiError> {
+        let (mut causes, mut rivals) = (refusal.causes(), Vec::new());
+        // Nothing of theirs goes just to make room.
+        let faulty = causes.iter().filter(|cause| !cause.reason.starts_with("FieldValueToo"));
+        let mut suspects = attempt.left_by(Source::OtherWriter);
+        suspects.retain(|path| faulty.clone().any(|cause| path.is_near(&cause.field)));
+        for suspect in suspects.into_iter().take(MAX_RIVALS) {
+            rivals.push(suspect);
+            match self.dry_run(Verb::Overwrite, attempt.desired, &attempt.without(&[stale, &rivals].concat())).await {
+                Ok(_) => break,
+                Err(error) if error.is_passing() || error.is_conflict() => return Err(error),
+                Err(error) if (1..causes.len()).contains(&error.causes().len()) => causes = error.causes(),
+                Err(_) => drop(rivals.pop()),
+            }
+        }
+        Ok(rivals)
+    }
+
+    async fn write_without(&mut self, attempt: &Attempt<'_>, dropped: &[Path]) -> Result<Arc<Object>, ApiError> {
+        let (desired, mut body) = (attempt.desired, attempt.body.clone());
+        if !dropped.is_empty() || attempt.may_lose_an_empty_list() {
+            // The whole change at once: half of it may be invalid, or roll pods out.
+            let written =
+                self.write_child(Verb::Overwrite, &desired.resource, &desired.key, &attempt.without(dropped)).await?;
+            // The apply then only says whose the fields are, and a dry run cannot build on another.
+            if self.shadow.is_some() {
+                return Ok(written);
+            }
+            body["metadata"]["resourceVersion"] = json!(written.resource_version);
+        }
+        self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await
+    }
+
+    /// Leaves other writers only what they have set themselves, so that the next change can remove the rest.
+    async fn conclude(
+        &mut self,
+        attempt: &Attempt<'_>,
+        old: &Object,
+        new: Arc<Object>,
+    ) -> Result<Arc<Object>, ApiError> {
+        let (Attempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
+        self.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
+        let is_taken_over = !attempt.managed.has_apply_by(manager);
+        let fresh = if is_taken_over { self.as_if_created(desired, &attempt.body).await? } else { None };
+        let (mut latest, mut retries) = (new.clone(), 1..ATTEMPTS);
+        loop {
+            let mut managed = latest.managed_fields();
+            managed.take_over(manager);
+            managed.disown(manager, [stored, &now], |before, after| before != after);
+            fresh.iter().for_each(|fresh| managed.disown(manager, [&now, fresh], |live, default| live == default));
+            match self.set_managers(desired, latest.clone(), managed).await {
+                // The child's own controller is quick to answer a change, and no later run knows what that was.
+                Err(error) if error.is_conflict() && retries.next().is_some() => {
+                    let again = self.stage.tenant.cache.refresh(&desired.resource, &desired.key).await?;
+                    latest = again.filter(|again| again.uid == new.uid).ok_or(error)?;
+                }
+                // Whatever came between may have been an edit.
+                result if !Arc::ptr_eq(&latest, &new) => return result,
+                result => return result.inspect(|written| desired.settle(written, manager)),
+            }
+        }
+    }
+
+    /// What the server would make of `body` as a new object, if it would take it.
+    async fn as_if_created(&self, desired: &Desired, body: &Value) -> Result<Option<Value>, ApiError> {
+        let held = if desired.is_service() { service::allocations(body) } else { Vec::new() };
+        let (mut body, kind) = (service::without(&held, body), &desired.resource.kind);
+        // Under its own name, it would only be found to exist.
+        let name = String::from_iter(desired.key.name.chars().take(MAX_NAME));
+        body["metadata"]["name"] = json!(format!("{}-dry-run", name.trim_end_matches('.')));
+        (body["apiVersion"], body["kind"]) = (json!(kind.api_version), json!(kind.kind));
+        ["/metadata/uid", "/metadata/resourceVersion"].iter().for_each(|field| set_field(&mut body, field, None));
+        self.unless_refused(Verb::Create, desired, &body).await
+    }
+
+    async fn unless_refused(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Option<Value>, ApiError> {
+        match self.dry_run(verb, desired, body).await {
+            Ok(object) => object.read().map(Some),
+            Err(error) if error.is_passing() || error.is_conflict() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+fn explain(desired: &Desired, old: &Object, Rewrite { field, writer }: Rewrite) -> String {
+    let remedy = "stop one of the two, or list the field in the option createOnlyFields";
+    match (desired.was_applied(old), writer) {
+        (Some(true), Some(writer)) => format!("field manager {writer} keeps changing {field} of {desired}; {remedy}"),
+        (Some(true), None) => format!("another writer keeps removing or moving {field} of {desired}; {remedy}"),
+        _ => format!("the guest keeps changing {field} of {desired}; look for a timestamp or random value there"),
+    }
+}
