@@ -57,8 +57,15 @@ fn print_needs_no_cluster_and_its_output_runs() {
     let yaml = succeeded(
         trimtab().args(["install", &website, "-n", &world.namespace, "--name", "main", "--print"]).output().unwrap(),
     );
-    succeeded(world.kubectl(&["apply", "--server-side", "-f", &world.file("install.yaml", yaml)]));
+    succeeded(world.kubectl(&["apply", "--server-side", "-f", &world.file("install.yaml", &yaml)]));
     world.await_ready();
+
+    // Without the CRD and its roles, which are the cluster's.
+    let own = yaml.split("---\n").filter(|it| it.contains(&format!("\n  namespace: {}\n", world.namespace)));
+    world.file("install.yaml", Vec::from_iter(own).join("---\n"));
+    world.file("kustomization.yaml", "{namePrefix: blue-, resources: [install.yaml]}");
+    succeeded(world.kubectl(&["apply", "--server-side", "-k", world.folder.path().to_str().unwrap()]));
+    eventually(|| world.condition_of("blue-main", "Ready")["reason"].take(), "Running");
     assert_eq!(world.field("Reconciler", "main", "/spec/module/digest"), digest(&guest("website")));
 }
 
@@ -90,6 +97,16 @@ fn printed_text_stays_text_for_kubectl() {
     let yaml = succeeded(world.install(&guest_path("puppet")).args(["--config", &file, "--print"]).output().unwrap());
     succeeded(world.kubectl(&["create", "-f", &world.file("install.yaml", yaml)]));
     assert_eq!(world.field("Reconciler", "puppet", "/spec/config"), config);
+
+    // Each by itself, since one that does not fit a block has all the others quoted too.
+    for text in ["\ta\nb", "\n\ta\n", " \ta\nb", "a\n\tb\n", " a\nb", "a\u{2028}b\nc", "a\r\nb", "\t\n"] {
+        let file = world.file("config.json", json!({"text": text}).to_string());
+        let yaml =
+            succeeded(world.install(&guest_path("puppet")).args(["--config", &file, "--print"]).output().unwrap());
+        let file = world.file("install.yaml", yaml.rsplit("\n---\n").next().unwrap());
+        let read = succeeded(world.kubectl(&["label", "--local", "-f", &file, "a=b", "-o=json"]));
+        assert_eq!(serde_json::from_str::<Value>(&read).unwrap()["spec"]["config"]["text"], text);
+    }
 }
 
 #[test]

@@ -10,12 +10,13 @@ use crate::{
     Format,
     install::{crds_of, rights},
     module::{Loaded, read_config},
+    project::Project,
     registry,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, a project's folder, or oci://REFERENCE
+    /// The module: a .wasm component, a project's folder for its last build, or oci://REFERENCE
     module: PathBuf,
 
     /// A YAML or JSON file with the config to ask it with
@@ -32,7 +33,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let config = args.config.as_deref().map(read_config).transpose()?;
-    let loaded = Loaded::from(&args.module, &args.access, &[]).await?;
+    let module = if args.module.is_dir() { Project::find(&args.module)?.last_build()? } else { args.module };
+    let loaded = Loaded::from(&module, &args.access, &[]).await?;
     let mut description = loaded.describe(config.as_ref()).await?;
     description.crds = crds_of(&description)?;
     let (digest, size) = (loaded.module.digest().to_string(), loaded.module.bytes().len());

@@ -1,5 +1,6 @@
 //! What an author has: the `trimtab` binary and their language's toolchain, in a folder outside the checkout.
 
+mod dev;
 mod habits;
 mod languages;
 pub mod suite;

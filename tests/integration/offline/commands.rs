@@ -48,3 +48,21 @@ fn a_config_file_may_come_from_windows() {
         assert_eq!(objects[4]["spec"]["config"], json!({"greeting": "grüß dich"}));
     }
 }
+
+#[test]
+fn inspect_runs_nothing_from_a_folder_and_a_build_says_that_it_does() {
+    let (project, _) = Project::new("python", "stranger");
+    let tool = project.folder.join(".venv/bin/componentize-py");
+    std::fs::create_dir_all(tool.parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink("/bin/false", &tool).unwrap();
+    let said = exits(1, &mut project.command(&["inspect", "."]));
+    assert!(said.contains("has not been built") && !said.contains("has failed"), "{said}");
+    let said = exits(1, &mut project.command(&["install", ".", "--print"]));
+    assert!(
+        said.starts_with("Building ") && said.contains("outside the sandbox") && said.contains("has failed"),
+        "{said}"
+    );
+
+    std::fs::copy(guest_path("website"), project.folder.join("dist/stranger.wasm")).unwrap();
+    assert_mentions(&exits(0, &mut project.command(&["inspect", "."])), &["reconciles", "sources have changed"]);
+}

@@ -1,11 +1,13 @@
 //! `trimtab dev`: builds, installs and follows a guest, again on every save.
 
 mod cluster;
+mod grants;
 mod registry;
 
 use std::{ffi::OsString, path::PathBuf, process::Stdio, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
@@ -13,12 +15,13 @@ use trimtab_api::{EGRESS_ANNOTATION, LogRequest};
 use trimtab_core::text::printable;
 use trimtab_modules::oci::Image;
 
-use self::cluster::LocalCluster;
+use self::{cluster::LocalCluster, grants::Granted};
 use crate::{
     connect::Connection,
     install::usual_name,
     logs,
     module::Loaded,
+    objects::api,
     project::Project,
     reconciler::{Handle, interrupted},
     setup::Setup,
@@ -40,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "REFERENCE")]
     image: Option<Image>,
 
-    /// On a cluster of yours, grant the rights that the module asks for without asking
+    /// Grant without asking: its rights on a cluster of yours, or HTTP to this machine and private networks
     #[arg(short, long)]
     yes: bool,
 
@@ -103,9 +106,10 @@ impl Session<'_> {
     async fn follow(&self, installed: &mut Option<Handle>) -> Result<()> {
         let config_changed = || self.args.setup.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         let (look, mut reporter) = (|| (self.project.sources(), config_changed()), None);
+        let mut granted = Granted::default();
         loop {
             let seen = look();
-            match self.deploy().await {
+            match self.deploy(&mut granted).await {
                 Ok(handle) if installed.as_ref().is_some_and(|it| it.name == handle.name) => {}
                 Ok(handle) => drop(
                     reporter.replace(AbortOnDropHandle::new(tokio::spawn(report(installed.insert(handle).clone())))),
@@ -121,7 +125,7 @@ impl Session<'_> {
         }
     }
 
-    async fn deploy(&self) -> Result<Handle> {
+    async fn deploy(&self, granted: &mut Granted) -> Result<Handle> {
         let (args, loaded) = (self.args, self.project.load().await?);
         let description = loaded.describe(args.setup.read_config()?.as_ref()).await?;
         let name = usual_name(&description, args.setup.controller.as_deref())?;
@@ -138,20 +142,13 @@ impl Session<'_> {
 
         let handle = Handle::new(self.client.clone(), (!args.setup.cluster).then_some(&self.namespace), &name);
         if let Some(local) = self.local {
-            // Nothing there is worth guarding.
+            // Nothing on that cluster is worth guarding.
             handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate"}}})).await?;
-            let egress = Vec::from_iter(description.controllers.iter().flat_map(|it| it.egress.clone())).join(",");
-            if !egress.is_empty() {
-                local
-                    .kubectl(&[
-                        "annotate",
-                        "--overwrite",
-                        "namespace",
-                        &self.namespace,
-                        &format!("{EGRESS_ANNOTATION}={egress}"),
-                    ])
-                    .await?;
-            }
+            let controller = description.controller(args.setup.controller.as_deref()).map_err(|why| anyhow!(why))?;
+            let egress = granted.review(controller, args.yes).await?;
+            let grant = Patch::Merge(json!({"metadata": {"annotations": {EGRESS_ANNOTATION: egress.join(",")}}}));
+            let namespaces = api(&self.client, &json!({"apiVersion": "v1", "kind": "Namespace"}));
+            namespaces.patch(&self.namespace, &PatchParams::default(), &grant).await?;
             if let Some(example) = Some(self.project.root.join("example.yaml")).filter(|it| it.exists()) {
                 // A fault in it must not keep the logs from showing.
                 let applied = local.kubectl(&["apply", "-n", &self.namespace, "-f", &example.to_string_lossy()]).await;

@@ -12,7 +12,8 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use trimtab_core::{limits::Bytes, yaml};
+use trimtab_api::API_VERSION;
+use trimtab_core::{child::set_field, limits::Bytes, yaml};
 
 use self::{
     cluster::Cluster,
@@ -98,7 +99,14 @@ pub async fn run(mut args: Args) -> Result<()> {
     if args.print {
         let installation = Installation::plan(&args, &loaded, given).await?;
         eprint!("{}", rights::summary(&installation));
-        return crate::print(&yaml::documents(&installation.objects(args.crds)?)?);
+        let mut objects = installation.objects(args.crds)?;
+        // kustomize renames all the objects alike, and knows of no reference in a Reconciler.
+        for reconciler in objects.iter_mut().filter(|object| object["apiVersion"] == API_VERSION) {
+            ["/spec/serviceAccountName", "/spec/module/configMap/name"]
+                .iter()
+                .for_each(|name| set_field(reconciler, name, None));
+        }
+        return crate::print(&yaml::documents(&objects)?);
     }
 
     let cluster = Cluster::connect(&args.connection).await?;

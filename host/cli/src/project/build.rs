@@ -2,8 +2,8 @@
 
 use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result};
-use trimtab_core::{Digest, Limits, RunError};
+use anyhow::{Context, Result, ensure};
+use trimtab_core::{Digest, Limits, RunError, text::printable};
 
 use super::Project;
 use crate::{
@@ -40,6 +40,8 @@ impl Project {
 
     /// The module in `dist` is replaced only by one that meets the contract.
     pub async fn build(&self) -> Result<Loaded> {
+        let root = printable(&self.root.to_string_lossy(), 1024);
+        eprintln!("Building {root}, which runs that folder's code on this machine, outside the sandbox.");
         let (sources, folder) = (self.fingerprint(), self.root.join("dist"));
         let staging = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder));
         let staging = staging.with_context(|| format!("cannot write {}", folder.display()))?;
@@ -58,13 +60,22 @@ impl Project {
         Ok(loaded)
     }
 
+    fn is_built(&self) -> bool {
+        self.module().exists() && fs::read_to_string(self.root.join(SOURCES)).is_ok_and(|it| it == self.fingerprint())
+    }
+
     /// Builds it only if its sources have changed.
     pub async fn load(&self) -> Result<Loaded> {
-        match self.module().exists()
-            && fs::read_to_string(self.root.join(SOURCES)).is_ok_and(|it| it == self.fingerprint())
-        {
-            true => Loaded::of_bytes(&fs::read(self.module())?).await,
-            false => self.build().await,
+        if self.is_built() { Loaded::of_bytes(&fs::read(self.module())?).await } else { self.build().await }
+    }
+
+    /// The file of the last build, for a command that must run nothing from the folder.
+    pub fn last_build(&self) -> Result<PathBuf> {
+        let remedy = "if you trust its code to run on this machine, run `trimtab build` there";
+        ensure!(self.module().exists(), "{} has not been built; {remedy}", self.root.display());
+        if !self.is_built() {
+            eprintln!("This is the last build, and the sources have changed since; {remedy}.");
         }
+        Ok(self.module())
     }
 }

@@ -1,0 +1,56 @@
+//! What a guest is granted on the throwaway cluster, whose host runs on the user's own machine.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Result, anyhow};
+use trimtab_core::{
+    ControllerDescription,
+    egress::{Grant, is_public},
+};
+
+use crate::install::{agreed, rights};
+
+/// What the user has seen and answered, so that a save does not repeat it.
+#[derive(Default)]
+pub struct Granted {
+    rights: String,
+    destinations: HashMap<String, bool>,
+}
+
+impl Granted {
+    /// Shows what is new, and returns the destinations that `controller` gets.
+    pub async fn review(&mut self, controller: &ControllerDescription, yes: bool) -> Result<Vec<String>> {
+        let rights = rights::table(&controller.rules);
+        if rights != self.rights {
+            eprintln!("On the throwaway cluster it has these rights:\n\n{rights}");
+            self.rights = rights;
+        }
+        let mut granted = Vec::new();
+        for destination in BTreeSet::from_iter(&controller.egress) {
+            if !self.destinations.contains_key(destination) {
+                let is_granted = !is_private(destination).await? || yes || ask(destination).await?;
+                match is_granted {
+                    true => eprintln!("It may send HTTP requests from this machine to {destination}."),
+                    false => eprintln!("It may not reach {destination}. To allow that, start again with --yes."),
+                }
+                self.destinations.insert(destination.clone(), is_granted);
+            }
+            granted.extend(self.destinations[destination].then(|| destination.clone()));
+        }
+        Ok(granted)
+    }
+}
+
+async fn is_private(destination: &str) -> Result<bool> {
+    let grant: Grant = destination.parse().map_err(|why: String| anyhow!(why))?;
+    let Some(name) = grant.name() else { return Ok(grant.has_private_addresses()) };
+    Ok(tokio::net::lookup_host((name, 0)).await.is_ok_and(|mut found| found.any(|it| !is_public(it.ip()))))
+}
+
+async fn ask(destination: &str) -> Result<bool> {
+    eprintln!("It asks to send HTTP requests to {destination}, which is this machine or a private network.");
+    // Not one of the runtime's threads, for which an interrupted command would wait.
+    let (sender, answer) = tokio::sync::oneshot::channel();
+    std::thread::spawn(|| sender.send(agreed()));
+    answer.await?
+}
