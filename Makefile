@@ -55,11 +55,11 @@ IMAGE ?= $(CARGO_TARGET_DIR)/images/trimtab:$(VERSION)
 RUNNER := $(CARGO_TARGET_DIR)/images/trimtab-runner
 OLM_IMAGE := $(abspath $(CARGO_TARGET_DIR))/images/trimtab-olm:$(VERSION)
 ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" TRIMTAB_OLM_IMAGE="$(OLM_IMAGE)" tests/cluster/with-node
+# The tests of node::olm mostly wait for the kubelet, so their node runs beside another.
 test-node: can-run-node host guests olm-image $(RUNNER)/index.json
 	cargo test --locked --workspace --no-run
 	$(ON_NODE) $(TEST) node::ansible
-	$(ON_NODE) $(TEST) node::olm
-	$(ON_NODE) $(TEST) node::operators node::lifecycle
+	$(ON_NODE) $(TEST) node::olm & $(ON_NODE) $(TEST) node::operators node::lifecycle || { wait; exit 1; }; wait $$!
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
 	BARE=1 TRIMTAB_IMAGE="$(abspath $(IMAGE))" $(ON_NODE) $(TEST) node::chart
@@ -117,7 +117,7 @@ build: guests
 
 ARCHIVE := trimtab-$(VERSION)-linux-$(shell uname -m)
 dist: build
-	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' LICENSE README.md docs deploy \
+	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' CHANGELOG.md LICENSE README.md docs deploy \
 	  --directory dist trimtab trimtab-olm kubectl-trimtab guests
 
 image: build
