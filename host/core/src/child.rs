@@ -34,9 +34,12 @@ pub fn remove_field(object: &mut Value, pointer: &str) {
     }
 }
 
-/// Sets the field at a JSON pointer, if the map that would hold it is there.
+/// Sets or removes the field at a JSON pointer. A value gets the maps that it needs.
 pub fn set_field(object: &mut Value, pointer: &str, value: Option<Value>) {
     let Some((above, name)) = pointer.rsplit_once('/') else { return };
+    if value.is_some() && object.pointer(above).is_none_or(Value::is_null) {
+        set_field(object, above, Some(Value::Object(Default::default())));
+    }
     let Some(Value::Object(fields)) = object.pointer_mut(above) else { return };
     match value {
         Some(value) => fields.insert(unescape(name), value),

@@ -43,17 +43,19 @@ fn what_the_server_allocated_and_what_others_set_stay() {
         let affinity = json!({"sessionAffinity": if n == "1" { "ClientIP" } else { "None" }});
         let account = json!({"serviceAccountName": (n == "1").then_some("strong")});
         let all = [with_spec(with_spec(service("child"), exposed), affinity), job("child", "one"), claim("child")];
-        let all = all.into_iter().chain([with_pod(deployment("child"), account)]);
+        let all = all.into_iter().chain([with_pod(deployment("child"), account), object("Secret", "child", json!({}))]);
         Vec::from_iter(all.map(|child| ensure(merged(child, json!({"metadata": {"labels": {"n": n}}})))))
     };
     converge(&world, &children("1"));
     world.patch("PersistentVolumeClaim", "child", json!({"spec": {"volumeName": "bound"}}));
     succeeded(world.kubectl(&["set", "env", "deployment/child", "THEIRS=1"]));
+    world.apply(object("Secret", "child", json!({"stringData": {"theirs": "1"}})));
     let lasting = || {
         [
             world.field("Service", "child", "/spec/clusterIP"),
             world.field("Service", "child", "/spec/ports/0/nodePort"),
             world.field("Job", "child", "/spec/selector"),
+            world.field("Secret", "child", "/data"),
             world.field("PersistentVolumeClaim", "child", "/spec/volumeName"),
             world.field("Deployment", "child", &format!("{POD}/containers/0/env")),
         ]
@@ -107,4 +109,38 @@ fn a_list_in_a_custom_child_can_be_emptied() {
         }
         assert_eq!(world.field("Appliance", "child", "/spec"), json!({"mode": "usual", "parts": []}));
     }
+}
+
+#[test]
+fn under_a_full_quota_a_default_goes_and_what_admission_added_stays() {
+    let world = World::with_puppet(json!({}));
+    converge(&world, &[ensure(with_pod(deployment("child"), json!({"serviceAccountName": "strong"})))]);
+    // What admission adds has no owner.
+    world.patch("Deployment", "child", with_pod(json!({}), json!({"hostname": "added"})));
+    edit_managers(&world, |all| all.retain(|it| it["manager"] != "someone"));
+    let full = json!({"count/deployments.apps": "1"});
+    world.apply(object("ResourceQuota", "full", json!({"spec": {"hard": full}})));
+    world.patch("ResourceQuota", "full/status", json!({"status": {"hard": full, "used": full}}));
+    eventually(|| world.send("POST", &world.path("Deployment", "?dryRun=All"), JSON, &deployment("other")).0, 403);
+
+    converge(&world, &[ensure(deployment("child"))]);
+    let pod = world.field("Deployment", "child", POD);
+    assert_eq!(json!([pod["serviceAccount"], pod["hostname"]]), json!([null, "added"]));
+}
+
+#[test]
+fn a_default_that_a_restore_has_given_an_owner_goes_too() {
+    let world = World::with_puppet(json!({}));
+    converge(&world, &[ensure(with_pod(deployment("child"), json!({"serviceAccountName": "strong"})))]);
+    let fields = json!({"f:spec": {"f:template": {"f:spec": {"f:serviceAccount": {}}}}});
+    let entry = json!({"manager": "restorer", "operation": "Update", "apiVersion": "apps/v1", "fieldsType": "FieldsV1", "fieldsV1": fields});
+    edit_managers(&world, |all| all.push(entry));
+    converge(&world, &[ensure(deployment("child"))]);
+    assert_eq!(world.field("Deployment", "child", &format!("{POD}/serviceAccount")), Value::Null);
+}
+
+fn edit_managers(world: &World, edit: impl FnOnce(&mut Vec<Value>)) {
+    let mut all = world.field("Deployment", "child", "/metadata/managedFields");
+    edit(all.as_array_mut().unwrap());
+    world.patch("Deployment", "child", json!({"metadata": {"managedFields": all}}));
 }

@@ -32,6 +32,14 @@ fn replicas_that_a_guest_stops_setting_stay_only_under_an_autoscaler() {
     world.rerun("parent");
     assert_eq!(replicas(), [8, 8, 1]);
 
+    // A guest that waits for its first pod does not converge without one.
+    converge(
+        &world,
+        &[ensure(scaled("idle", Some(0))), ensure(scaled("by-guest", None)), ensure(autoscaler("by-guest"))],
+    );
+    world.play_spec("parent", json!({"steps": [ensure(scaled("idle", None))], "verdict": "progressing"}));
+    assert_eq!(world.field("Deployment", "idle", "/spec/replicas"), 1);
+
     // The guest can take them back, and give them up for good.
     converge(&world, &[ensure(scaled("by-guest", Some(8)))]);
     eventually(|| world.exists("HorizontalPodAutoscaler", "by-guest"), false);
@@ -60,6 +68,10 @@ fn a_create_only_field_is_set_once_and_then_left_alone() {
     world.patch("Deployment", "child/scale", json!({"spec": {"replicas": 5}}));
     converge(&world, &steps(20));
     assert_eq!(seen(), json!([5, data("2")]));
+
+    let no_longer_given = object("Secret", "child", json!({}));
+    converge(&world, &[ensure_with(no_longer_given, json!({"createOnlyFields": ["/stringData/drawn"]}))]);
+    assert_eq!(world.field("Secret", "child", "/data"), json!({"drawn": base64("2")}));
 
     let misspelt = ensure_with(service("child"), json!({"createOnlyFields": ["spec.ports"]}));
     assert_mentions(&text(&world.play("parent", &[attempt(misspelt)])[0]["message"]), &["spec.ports", "JSON pointer"]);

@@ -40,3 +40,28 @@ fn a_null_field_is_left_out_except_in_a_free_form_value() {
         [1; 3]
     );
 }
+
+#[test]
+fn a_null_that_an_earlier_release_stored_is_removed_unless_the_child_would_be_remade() {
+    let mut world = World::with_puppet(json!({}));
+    let labels = json!({"suspend": true, "template": {"metadata": {"labels": {"track": null}}}});
+    let children =
+        [with_spec(job("child", "one"), labels), with_spec(service("child"), json!({"selector": {"track": null}}))];
+    converge(&world, &children.clone().map(|child| ensure_with(child, json!({"update": "Recreate"}))));
+    world.stop_host();
+    // That release applied the same marks, and the nulls too.
+    let uids = children.map(|child| {
+        let kind = text(&child["kind"]);
+        let metadata = world.field(&kind, "child", "/metadata");
+        let marks = Value::from_iter(["labels", "annotations", "ownerReferences"].map(|it| (it, metadata[it].clone())));
+        let manager = format!("trimtab/{}", text(&metadata["labels"]["trimtab.dev/reconciler"]));
+        world.delete(&kind, "child");
+        accepted(world.try_apply(merged(child, json!({"metadata": marks})), "", &manager))["metadata"]["uid"].take()
+    });
+    assert_eq!(world.field("Service", "child", "/spec/selector/track"), "");
+    world.start_host();
+    world.rerun("parent");
+    assert_eq!(["Job", "Service"].map(|kind| json!(world.uid(kind, "child"))), uids);
+    assert_eq!(world.field("Service", "child", "/spec/selector"), json!({"app": "test"}));
+    assert_eq!(world.results("parent").as_array().unwrap().len(), 2);
+}

@@ -68,5 +68,10 @@ fn apply_or_recreate_deletes_only_what_cannot_be_changed() {
     let invalid = with_spec(service("child"), json!({"clusterIP": "None", "ports": [{"port": 0}]}));
     let refused = world.play("parent", &[attempt(ensure_with(invalid, json!({"update": "ApplyOrRecreate"})))]);
     assert_mentions(&text(&refused[0]["message"]), &["fix the module", "spec.ports[0].port"]);
+    for update in ["ApplyOrRecreate", "Recreate"] {
+        let misspelt = with_spec(service("child"), json!({"colour": "red"}));
+        let refused = world.play("parent", &[attempt(ensure_with(misspelt, json!({"update": update})))]);
+        assert_mentions(&text(&refused[0]["message"]), &["fix the module", "colour"]);
+    }
     assert_eq!(world.uid("Service", "child"), uid);
 }

@@ -27,6 +27,7 @@ pub fn api_version(kind: &str) -> &'static str {
         | "Node"
         | "PersistentVolumeClaim"
         | "Pod"
+        | "ResourceQuota"
         | "Secret"
         | "Service"
         | "ServiceAccount" => "v1",

@@ -11,6 +11,7 @@ use trimtab_core::ApiError;
 const MASK: &str = "***";
 /// Each is followed by a colon and a value.
 const QUOTING: [&str; 4] = ["Invalid value", "Unsupported value", "Duplicate value", "Not found"];
+const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 /// Shorter text also turns up in a message by chance.
 const SHORTEST: usize = 8;
 const SHORTEST_OF_A_SECRET: usize = 4;
@@ -37,6 +38,8 @@ impl Redactor {
         } else {
             values.retain(|value| value.len() >= SHORTEST && !is_constant(value));
         }
+        // As it stands between quotes.
+        values.extend(Vec::from_iter(values.iter().map(|value| value.escape_debug().to_string().replace("\\'", "'"))));
         Self { sent, values: AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok() }
     }
 
@@ -67,14 +70,14 @@ impl Redactor {
 
     /// Any message, a webhook's own words included.
     pub fn text(&self, text: &str) -> String {
-        let text = without_objects(&without_quoted_values(text));
+        let text = without_quoted_values(text);
         let Some(values) = &self.values else { return MASK.into() };
         let mut masked = String::new();
         values.replace_all_with(&text, &mut masked, |_, _, masked| {
             masked.push_str(MASK);
             true
         });
-        masked
+        without_objects(&masked)
     }
 
     /// The server does not say which it is.
@@ -105,7 +108,10 @@ fn without_quoted_values(mut text: &str) -> String {
     let mut kept = String::new();
     while let Some((before, after)) = text.split_once(": ") {
         kept += before;
-        if QUOTING.iter().any(|words| before.ends_with(words)) {
+        // A CRD's schema goes on with the type that it found, or with a value that is not in a format.
+        let is_format =
+            before.contains(" must be of type ") && !TYPES.iter().any(|it| after.starts_with(&format!("\"{it}\"")));
+        if is_format || QUOTING.iter().any(|words| before.ends_with(words)) {
             text = &after[length_of_value(after)..];
         } else {
             kept += ": ";
@@ -195,6 +201,15 @@ mod tests {
         let diff = [("spec", "Forbidden: pod updates may not change fields\n-  stored")];
         let error = redacted(JOB, json!({}), 422, "Pod \"a\" is invalid: spec: Forbidden: …\n-  stored", &diff);
         assert_eq!(error.message, "Pod \"a\" is invalid: spec: Forbidden: pod updates may not change fields");
+    }
+
+    #[test]
+    fn a_value_is_taken_out_however_it_is_escaped_and_a_type_is_not() {
+        let redactor = Redactor::new(JOB, json!(["one\n\"two\" it's", "abc{def}ghi"]).to_string().as_bytes());
+        assert_eq!(redactor.text(r#"no "one\n\"two\" it's" or abc{def}ghi"#), r#"no "***" or ***"#);
+        assert_eq!(redactor.text(r#"a in body must be of type byte: "Pin""#), "a in body must be of type byte");
+        let of_a_type = r#"a in body must be of type object: "null""#;
+        assert_eq!(redactor.text(of_a_type), of_a_type);
     }
 
     #[test]

@@ -39,7 +39,8 @@ fn owns(desired: &Value, live: &Value, ours: Option<&Value>, others: &[&Value], 
         (Value::Object(fields), Some(ours)) if is_leaf(ours) => fields.iter().all(|(name, value)| {
             let is_taken = !descend(others, &format!("f:{name}")).is_empty();
             match value {
-                Value::Null => is_taken || !is_stored_null(&live[name]),
+                // Here a quantity is a field of a struct, and "0" when it is not set.
+                Value::Null => is_taken || live[name] != "",
                 _ => !is_taken && (live.get(name).is_some() || (drops_zeros && is_zero(value))),
             }
         }),
@@ -155,6 +156,17 @@ mod tests {
             )
         };
         assert!(intact(built_in()) && !intact(Kind::new("example.org/v1", "Chart")));
+    }
+
+    #[test]
+    fn a_quantity_that_the_server_always_fills_in_has_not_drifted() {
+        let fields = managed(json!({"f:ref": {}}), json!({}));
+        assert!(fields.still_owns(
+            "us",
+            &built_in(),
+            &json!({"ref": {"divisor": null}}),
+            &json!({"ref": {"divisor": "0"}})
+        ));
     }
 
     #[test]

@@ -157,9 +157,9 @@ impl ManagedFields {
         }
     }
 
-    /// Takes from other writers each field that `goes` by its values in two objects. Whoever does not
+    /// Takes from other writers each field that `goes` by its values in `objects`. Whoever does not
     /// apply is recorded as the owner of the defaults that came with its write.
-    pub fn disown(&mut self, manager: &str, objects: [&Value; 2], goes: fn(&Value, &Value) -> bool) {
+    pub fn disown<const N: usize>(&mut self, manager: &str, objects: [&Value; N], goes: fn([&Value; N]) -> bool) {
         let is_update = |entry: &&mut Entry| entry.operation == "Update" && entry.subresource.is_empty();
         for entry in self.0.iter_mut().filter(is_update).filter(|entry| !entry.manager.starts_with(manager)) {
             tree::remove_where(&mut entry.fields_v1, objects, goes);

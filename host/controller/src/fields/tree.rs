@@ -84,13 +84,13 @@ pub(super) fn subtract(node: &mut Value, other: &Value) {
     });
 }
 
-/// Takes out each field that `goes` by its values in two objects.
-pub(super) fn remove_where(node: &mut Value, [one, other]: [&Value; 2], goes: fn(&Value, &Value) -> bool) {
+/// Takes out each field that `goes` by its values in some objects.
+pub(super) fn remove_where<const N: usize>(node: &mut Value, objects: [&Value; N], goes: fn([&Value; N]) -> bool) {
     let Value::Object(node) = node else { return };
     node.retain(|name, child| {
-        let values = [one, other].map(|value| part(value, name));
+        let values = objects.map(|value| part(value, name));
         if name == "." || is_leaf(child) {
-            return name == "." || !goes(values[0], values[1]);
+            return name == "." || !goes(values);
         }
         remove_where(child, values, goes);
         !is_leaf(child)

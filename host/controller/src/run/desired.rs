@@ -115,6 +115,16 @@ impl Desired {
         intact
     }
 
+    /// Whether all that is wrong with `live` is a null that was stored as an empty value.
+    pub fn is_in_place_but_for_nulls(&self, live: &Object, manager: &str) -> bool {
+        let mut enforced = self.enforced.as_ref().unwrap_or(&self.content).clone();
+        child::Nulls::default().leave_out(&mut enforced);
+        self.was_applied(live) == Some(true)
+            && live
+                .read()
+                .is_ok_and(|value| live.managed_fields().still_owns(manager, &self.resource.kind, &enforced, &value))
+    }
+
     /// Remembers that this version of `live` needs nothing more, unless it does.
     pub fn settle(&self, live: &Object, manager: &str) {
         if !self.has_dropped_replicas(live, manager) {
@@ -122,13 +132,15 @@ impl Desired {
         }
     }
 
-    /// Whether the guest no longer sets `replicas`, and we still own it.
+    /// Whether the guest no longer sets `replicas`, and its value is yet to be decided on.
     pub fn has_dropped_replicas(&self, live: &Object, manager: &str) -> bool {
         self.resource.has_subresource("scale")
             && self.content.pointer(REPLICAS_POINTER).is_none_or(Value::is_null)
             && !live.is_settled(&self.hash)
             && !self.create_only.iter().any(|it| it == REPLICAS_POINTER || it == "/spec")
             && live.managed_fields().owners(manager).are_alone_at(&REPLICAS)
+            // No autoscaler goes on from none, and a guest that waits for a pod would never converge.
+            && live.read().is_ok_and(|live: Value| live["spec"]["replicas"] != 0)
     }
 
     /// JSON pointers to the fields that an update of `live` leaves as they are.

@@ -189,6 +189,11 @@ impl Run<'_> {
             return self.recreate(desired, &live).await;
         }
         match self.update(desired, live.clone(), &desired.unchanged_fields(&live, manager)).await {
+            // It has worked like that, and is not worth failing over or making anew.
+            Err(refusal) if refusal.code == 422 && desired.is_in_place_but_for_nulls(&live, manager) => {
+                desired.settle(&live, manager);
+                Ok(live)
+            }
             Err(refusal) if refusal.is_rejection() || refusal.is_denial() => {
                 self.after_refusal(desired, &live, refusal).await
             }

@@ -16,7 +16,10 @@ impl Run<'_> {
         live: &Object,
         mut refusal: ApiError,
     ) -> Result<Arc<Object>, ApiError> {
+        let is_restored =
+            desired.was_applied(live) == Some(true) && !live.managed_fields().has_apply_by(&self.stage.tenant.manager);
         let remedy = match desired.update {
+            _ if is_restored => "it was restored so, and is made anew only if you delete it",
             Update::Apply => "ensure it with the update Recreate or ApplyOrRecreate",
             _ if self.may_delete(&desired.resource.kind, live, desired.policy).await? => {
                 return self.recreate(desired, live).await;
@@ -43,6 +46,11 @@ impl Run<'_> {
     /// Returns the body that could take the place of `live`.
     async fn check_creatable(&self, desired: &Desired, live: &Object) -> Result<Value, ApiError> {
         let body = self.body(desired).await?;
+        // It will be made by an apply, which unlike a create refuses an unknown field or a list item that comes twice.
+        match self.dry_run(Verb::FORCE_APPLY, desired, &body).await {
+            Err(error) if error.code == 500 => return Err(error),
+            _ => {}
+        }
         match self.try_to_create(desired, &body).await {
             // A Service gets its ports and addresses before it is validated.
             Err(error) if service::is_taken(&error) => {

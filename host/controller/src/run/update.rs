@@ -86,17 +86,25 @@ impl Run<'_> {
         let manager = &self.stage.tenant.manager;
         let mut managed = live.managed_fields();
         managed.take_over(manager);
-        let live = self.set_managers(desired, live, managed.clone()).await?;
-
         let (stored, mut body) = (live.read::<Value>()?, self.body(desired).await?);
         for pointer in unchanged {
             let value = managed.owners(manager).carry_over(pointer, &body, &stored);
             set_field(&mut body, pointer, value);
         }
-        (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) =
-            (json!(live.uid), json!(live.resource_version));
         let mut attempt = Attempt { desired, manager, managed, stored, body };
-        if let Some(former) = attempt.former().filter(|_| desired.is_service()) {
+        let former = attempt.former();
+        if let Some(former) = &former
+            && !attempt.left_by(Source::OtherWriter).is_empty()
+            && let Some(fresh) = self.as_if_created(desired, former).await?
+        {
+            // Whoever made, restored or replaced it is recorded as the owner of the defaults too.
+            let is_default = |[live, fresh, ours]: [&Value; 3]| live == fresh && ours.is_null();
+            attempt.managed.disown(manager, [&attempt.stored, &fresh, former], is_default);
+        }
+        let live = self.set_managers(desired, live, attempt.managed.clone()).await?;
+        attempt.body["metadata"]["uid"] = json!(live.uid);
+        attempt.body["metadata"]["resourceVersion"] = json!(live.resource_version);
+        if let Some(former) = former.filter(|_| desired.is_service()) {
             service::spell_out_defaults(&mut attempt.body, &former)?;
         }
 
@@ -121,6 +129,8 @@ impl Run<'_> {
         // The server records no owner when it scales a field that had none.
         let (kind, scales) = (&desired.resource.kind, desired.resource.has_subresource("scale"));
         stale.retain(|path| !(scales && path.names().eq(REPLICAS)));
+        // Nor does it for what was written as `stringData`.
+        stale.retain(|path| !(kind.is("", "Secret") && path.names().next() == Some("data")));
         // An aggregated API may keep no field managers.
         if stale.is_empty() || managed.is_empty() {
             return Ok(Vec::new());
@@ -132,11 +142,22 @@ impl Run<'_> {
         };
         if let Some(defaulted) = defaulted {
             stale.retain(|path| path.find(&defaulted) != path.find(stored));
+            if stale.is_empty() {
+                return Ok(stale);
+            }
             // What admission adds only on creation, or draws at random, is no default.
-            if !stale.is_empty()
-                && let Some(fresh) = self.as_if_created(desired, body).await?
-            {
+            if let Some(fresh) = self.as_if_created(desired, body).await? {
                 stale.retain(|path| path.find(&fresh) == path.find(&defaulted));
+            } else {
+                // A quota may be full. Then a default is what the server gives the old content again.
+                let mut old = managed.owners(attempt.manager).merge(
+                    &attempt.former().unwrap_or(json!({})),
+                    stored,
+                    &mut |path, _| !stale.contains(path),
+                );
+                old["metadata"] = attempt.without(&[])["metadata"].take();
+                let old = self.unless_refused(Verb::Overwrite, desired, &old).await?.unwrap_or_default();
+                stale.retain(|path| path.find(&old) == path.find(stored));
             }
             return Ok(stale);
         }
@@ -192,14 +213,11 @@ impl Run<'_> {
     ) -> Result<Arc<Object>, ApiError> {
         let (Attempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
         self.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
-        let is_taken_over = !attempt.managed.has_apply_by(manager);
-        let fresh = if is_taken_over { self.as_if_created(desired, &attempt.body).await? } else { None };
         let (mut latest, mut retries) = (new.clone(), 1..ATTEMPTS);
         loop {
             let mut managed = latest.managed_fields();
             managed.take_over(manager);
-            managed.disown(manager, [stored, &now], |before, after| before != after);
-            fresh.iter().for_each(|fresh| managed.disown(manager, [&now, fresh], |live, default| live == default));
+            managed.disown(manager, [stored, &now], |[before, after]| before != after);
             match self.set_managers(desired, latest.clone(), managed).await {
                 // The child's own controller is quick to answer a change, and no later run knows what that was.
                 Err(error) if error.is_conflict() && retries.next().is_some() => {
