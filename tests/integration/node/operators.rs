@@ -191,7 +191,11 @@ fn a_bundles_folder_takes_the_same_path_with_a_dependency_from_an_index_and_a_ba
     let complaint = failed(command(&tenant, &["run-bundle-upgrade", &broken]).output().unwrap());
     assert_mentions(
         complaint.lines().last().unwrap(),
-        &["while waiting for ClusterServiceVersion sample.v2", "InstallComponentFailed", "Sometimes"],
+        &[
+            "while waiting for ClusterServiceVersion sample.v2",
+            "InstallComponentFailed",
+            "imagePullPolicy: Unsupported",
+        ],
     );
     run(&tenant, &["run-bundle-upgrade", &folder(runnable("sample", 2, json!({})))]);
 
