@@ -165,6 +165,7 @@ fn a_role_runs_for_any_kind_and_a_playbook_holds_its_deletion_until_it_succeeds(
     within(PATIENCE, || world.field("Puppet", "a", "/status/ansibleResult").is_null(), false);
     let printed = succeeded(world.kubectl(&["logs", "--selector=job-name", "--prefix", "--tail=40"]));
     assert_eq!(world.field("Puppet", "a", "/status/ansibleResult/changed"), 1, "{printed}");
+    assert_eq!(world.jobs_made(), 1);
     assert_eq!(read(&world, "greeting"), format!("{greeting} {greeting}"));
 
     world.delete("Puppet", "a");

@@ -24,7 +24,8 @@ pub fn of(object: &Value, operator: &Operator) -> Result<Map<String, Value>> {
     }
     let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
     metadata.retain(|field, _| ["name", "namespace", "uid", "labels", "annotations"].contains(&field.as_str()));
-    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+    // Always there, or the first record of a run would change the pod, and have a Job that is slow to start replaced.
+    if let Value::Object(annotations) = metadata.entry("annotations").or_insert(json!({})) {
         annotations.retain(|name, _| !name.contains("trimtab.dev/") && !name.ends_with("/last-applied-configuration"));
     }
     let meta = json!({"name": metadata.get("name"), "namespace": metadata.get("namespace")});
@@ -54,4 +55,17 @@ fn in_snake_case(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
         }
     }
     Ok(converted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_a_run_changes_no_variable() {
+        let config = json!({"for": {"apiVersion": "a.example/v1", "kind": "A"}, "run": {"role": "a"}});
+        let operator: Operator = serde_json::from_value(config).unwrap();
+        let variables = |metadata| of(&json!({"metadata": metadata, "spec": {}}), &operator).unwrap();
+        assert_eq!(variables(json!({})), variables(json!({"annotations": {"last-run.jobs.trimtab.dev/a": "{}"}})));
+    }
 }

@@ -11,6 +11,8 @@ use crate::{Api, Context, Kind, Result, time::age, value::text};
 const PATIENCE: Duration = Duration::from_secs(5);
 const EVENT_POLL: Duration = Duration::from_secs(6);
 const PULL_FAULTS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/// The pod has been scheduled since the first of these warnings, and starts in spite of the others.
+const HARMLESS: [&str; 3] = ["FailedScheduling", "DNSConfigForming", "MissingClusterDNS"];
 const START_FAULTS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 
 #[derive(Default)]
@@ -139,8 +141,7 @@ fn last_warning(events: Api, object: &Value) -> Result<Option<(String, String)>>
     }
     let about = format!("type=Warning,involvedObject.uid={}", text(&object["metadata"]["uid"]));
     let mut events: Vec<Value> = events.field_selector(&about).live().list()?;
-    // The pod has been scheduled since.
-    events.retain(|event| event["reason"] != "FailedScheduling");
+    events.retain(|event| !HARMLESS.contains(&text(&event["reason"])));
     let last = events.iter().max_by_key(|event| text(&event["lastTimestamp"]));
     Ok(last.map(|event| (text(&event["reason"]).into(), text(&event["message"]).into())))
 }
