@@ -3,9 +3,7 @@
 use crate::support::*;
 
 fn declaring(rules: Value) -> Value {
-    let controller =
-        json!({"name": "puppet", "for": {"apiVersion": api_version("Puppet"), "kind": "Puppet"}, "rules": rules});
-    json!({"config": {"description": {"name": "puppet", "controllers": [controller]}}})
+    json!({"config": crate::support::declaring(rules.as_array().unwrap())})
 }
 
 fn on_jobs(resource: &str, verbs: &[&str]) -> Value {

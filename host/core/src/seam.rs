@@ -268,10 +268,14 @@ impl ApiError {
         matches!(self.code, 400 | 422 | 500) || self.is_denial()
     }
 
+    /// Null if it has none.
+    pub fn read_details(&self) -> serde_json::Value {
+        self.details.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
     /// What its details list.
     pub fn causes(&self) -> Vec<Cause> {
-        let details = self.details.as_deref().and_then(|json| serde_json::from_str::<serde_json::Value>(json).ok());
-        details.and_then(|details| Vec::deserialize(&details["causes"]).ok()).unwrap_or_default()
+        Vec::deserialize(&self.read_details()["causes"]).unwrap_or_default()
     }
 
     /// Whether one of those has `reason`.

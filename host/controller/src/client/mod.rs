@@ -278,8 +278,7 @@ impl Client {
         if !error.is_not_found() {
             return Err(error);
         }
-        let details = error.details.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok());
-        if details.is_some_and(|details| details.get("name").is_some()) { Ok(()) } else { Err(self.vanished(resource)) }
+        if error.read_details().get("name").is_some() { Ok(()) } else { Err(self.vanished(resource)) }
     }
 
     pub async fn page(&self, resource: &Resource, request: &Request) -> Result<Page, ApiError> {

@@ -44,8 +44,7 @@ impl Redactor {
     }
 
     pub fn refusal(&self, mut error: ApiError) -> ApiError {
-        let mut details: Value =
-            error.details.as_deref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+        let mut details = error.read_details();
         let mut faults = Vec::new();
         for cause in details.get_mut("causes").and_then(Value::as_array_mut).into_iter().flatten() {
             let Some(message) = cause["message"].as_str() else { continue };

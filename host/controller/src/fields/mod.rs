@@ -49,10 +49,10 @@ fn trustee(manager: &str) -> String {
 }
 
 impl Entry {
-    fn new(manager: String, operation: &str, api_version: &str, fields_v1: Value) -> Self {
+    fn applied(manager: String, api_version: &str, fields_v1: Value) -> Self {
         let rest =
             Map::from_iter([("apiVersion".into(), api_version.into()), ("fieldsType".into(), "FieldsV1".into())]);
-        Self { manager, operation: operation.into(), subresource: String::new(), fields_v1, rest }
+        Self { manager, operation: "Apply".into(), subresource: String::new(), fields_v1, rest }
     }
 
     fn is_applied_by(&self, manager: &str) -> bool {
@@ -117,7 +117,7 @@ impl ManagedFields {
         let groups = groups.iter().map(|group| format!("v:{}", json!(format!("{CHILDREN_IN}{group}"))));
         let members = Value::from_iter(groups.chain([ORPHAN.into(), NEVER_SET.into()]).map(|it| (it, json!({}))));
         // The server merges the entries of updates when there are many.
-        self.0.push(Entry::new(manager.into(), "Apply", api_version, json!({"f:metadata": {"f:finalizers": members}})));
+        self.0.push(Entry::applied(manager.into(), api_version, json!({"f:metadata": {"f:finalizers": members}})));
     }
 
     /// As given to [`Self::await_orphaning`], if that entry is there.
@@ -173,6 +173,6 @@ impl ManagedFields {
             tree::subtract(&mut entry.fields_v1, &field);
         }
         self.remove(&trustee(manager));
-        self.0.push(Entry::new(trustee(manager), "Apply", api_version, field));
+        self.0.push(Entry::applied(trustee(manager), api_version, field));
     }
 }

@@ -106,9 +106,7 @@ impl Desired {
         if live.is_settled(&self.hash) {
             return true;
         }
-        let (enforced, kind) = (self.enforced.as_ref().unwrap_or(&self.content), &self.resource.kind);
-        let intact = *enforced == json!({})
-            || live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, kind, enforced, &value));
+        let intact = *self.enforced() == json!({}) || self.still_owns(self.enforced(), live, manager);
         if intact {
             self.settle(live, manager);
         }
@@ -117,12 +115,17 @@ impl Desired {
 
     /// Whether all that is wrong with `live` is a null that was stored as an empty value.
     pub fn is_in_place_but_for_nulls(&self, live: &Object, manager: &str) -> bool {
-        let mut enforced = self.enforced.as_ref().unwrap_or(&self.content).clone();
+        let mut enforced = self.enforced().clone();
         child::Nulls::default().leave_out(&mut enforced);
-        self.was_applied(live) == Some(true)
-            && live
-                .read()
-                .is_ok_and(|value| live.managed_fields().still_owns(manager, &self.resource.kind, &enforced, &value))
+        self.was_applied(live) == Some(true) && self.still_owns(&enforced, live, manager)
+    }
+
+    fn enforced(&self) -> &Value {
+        self.enforced.as_ref().unwrap_or(&self.content)
+    }
+
+    fn still_owns(&self, fields: &Value, live: &Object, manager: &str) -> bool {
+        live.read().is_ok_and(|value| live.managed_fields().still_owns(manager, &self.resource.kind, fields, &value))
     }
 
     /// Remembers that this version of `live` needs nothing more, unless it does.

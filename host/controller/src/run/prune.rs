@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_core::{ApiError, Failure, Kind};
 
 use super::{ChildId, Run, ensure::ATTEMPTS};
-use crate::{client::Resource, marks::Claim, object::Object};
+use crate::{client::Resource, object::Object};
 
 /// Which children go.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,11 +62,11 @@ impl Run<'_> {
 
     /// Those that a run could prune.
     pub async fn count_children(&self) -> Result<usize, ApiError> {
-        let (Marked { marked, unseen }, family) = (self.marked().await?, self.family());
+        let Marked { marked, unseen } = self.marked().await?;
         if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_passing()) {
             return Err(outage);
         }
-        Ok(marked.iter().filter(|(resource, child)| family.claim(&resource.kind, child) == Claim::Own).count())
+        Ok(marked.iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).count())
     }
 
     async fn marked(&self) -> Result<Marked, ApiError> {
@@ -118,6 +118,6 @@ impl Run<'_> {
             Sweep::Deselected => unwanted && !policy.retain,
             Sweep::Remote => self.family().is_remote(&child.key) && !policy.retain,
         };
-        due && !child.deleting && self.family().claim(kind, child) == Claim::Own
+        due && !child.deleting && self.is_own(kind, child)
     }
 }

@@ -1,8 +1,8 @@
 //! Changes a child in place, so that it ends up as if it had been created from the new content.
 //!
 //! An apply removes only what we own. Two things can be in its way: a default that came from the
-//! old content, and an edit by hand that rules the new content out. Dry runs find both, so nothing
-//! here knows any kind's rules. If there is neither, as is usual, the one write is the apply.
+//! old content, and an edit by hand that rules the new content out. Dry runs find both, in place of a
+//! table of each kind's rules. If there is neither, as is usual, the one write is the apply.
 
 use std::sync::Arc;
 
@@ -32,6 +32,8 @@ struct Attempt<'a> {
     manager: &'a str,
     managed: ManagedFields,
     stored: Value,
+    /// What was last applied, as far as we still own it.
+    former: Option<Value>,
     /// What is applied.
     body: Value,
 }
@@ -68,11 +70,6 @@ impl Attempt<'_> {
         let mut parts = self.body.as_object().into_iter().flatten();
         !self.desired.resource.kind.is_built_in() && parts.any(|(name, part)| name != "metadata" && has_one(part))
     }
-
-    /// What was last applied, as far as we still own it.
-    fn former(&self) -> Option<Value> {
-        self.managed.owners(self.manager).our_part(&self.stored)
-    }
 }
 
 impl Run<'_> {
@@ -91,9 +88,9 @@ impl Run<'_> {
             let value = managed.owners(manager).carry_over(pointer, &body, &stored);
             set_field(&mut body, pointer, value);
         }
-        let mut attempt = Attempt { desired, manager, managed, stored, body };
-        let former = attempt.former();
-        if let Some(former) = &former
+        let former = managed.owners(manager).our_part(&stored);
+        let mut attempt = Attempt { desired, manager, managed, stored, former, body };
+        if let Some(former) = &attempt.former
             && !attempt.left_by(Source::OtherWriter).is_empty()
             && let Some(fresh) = self.as_if_created(desired, former).await?
         {
@@ -104,8 +101,8 @@ impl Run<'_> {
         let live = self.set_managers(desired, live, attempt.managed.clone()).await?;
         attempt.body["metadata"]["uid"] = json!(live.uid);
         attempt.body["metadata"]["resourceVersion"] = json!(live.resource_version);
-        if let Some(former) = former.filter(|_| desired.is_service()) {
-            service::spell_out_defaults(&mut attempt.body, &former)?;
+        if let Some(former) = attempt.former.as_ref().filter(|_| desired.is_service()) {
+            service::spell_out_defaults(&mut attempt.body, former)?;
         }
 
         let stale = self.stale_defaults(&attempt, &[]).await?;
@@ -125,7 +122,7 @@ impl Run<'_> {
 
     /// The fields that nobody owns, and that the server would not give the new content.
     async fn stale_defaults(&self, attempt: &Attempt<'_>, rivals: &[Path]) -> Result<Vec<Path>, ApiError> {
-        let (Attempt { desired, stored, body, managed, .. }, mut stale) = (attempt, attempt.left_by(Source::Server));
+        let (Attempt { desired, stored, managed, .. }, mut stale) = (attempt, attempt.left_by(Source::Server));
         // The server records no owner when it scales a field that had none.
         let (kind, scales) = (&desired.resource.kind, desired.resource.has_subresource("scale"));
         stale.retain(|path| !(scales && path.names().eq(REPLICAS)));
@@ -140,34 +137,43 @@ impl Run<'_> {
             true => self.unless_refused(Verb::Overwrite, desired, &attempt.without(&[&stale, rivals].concat())).await?,
             false => None,
         };
-        if let Some(defaulted) = defaulted {
-            stale.retain(|path| path.find(&defaulted) != path.find(stored));
-            if stale.is_empty() {
-                return Ok(stale);
-            }
-            // What admission adds only on creation, or draws at random, is no default.
-            if let Some(fresh) = self.as_if_created(desired, body).await? {
-                stale.retain(|path| path.find(&fresh) == path.find(&defaulted));
-            } else {
-                // A quota may be full. Then a default is what the server gives the old content again.
-                let mut old = managed.owners(attempt.manager).merge(
-                    &attempt.former().unwrap_or(json!({})),
-                    stored,
-                    &mut |path, _| !stale.contains(path),
-                );
-                old["metadata"] = attempt.without(&[])["metadata"].take();
-                let old = self.unless_refused(Verb::Overwrite, desired, &old).await?.unwrap_or_default();
-                stale.retain(|path| path.find(&old) == path.find(stored));
-            }
-            return Ok(stale);
+        let Some(defaulted) = defaulted else { return self.owed_to_old_content(attempt, stale).await };
+        stale.retain(|path| path.find(&defaulted) != path.find(stored));
+        if stale.is_empty() { Ok(stale) } else { self.only_defaults(attempt, stale, &defaulted).await }
+    }
+
+    /// Those of `fields` that are defaults, which what admission adds only on creation or draws at random is not.
+    /// `defaulted` is what the server makes of the new content without them.
+    async fn only_defaults(
+        &self,
+        attempt: &Attempt<'_>,
+        mut fields: Vec<Path>,
+        defaulted: &Value,
+    ) -> Result<Vec<Path>, ApiError> {
+        let Attempt { desired, manager, managed, stored, former, body } = attempt;
+        if let Some(fresh) = self.as_if_created(desired, body).await? {
+            fields.retain(|path| path.find(&fresh) == path.find(defaulted));
+            return Ok(fields);
         }
-        // Some of them must stay, as a Job's selector does. Those that follow from the old content need not.
+        // A quota may be full. Then a default is what the server gives the old content again.
+        let former = former.clone().unwrap_or(json!({}));
+        let mut old = managed.owners(manager).merge(&former, stored, &mut |path, _| !fields.contains(path));
+        old["metadata"] = attempt.without(&[])["metadata"].take();
+        let old = self.unless_refused(Verb::Overwrite, desired, &old).await?.unwrap_or_default();
+        fields.retain(|path| path.find(&old) == path.find(stored));
+        Ok(fields)
+    }
+
+    /// Those of `fields` that a new object gets from the old content and not from the new. It is for
+    /// when some of them must stay, as a Job's selector does.
+    async fn owed_to_old_content(&self, attempt: &Attempt<'_>, mut fields: Vec<Path>) -> Result<Vec<Path>, ApiError> {
+        let Attempt { desired, stored, former, body, .. } = attempt;
         let Some(fresh) = self.as_if_created(desired, body).await? else { return Ok(Vec::new()) };
-        stale.retain(|path| path.find(&fresh) != path.find(stored));
-        let Some(former) = attempt.former().filter(|_| !stale.is_empty()) else { return Ok(Vec::new()) };
-        let former = self.as_if_created(desired, &former).await?.unwrap_or_default();
-        stale.retain(|path| path.find(&former) == path.find(stored));
-        Ok(stale)
+        fields.retain(|path| path.find(&fresh) != path.find(stored));
+        let Some(former) = former.as_ref().filter(|_| !fields.is_empty()) else { return Ok(Vec::new()) };
+        let old = self.as_if_created(desired, former).await?.unwrap_or_default();
+        fields.retain(|path| path.find(&old) == path.find(stored));
+        Ok(fields)
     }
 
     /// The fields of other writers that the server's `refusal` is owed to.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trimtab_core::{ApiError, fingerprint};
+use trimtab_core::{ApiError, child::Nulls, fingerprint};
 
 use crate::{
     cache::{Verb, Write},
@@ -81,12 +81,7 @@ fn is_applied(object: &Object, manager: &str, wanted: &Value) -> Result<bool, Ap
 
 /// Most languages write an unset field as null, which a CRD's schema would refuse.
 pub fn without_nulls(fields: Map<String, Value>) -> Value {
-    fn clean(value: Value) -> Value {
-        match value {
-            Value::Object(fields) => without_nulls(fields),
-            Value::Array(items) => items.into_iter().map(clean).collect(),
-            other => other,
-        }
-    }
-    fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name, clean(value))).collect()
+    let mut status = fields.into();
+    Nulls::default().leave_out(&mut status);
+    status
 }
