@@ -75,3 +75,18 @@ fn apply_or_recreate_deletes_only_what_cannot_be_changed() {
     }
     assert_eq!(world.uid("Service", "child"), uid);
 }
+
+#[test]
+fn a_host_that_may_not_look_for_claims_deletes_nothing() {
+    let (world, proxy) = World::behind_a_proxy(|request| match request.uri.contains("/persistentvolumeclaims") {
+        true => Fault::Refuse(403, "Forbidden"),
+        false => Fault::None,
+    });
+    world.run_puppet(json!({}));
+    converge(&world, &[ensure(config_map("child", ""))]);
+    world.play("parent", &[]);
+    assert_mentions(&world.await_event("parent", "Forbidden"), &["pruning ConfigMap", "looking for volume claims"]);
+    assert!(world.exists("ConfigMap", "child"));
+    proxy.set_rule(|_| Fault::None);
+    eventually(|| world.exists("ConfigMap", "child"), false);
+}

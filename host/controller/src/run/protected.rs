@@ -49,8 +49,8 @@ impl Run<'_> {
         Ok(owners)
     }
 
-    /// For what decides about a child, and that its guest has no reason to be allowed to read. Returns
-    /// whether the host is allowed to, which one that is confined to some namespaces is not for all.
+    /// For what decides about a child, and that its guest has no reason to be allowed to read. A host
+    /// that may not look must not go on. A preview changes nothing, and returns whether its user may.
     pub(super) async fn list_as_host(
         &self,
         resource: &Resource,
@@ -64,7 +64,7 @@ impl Run<'_> {
         let request = Want::all_in(namespace).request(resource)?;
         let request = if resource.is_abridged { request.metadata_only() } else { request };
         match self.stage.tenant.host.cache.client.list(resource, request, each).await {
-            Err(error) if error.is_forbidden() => Ok(false),
+            Err(error) if error.is_forbidden() && self.stage.tenant.account.is_none() => Ok(false),
             listed => listed.map(|_| true),
         }
     }
