@@ -43,18 +43,18 @@ impl FromStr for Grant {
 }
 
 impl Grant {
-    /// The one name that it is for. That may lead to a private address.
-    pub fn name(&self) -> Option<&str> {
-        if let Hosts::Named(name) = &self.hosts { Some(name) } else { None }
-    }
-
-    /// Whether it is for addresses, some of which may not be public.
-    pub fn has_private_addresses(&self) -> bool {
-        let Hosts::Network(network) = &self.hosts else { return false };
-        // A wider one could hold a private range between two public ends.
-        network.max_prefix_len() - network.prefix_len() > 8
-            || !is_public(network.network())
-            || !is_public(network.broadcast())
+    /// Whether it may lead to an address that is not public.
+    pub fn may_be_private(&self) -> bool {
+        match &self.hosts {
+            // Whoever owns the name can point it elsewhere at any time.
+            Hosts::Named(_) => true,
+            Hosts::Under(_) => false,
+            // A wider one could hold a private range between two public ends.
+            Hosts::Network(network) => {
+                network.max_prefix_len() - network.prefix_len() > 8
+                    || [network.network(), network.broadcast()].into_iter().any(|end| reach(end) != Reach::Public)
+            }
+        }
     }
 }
 
@@ -157,11 +157,6 @@ pub fn is_local(address: IpAddr) -> bool {
     reach(address) == Reach::Local
 }
 
-/// Whether `address` is neither local nor in a private network.
-pub fn is_public(address: IpAddr) -> bool {
-    reach(address) == Reach::Public
-}
-
 fn reach(address: IpAddr) -> Reach {
     match address {
         IpAddr::V4(v4) => match v4.octets() {
@@ -227,10 +222,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_few_public_addresses_count_as_having_no_private_one() {
-        let has_private = |text: &str| text.parse::<Grant>().unwrap().has_private_addresses();
-        assert!("127.0.0.1:80 [::1]:* 10.1.2.3:80 169.254.169.254:80 8.0.0.0/5 ::/0".split(' ').all(has_private));
-        assert!(!"203.0.113.9:80 203.0.113.0/24 *:443 a.example:443".split(' ').any(has_private));
+    fn only_a_wildcard_or_a_few_public_addresses_cannot_lead_to_a_private_one() {
+        let has_private = |text: &str| text.parse::<Grant>().unwrap().may_be_private();
+        assert!(
+            "127.0.0.1:80 [::1]:* 10.1.2.3:80 169.254.169.254:80 8.0.0.0/5 ::/0 a.example:443"
+                .split(' ')
+                .all(has_private)
+        );
+        assert!(!"203.0.113.9:80 203.0.113.0/24 *:443 *.example:443".split(' ').any(has_private));
     }
 
     #[test]

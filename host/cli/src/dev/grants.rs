@@ -3,10 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, anyhow};
-use trimtab_core::{
-    ControllerDescription,
-    egress::{Grant, is_public},
-};
+use trimtab_core::{ControllerDescription, egress::Grant};
 
 use crate::install::{agreed, rights};
 
@@ -28,7 +25,8 @@ impl Granted {
         let mut granted = Vec::new();
         for destination in BTreeSet::from_iter(&controller.egress) {
             if !self.destinations.contains_key(destination) {
-                let is_granted = !is_private(destination).await? || yes || ask(destination).await?;
+                let grant: Grant = destination.parse().map_err(|why: String| anyhow!(why))?;
+                let is_granted = !grant.may_be_private() || yes || ask(destination).await?;
                 match is_granted {
                     true => eprintln!("It may send HTTP requests from this machine to {destination}."),
                     false => eprintln!("It may not reach {destination}. To allow that, start again with --yes."),
@@ -41,14 +39,8 @@ impl Granted {
     }
 }
 
-async fn is_private(destination: &str) -> Result<bool> {
-    let grant: Grant = destination.parse().map_err(|why: String| anyhow!(why))?;
-    let Some(name) = grant.name() else { return Ok(grant.has_private_addresses()) };
-    Ok(tokio::net::lookup_host((name, 0)).await.is_ok_and(|mut found| found.any(|it| !is_public(it.ip()))))
-}
-
 async fn ask(destination: &str) -> Result<bool> {
-    eprintln!("It asks to send HTTP requests to {destination}, which is this machine or a private network.");
+    eprintln!("It asks to send HTTP requests to {destination}, which may be this machine or a private network.");
     // Not one of the runtime's threads, for which an interrupted command would wait.
     let (sender, answer) = tokio::sync::oneshot::channel();
     std::thread::spawn(|| sender.send(agreed()));
