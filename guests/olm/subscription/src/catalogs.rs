@@ -12,8 +12,8 @@ use trimtab_sdk::prelude::*;
 use crate::{
     fault::Fault,
     offer::{Offer, Source},
+    resolution::Pick,
     shelves::Registries,
-    solver::Pick,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);

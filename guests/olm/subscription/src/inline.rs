@@ -4,19 +4,10 @@
 //! path, and it need not fit in its plan.
 
 use olm_api::{MANAGED, catalog, soft_owner};
-use olm_bundle::{
-    Files,
-    config_map::{self, IMAGE_DIGEST, SOURCE_IMAGE},
-};
-use olm_registry::api;
+use olm_bundle::config_map::{self, IMAGE_DIGEST, SOURCE_IMAGE};
 use trimtab_sdk::prelude::*;
 
-use crate::{catalogs::Catalogs, fault::Fault, solver::Pick};
-
-pub fn files(bundle: &api::Bundle) -> Files {
-    let objects = bundle.object.iter().filter(|_| bundle.bundle_path.is_empty());
-    objects.enumerate().map(|(at, object)| (format!("{at:04}.json"), object.clone())).collect()
-}
+use crate::{catalogs::Catalogs, fault::Fault, offer::inline_files, resolution::Pick};
 
 pub fn store(cx: &Context, catalogs: &Catalogs<'_>, pick: &Pick) -> Result<(), Fault> {
     let (config_maps, name) =
@@ -24,7 +15,7 @@ pub fn store(cx: &Context, catalogs: &Catalogs<'_>, pick: &Pick) -> Result<(), F
     if config_maps.clone().live().get(&name)?.is_some_and(|stored: Value| config_map::is_filled(&stored)) {
         return Ok(());
     }
-    let files = files(&catalogs.bundle(pick)?);
+    let files = inline_files(&catalogs.bundle(pick)?);
     if config_map::pseudo_image(&files) != pick.image {
         return Err(Fault::Unanswered(format!(
             "catalog {} has changed {} while it was being read",

@@ -8,6 +8,7 @@ mod fault;
 mod inline;
 mod offer;
 mod plans;
+mod resolution;
 mod scene;
 mod shelves;
 mod solver;
@@ -22,13 +23,7 @@ use olm_api::{
 use serde::Deserialize;
 use trimtab_sdk::prelude::*;
 
-use crate::{
-    catalogs::Catalogs,
-    fault::Fault,
-    plans::{Plan, Resolution},
-    scene::Scene,
-    shelves::Shelves,
-};
+use crate::{catalogs::Catalogs, fault::Fault, plans::Plan, resolution::Resolution, scene::Scene, shelves::Shelves};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -156,7 +151,7 @@ impl Pass<'_> {
                     return Err(Fault::Impossible(format!("a CSV named {} is in the way; delete it", pick.name)));
                 }
                 scene.confirm(cx, superseded.as_ref())?;
-                plans::prune(cx, scene)?;
+                scene.prune_plans(cx)?;
                 Plan::create(cx, own, scene.next_generation(), resolution)?
             }
         };

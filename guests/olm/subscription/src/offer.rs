@@ -2,12 +2,10 @@
 
 use std::{fmt, rc::Rc};
 
-use olm_bundle::config_map::pseudo_image;
+use olm_bundle::{Files, config_map::pseudo_image};
 use olm_registry::{Facts, Property, api, channel::Entry};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::inline;
 
 /// Names a CatalogSource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,7 +33,7 @@ pub struct Offer {
 
 impl Offer {
     pub fn new(source: &Source, bundle: api::Bundle) -> Self {
-        let (properties, files) = (properties(&bundle), inline::files(&bundle));
+        let (properties, files) = (properties(&bundle), inline_files(&bundle));
         let mut facts = Facts::of(&properties);
         if facts.package != bundle.package_name {
             facts.obstacle.get_or_insert_with(|| "its property olm.package names another package".into());
@@ -58,6 +56,12 @@ impl Offer {
             facts: facts.into(),
         }
     }
+}
+
+/// The manifests that the catalog itself holds, or none if the bundle has an image.
+pub fn inline_files(bundle: &api::Bundle) -> Files {
+    let objects = bundle.object.iter().filter(|_| bundle.bundle_path.is_empty());
+    objects.enumerate().map(|(at, object)| (format!("{at:04}.json"), object.clone())).collect()
 }
 
 /// Older registries say some things only in fields of their own.

@@ -11,28 +11,16 @@ use olm_api::{
     write_status,
 };
 use olm_bundle::config_map::is_pseudo_image;
-use serde::{Deserialize, Serialize};
 use trimtab_sdk::{Metadata, names, prelude::*};
 
-use crate::{catalogs::Catalogs, fault::Fault, inline, scene::Scene, solver::Pick};
+use crate::{
+    catalogs::Catalogs,
+    fault::Fault,
+    inline,
+    resolution::{Pick, Resolution},
+};
 
 const RESOLUTION: &str = "olm.trimtab.dev/resolution";
-const KEPT: usize = 5;
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Resolution {
-    /// That of the Subscription that made the plan.
-    pub package: String,
-    pub is_manual: bool,
-    pub picks: Vec<Pick>,
-}
-
-impl Resolution {
-    pub fn is_for(&self, package: &str) -> bool {
-        self.package == package && !self.picks.is_empty()
-    }
-}
 
 #[derive(Clone)]
 pub struct Plan {
@@ -131,19 +119,6 @@ impl Plan {
         self.status = status;
         Ok(())
     }
-}
-
-/// Makes room for one more. A plan that is under way, or that a Subscription names, stays.
-pub fn prune(cx: &Context, scene: &Scene) -> Result<()> {
-    let is_named = |plan: &Plan| {
-        scene
-            .subscriptions
-            .iter()
-            .filter_map(|it| it.status.install_plan_ref.as_ref())
-            .any(|it| it.uid == plan.metadata.uid)
-    };
-    let is_spent = |plan: &&Plan| !plan.resolution.picks.is_empty() && !is_named(plan) && plan.status.has_ended();
-    scene.plans.iter().skip(KEPT - 1).rev().filter(is_spent).take(KEPT).try_for_each(|plan| plan.delete(cx))
 }
 
 fn lookup(pick: &Pick) -> Lookup {

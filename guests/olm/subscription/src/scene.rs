@@ -16,12 +16,13 @@ use trimtab_sdk::{Metadata, prelude::*};
 use crate::{
     offer::Source,
     plans::Plan,
-    solver::{Operator, Wish},
+    resolution::{Operator, Wish},
 };
 
 const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 /// A CSV that has been waiting for this long may be upgraded, since the next version may be the cure.
 const PATIENCE: Duration = Duration::from_secs(300);
+const KEPT_PLANS: usize = 5;
 
 pub struct Scene {
     groups: Vec<Group>,
@@ -163,6 +164,24 @@ impl Scene {
         let is_free =
             |generation: &i64| !self.plans.iter().any(|plan| plan.metadata.name == Plan::name_for(*generation));
         (highest.clamp(0, i64::MAX / 2) + 1..).find(is_free).unwrap_or_default()
+    }
+
+    /// Makes room for one more. A plan that is under way, or that a Subscription names, stays.
+    pub fn prune_plans(&self, cx: &Context) -> Result<()> {
+        let is_named = |plan: &Plan| {
+            self.subscriptions
+                .iter()
+                .filter_map(|it| it.status.install_plan_ref.as_ref())
+                .any(|it| it.uid == plan.metadata.uid)
+        };
+        let is_spent = |plan: &&Plan| !plan.resolution.picks.is_empty() && !is_named(plan) && plan.status.has_ended();
+        self.plans
+            .iter()
+            .skip(KEPT_PLANS - 1)
+            .rev()
+            .filter(is_spent)
+            .take(KEPT_PLANS)
+            .try_for_each(|plan| plan.delete(cx))
     }
 
     /// Plans and CSVs come through watches of their own, so a plan can be seen to be complete before

@@ -7,7 +7,7 @@ use olm_registry::{Range, Requirement, api, channel};
 use crate::{
     fault::Fault,
     offer::{Offer, Source},
-    solver::{Operator, Wish},
+    resolution::{Operator, Wish},
 };
 
 pub trait Registries {

@@ -8,51 +8,17 @@ mod tests;
 
 use std::rc::Rc;
 
-use olm_registry::{Facts, Requirement};
-use serde::{Deserialize, Serialize};
+use olm_registry::Requirement;
 
 use crate::{
     fault::Fault,
-    offer::{Offer, Source},
+    offer::Offer,
+    resolution::{Operator, Pick, Wish},
     shelves::Shelves,
 };
 
 const MAX_TRIES: usize = 20_000;
 const MAX_PICKS: usize = 50;
-
-/// A Subscription.
-pub struct Wish {
-    pub package: String,
-    pub source: Source,
-    pub channel: String,
-    pub starting: String,
-    pub last_installed: String,
-    /// Whether another's plan may install or upgrade it.
-    pub is_movable: bool,
-}
-
-/// One that the namespace has, or is about to have.
-#[derive(Clone)]
-pub struct Operator {
-    pub name: String,
-    pub facts: Rc<Facts>,
-    pub pick: Option<Pick>,
-}
-
-/// A bundle to install.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Pick {
-    pub name: String,
-    pub package: String,
-    pub channel: String,
-    pub source: Source,
-    pub image: String,
-    pub replaces: String,
-    pub properties: String,
-    /// It has no Subscription yet.
-    pub is_dependency: bool,
-}
 
 /// The wish's own bundle comes first, if it has one to install.
 pub fn solve(shelves: &Shelves<'_>, operators: Vec<Operator>, wishes: &[Wish], own: &Wish) -> Result<Vec<Pick>, Fault> {

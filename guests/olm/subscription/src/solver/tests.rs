@@ -2,7 +2,7 @@ use olm_registry::{api, channel};
 use serde_json::json;
 
 use super::*;
-use crate::shelves::Registries;
+use crate::{offer::Source, shelves::Registries};
 
 /// Each catalog is its name and its bundles. One with none does not answer.
 struct Written<'a>(&'a [(&'a str, &'a [&'a str])]);
