@@ -14,36 +14,12 @@ use olm_bundle::{
     Bundle, Files,
     config_map::{self, IMAGE_DIGEST},
 };
-use serde::{Deserialize, Serialize};
 use trimtab_sdk::{Context, Kind, Value, json, names};
 
 use crate::{
     fault::{Fault, Result},
-    steps,
+    steps::{self, Pointer},
 };
-
-/// A step's manifest by reference. The last two fields are ours, and OLM ignores them.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Pointer {
-    kind: String,
-    name: String,
-    namespace: String,
-    pub catalog_source_name: String,
-    pub catalog_source_namespace: String,
-    pub replaces: String,
-    pub properties: String,
-    content_digest: String,
-    image_digest: String,
-}
-
-impl Pointer {
-    fn read(manifest: &str) -> Option<Self> {
-        let it: Self = serde_json::from_str(manifest).ok()?;
-        let names = [&it.name, &it.namespace, &it.catalog_source_name, &it.catalog_source_namespace];
-        (it.kind == "ConfigMap" && names.iter().all(|name| !name.is_empty())).then_some(it)
-    }
-}
 
 pub struct Bundles<'a> {
     cx: &'a Context,

@@ -7,14 +7,37 @@ use olm_api::{
     text,
 };
 use olm_bundle::Bundle;
+use serde::{Deserialize, Serialize};
 use trimtab_sdk::{Value, json};
 
 use crate::{
-    bundles::Pointer,
     fault::Result,
     kinds::{self, BUNDLE_SECRET},
     rbac,
 };
+
+/// A step's manifest by reference. The last two fields are ours, and OLM ignores them.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pointer {
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+    pub catalog_source_name: String,
+    pub catalog_source_namespace: String,
+    pub replaces: String,
+    pub properties: String,
+    pub content_digest: String,
+    pub image_digest: String,
+}
+
+impl Pointer {
+    pub fn read(manifest: &str) -> Option<Self> {
+        let it: Self = serde_json::from_str(manifest).ok()?;
+        let names = [&it.name, &it.namespace, &it.catalog_source_name, &it.catalog_source_namespace];
+        (it.kind == "ConfigMap" && names.iter().all(|name| !name.is_empty())).then_some(it)
+    }
+}
 
 /// The CSV comes first, since it owns the rest.
 pub fn objects(Bundle { mut csv, others }: Bundle, pointer: &Pointer, namespace: &str) -> Result<Vec<Value>> {
