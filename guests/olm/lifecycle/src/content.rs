@@ -7,7 +7,7 @@ use olm_api::{
 use serde::{Deserialize, Serialize};
 use trimtab_sdk::prelude::*;
 
-use crate::{config::Config, server::Server};
+use crate::config::Config;
 
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes");
 /// On a server's Deployment. With it the server is looked after while the catalog has no pod.
@@ -25,7 +25,7 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn find(cx: &Context, config: &Config, catalog: &Catalog, server: &Server<'_>) -> Result<Option<Self>> {
+    pub fn find(cx: &Context, config: &Config, catalog: &Catalog, deployment_name: &str) -> Result<Option<Self>> {
         let folder =
             catalog.spec.grpc_pod_config.catalog_dir().map_err(|why| Error::terminal("InvalidCatalogDir", why))?;
         let pods: Vec<Value> =
@@ -40,7 +40,7 @@ impl Content {
         };
         let Some(pod) = pods.iter().filter(is_serving).max_by_key(started) else {
             let deployments: Vec<Value> = cx.api(Kind::DEPLOYMENT).children()?;
-            let own = deployments.iter().find(|it| it["metadata"]["name"] == server.name);
+            let own = deployments.iter().find(|it| it["metadata"]["name"] == deployment_name);
             return Ok(own.and_then(|own| serde_json::from_str(text(&own["metadata"]["annotations"][FOUND])).ok()));
         };
         // An image that was loaded on the node has an ID that nothing can be pulled by.

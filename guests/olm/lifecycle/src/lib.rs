@@ -69,7 +69,7 @@ fn then(granted: Result<()>, outcome: Result<Outcome>) -> Result<Outcome> {
 
 fn serve(cx: &Context, config: &Config, lifetime: olm_certificate::Lifetime, catalog: &Catalog) -> Result<Outcome> {
     let server = Server::of(catalog);
-    let found = Content::find(cx, config, catalog, &server)
+    let found = Content::find(cx, config, catalog, &server.name)
         .and_then(|it| it.map(|it| Ok((it, profile::offer(cx, certificate::is_ours(cx, &server)?)?))).transpose());
     let (content, offer) = match found {
         Ok(Some(both)) => both,
