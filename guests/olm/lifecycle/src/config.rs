@@ -5,9 +5,10 @@ use std::time::Duration;
 use olm_api::{Span, workload};
 use olm_certificate::Lifetime;
 use serde::Deserialize;
-use trimtab_sdk::{Metadata, Result};
-
-use crate::selector::{Fields, Labels};
+use trimtab_sdk::{
+    Metadata, Result,
+    selector::{Fields, Labels},
+};
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

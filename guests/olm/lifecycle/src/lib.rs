@@ -5,7 +5,6 @@ mod config;
 mod content;
 mod profile;
 mod reviews;
-mod selector;
 mod server;
 
 use std::time::Duration;

@@ -1,13 +1,15 @@
 //! Finds the target namespaces and the ServiceAccount of each `OperatorGroup`.
 
-mod selector;
-
 use olm_api::{
     MANAGED, Reference,
-    group::{self, Group, Spec, Status},
+    group::{self, Group, Selector, Spec, Status},
     now, text, write_status,
 };
-use trimtab_sdk::{Patch, prelude::*};
+use trimtab_sdk::{
+    Patch,
+    prelude::*,
+    selector::{InvalidSelector, Labels},
+};
 
 trimtab_sdk::export!(module);
 
@@ -64,17 +66,23 @@ fn namespaces(cx: &Context, spec: &Spec) -> Result<Vec<String>> {
             "targetNamespaces has an empty name; leave the field out to target all",
         ));
     }
-    let selector = selector::to_text(&spec.selector).map_err(|why| Error::terminal("InvalidSpec", why));
+    let selector = label_selector(&spec.selector).map_err(|why| Error::terminal("InvalidSpec", why));
     if !spec.target_namespaces.is_empty() {
         return Ok(spec.target_namespaces.clone());
     }
-    match selector?.as_str() {
+    match selector?.to_string().as_str() {
         "" => Ok(vec![String::new()]),
         selector => {
             let matches: Vec<Value> = cx.api(Kind::NAMESPACE).label_selector(selector).list()?;
             Ok(matches.iter().map(|namespace| text(&namespace["metadata"]["name"]).to_owned()).collect())
         }
     }
+}
+
+fn label_selector(selector: &Selector) -> Result<Labels, InvalidSelector> {
+    let labels =
+        selector.match_labels.iter().try_fold(Labels::default(), |all, (key, value)| all.and(key, "In", &[value]))?;
+    selector.match_expressions.iter().try_fold(labels, |all, it| all.and(&it.key, &it.operator, &it.values))
 }
 
 fn account(cx: &Context, spec: &Spec) -> Result<Option<Reference>> {

@@ -43,6 +43,7 @@ mod module;
 pub mod names;
 mod object;
 mod outcome;
+pub mod selector;
 pub mod time;
 pub mod value;
 
