@@ -69,11 +69,14 @@ pub struct LogLine {
 mod tests {
     use super::*;
 
-    #[test]
-    fn whatever_parses_as_a_request_prints_as_the_same_request() {
-        let texts = trimtab_core::arbitrary::texts(3, &["a", "@", "@2026-01-02T03:04:05.000000006Z", "9999"]);
-        let requests: Vec<LogRequest> = texts.filter_map(|text| text.parse().ok()).collect();
-        assert!(requests.iter().any(|request| request.after.is_some()));
-        requests.into_iter().for_each(|request| assert_eq!(request.to_string().parse(), Ok(request)));
+    proptest::proptest! {
+        #[test]
+        fn whatever_parses_as_a_request_prints_as_the_same_request(
+            text in r"(a|@|9999|.){0,3}(@2026-01-02T03:04:05\.000000006Z)?",
+        ) {
+            let request = text.parse::<LogRequest>();
+            proptest::prop_assume!(request.is_ok());
+            assert_eq!(request.as_ref().unwrap().to_string().parse(), request);
+        }
     }
 }

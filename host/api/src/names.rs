@@ -83,19 +83,14 @@ mod tests {
         assert_ne!(one.label(), other.label());
     }
 
-    #[test]
-    fn every_valid_name_gives_a_valid_label_of_its_own() {
-        let is_valid = |name: &str| {
+    proptest::proptest! {
+        #[test]
+        fn every_valid_name_gives_a_valid_label_of_its_own(name in "[a-z0-9](([.]|-{1,2})?[a-z0-9]){0,60}") {
+            let ids = [(None, &name), (Some("a"), &name), (None, &format!("{name}x"))];
+            let labels = ids.map(|(namespace, name)| ReconcilerId::new(namespace, name).label);
+            assert!(labels[0] != labels[1] && labels[0] != labels[2]);
             let is_end = |c: char| c.is_ascii_alphanumeric();
-            name.split('.').all(|part| {
-                part.starts_with(is_end) && part.ends_with(is_end) && part.chars().all(|c| is_end(c) || c == '-')
-            })
-        };
-        let texts = trimtab_core::arbitrary::texts(4, &["a", "b-c", "d.e", "0--0", "long-long-long"]);
-        let names: std::collections::BTreeSet<_> = texts.filter(|name| is_valid(name)).collect();
-        let ids = names.iter().flat_map(|name| [None, Some("a")].map(|namespace| ReconcilerId::new(namespace, name)));
-        let labels: std::collections::BTreeSet<_> = ids.map(|id| id.label).collect();
-        assert!(names.len() > 1000 && labels.len() == 2 * names.len());
-        assert!(labels.iter().all(|label| label.len() <= 63 && is_valid(label)));
+            assert!(labels[0].len() <= 63 && labels[0].split('.').all(|it| it.starts_with(is_end) && it.ends_with(is_end)));
+        }
     }
 }

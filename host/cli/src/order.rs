@@ -17,13 +17,13 @@ use crate::{
 };
 
 pub async fn fetch(handle: &Handle, reconciler: &Reconciler, wanted: Wanted, timeout: Duration) -> Result<Vec<u8>> {
-    let recipient = Recipient::new()?;
-    let mut order = Order { key: recipient.key(), wanted, token: String::new(), part: 0 };
+    let (recipient, key) = Recipient::generate();
+    let mut order = Order { key, wanted, token: String::new(), part: 0 };
     if let Wanted::Run { .. } = order.wanted {
         order.token = token(handle, reconciler, &order).await?;
     }
     let sealed = handle.asking(Order::ANNOTATION, collect(handle, order, timeout)).await?.context("interrupted")?;
-    let packed = recipient.open(sealed).context("someone else has asked the host at the same time; try again")?;
+    let packed = recipient.open(&sealed).context("someone else has asked the host at the same time; try again")?;
     let mut content = Vec::new();
     GzDecoder::new(&*packed).take(MAX_FILE.0 as u64 + 1).read_to_end(&mut content)?;
     ensure!(content.len() <= MAX_FILE.0, "the host's answer is over the limit of {MAX_FILE}");

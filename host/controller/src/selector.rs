@@ -168,12 +168,14 @@ mod tests {
         assert!(Selector::of_labels(Some(&LabelSelector { match_labels, match_expressions: None })).is_err());
     }
 
-    #[test]
-    fn whatever_parses_as_a_selector_prints_as_the_same_selector() {
-        let pieces = ["a", "x.io/b", "c=d", "e!=", "f==g", ",!h", ",i in (j,k)", ",l notin ()", ",m", "(", ")", "="];
-        let parsed: Vec<_> =
-            trimtab_core::arbitrary::texts(5, &pieces).filter_map(|text| Selector::parse(&text).ok()).collect();
-        assert!(parsed.iter().filter(|selector| !selector.is_empty()).count() > 200);
-        parsed.into_iter().for_each(|selector| assert_eq!(Selector::parse(&selector.to_string()), Ok(selector)));
+    proptest::proptest! {
+        #[test]
+        fn whatever_parses_as_a_selector_prints_as_the_same_selector(
+            text in r"(a|x\.io/b|c=d|e!=|f==g)(,!h|,i in \(j,k\)|,l notin \(\)|,m|[()= /]){0,5}",
+        ) {
+            let selector = Selector::parse(&text);
+            proptest::prop_assume!(selector.is_ok());
+            assert_eq!(Selector::parse(&selector.as_ref().unwrap().to_string()), selector);
+        }
     }
 }

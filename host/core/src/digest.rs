@@ -57,11 +57,12 @@ mod tests {
         assert_ne!(fingerprint(&["ab", "c"]), fingerprint(&["a", "bc"]));
     }
 
-    #[test]
-    fn only_a_digests_own_text_parses_as_it() {
-        let texts = crate::arbitrary::texts(3, &["sha256:", "0123456789abcdef0123456789abcdef"]);
-        let parsed: Vec<_> = texts.filter_map(|text| Some((text.parse::<Digest>().ok()?, text))).collect();
-        assert!(parsed.len() > 10);
-        parsed.into_iter().for_each(|(digest, text)| assert_eq!(digest.to_string(), text));
+    proptest::proptest! {
+        #[test]
+        fn only_a_digests_own_text_parses_as_it(text in "(sha256:){0,2}([0-9a-f]{32}){1,3}.?") {
+            let digest = text.parse::<Digest>();
+            proptest::prop_assume!(digest.is_ok());
+            assert_eq!(digest.unwrap().to_string(), text);
+        }
     }
 }

@@ -4,8 +4,6 @@
 //! [`Cluster`], which the controller implements. Every import passes through [`Cluster::call`],
 //! so authorization, budgets and read tracking have one place to sit.
 
-#[doc(hidden)]
-pub mod arbitrary;
 pub mod background;
 pub mod breaker;
 pub mod budget;

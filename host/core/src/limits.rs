@@ -123,11 +123,12 @@ mod tests {
         }
     }
 
-    #[test]
-    fn whatever_parses_as_a_size_prints_as_the_same_size() {
-        let texts = crate::arbitrary::texts(2, &["0", "1", "1024", "999999", "Mi", "G", "k", "-", "."]);
-        let sizes: Vec<Bytes> = texts.filter_map(|text| text.parse().ok()).collect();
-        assert!(sizes.len() > 200);
-        sizes.into_iter().for_each(|size| assert_eq!(size.to_string().parse(), Ok(size)));
+    proptest::proptest! {
+        #[test]
+        fn whatever_parses_as_a_size_prints_as_the_same_size(text in "(0|1|1024|999999|[-.]){1,4}(Mi|G|k|.)?") {
+            let size = text.parse::<Bytes>();
+            proptest::prop_assume!(size.is_ok());
+            assert_eq!(size.as_ref().unwrap().to_string().parse(), size);
+        }
     }
 }

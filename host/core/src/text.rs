@@ -91,18 +91,16 @@ mod tests {
         assert_eq!(reason("…", "Failed"), "Failed");
     }
 
-    #[test]
-    fn whatever_the_text_the_result_is_short_and_printable() {
-        for text in crate::arbitrary::texts(1, &["a", "7", "\r\t", "\u{85}", "…", &"long ".repeat(20)]) {
-            for (shown, limit) in [(printable(&text, text.len() % 40), text.len() % 40), (message(&text), MAX_MESSAGE)]
-            {
-                assert!(
-                    shown.len() <= limit && !shown.contains(|c: char| c.is_control() || changes_layout(c)),
-                    "{text:?}"
-                );
+    proptest::proptest! {
+        #[test]
+        fn whatever_the_text_the_result_is_short_and_printable(
+            text in "(?s)([a7\r\t\u{1b}\u{85}\u{202e}…]|(long ){20}|.){0,80}",
+        ) {
+            for (shown, limit) in [(printable(&text, text.len() % 40), text.len() % 40), (message(&text), MAX_MESSAGE)] {
+                assert!(shown.len() <= limit && !shown.contains(|c: char| c.is_control() || changes_layout(c)));
             }
             let reason = reason(&text, "Failed");
-            assert!(reason.len() <= 128 && reason.starts_with(|c: char| c.is_ascii_alphabetic()), "{text:?}");
+            assert!(reason.len() <= 128 && reason.starts_with(|c: char| c.is_ascii_alphabetic()));
         }
     }
 }

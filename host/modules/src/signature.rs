@@ -109,23 +109,14 @@ mod tests {
         assert!(!bundle("https://cosign.sigstore.dev/attestation/vuln/v1", ours));
     }
 
-    #[test]
-    fn no_garbled_text_passes_for_a_signature() {
-        let header = BASE64_STANDARD.encode([P256_HEADER, &[4; 65]].concat());
-        let key = &PublicKey::parse_all(&format!("-----BEGIN PUBLIC KEY-----\n{header}\n-----END PUBLIC KEY-----"))
-            .unwrap()[0];
-        let pieces = [
-            "{",
-            "}",
-            "[]",
-            "null",
-            "MEQCIA==",
-            r#""dsseEnvelope":"#,
-            r#""critical":"#,
-            r#"{"messageSignature":{"signature":""}}"#,
-        ];
-        for text in trimtab_core::arbitrary::texts(10, &pieces) {
-            assert!(PublicKey::parse_all(&text).is_err() && !key.signed_blob(b"module", &text));
+    proptest::proptest! {
+        #[test]
+        fn no_garbled_text_passes_for_a_signature(
+            text in r#"([{}]|\[\]|null|MEQCIA==|"dsseEnvelope":|"critical":|\{"messageSignature":\{"signature":""\}\}|.){0,8}"#,
+        ) {
+            let header = BASE64_STANDARD.encode([P256_HEADER, &[4; 65]].concat());
+            let keys = PublicKey::parse_all(&format!("-----BEGIN PUBLIC KEY-----\n{header}\n-----END PUBLIC KEY-----"));
+            assert!(PublicKey::parse_all(&text).is_err() && !keys.unwrap()[0].signed_blob(b"module", &text));
             assert!(Signature::from_bundle(text.as_bytes(), Digest::of(b"")).is_none());
             assert!(Signature::from_simple_signing(text.into(), "", Digest::of(b"")).is_none());
         }

@@ -332,11 +332,11 @@ async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn any_text_is_sent_as_json_that_yaml_reads_alike() {
-        for text in
-            trimtab_core::arbitrary::texts(7, &["a", "\"", "\u{7f}", "\u{85}", "\u{2029}", "\u{feff}", "\u{ffff}"])
-        {
+    proptest::proptest! {
+        #[test]
+        fn any_text_is_sent_as_json_that_yaml_reads_alike(
+            text in "(?s)([a\"\u{7f}\u{85}\u{2029}\u{feff}\u{ffff}]|.){0,20}",
+        ) {
             let value = serde_json::json!({&text: text});
             let sent = yaml_safe_json(&value);
             assert_eq!(serde_json::from_str::<Value>(&sent).unwrap(), value);

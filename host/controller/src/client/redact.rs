@@ -219,10 +219,11 @@ mod tests {
         assert_eq!(said("illegal base64 data at input byte 5"), "illegal base64 data at input byte 5 of data.user");
     }
 
-    #[test]
-    fn whatever_a_quoted_value_holds_none_of_it_is_left() {
-        for text in trimtab_core::arbitrary::texts(8, &["hunter2", "\"", "\\", ": ", ", ", "}", "{", "]", "Not found"])
-        {
+    proptest::proptest! {
+        #[test]
+        fn whatever_a_quoted_value_holds_none_of_it_is_left(
+            text in r#"(?s)(hunter2|["\\{}\]]|[:,] |Not found|.){0,20}"#,
+        ) {
             let value = json!({"list": [text, "hunter2"]});
             let left = Redactor::new(JOB, b"").text(&format!("a: Invalid value: {value}: no"));
             assert_eq!(left, "a: Invalid value: no");

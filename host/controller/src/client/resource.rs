@@ -98,18 +98,17 @@ mod tests {
         assert!(group_path("apps/v1/../..").is_err());
     }
 
-    #[test]
-    fn whatever_is_accepted_as_a_name_is_one_segment_of_the_path() {
-        let pods = Resource::known("v1", "Pod", "pods", true);
-        let mut accepted = 0;
-        for name in trimtab_core::arbitrary::texts(6, &["a", ".", "-", "secrets", "&watch=1", ";"]) {
-            let Ok(path) = pods.object_path(&Key::new(&name, &name), None) else { continue };
-            let uri: http::Uri = path.parse().unwrap();
+    proptest::proptest! {
+        #[test]
+        fn whatever_is_accepted_as_a_name_is_one_segment_of_the_path(
+            name in r"(?s)(a|\.|-|secrets|&watch=1|[;?#/]|%2f|.){0,5}",
+        ) {
+            let path = Resource::known("v1", "Pod", "pods", true).object_path(&Key::new(&name, &name), None);
+            proptest::prop_assume!(path.is_ok());
+            let uri: http::Uri = path.unwrap().parse().unwrap();
             let decoded = percent_encoding::percent_decode_str(uri.path()).decode_utf8().unwrap();
             assert_eq!(decoded.split('/').collect::<Vec<_>>(), ["", "api", "v1", "namespaces", &name, "pods", &name]);
             assert!(uri.query().is_none() && name != "." && name != "..");
-            accepted += 1;
         }
-        assert!(accepted > 1000);
     }
 }

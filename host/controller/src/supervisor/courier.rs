@@ -105,7 +105,7 @@ impl Stock {
             }
         };
         let seal = move || {
-            sealing::seal(&order.key, trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
+            sealing::seal(&order.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
                 .map_err(|it| it.to_string())
         };
         Turn::within(&allowance).await.work(seal).await?.map_err(|why| RunError::Host(why).into())

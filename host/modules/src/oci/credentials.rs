@@ -87,9 +87,9 @@ mod tests {
         assert_eq!([found("r.example"), found("r.example:500"), found("evil.r.example:5000")], [None, None, None]);
     }
 
-    #[test]
-    fn any_password_is_read_back_from_either_form() {
-        for password in trimtab_core::arbitrary::texts(9, &["a", "=", "\"", ":"]) {
+    proptest::proptest! {
+        #[test]
+        fn any_password_is_read_back_from_either_form(password in "(?s)([a=\":]|.){0,40}") {
             let joined = serde_json::json!({"auth": BASE64_STANDARD.encode(format!("u:{password}"))});
             for entry in [joined, serde_json::json!({"username": "u", "password": password})] {
                 let config = serde_json::json!({"auths": {"https://r.example/v2/": entry}}).to_string();

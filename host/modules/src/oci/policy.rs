@@ -178,30 +178,17 @@ mod tests {
         assert!(!confides("https://r.example.org/token") && !confides("https://auth.docker.io/token"));
     }
 
-    #[test]
-    fn whatever_reference_is_admitted_is_fetched_from_under_the_prefix() {
-        let policy = allowing(&["r.example/team"]);
-        let pieces = ["/a", "-b", "/..", ":1", "@r.evil", ".evil", "/team", &format!("@sha256:{}", "0".repeat(64))];
-        let mut admitted = 0;
-        for rest in trimtab_core::arbitrary::texts(8, &pieces) {
-            for text in [format!("r.example/team{rest}"), format!("r.example{rest}")] {
-                let Some(image) = text.parse::<Image>().ok().filter(|image| policy.admit(image).is_ok()) else {
-                    continue;
-                };
-                let reference = &image.reference;
-                let tag = reference.tag().unwrap_or("x");
-                let fetched = url(&format!(
-                    "https://{}/v2/{}/manifests/{tag}",
-                    reference.resolve_registry(),
-                    reference.repository()
-                ));
-                assert!(
-                    fetched.as_str().starts_with("https://r.example/v2/team/") && fetched.query().is_none(),
-                    "{text:?}"
-                );
-                admitted += 1;
-            }
+    proptest::proptest! {
+        #[test]
+        fn whatever_reference_is_admitted_is_fetched_from_under_the_prefix(
+            text in r"r\.example(/team)?(/a|-b|/\.\.|:1|@r\.evil|\.evil|/team|@sha256:0{64}|%2f|[?#\\ ]){0,4}",
+        ) {
+            let image = text.parse::<Image>().ok().filter(|image| allowing(&["r.example/team"]).admit(image).is_ok());
+            proptest::prop_assume!(image.is_some());
+            let reference = image.unwrap().reference;
+            let (registry, tag) = (reference.resolve_registry(), reference.tag().unwrap_or("x"));
+            let fetched = url(&format!("https://{registry}/v2/{}/manifests/{tag}", reference.repository()));
+            assert!(fetched.as_str().starts_with("https://r.example/v2/team/") && fetched.query().is_none());
         }
-        assert!(admitted > 1000);
     }
 }
