@@ -28,7 +28,7 @@ pub struct Action {
     pub object: Value,
 }
 
-pub enum Reading {
+pub enum ParsedStep {
     Action(Action),
     /// The cluster does not serve this `apiVersion` of its kind.
     NotServed(String),
@@ -44,7 +44,7 @@ impl Action {
         bundles: &mut Bundles<'_>,
         at: usize,
         step: &Step,
-    ) -> Result<Reading> {
+    ) -> Result<ParsedStep> {
         let Resource { group, version, kind, name, manifest, .. } = &step.resource;
         let is_custom = serde_json::from_str::<Value>(manifest).is_ok_and(|it| text(&it["apiVersion"]).contains('/'));
         let is_pull_secret = kind == "Secret" && group.is_empty() && !is_custom;
@@ -53,16 +53,16 @@ impl Action {
         // OLM never looked at a step's group, so its own plans may leave that out.
         let (group, version) = manifest["apiVersion"].as_str().map_or((group.as_str(), version.as_str()), kinds::split);
         let kind = manifest["kind"].as_str().unwrap_or(if kind == BUNDLE_SECRET { "Secret" } else { kind });
-        let Some(supported) = kinds::find(group, kind) else { return Ok(Reading::Unsupported(group.to_owned())) };
+        let Some(supported) = kinds::find(group, kind) else { return Ok(ParsedStep::Unsupported(group.to_owned())) };
         if supported.class == Class::Crd && version != "v1" {
-            return Err(Fault::hopeless(format_args!(
+            return Err(Fault::permanent(format_args!(
                 "it is of apiextensions.k8s.io/{version}, which Kubernetes has not served since 1.22; \
                  use a version of the operator whose CRDs are of apiextensions.k8s.io/v1"
             )));
         }
         let api_version = supported.api_version(version);
         let Some(served) = cx.discover(Kind::dynamic(&api_version, kind))? else {
-            return Ok(Reading::NotServed(api_version));
+            return Ok(ParsedStep::NotServed(api_version));
         };
 
         let given = &manifest["metadata"];
@@ -91,7 +91,7 @@ impl Action {
             _ => {}
         }
         let (resolving, class) = (step.resolving.clone(), supported.class);
-        Ok(Reading::Action(Self { at, resolving, class, is_pull_secret, is_namespaced: served.namespaced, object }))
+        Ok(ParsedStep::Action(Self { at, resolving, class, is_pull_secret, is_namespaced: served.namespaced, object }))
     }
 
     pub fn name(&self) -> &str {

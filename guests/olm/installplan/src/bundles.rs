@@ -18,13 +18,13 @@ use trimtab_sdk::{Context, Kind, Value, json, names};
 
 use crate::{
     fault::{Fault, Result},
-    steps::{self, Pointer},
+    steps::{self, BundleReference},
 };
 
 pub struct Bundles<'a> {
     cx: &'a Context,
     plan: &'a Plan,
-    read: HashMap<Pointer, Vec<Value>>,
+    read: HashMap<BundleReference, Vec<Value>>,
 }
 
 impl<'a> Bundles<'a> {
@@ -38,7 +38,7 @@ impl<'a> Bundles<'a> {
         let stored = self.fetch(namespace, &name)?;
         let Some((first, parts)) = stored.split_first() else { return Ok(None) };
         let files = config_map::unpack(first, parts)?;
-        let pointer = Pointer {
+        let reference = BundleReference {
             kind: "ConfigMap".into(),
             name,
             namespace: namespace.into(),
@@ -49,13 +49,13 @@ impl<'a> Bundles<'a> {
             content_digest: config_map::digest(&files),
             image_digest: text(&first["metadata"]["annotations"][IMAGE_DIGEST]).into(),
         };
-        let objects = steps::objects(Bundle::parse(&files)?, &pointer, self.plan.namespace())?;
-        let steps = steps::of(&objects, &pointer);
+        let objects = steps::objects(Bundle::parse(&files)?, &reference, self.plan.namespace())?;
+        let steps = steps::of(&objects, &reference);
         if let Some(step) = steps.first().filter(|step| step.resolving != lookup.identifier) {
             let (found, wanted) = (&step.resolving, &lookup.identifier);
-            return Err(Fault::hopeless(format_args!("the image holds {found}, not {wanted}; correct the catalog")));
+            return Err(Fault::permanent(format_args!("the image holds {found}, not {wanted}; correct the catalog")));
         }
-        let copy = self.name_of_copy(&pointer);
+        let copy = self.name_of_copy(&reference);
         for (number, original) in stored.iter().enumerate() {
             let name = if number == 0 { copy.clone() } else { config_map::part_name(&copy, number) };
             self.cx.ensure(json!({
@@ -69,24 +69,24 @@ impl<'a> Bundles<'a> {
     }
 
     pub fn manifest(&mut self, resource: &Resource) -> Result<Value> {
-        let Some(pointer) = Pointer::read(&resource.manifest) else {
+        let Some(reference) = BundleReference::read(&resource.manifest) else {
             let documents = olm_bundle::yaml::documents(&resource.manifest)?;
             let object = documents.into_iter().next().filter(Value::is_object);
             return object
-                .ok_or_else(|| Fault::hopeless("the InstallPlan contains invalid data: the step has no manifest"));
+                .ok_or_else(|| Fault::permanent("the InstallPlan contains invalid data: the step has no manifest"));
         };
-        if !self.read.contains_key(&pointer) {
-            let objects = steps::objects(Bundle::parse(&self.files(&pointer)?)?, &pointer, self.plan.namespace())?;
-            self.read.insert(pointer.clone(), objects);
+        if !self.read.contains_key(&reference) {
+            let objects = steps::objects(Bundle::parse(&self.files(&reference)?)?, &reference, self.plan.namespace())?;
+            self.read.insert(reference.clone(), objects);
         }
         let wanted = [&resource.group, &resource.version, &resource.kind, &resource.name];
-        let found = self.read[&pointer].iter().find(|object| steps::identity(object) == wanted);
-        found.cloned().ok_or_else(|| Fault::hopeless("the step's bundle has no such object; make a new InstallPlan"))
+        let found = self.read[&reference].iter().find(|object| steps::identity(object) == wanted);
+        found.cloned().ok_or_else(|| Fault::permanent("the step's bundle has no such object; make a new InstallPlan"))
     }
 
-    fn files(&self, pointer: &Pointer) -> Result<Files> {
-        let Pointer { namespace, name, content_digest, .. } = pointer;
-        let copy = self.name_of_copy(pointer);
+    fn files(&self, reference: &BundleReference) -> Result<Files> {
+        let BundleReference { namespace, name, content_digest, .. } = reference;
+        let copy = self.name_of_copy(reference);
         for (namespace, name) in [(namespace.as_str(), name), (self.plan.namespace(), &copy)] {
             let stored = self.fetch(namespace, name)?;
             match stored.split_first().map(|(first, parts)| config_map::unpack(first, parts)) {
@@ -100,8 +100,8 @@ impl<'a> Bundles<'a> {
         )))
     }
 
-    fn name_of_copy(&self, pointer: &Pointer) -> String {
-        names::shorten(&format!("{}-bundle-{}", self.plan.metadata.name, pointer.name), 63)
+    fn name_of_copy(&self, reference: &BundleReference) -> String {
+        names::shorten(&format!("{}-bundle-{}", self.plan.metadata.name, reference.name), 63)
     }
 
     /// A filled ConfigMap and its further ones, or nothing. They are large, so they are not watched.

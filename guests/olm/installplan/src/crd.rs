@@ -64,7 +64,7 @@ pub fn check_stored_versions(live: &Value, new: &Value) -> Result<()> {
     if let Some(dropped) =
         items(&live["status"]["storedVersions"]).iter().find(|stored| version_of(new, stored).is_none())
     {
-        return Err(Fault::hopeless(format_args!(
+        return Err(Fault::permanent(format_args!(
             "risk of data loss updating \"{name}\": the new CRD drops the version {}, which objects may be stored in; \
              migrate them, and remove it from status.storedVersions",
             text(dropped)
@@ -91,7 +91,7 @@ pub fn check_objects(cx: &Context, live: &Value, new: &Value) -> Result<()> {
         );
         // The new version's webhook may convert them to fit.
         if new["spec"]["conversion"]["strategy"] != "Webhook" {
-            return Err(Fault::hopeless(message));
+            return Err(Fault::permanent(message));
         }
         cx.warning("CRDValidation", &message);
     }

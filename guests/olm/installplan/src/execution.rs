@@ -8,11 +8,11 @@ use olm_api::{
 use trimtab_sdk::{Api, Context, Kind, Patch, Value};
 
 use crate::{
-    action::{Action, Reading},
+    action::{Action, ParsedStep},
     bundles::Bundles,
     config::Config,
     crd,
-    fault::{Fault, Nature, Result},
+    fault::{Fault, FaultKind, Result},
     kinds::{self, Class},
     merge,
     owners::Owners,
@@ -61,7 +61,7 @@ impl<'a> Execution<'a> {
             let step = &mut steps[action.at];
             match self.check_one(plan, &action, &checked) {
                 Ok(write) => checked.extend(write.map(|write| (action, write))),
-                Err(fault) if step.optional && fault.nature == Nature::Forbidden => {
+                Err(fault) if step.optional && fault.kind == FaultKind::Forbidden => {
                     self.leave_out(step, &fault.message)
                 }
                 Err(fault) => return Err(about(step, fault)),
@@ -85,11 +85,11 @@ impl<'a> Execution<'a> {
             let fault = match Action::read(self.cx, self.config, plan, &mut bundles, at, step)
                 .map_err(|it| about(step, it))?
             {
-                Reading::Action(action) => {
+                ParsedStep::Action(action) => {
                     actions.push(action);
                     continue;
                 }
-                Reading::NotServed(api_version) => {
+                ParsedStep::NotServed(api_version) => {
                     let group = kinds::split(&api_version).0;
                     let crd = kinds::find(group, &kind).map(|it| format!("{}.{group}", it.plural));
                     if crd.is_some_and(|crd| coming.contains(&crd)) {
@@ -100,9 +100,9 @@ impl<'a> Execution<'a> {
                          install that API, or list the kind under optionalKinds in the Reconciler's config"
                     ))
                 }
-                Reading::Unsupported(group) => {
+                ParsedStep::Unsupported(group) => {
                     step.status = "UnsupportedResource".into();
-                    Fault::hopeless(format_args!(
+                    Fault::permanent(format_args!(
                         "the InstallPlan contains invalid data: {kind} {name} of the API group {group:?} is of an unsupported kind; \
                          take it out of the bundle"
                     ))
@@ -134,7 +134,7 @@ impl<'a> Execution<'a> {
             return match is_shared || merge::is_alike(&twin.object, &action.object) {
                 true => Ok(None),
                 false => {
-                    Err(Fault::hopeless(format_args!("{} has another of this name; install only one", twin.resolving)))
+                    Err(Fault::permanent(format_args!("{} has another of this name; install only one", twin.resolving)))
                 }
             };
         }
@@ -256,7 +256,7 @@ fn is_waiting(step: &Step) -> bool {
 
 fn is_about_role(action: &Action, fault: &Fault) -> bool {
     let role = text(&action.object["roleRef"]["name"]);
-    fault.nature == Nature::Blocked && fault.message.contains(&format!("\"{role}\" not found"))
+    fault.kind == FaultKind::Blocked && fault.message.contains(&format!("\"{role}\" not found"))
 }
 
 fn about(step: &Step, fault: Fault) -> Fault {

@@ -7,9 +7,9 @@ use trimtab_sdk::Error;
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Nature {
+pub enum FaultKind {
     /// Only another plan can get past it.
-    Hopeless,
+    Permanent,
     /// Something in the cluster is missing or in the way, which someone may soon mend.
     Blocked,
     /// A right is missing.
@@ -20,17 +20,17 @@ pub enum Nature {
 
 #[derive(Debug)]
 pub struct Fault {
-    pub nature: Nature,
+    pub kind: FaultKind,
     pub message: String,
 }
 
 impl Fault {
-    pub fn hopeless(message: impl Display) -> Self {
-        Self { nature: Nature::Hopeless, message: message.to_string() }
+    pub fn permanent(message: impl Display) -> Self {
+        Self { kind: FaultKind::Permanent, message: message.to_string() }
     }
 
     pub fn blocked(message: impl Display) -> Self {
-        Self { nature: Nature::Blocked, message: message.to_string() }
+        Self { kind: FaultKind::Blocked, message: message.to_string() }
     }
 
     pub fn about(self, what: impl Display) -> Self {
@@ -41,19 +41,19 @@ impl Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let is_policy = ["denied request", "denied the request"].iter().any(|it| error.message().contains(it));
-        let nature = match error.code() {
-            Some(400..=499) if is_policy => Nature::Blocked,
-            Some(403) => Nature::Forbidden,
-            Some(404) => Nature::Blocked,
-            None | Some(400 | 405 | 413 | 415 | 422) => Nature::Hopeless,
-            _ => Nature::Unavailable,
+        let kind = match error.code() {
+            Some(400..=499) if is_policy => FaultKind::Blocked,
+            Some(403) => FaultKind::Forbidden,
+            Some(404) => FaultKind::Blocked,
+            None | Some(400 | 405 | 413 | 415 | 422) => FaultKind::Permanent,
+            _ => FaultKind::Unavailable,
         };
-        Self { nature, message: error.to_string() }
+        Self { kind, message: error.to_string() }
     }
 }
 
 impl From<olm_bundle::Error> for Fault {
     fn from(error: olm_bundle::Error) -> Self {
-        Self::hopeless(error)
+        Self::permanent(error)
     }
 }

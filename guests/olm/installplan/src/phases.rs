@@ -13,7 +13,7 @@ use crate::{
     bundles::Bundles,
     config::Config,
     execution::{Execution, is_done},
-    fault::{self, Fault, Nature},
+    fault::{self, Fault, FaultKind},
 };
 
 const INSTALLED: &str = "Installed";
@@ -33,13 +33,13 @@ pub fn advance(cx: &Context, config: &Config, plan: Plan) -> Result<Outcome> {
         // This prunes the plan's copies of its bundles, which is why nothing else converges.
         return Ok(Outcome::converged());
     }
-    let mut pass = Pass { cx, config, status: status.clone(), plan };
-    let outcome = pass.run()?;
-    pass.save()?;
+    let mut reconciliation = Reconciliation { cx, config, status: status.clone(), plan };
+    let outcome = reconciliation.run()?;
+    reconciliation.save()?;
     Ok(outcome)
 }
 
-struct Pass<'a> {
+struct Reconciliation<'a> {
     cx: &'a Context,
     config: &'a Config,
     plan: Plan,
@@ -47,7 +47,7 @@ struct Pass<'a> {
     status: Status,
 }
 
-impl Pass<'_> {
+impl Reconciliation<'_> {
     fn save(&mut self) -> Result<()> {
         self.plan.save(self.cx, &self.status)
     }
@@ -55,10 +55,10 @@ impl Pass<'_> {
     fn run(&mut self) -> Result<Outcome> {
         match self.persist_lookups() {
             // Only a plan that was installing may fail for want of a right, since a grant sets that going.
-            Err(fault) if fault.nature == Nature::Forbidden => {
-                return self.suffer(Fault { nature: Nature::Unavailable, ..fault });
+            Err(fault) if fault.kind == FaultKind::Forbidden => {
+                return self.handle_fault(Fault { kind: FaultKind::Unavailable, ..fault });
             }
-            Err(fault) => return self.suffer(fault),
+            Err(fault) => return self.handle_fault(fault),
             Ok(()) => {}
         }
         let account = match account(self.cx, self.plan.namespace())? {
@@ -127,7 +127,7 @@ impl Pass<'_> {
         let mut execution = Execution::new(self.cx, self.config, &self.plan, account);
         let checked = match execution.check(&self.plan, &mut self.status.plan) {
             Ok(checked) => checked,
-            Err(fault) => return self.suffer(fault),
+            Err(fault) => return self.handle_fault(fault),
         };
         if self.status.has_ended() {
             self.status.phase = "Installing".into();
@@ -136,7 +136,7 @@ impl Pass<'_> {
         // This fails if the plan has changed or gone, and then nothing is made.
         self.save()?;
         if let Err(fault) = execution.carry_out(checked, &mut self.status.plan) {
-            return self.suffer(fault);
+            return self.handle_fault(fault);
         }
         self.status.conditions.remove(RETRYING);
         self.status.message.clear();
@@ -149,18 +149,18 @@ impl Pass<'_> {
     }
 
     /// Each fault has its own time, which starts when it is first seen.
-    fn suffer(&mut self, Fault { nature, message }: Fault) -> Result<Outcome> {
-        let (reason, patience) = match nature {
-            Nature::Hopeless => ("Hopeless", Duration::ZERO),
-            Nature::Blocked => ("Blocked", self.config.retry_timeout.0),
-            Nature::Forbidden => (FORBIDDEN, self.config.forbidden_timeout.0),
-            Nature::Unavailable => ("Unavailable", Duration::MAX),
+    fn handle_fault(&mut self, Fault { kind, message }: Fault) -> Result<Outcome> {
+        let (reason, timeout) = match kind {
+            FaultKind::Permanent => ("Hopeless", Duration::ZERO),
+            FaultKind::Blocked => ("Blocked", self.config.retry_timeout.0),
+            FaultKind::Forbidden => (FORBIDDEN, self.config.forbidden_timeout.0),
+            FaultKind::Unavailable => ("Unavailable", Duration::MAX),
         };
-        if nature == Nature::Forbidden {
+        if kind == FaultKind::Forbidden {
             self.await_rights()?;
         }
         let (has_failed, conditions) = (self.status.has_ended(), &mut self.status.conditions);
-        if has_failed && nature == Nature::Unavailable {
+        if has_failed && kind == FaultKind::Unavailable {
             return Err(Error::transient(reason, message));
         }
         let subject = |message| str::split(message, ": ").next();
@@ -174,13 +174,13 @@ impl Pass<'_> {
         }
         let since = conditions.get(RETRYING).and_then(|it| it.last_transition_time.as_deref()).unwrap_or_default();
         let message = conditions.get(RETRYING).map_or(message, |it| it.message.clone());
-        if !has_failed && age(since) < patience {
+        if !has_failed && age(since) < timeout {
             self.status.message = format!("retrying execution due to error: {message}");
             let outcome = Outcome::failed(Error::transient(reason, message));
-            return Ok(if nature == Nature::Blocked { outcome.requeue_after(BLOCKED_POLL) } else { outcome });
+            return Ok(if kind == FaultKind::Blocked { outcome.requeue_after(BLOCKED_POLL) } else { outcome });
         }
         // A plan that failed for want of a right goes on when that is granted.
-        if nature != Nature::Forbidden {
+        if kind != FaultKind::Forbidden {
             conditions.remove(RETRYING);
         }
         conditions.set(INSTALLED, false, "InstallComponentFailed", &message);

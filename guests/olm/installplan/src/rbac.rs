@@ -11,7 +11,7 @@ const HASH_LABEL: &str = "olm.permissions.hash";
 /// In the order that the CSV first names each ServiceAccount.
 pub fn objects(csv: &Value, namespace: &str) -> Result<Vec<Value>> {
     let (name, unreadable) = (text(&csv["metadata"]["name"]), |error| {
-        Fault::hopeless(format_args!("correct the CSV's spec.install: {error}"))
+        Fault::permanent(format_args!("correct the CSV's spec.install: {error}"))
     });
     let install: csv::Install = serde_json::from_value(csv["spec"]["install"].clone()).map_err(unreadable)?;
     let strategy = install.spec.unwrap_or_default();

@@ -19,7 +19,7 @@ use crate::{
 /// A step's manifest by reference. The last two fields are ours, and OLM ignores them.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Pointer {
+pub struct BundleReference {
     pub kind: String,
     pub name: String,
     pub namespace: String,
@@ -31,7 +31,7 @@ pub struct Pointer {
     pub image_digest: String,
 }
 
-impl Pointer {
+impl BundleReference {
     pub fn read(manifest: &str) -> Option<Self> {
         let it: Self = serde_json::from_str(manifest).ok()?;
         let names = [&it.name, &it.namespace, &it.catalog_source_name, &it.catalog_source_namespace];
@@ -40,14 +40,14 @@ impl Pointer {
 }
 
 /// The CSV comes first, since it owns the rest.
-pub fn objects(Bundle { mut csv, others }: Bundle, pointer: &Pointer, namespace: &str) -> Result<Vec<Value>> {
+pub fn objects(Bundle { mut csv, others }: Bundle, reference: &BundleReference, namespace: &str) -> Result<Vec<Value>> {
     let mut generated = rbac::objects(&csv, namespace)?;
     // A ServiceAccount of the bundle's own has more to it.
     generated.retain(|made| !others.iter().any(|own| identity(own) == identity(made)));
     fill_in(&mut csv["spec"]);
-    csv["spec"]["replaces"] = json!(Some(&pointer.replaces).filter(|replaces| !replaces.is_empty()));
-    if !pointer.properties.is_empty() {
-        csv["metadata"]["annotations"][PROPERTIES] = json!(pointer.properties);
+    csv["spec"]["replaces"] = json!(Some(&reference.replaces).filter(|replaces| !replaces.is_empty()));
+    if !reference.properties.is_empty() {
+        csv["metadata"]["annotations"][PROPERTIES] = json!(reference.properties);
     }
     Ok([csv].into_iter().chain(others).chain(generated).collect())
 }
@@ -99,8 +99,8 @@ pub fn identity(object: &Value) -> [&str; 4] {
     [group, version, kind, text(&object["metadata"]["name"])]
 }
 
-pub fn of(objects: &[Value], pointer: &Pointer) -> Vec<Step> {
-    let properties: Value = serde_json::from_str(&pointer.properties).unwrap_or_default();
+pub fn of(objects: &[Value], reference: &BundleReference) -> Vec<Step> {
+    let properties: Value = serde_json::from_str(&reference.properties).unwrap_or_default();
     let optional = items(&properties["properties"]).iter().filter(|it| it["type"] == "olm.manifests.optional");
     let optional = Vec::from_iter(optional.flat_map(|it| items(&it["value"]["manifests"])));
     let step = |object: &Value| {
@@ -112,9 +112,9 @@ pub fn of(objects: &[Value], pointer: &Pointer) -> Vec<Step> {
                 .iter()
                 .any(|it| text(&it["group"]) == group && it["kind"] == object["kind"] && it["name"] == name),
             resource: Resource {
-                source_name: pointer.catalog_source_name.clone(),
-                source_namespace: pointer.catalog_source_namespace.clone(),
-                manifest: json!(pointer).to_string(),
+                source_name: reference.catalog_source_name.clone(),
+                source_namespace: reference.catalog_source_namespace.clone(),
+                manifest: json!(reference).to_string(),
                 group,
                 version,
                 kind,

@@ -11,7 +11,7 @@ use crate::config::Config;
 
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes");
 /// On a server's Deployment. With it the server is looked after while the catalog has no pod.
-pub const FOUND: &str = "olm.trimtab.dev/catalog-content";
+pub const CONTENT_ANNOTATION: &str = "olm.trimtab.dev/catalog-content";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,7 +41,8 @@ impl Content {
         let Some(pod) = pods.iter().filter(is_serving).max_by_key(started) else {
             let deployments: Vec<Value> = cx.api(Kind::DEPLOYMENT).children()?;
             let own = deployments.iter().find(|it| it["metadata"]["name"] == deployment_name);
-            return Ok(own.and_then(|own| serde_json::from_str(text(&own["metadata"]["annotations"][FOUND])).ok()));
+            return Ok(own
+                .and_then(|own| serde_json::from_str(text(&own["metadata"]["annotations"][CONTENT_ANNOTATION])).ok()));
         };
         // An image that was loaded on the node has an ID that nothing can be pulled by.
         let image = catalog::image_id(pod)

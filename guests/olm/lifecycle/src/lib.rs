@@ -68,9 +68,10 @@ fn then(granted: Result<()>, outcome: Result<Outcome>) -> Result<Outcome> {
 
 fn serve(cx: &Context, config: &Config, lifetime: olm_certificate::Lifetime, catalog: &Catalog) -> Result<Outcome> {
     let server = Server::of(catalog);
-    let found = Content::find(cx, config, catalog, &server.name)
-        .and_then(|it| it.map(|it| Ok((it, profile::offer(cx, certificate::is_ours(cx, &server)?)?))).transpose());
-    let (content, offer) = match found {
+    let found = Content::find(cx, config, catalog, &server.name).and_then(|it| {
+        it.map(|it| Ok((it, profile::tls_settings(cx, certificate::is_ours(cx, &server)?)?))).transpose()
+    });
+    let (content, tls) = match found {
         Ok(Some(both)) => both,
         // The pods are tracked, so one that becomes ready brings the next run.
         Ok(None) => return Ok(Outcome::progressing()),
@@ -84,7 +85,7 @@ fn serve(cx: &Context, config: &Config, lifetime: olm_certificate::Lifetime, cat
     cx.ensure(server.object("v1", "ServiceAccount", json!({})))?;
     cx.ensure(server.service())?;
     let renew_in = certificate::ensure(cx, &server, lifetime)?;
-    cx.ensure(server.deployment(config, &content, &offer))?;
+    cx.ensure(server.deployment(config, &content, &tls))?;
     cx.ensure(server.network_policy(cx)?)?;
     Ok(renew_in.into_iter().fold(Outcome::converged(), Outcome::requeue_after))
 }

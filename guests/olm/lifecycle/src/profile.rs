@@ -18,7 +18,7 @@ const OLD: &str = "ECDHE-ECDSA-AES128-SHA256 ECDHE-RSA-AES128-SHA256 ECDHE-ECDSA
     ECDHE-ECDSA-AES256-SHA ECDHE-RSA-AES256-SHA AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-SHA256 AES128-SHA AES256-SHA DES-CBC3-SHA";
 
 #[derive(Debug)]
-pub struct Offer {
+pub struct TlsSettings {
     pub min_version: &'static str,
     /// By their IANA names. If none is of TLS 1.3, the server offers all three of those.
     pub suites: Vec<String>,
@@ -27,24 +27,28 @@ pub struct Offer {
 }
 
 /// While the kind is not served, the host has the run repeated from time to time.
-pub fn offer(cx: &Context, is_ecdsa: bool) -> Result<Offer> {
+pub fn tls_settings(cx: &Context, is_ecdsa: bool) -> Result<TlsSettings> {
     let settings: Option<Value> =
         if cx.discover(API_SERVER)?.is_some() { cx.api(API_SERVER).get("cluster")? } else { None };
-    let offer = Offer::of(&settings.unwrap_or_default()["spec"]["tlsSecurityProfile"], is_ecdsa).map_err(|why| {
-        Error::terminal("InvalidTLSProfile", format_args!("correct the tlsSecurityProfile of APIServer cluster: {why}"))
-    })?;
-    if !offer.lacking.is_empty() {
+    let tls =
+        TlsSettings::of(&settings.unwrap_or_default()["spec"]["tlsSecurityProfile"], is_ecdsa).map_err(|why| {
+            Error::terminal(
+                "InvalidTLSProfile",
+                format_args!("correct the tlsSecurityProfile of APIServer cluster: {why}"),
+            )
+        })?;
+    if !tls.lacking.is_empty() {
         let message = format!(
             "the lifecycle server starts at {}, and cannot offer these of the TLS profile: {}",
-            offer.min_version,
-            offer.lacking.join(", ")
+            tls.min_version,
+            tls.lacking.join(", ")
         );
         cx.warning("TLSProfileNarrowed", &message);
     }
-    Ok(offer)
+    Ok(tls)
 }
 
-impl Offer {
+impl TlsSettings {
     fn of(profile: &Value, is_ecdsa: bool) -> Result<Self, String> {
         let usual = || TLS13_SUITES.into_iter().chain(INTERMEDIATE.split(' '));
         let (min_version, ciphers): (_, Vec<_>) = match text(&profile["type"]) {
@@ -97,7 +101,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_offered_is_named_and_nothing_takes_its_place() {
-        let of = |profile: Value| Offer::of(&profile, true).unwrap();
+        let of = |profile: Value| TlsSettings::of(&profile, true).unwrap();
         let (usual, old) = (of(Value::Null), of(json!({"type": "Old"})));
         assert_eq!((usual.min_version, usual.suites.len(), usual.lacking.len()), (TLS12, 9, 0));
         assert_eq!((old.min_version, &old.suites, old.lacking.len()), (TLS12, &usual.suites, 13));
@@ -110,14 +114,17 @@ mod tests {
         for none_left in [custom(&[]), custom(&["AES128-SHA", TLS13_SUITES[0]])] {
             assert!(none_left.min_version == TLS13 && !none_left.lacking.is_empty());
         }
-        assert!(Offer::of(&json!({"type": "Custom"}), true).is_err());
+        assert!(TlsSettings::of(&json!({"type": "Custom"}), true).is_err());
     }
 
     #[test]
     fn the_suites_of_tls_13_follow_the_profile_and_ciphers_that_the_certificate_cannot_serve_are_named() {
         let custom = |least: &str, ciphers: &[&str], is_ecdsa| {
-            Offer::of(&json!({"type": "Custom", "custom": {"minTLSVersion": least, "ciphers": ciphers}}), is_ecdsa)
-                .unwrap()
+            TlsSettings::of(
+                &json!({"type": "Custom", "custom": {"minTLSVersion": least, "ciphers": ciphers}}),
+                is_ecdsa,
+            )
+            .unwrap()
         };
         for least in [TLS12, TLS13] {
             assert_eq!(custom(least, &[TLS13_SUITES[1]], true).suites, [TLS13_SUITES[1]]);

@@ -11,8 +11,8 @@ use trimtab_sdk::{names, prelude::*};
 
 use crate::{
     config::Config,
-    content::{Content, FOUND},
-    profile::Offer,
+    content::{CONTENT_ANNOTATION, Content},
+    profile::TlsSettings,
 };
 
 pub const APP: &str = "olm-lifecycle-server";
@@ -69,7 +69,7 @@ impl<'a> Server<'a> {
         Ok(self.object("networking.k8s.io/v1", "NetworkPolicy", json!({"spec": spec})))
     }
 
-    pub fn deployment(&self, config: &Config, content: &Content, offer: &Offer) -> Value {
+    pub fn deployment(&self, config: &Config, content: &Content, tls: &TlsSettings) -> Value {
         let annotations = json!({
             "target.workload.openshift.io/management": r#"{"effect": "PreferredDuringScheduling"}"#,
             "openshift.io/required-scc": "restricted-v2",
@@ -78,16 +78,16 @@ impl<'a> Server<'a> {
         let spec = json!({
             "replicas": 1, "selector": {"matchLabels": self.labels()},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
-            "template": {"metadata": {"labels": self.labels(), "annotations": annotations}, "spec": self.pod(config, content, offer)},
+            "template": {"metadata": {"labels": self.labels(), "annotations": annotations}, "spec": self.pod(config, content, tls)},
         });
         self.object(
             "apps/v1",
             "Deployment",
-            json!({"metadata": {"annotations": {FOUND: json!(content).to_string()}}, "spec": spec}),
+            json!({"metadata": {"annotations": {CONTENT_ANNOTATION: json!(content).to_string()}}, "spec": spec}),
         )
     }
 
-    fn pod(&self, config: &Config, content: &Content, offer: &Offer) -> Value {
+    fn pod(&self, config: &Config, content: &Content, tls: &TlsSettings) -> Value {
         let (copiers, mut volumes) = match content.as_volume {
             true => (
                 Vec::new(),
@@ -105,7 +105,7 @@ impl<'a> Server<'a> {
             "imagePullSecrets": workload::pull_secrets(self.catalog.spec.secrets.iter().chain(&config.image_pull_secrets)),
             "nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": workload::system_tolerations(),
             "securityContext": workload::restricted(config.run_as_user),
-            "initContainers": copiers, "containers": [container(config, content, offer)], "volumes": volumes,
+            "initContainers": copiers, "containers": [container(config, content, tls)], "volumes": volumes,
         });
         if !content.node.is_empty() {
             let there = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [content.node]}]});
@@ -115,14 +115,14 @@ impl<'a> Server<'a> {
     }
 }
 
-fn container(config: &Config, content: &Content, offer: &Offer) -> Value {
+fn container(config: &Config, content: &Content, tls: &TlsSettings) -> Value {
     let folder = workload::verbatim(&content.folder);
     let mut arguments = vec![
         "start".into(),
         format!("--fbc-path={}{folder}", CATALOG_VOLUME.1),
-        format!("--tls-min-version={}", offer.min_version),
+        format!("--tls-min-version={}", tls.min_version),
     ];
-    arguments.extend((!offer.suites.is_empty()).then(|| format!("--tls-cipher-suites={}", offer.suites.join(","))));
+    arguments.extend((!tls.suites.is_empty()).then(|| format!("--tls-cipher-suites={}", tls.suites.join(","))));
     let mounts = [CATALOG_VOLUME, ("serving-cert", "/var/run/secrets/serving-cert")];
     json!({
         "name": CONTAINER, "image": config.image, "imagePullPolicy": "IfNotPresent",

@@ -10,10 +10,10 @@ use olm_registry::api;
 use trimtab_sdk::prelude::*;
 
 use crate::{
+    cache::Registries,
+    candidate::{Candidate, Source},
     fault::Fault,
-    offer::{Offer, Source},
     resolution::Pick,
-    shelves::Registries,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -79,12 +79,12 @@ impl Registries for Catalogs<'_> {
         })
     }
 
-    fn offers(&self, source: &Source) -> Result<Vec<Offer>, Fault> {
-        let (connection, mut offers) = (self.connect(source)?, Vec::new());
+    fn candidates(&self, source: &Source) -> Result<Vec<Candidate>, Fault> {
+        let (connection, mut candidates) = (self.connect(source)?, Vec::new());
         let listed = connection.stream("api.Registry/ListBundles", &api::ListBundlesRequest {}, |bundle| {
-            offers.push(Offer::new(source, bundle))
+            candidates.push(Candidate::new(source, bundle))
         });
-        listed.map(|()| offers).map_err(|error| unanswered(source, error))
+        listed.map(|()| candidates).map_err(|error| unanswered(source, error))
     }
 }
 

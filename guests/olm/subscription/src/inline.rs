@@ -7,7 +7,7 @@ use olm_api::{MANAGED, catalog, soft_owner};
 use olm_bundle::config_map::{self, IMAGE_DIGEST, SOURCE_IMAGE};
 use trimtab_sdk::prelude::*;
 
-use crate::{catalogs::Catalogs, fault::Fault, offer::inline_files, resolution::Pick};
+use crate::{candidate::inline_files, catalogs::Catalogs, fault::Fault, resolution::Pick};
 
 pub fn store(cx: &Context, catalogs: &Catalogs<'_>, pick: &Pick) -> Result<(), Fault> {
     let (config_maps, name) =

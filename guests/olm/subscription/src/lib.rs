@@ -3,14 +3,14 @@
 //! A Subscription resolves for itself, and what the rest of its namespace has or is about to have
 //! constrains it. Two that resolve at once want the same name for their plans, so one must look again.
 
+mod cache;
+mod candidate;
 mod catalogs;
 mod fault;
 mod inline;
-mod offer;
 mod plans;
 mod resolution;
-mod scene;
-mod shelves;
+mod snapshot;
 mod solver;
 mod status;
 
@@ -23,7 +23,9 @@ use olm_api::{
 use serde::Deserialize;
 use trimtab_sdk::prelude::*;
 
-use crate::{catalogs::Catalogs, fault::Fault, plans::Plan, resolution::Resolution, scene::Scene, shelves::Shelves};
+use crate::{
+    cache::CatalogCache, catalogs::Catalogs, fault::Fault, plans::Plan, resolution::Resolution, snapshot::Snapshot,
+};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -66,25 +68,32 @@ fn reconcile(cx: &Context, config: &Config, own: &Subscription) -> Result<Outcom
     if own.metadata.deletion_timestamp.is_some() {
         return Ok(Outcome::converged());
     }
-    let scene = Scene::read(cx)?;
-    let global = Some(config.global_namespace.as_str()).filter(|_| !scene.excludes_global_catalogs());
+    let snapshot = Snapshot::read(cx)?;
+    let global = Some(config.global_namespace.as_str()).filter(|_| !snapshot.excludes_global_catalogs());
     let catalogs = Catalogs::visible(cx, own.metadata.namespace.as_deref().unwrap_or_default(), global)?;
-    let mut pass =
-        Pass { cx, own, scene: &scene, catalogs: &catalogs, plan: None, installed: None, wait: config.interval.0 };
-    let fault = match pass.advance() {
+    let mut run = Reconciliation {
+        cx,
+        own,
+        snapshot: &snapshot,
+        catalogs: &catalogs,
+        plan: None,
+        installed: None,
+        wait: config.interval.0,
+    };
+    let fault = match run.advance() {
         Ok(()) => None,
         Err(Fault::Api(error)) => return Err(error),
         Err(fault) => Some(fault),
     };
-    let status = status::of(&pass, fault.as_ref());
+    let status = status::of(&run, fault.as_ref());
     let outcome = fault.map_or_else(Outcome::converged, |fault| Outcome::failed(fault.into())).status(status);
-    Ok(outcome.requeue_after(pass.wait))
+    Ok(outcome.requeue_after(run.wait))
 }
 
-struct Pass<'a> {
+struct Reconciliation<'a> {
     cx: &'a Context,
     own: &'a Subscription,
-    scene: &'a Scene,
+    snapshot: &'a Snapshot,
     catalogs: &'a Catalogs<'a>,
     /// The plan to report on.
     plan: Option<Plan>,
@@ -94,32 +103,33 @@ struct Pass<'a> {
     wait: Duration,
 }
 
-impl Pass<'_> {
+impl Reconciliation<'_> {
     fn advance(&mut self) -> Result<(), Fault> {
-        let (cx, own, scene, package) = (self.cx, self.own, self.scene, self.own.spec.name.as_str());
-        if let Some(elder) = scene.subscription_to(package).filter(|elder| elder.metadata.name != own.metadata.name) {
-            let name = &elder.metadata.name;
+        let (cx, own, snapshot, package) = (self.cx, self.own, self.snapshot, self.own.spec.name.as_str());
+        if let Some(older) = snapshot.subscription_to(package).filter(|older| older.metadata.name != own.metadata.name)
+        {
+            let name = &older.metadata.name;
             return Err(Fault::Impossible(format!(
                 "Subscription {name} is for this package too; delete one of the two"
             )));
         }
-        self.installed = scene.installed(package).map(|it| it.operator.name.clone());
-        self.plan = scene.plan_for(package).cloned();
+        self.installed = snapshot.installed(package).map(|it| it.operator.name.clone());
+        self.plan = snapshot.plan_for(package).cloned();
         let changeable = self.plan.clone().filter(|plan| plan.resolution.is_for(package) && plan.may_be_superseded());
         if changeable.is_none() && self.plan.as_ref().is_some_and(|plan| !plan.status.has_ended()) {
             return Ok(());
         }
-        if let Some(wait) = scene.installed(package).and_then(|it| scene.time_to_settle(it)) {
+        if let Some(wait) = snapshot.installed(package).and_then(|it| snapshot.time_to_settle(it)) {
             self.wait = self.wait.min(wait);
             return Ok(());
         }
 
-        let shelves = Shelves::new(self.catalogs);
-        let (mut operators, wishes) = (scene.operators(own), scene.wishes(package));
-        let wish = scene::wish(own, true);
-        let solved = shelves.recognise(&wish, &mut operators).and_then(|found| {
+        let cache = CatalogCache::new(self.catalogs);
+        let (mut operators, requests) = (snapshot.operators(own), snapshot.requests(package));
+        let request = snapshot::request(own, true);
+        let solved = cache.adopt_csv(&request, &mut operators).and_then(|found| {
             self.installed = self.installed.take().or(found);
-            solver::solve(&shelves, operators, &wishes, &wish)
+            solver::solve(&cache, operators, &requests, &request)
         });
         let picks = match solved {
             Err(Fault::Impossible(why)) => {
@@ -128,8 +138,9 @@ impl Pass<'_> {
             }
             solved => solved?,
         };
-        let is_manual =
-            |package: &str| scene.subscription_to(package).is_some_and(|it| it.spec.install_plan_approval == "Manual");
+        let is_manual = |package: &str| {
+            snapshot.subscription_to(package).is_some_and(|it| it.spec.install_plan_approval == "Manual")
+        };
         let is_manual = own.spec.install_plan_approval == "Manual" || picks.iter().any(|pick| is_manual(&pick.package));
         let resolution = Resolution { package: package.into(), is_manual, picks };
         let mut plan = match changeable {
@@ -147,12 +158,12 @@ impl Pass<'_> {
                 if resolution.picks.is_empty() {
                     return Ok(());
                 }
-                if let Some(pick) = resolution.picks.iter().find(|pick| scene.csv_names.contains(&pick.name)) {
+                if let Some(pick) = resolution.picks.iter().find(|pick| snapshot.csv_names.contains(&pick.name)) {
                     return Err(Fault::Impossible(format!("a CSV named {} is in the way; delete it", pick.name)));
                 }
-                scene.confirm(cx, superseded.as_ref())?;
-                scene.prune_plans(cx)?;
-                Plan::create(cx, own, scene.next_generation(), resolution)?
+                snapshot.confirm(cx, superseded.as_ref())?;
+                snapshot.prune_plans(cx)?;
+                Plan::create(cx, own, snapshot.next_generation(), resolution)?
             }
         };
         let filled = plan.fill(cx, self.catalogs);

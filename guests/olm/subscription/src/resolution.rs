@@ -5,17 +5,17 @@ use std::rc::Rc;
 use olm_registry::Facts;
 use serde::{Deserialize, Serialize};
 
-use crate::offer::Source;
+use crate::candidate::Source;
 
 /// A Subscription.
-pub struct Wish {
+pub struct Request {
     pub package: String,
     pub source: Source,
     pub channel: String,
-    pub starting: String,
+    pub starting_csv: String,
     pub last_installed: String,
     /// Whether another's plan may install or upgrade it.
-    pub is_movable: bool,
+    pub is_upgradable: bool,
 }
 
 /// One that the namespace has, or is about to have.

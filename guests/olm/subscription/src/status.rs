@@ -7,18 +7,18 @@ use olm_api::{
 };
 use trimtab_sdk::prelude::*;
 
-use crate::{Pass, catalogs::source_of, fault::Fault, plans::Plan};
+use crate::{Reconciliation, catalogs::source_of, fault::Fault, plans::Plan};
 
 /// A reason and a message.
-type Said = Option<(String, String)>;
+type ReasonAndMessage = Option<(String, String)>;
 
-pub(crate) fn of(pass: &Pass<'_>, fault: Option<&Fault>) -> Status {
-    let (old, plan, package) = (&pass.own.status, pass.plan.as_ref(), pass.own.spec.name.as_str());
+pub(crate) fn of(run: &Reconciliation<'_>, fault: Option<&Fault>) -> Status {
+    let (old, plan, package) = (&run.own.status, run.plan.as_ref(), run.own.spec.name.as_str());
     let unfinished = plan.filter(|plan| plan.status.phase != "Complete");
     let coming =
-        unfinished.and_then(|plan| plan.target(package)).filter(|target| pass.installed.as_deref() != Some(target));
-    let state = match (coming, &pass.installed) {
-        _ if plan.is_some_and(|plan| plan.status.phase == "Failed") && pass.scene.fails_forward() => {
+        unfinished.and_then(|plan| plan.target(package)).filter(|target| run.installed.as_deref() != Some(target));
+    let state = match (coming, &run.installed) {
+        _ if plan.is_some_and(|plan| plan.status.phase == "Failed") && run.snapshot.fails_forward() => {
             Some("UpgradeFailed")
         }
         (Some(_), _) => Some("UpgradePending"),
@@ -27,9 +27,9 @@ pub(crate) fn of(pass: &Pass<'_>, fault: Option<&Fault>) -> Status {
     };
     let reference = plan.map(Plan::reference);
     let mut status = Status {
-        current_csv: coming.map(String::from).or(pass.installed.clone()),
+        current_csv: coming.map(String::from).or(run.installed.clone()),
         // It is remembered when the CSV is deleted, so that the same version comes back.
-        installed_csv: pass.installed.clone().or(old.installed_csv.clone()),
+        installed_csv: run.installed.clone().or(old.installed_csv.clone()),
         state: state.map(String::from),
         installplan: reference.clone().map(|it| PlanReference {
             api_version: it.api_version,
@@ -39,25 +39,25 @@ pub(crate) fn of(pass: &Pass<'_>, fault: Option<&Fault>) -> Status {
         }),
         install_plan_ref: reference,
         install_plan_generation: plan.map(|plan| plan.generation).max(old.install_plan_generation),
-        catalog_health: health(pass),
+        catalog_health: health(run),
         ..old.clone()
     };
     let unresolved =
         fault.map(|fault| Error::from(fault.clone())).map(|error| (error.reason().into(), error.to_string()));
-    for (name, said) in [("ResolutionFailed", unresolved)].into_iter().chain(about(unfinished)) {
-        match said {
+    for (name, report) in [("ResolutionFailed", unresolved)].into_iter().chain(about(unfinished)) {
+        match report {
             Some((reason, message)) => status.conditions.set(Condition::new(name, true, &reason).message(message)),
             None => status.conditions.remove(name),
         }
     }
-    status.conditions.set(about_catalogs(pass));
+    status.conditions.set(about_catalogs(run));
     if status != *old || old.last_updated.is_none() {
         status.last_updated = Some(now());
     }
     status
 }
 
-fn about(plan: Option<&Plan>) -> [(&'static str, Said); 4] {
+fn about(plan: Option<&Plan>) -> [(&'static str, ReasonAndMessage); 4] {
     let status = plan.map(|plan| &plan.status);
     let lookups = || status.into_iter().filter(|status| !status.has_ended()).flat_map(|status| &status.bundle_lookups);
     let first = |name| lookups().find_map(|lookup| Some((&lookup.identifier, lookup.conditions.holding(name)?)));
@@ -89,11 +89,11 @@ fn about(plan: Option<&Plan>) -> [(&'static str, Said); 4] {
     ]
 }
 
-fn health(pass: &Pass<'_>) -> Vec<Health> {
-    let each = pass.catalogs.all.iter().map(|it| {
+fn health(run: &Reconciliation<'_>) -> Vec<Health> {
+    let each = run.catalogs.all.iter().map(|it| {
         let (reference, healthy) =
             (catalog::reference(it.namespace(), &it.metadata.name), it.ready_address().is_some());
-        let unchanged = pass
+        let unchanged = run
             .own
             .status
             .catalog_health
@@ -104,8 +104,8 @@ fn health(pass: &Pass<'_>) -> Vec<Health> {
     each.collect()
 }
 
-fn about_catalogs(pass: &Pass<'_>) -> Condition {
-    let all = &pass.catalogs.all;
+fn about_catalogs(run: &Reconciliation<'_>) -> Condition {
+    let all = &run.catalogs.all;
     let down = Vec::from_iter(all.iter().filter(|it| it.ready_address().is_none()).map(|it| source_of(it).to_string()));
     let (is_unhealthy, reason, message) = match (all.is_empty(), down.is_empty()) {
         (true, _) => (true, "NoCatalogSourcesFound", "there is no CatalogSource to resolve from; create one".into()),

@@ -11,84 +11,90 @@ use std::rc::Rc;
 use olm_registry::Requirement;
 
 use crate::{
+    cache::CatalogCache,
+    candidate::Candidate,
     fault::Fault,
-    offer::Offer,
-    resolution::{Operator, Pick, Wish},
-    shelves::Shelves,
+    resolution::{Operator, Pick, Request},
 };
 
 const MAX_TRIES: usize = 20_000;
 const MAX_PICKS: usize = 50;
 
-/// The wish's own bundle comes first, if it has one to install.
-pub fn solve(shelves: &Shelves<'_>, operators: Vec<Operator>, wishes: &[Wish], own: &Wish) -> Result<Vec<Pick>, Fault> {
+/// The request's own bundle comes first, if it has one to install.
+pub fn solve(
+    cache: &CatalogCache<'_>,
+    operators: Vec<Operator>,
+    requests: &[Request],
+    own: &Request,
+) -> Result<Vec<Pick>, Fault> {
     let installed = operators.iter().find(|it| it.facts.package == own.package);
-    let offers = shelves.for_wish(own, installed)?;
-    let mut search = Search { shelves, wishes, own, before: &operators, tries: 0, objection: None };
-    let found = if offers.is_empty() { search.complete(&operators)? } else { search.try_each(&operators, &offers)? };
-    let found = found.ok_or_else(|| Fault::Impossible(search.objection.unwrap_or_default()))?;
+    let candidates = cache.for_request(own, installed)?;
+    let mut search = Search { cache, requests, own, before: &operators, tries: 0, conflict: None };
+    let found =
+        if candidates.is_empty() { search.complete(&operators)? } else { search.try_each(&operators, &candidates)? };
+    let found = found.ok_or_else(|| Fault::Impossible(search.conflict.unwrap_or_default()))?;
     Ok(found.into_iter().filter_map(|operator| operator.pick).collect())
 }
 
 struct Search<'a> {
-    shelves: &'a Shelves<'a>,
-    wishes: &'a [Wish],
-    own: &'a Wish,
+    cache: &'a CatalogCache<'a>,
+    requests: &'a [Request],
+    own: &'a Request,
     before: &'a [Operator],
     tries: usize,
     /// The first dead end, which is that of the best candidates.
-    objection: Option<String>,
+    conflict: Option<String>,
 }
 
 /// `None` is a dead end. An error ends the whole search, since to go on would be to guess.
 type Found = Result<Option<Vec<Operator>>, Fault>;
 
 impl Search<'_> {
-    fn try_each(&mut self, operators: &[Operator], offers: &[Rc<Offer>]) -> Found {
-        for offer in offers {
-            if let Some(found) = self.try_one(operators, offer)? {
+    fn try_each(&mut self, operators: &[Operator], candidates: &[Rc<Candidate>]) -> Found {
+        for candidate in candidates {
+            if let Some(found) = self.try_one(operators, candidate)? {
                 return Ok(Some(found));
             }
         }
         Ok(None)
     }
 
-    fn try_one(&mut self, operators: &[Operator], offer: &Offer) -> Found {
-        let (name, package) = (&offer.entry.name, &offer.facts.package);
+    fn try_one(&mut self, operators: &[Operator], candidate: &Candidate) -> Found {
+        let (name, package) = (&candidate.entry.name, &candidate.facts.package);
         self.tries += 1;
         if self.tries > MAX_TRIES || operators.iter().filter(|it| it.pick.is_some()).count() >= MAX_PICKS {
             return Err(Fault::Impossible(format!(
                 "it needs over {MAX_PICKS} operators, or over {MAX_TRIES} combinations failed; subscribe to its dependencies first"
             )));
         }
-        if let Some(obstacle) = &offer.facts.obstacle {
+        if let Some(obstacle) = &candidate.facts.obstacle {
             return Err(Fault::Impossible(format!(
                 "cannot tell whether {name} of catalog {} may be installed: {obstacle}",
-                offer.source
+                candidate.source
             )));
         }
         let (replaced, mut next): (Vec<_>, Vec<_>) =
             operators.iter().cloned().partition(|it| it.facts.package == *package);
         for other in &next {
-            let clash = match offer.facts.apis.iter().find(|api| other.facts.apis.contains(api)) {
+            let clash = match candidate.facts.apis.iter().find(|api| other.facts.apis.contains(api)) {
                 Some(api) => format!("provides {api}, and so does {}", other.name),
                 None if other.name == *name => "is the name of another package's operator".into(),
                 None => continue,
             };
-            self.objection.get_or_insert_with(|| format!("{name} {clash}; remove one of the two"));
+            self.conflict.get_or_insert_with(|| format!("{name} {clash}; remove one of the two"));
             return Ok(None);
         }
         let pick = Pick {
             name: name.clone(),
             package: package.clone(),
-            channel: offer.channel.clone(),
-            source: offer.source.clone(),
-            image: offer.image.clone(),
+            channel: candidate.channel.clone(),
+            source: candidate.source.clone(),
+            image: candidate.image.clone(),
             replaces: replaced.first().map(|it| it.name.clone()).unwrap_or_default(),
-            properties: offer.properties.clone(),
-            is_dependency: self.wish_for(package).is_none(),
+            properties: candidate.properties.clone(),
+            is_dependency: self.request_for(package).is_none(),
         };
-        next.push(Operator { name: name.clone(), facts: offer.facts.clone(), pick: Some(pick) });
+        next.push(Operator { name: name.clone(), facts: candidate.facts.clone(), pick: Some(pick) });
         self.complete(&next)
     }
 
@@ -101,30 +107,33 @@ impl Search<'_> {
             let is_ours = it.pick.is_some() || it.facts.package == self.own.package;
             !is_met(operators, requirement) && (is_ours || is_met(self.before, requirement))
         });
-        let Some((needy, requirement)) = unmet else { return Ok(Some(operators.to_vec())) };
+        let Some((dependent, requirement)) = unmet else { return Ok(Some(operators.to_vec())) };
 
         let wanted = if let Requirement::Package(package, _) = requirement { Some(package) } else { None };
-        for wish in self.wishes.iter().filter(|wish| wanted.is_none_or(|wanted| *wanted == wish.package)) {
-            let mut offers = self.moves(operators, wish)?;
-            offers.retain(|offer| offer.facts.meets(requirement));
-            if let Some(found) = self.try_each(operators, &offers)? {
+        for request in self.requests.iter().filter(|request| wanted.is_none_or(|wanted| *wanted == request.package)) {
+            let mut candidates = self.next_steps(operators, request)?;
+            candidates.retain(|candidate| candidate.facts.meets(requirement));
+            if let Some(found) = self.try_each(operators, &candidates)? {
                 return Ok(Some(found));
             }
         }
         let holder = |package: &str| operators.iter().find(|it| it.facts.package == package);
-        let (wishes, own) = (self.wishes, self.own);
+        let (requests, own) = (self.requests, self.own);
         let is_free =
-            |package: &str| holder(package).is_none() && !wishes.iter().chain([own]).any(|it| it.package == package);
-        let near =
-            needy.pick.as_ref().map(|pick| &pick.source).or(self.wish_for(&needy.facts.package).map(|it| &it.source));
-        for source in self.shelves.sources(near).iter().filter(|_| wanted.is_none_or(|wanted| is_free(wanted))) {
-            if let Some(found) = self.try_each(operators, &self.shelves.providers(source, requirement, is_free)?)? {
+            |package: &str| holder(package).is_none() && !requests.iter().chain([own]).any(|it| it.package == package);
+        let near = dependent
+            .pick
+            .as_ref()
+            .map(|pick| &pick.source)
+            .or(self.request_for(&dependent.facts.package).map(|it| &it.source));
+        for source in self.cache.sources(near).iter().filter(|_| wanted.is_none_or(|wanted| is_free(wanted))) {
+            if let Some(found) = self.try_each(operators, &self.cache.providers(source, requirement, is_free)?)? {
                 return Ok(Some(found));
             }
         }
         // Two operators that need each other's versions can only move together.
-        if let Some(wish) = self.wishes.iter().find(|wish| wish.package == needy.facts.package)
-            && let Some(found) = self.try_each(operators, &self.moves(operators, wish)?)?
+        if let Some(request) = self.requests.iter().find(|request| request.package == dependent.facts.package)
+            && let Some(found) = self.try_each(operators, &self.next_steps(operators, request)?)?
         {
             return Ok(Some(found));
         }
@@ -138,24 +147,27 @@ impl Search<'_> {
             }
             _ => "which no catalog offers; add one that does".into(),
         };
-        self.objection.get_or_insert_with(|| format!("{} requires {requirement}, {why}", needy.name));
+        self.conflict.get_or_insert_with(|| format!("{} requires {requirement}, {why}", dependent.name));
         Ok(None)
     }
 
     /// What another Subscription could take in this plan: one step at most.
-    fn moves(&self, operators: &[Operator], wish: &Wish) -> Result<Vec<Rc<Offer>>, Fault> {
-        let installed = operators.iter().find(|it| it.facts.package == wish.package);
-        if !wish.is_movable || wish.package == self.own.package || installed.is_some_and(|it| it.pick.is_some()) {
+    fn next_steps(&self, operators: &[Operator], request: &Request) -> Result<Vec<Rc<Candidate>>, Fault> {
+        let installed = operators.iter().find(|it| it.facts.package == request.package);
+        if !request.is_upgradable
+            || request.package == self.own.package
+            || installed.is_some_and(|it| it.pick.is_some())
+        {
             return Ok(Vec::new());
         }
-        match self.shelves.for_wish(wish, installed) {
+        match self.cache.for_request(request, installed) {
             // Its own status says so.
             Err(Fault::Impossible(_)) => Ok(Vec::new()),
-            offers => offers,
+            candidates => candidates,
         }
     }
 
-    fn wish_for(&self, package: &str) -> Option<&Wish> {
-        self.wishes.iter().chain([self.own]).find(|wish| wish.package == package)
+    fn request_for(&self, package: &str) -> Option<&Request> {
+        self.requests.iter().chain([self.own]).find(|request| request.package == package)
     }
 }

@@ -2,10 +2,10 @@ use olm_registry::{api, channel};
 use serde_json::json;
 
 use super::*;
-use crate::{offer::Source, shelves::Registries};
+use crate::{cache::Registries, candidate::Source};
 
 /// Each catalog is its name and its bundles. One with none does not answer.
-struct Written<'a>(&'a [(&'a str, &'a [&'a str])]);
+struct FakeRegistries<'a>(&'a [(&'a str, &'a [&'a str])]);
 
 /// `a.2 <a.1 +Thing ?Other` is version 2 of `a`, which replaces `a.1`, provides one API and requires another.
 /// `~` skips, `^` is a skipRange, `@` a channel, `!` a constraint, and `b:>1.0.0` a required package.
@@ -45,46 +45,46 @@ fn source(name: &str) -> Source {
     Source { namespace: "ns".into(), name: name.into() }
 }
 
-impl Registries for Written<'_> {
+impl Registries for FakeRegistries<'_> {
     fn sources(&self) -> Vec<Source> {
         self.0.iter().map(|(name, _)| source(name)).collect()
     }
 
     fn package(&self, source: &Source, name: &str) -> Result<api::Package, Fault> {
-        let offers = Vec::from_iter(self.offers(source)?.into_iter().filter(|it| it.facts.package == name));
-        let names = std::collections::BTreeSet::from_iter(offers.iter().map(|it| &it.channel));
+        let candidates = Vec::from_iter(self.candidates(source)?.into_iter().filter(|it| it.facts.package == name));
+        let names = std::collections::BTreeSet::from_iter(candidates.iter().map(|it| &it.channel));
         let channels = names.into_iter().map(|name| {
-            let chain = channel::chain(offers.iter().filter(|it| it.channel == *name).map(|it| &it.entry)).unwrap();
+            let chain = channel::chain(candidates.iter().filter(|it| it.channel == *name).map(|it| &it.entry)).unwrap();
             api::Channel { name: name.clone(), csv_name: chain[0].name.clone(), deprecation: None }
         });
         Ok(api::Package { channels: channels.collect(), default_channel_name: "stable".into(), ..Default::default() })
     }
 
-    fn offers(&self, source: &Source) -> Result<Vec<Offer>, Fault> {
+    fn candidates(&self, source: &Source) -> Result<Vec<Candidate>, Fault> {
         match self.0.iter().find(|(name, _)| *name == source.name).unwrap().1 {
             [] => Err(Fault::Unanswered(format!("{source} is down"))),
-            bundles => Ok(bundles.iter().map(|text| Offer::new(source, bundle(text))).collect()),
+            bundles => Ok(bundles.iter().map(|text| Candidate::new(source, bundle(text))).collect()),
         }
     }
 }
 
 /// Resolves `a` in the catalog `own`. Whatever is installed has a Subscription.
 fn resolve_among(catalogs: &[(&str, &[&str])], installed: &[&str]) -> String {
-    let wish = |package: &str| Wish {
+    let request = |package: &str| Request {
         package: package.into(),
         source: source("own"),
         channel: "".into(),
-        starting: "".into(),
+        starting_csv: "".into(),
         last_installed: "".into(),
-        is_movable: true,
+        is_upgradable: true,
     };
-    let offers = installed.iter().map(|text| Offer::new(&source("own"), bundle(text)));
-    let operators = Vec::from_iter(offers.map(|it| Operator { name: it.entry.name, facts: it.facts, pick: None }));
-    let wishes = Vec::from_iter(operators.iter().map(|it| wish(&it.facts.package)));
+    let candidates = installed.iter().map(|text| Candidate::new(&source("own"), bundle(text)));
+    let operators = Vec::from_iter(candidates.map(|it| Operator { name: it.entry.name, facts: it.facts, pick: None }));
+    let requests = Vec::from_iter(operators.iter().map(|it| request(&it.facts.package)));
     let show = |pick: Pick| {
         format!("{}{}", pick.name, if pick.source.name == "own" { "".into() } else { format!("@{}", pick.source.name) })
     };
-    match solve(&Shelves::new(&Written(catalogs)), operators, &wishes, &wish("a")) {
+    match solve(&CatalogCache::new(&FakeRegistries(catalogs)), operators, &requests, &request("a")) {
         Ok(picks) => Vec::from_iter(picks.into_iter().map(show)).join(" "),
         Err(fault) => trimtab_sdk::Error::from(fault).to_string(),
     }

@@ -21,7 +21,7 @@ impl fmt::Display for Source {
 }
 
 #[derive(Debug)]
-pub struct Offer {
+pub struct Candidate {
     pub source: Source,
     pub channel: String,
     pub entry: Entry,
@@ -31,7 +31,7 @@ pub struct Offer {
     pub facts: Rc<Facts>,
 }
 
-impl Offer {
+impl Candidate {
     pub fn new(source: &Source, bundle: api::Bundle) -> Self {
         let (properties, files) = (properties(&bundle), inline_files(&bundle));
         let mut facts = Facts::of(&properties);

@@ -5,29 +5,29 @@ use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
 use olm_registry::{Range, Requirement, api, channel};
 
 use crate::{
+    candidate::{Candidate, Source},
     fault::Fault,
-    offer::{Offer, Source},
-    resolution::{Operator, Wish},
+    resolution::{Operator, Request},
 };
 
 pub trait Registries {
     /// In order of preference.
     fn sources(&self) -> Vec<Source>;
     fn package(&self, source: &Source, name: &str) -> Result<api::Package, Fault>;
-    fn offers(&self, source: &Source) -> Result<Vec<Offer>, Fault>;
+    fn candidates(&self, source: &Source) -> Result<Vec<Candidate>, Fault>;
 }
 
-pub type Offers = Vec<Rc<Offer>>;
+pub type Candidates = Vec<Rc<Candidate>>;
 type Memo<K, V> = RefCell<BTreeMap<K, Result<Rc<V>, Fault>>>;
 
-pub struct Shelves<'a> {
+pub struct CatalogCache<'a> {
     registries: &'a dyn Registries,
     /// By package.
-    listings: Memo<Source, BTreeMap<String, Offers>>,
+    listings: Memo<Source, BTreeMap<String, Candidates>>,
     packages: Memo<(Source, String), api::Package>,
 }
 
-impl<'a> Shelves<'a> {
+impl<'a> CatalogCache<'a> {
     pub fn new(registries: &'a dyn Registries) -> Self {
         Self { registries, listings: Memo::default(), packages: Memo::default() }
     }
@@ -41,14 +41,19 @@ impl<'a> Shelves<'a> {
 
     /// Gives a package to a CSV that was made by hand under the name of one of its bundles, and
     /// returns that name.
-    pub fn recognise(&self, wish: &Wish, operators: &mut [Operator]) -> Result<Option<String>, Fault> {
-        if operators.iter().any(|it| it.facts.package == wish.package) {
+    pub fn adopt_csv(&self, request: &Request, operators: &mut [Operator]) -> Result<Option<String>, Fault> {
+        if operators.iter().any(|it| it.facts.package == request.package) {
             return Ok(None);
         }
         for operator in operators.iter_mut().filter(|it| it.facts.package.is_empty()) {
-            let listing = self.listing(&wish.source)?;
-            if listing.get(&wish.package).into_iter().flatten().any(|offer| offer.entry.name == operator.name) {
-                Rc::make_mut(&mut operator.facts).package.clone_from(&wish.package);
+            let listing = self.listing(&request.source)?;
+            if listing
+                .get(&request.package)
+                .into_iter()
+                .flatten()
+                .any(|candidate| candidate.entry.name == operator.name)
+            {
+                Rc::make_mut(&mut operator.facts).package.clone_from(&request.package);
                 return Ok(Some(operator.name.clone()));
             }
         }
@@ -56,8 +61,8 @@ impl<'a> Shelves<'a> {
     }
 
     /// What a Subscription could install, or the upgrades of what it has.
-    pub fn for_wish(&self, wish: &Wish, installed: Option<&Operator>) -> Result<Offers, Fault> {
-        let Wish { source, package: name, channel, starting, .. } = wish;
+    pub fn for_request(&self, request: &Request, installed: Option<&Operator>) -> Result<Candidates, Fault> {
+        let Request { source, package: name, channel, starting_csv, .. } = request;
         let package = self.package(source, name)?;
         let followed =
             Vec::from_iter(by_preference(&package).into_iter().filter(|it| channel.is_empty() || it.name == *channel));
@@ -73,22 +78,24 @@ impl<'a> Shelves<'a> {
         }
         let channels = followed.iter().map(|it| self.channel(source, name, &it.name)).collect::<Result<Vec<_>, _>>()?;
         if let Some(installed) = installed {
-            for offers in channels {
-                let place = offers.iter().position(|offer| offer.entry.name == installed.name);
-                let upgrades = upgrades(&offers[..place.unwrap_or(offers.len())], installed)?;
+            for candidates in channels {
+                let place = candidates.iter().position(|candidate| candidate.entry.name == installed.name);
+                let upgrades = upgrades(&candidates[..place.unwrap_or(candidates.len())], installed)?;
                 if place.is_some() || !upgrades.is_empty() {
                     return Ok(upgrades);
                 }
             }
             return Ok(Vec::new());
         }
-        let named = |name: &str| channels.iter().flatten().find(|offer| offer.entry.name == name).cloned();
+        let named = |name: &str| channels.iter().flatten().find(|candidate| candidate.entry.name == name).cloned();
         // An operator whose CSV was deleted comes back as it was, not older or newer.
-        match named(&wish.last_installed).or_else(|| named(starting)) {
-            Some(offer) => Ok(vec![offer]),
-            None if starting.is_empty() => Ok(channels.iter().filter_map(|offers| offers.first().cloned()).collect()),
+        match named(&request.last_installed).or_else(|| named(starting_csv)) {
+            Some(candidate) => Ok(vec![candidate]),
+            None if starting_csv.is_empty() => {
+                Ok(channels.iter().filter_map(|candidates| candidates.first().cloned()).collect())
+            }
             None => Err(Fault::Impossible(format!(
-                "startingCSV {starting} is not in that channel of package {name} in catalog {source}; correct it"
+                "startingCSV {starting_csv} is not in that channel of package {name} in catalog {source}; correct it"
             ))),
         }
     }
@@ -99,9 +106,9 @@ impl<'a> Shelves<'a> {
         source: &Source,
         requirement: &Requirement,
         is_free: impl Fn(&str) -> bool,
-    ) -> Result<Offers, Fault> {
-        let (listing, meets) = (self.listing(source)?, |offer: &Rc<Offer>| offer.facts.meets(requirement));
-        let providing = listing.iter().filter(|(name, offers)| is_free(name) && offers.iter().any(meets));
+    ) -> Result<Candidates, Fault> {
+        let (listing, meets) = (self.listing(source)?, |candidate: &Rc<Candidate>| candidate.facts.meets(requirement));
+        let providing = listing.iter().filter(|(name, candidates)| is_free(name) && candidates.iter().any(meets));
         let name = match Vec::from_iter(providing.map(|(name, _)| name.as_str()))[..] {
             [] => return Ok(Vec::new()),
             [name] => name,
@@ -112,35 +119,38 @@ impl<'a> Shelves<'a> {
                 )));
             }
         };
-        let mut providers = Offers::new();
+        let mut providers = Candidates::new();
         for channel in by_preference(&*self.package(source, name)?) {
-            let mut offers = self.channel(source, name, &channel.name)?;
-            offers.retain(|offer| meets(offer) && !providers.iter().any(|known| known.entry.name == offer.entry.name));
-            providers.extend(offers);
+            let mut candidates = self.channel(source, name, &channel.name)?;
+            candidates.retain(|candidate| {
+                meets(candidate) && !providers.iter().any(|known| known.entry.name == candidate.entry.name)
+            });
+            providers.extend(candidates);
         }
         Ok(providers)
     }
 
     /// From the head down, and then those that are skipped, newest first.
-    fn channel(&self, source: &Source, package: &str, name: &str) -> Result<Offers, Fault> {
+    fn channel(&self, source: &Source, package: &str, name: &str) -> Result<Candidates, Fault> {
         let listing = self.listing(source)?;
-        let offers = Vec::from_iter(listing.get(package).into_iter().flatten().filter(|offer| offer.channel == name));
-        let chain = channel::chain(offers.iter().map(|offer| &offer.entry)).map_err(|why| {
+        let candidates =
+            Vec::from_iter(listing.get(package).into_iter().flatten().filter(|candidate| candidate.channel == name));
+        let chain = channel::chain(candidates.iter().map(|candidate| &candidate.entry)).map_err(|why| {
             Fault::Impossible(format!("channel {name} of package {package} in catalog {source} is invalid: {why}"))
         })?;
         let places = BTreeMap::from_iter(chain.iter().map(|entry| &entry.name).zip(0..));
-        let mut ordered = Vec::from_iter(offers.iter().copied().cloned());
+        let mut ordered = Vec::from_iter(candidates.iter().copied().cloned());
         ordered.sort_by_cached_key(|it| {
             (places.get(&it.entry.name).copied().unwrap_or(usize::MAX), Reverse(it.facts.version.clone()))
         });
         Ok(ordered)
     }
 
-    fn listing(&self, source: &Source) -> Result<Rc<BTreeMap<String, Offers>>, Fault> {
+    fn listing(&self, source: &Source) -> Result<Rc<BTreeMap<String, Candidates>>, Fault> {
         let list = || {
-            let mut packages = BTreeMap::<_, Offers>::new();
-            for offer in self.registries.offers(source)? {
-                packages.entry(offer.facts.package.clone()).or_default().push(offer.into());
+            let mut packages = BTreeMap::<_, Candidates>::new();
+            for candidate in self.registries.candidates(source)? {
+                packages.entry(candidate.facts.package.clone()).or_default().push(candidate.into());
             }
             Ok(packages.into())
         };
@@ -159,18 +169,18 @@ fn by_preference(package: &api::Package) -> Vec<&api::Channel> {
     channels
 }
 
-fn upgrades(offers: &[Rc<Offer>], installed: &Operator) -> Result<Offers, Fault> {
+fn upgrades(candidates: &[Rc<Candidate>], installed: &Operator) -> Result<Candidates, Fault> {
     let mut upgrades = Vec::new();
-    for offer in offers {
-        let channel::Entry { name, skip_range, .. } = &offer.entry;
+    for candidate in candidates {
+        let channel::Entry { name, skip_range, .. } = &candidate.entry;
         let range = Some(skip_range).filter(|range| !range.is_empty()).map(|range| range.parse::<Range>()).transpose();
         let range = range.map_err(|why| {
-            Fault::Impossible(format!("correct the skipRange of {name} in catalog {}: {why}", offer.source))
+            Fault::Impossible(format!("correct the skipRange of {name} in catalog {}: {why}", candidate.source))
         })?;
         let is_covered =
             range.zip(installed.facts.version.as_ref()).is_some_and(|(range, version)| range.contains(version));
-        if is_covered || offer.entry.supersedes().any(|older| older == installed.name) {
-            upgrades.push(offer.clone());
+        if is_covered || candidate.entry.supersedes().any(|older| older == installed.name) {
+            upgrades.push(candidate.clone());
         }
     }
     Ok(upgrades)

@@ -14,17 +14,17 @@ use serde::Deserialize;
 use trimtab_sdk::{Metadata, prelude::*};
 
 use crate::{
-    offer::Source,
+    candidate::Source,
     plans::Plan,
-    resolution::{Operator, Wish},
+    resolution::{Operator, Request},
 };
 
 const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 /// A CSV that has been waiting for this long may be upgraded, since the next version may be the cure.
-const PATIENCE: Duration = Duration::from_secs(300);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
 const KEPT_PLANS: usize = 5;
 
-pub struct Scene {
+pub struct Snapshot {
     groups: Vec<Group>,
     /// Oldest first.
     pub subscriptions: Vec<Subscription>,
@@ -39,7 +39,7 @@ pub struct Installed {
     pub operator: Operator,
     standing: csv::Standing,
     has_predecessor: bool,
-    is_going: bool,
+    is_terminating: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,19 +47,19 @@ struct Named {
     metadata: Metadata,
 }
 
-pub fn wish(subscription: &Subscription, is_movable: bool) -> Wish {
+pub fn request(subscription: &Subscription, is_upgradable: bool) -> Request {
     let spec = &subscription.spec;
-    Wish {
+    Request {
         package: spec.name.clone(),
         source: Source { namespace: spec.source_namespace.clone(), name: spec.source.clone() },
         channel: spec.channel.clone(),
-        starting: spec.starting_csv.clone(),
+        starting_csv: spec.starting_csv.clone(),
         last_installed: subscription.status.installed_csv.clone().unwrap_or_default(),
-        is_movable,
+        is_upgradable,
     }
 }
 
-impl Scene {
+impl Snapshot {
     pub fn read(cx: &Context) -> Result<Self> {
         let mut subscriptions: Vec<Subscription> = cx.api(subscription::KIND).list()?;
         subscriptions.retain(|it| it.metadata.deletion_timestamp.is_none());
@@ -74,7 +74,7 @@ impl Scene {
             operator: operator(csv, &subscriptions),
             standing: csv::Standing::deserialize(&csv["status"]).unwrap_or_default(),
             has_predecessor: csvs.iter().any(|other| csv::replaces(csv, other)),
-            is_going: csv["metadata"]["deletionTimestamp"].is_string(),
+            is_terminating: csv["metadata"]["deletionTimestamp"].is_string(),
         });
         Ok(Self { groups: group::all(cx)?, installed: installed.collect(), subscriptions, plans, csv_names })
     }
@@ -98,10 +98,12 @@ impl Scene {
     /// `None` if it may be upgraded. Otherwise, when to look again if it has not changed by then.
     pub fn time_to_settle(&self, it: &Installed) -> Option<Duration> {
         match it.standing.phase.as_str() {
-            _ if it.is_going || (it.has_predecessor && !self.fails_forward()) => Some(PATIENCE),
+            _ if it.is_terminating || (it.has_predecessor && !self.fails_forward()) => Some(SETTLE_TIMEOUT),
             "Succeeded" | "Failed" => None,
-            "Pending" => PATIENCE.checked_sub(age(it.standing.last_transition_time.as_deref().unwrap_or_default())),
-            _ => Some(PATIENCE),
+            "Pending" => {
+                SETTLE_TIMEOUT.checked_sub(age(it.standing.last_transition_time.as_deref().unwrap_or_default()))
+            }
+            _ => Some(SETTLE_TIMEOUT),
         }
     }
 
@@ -125,7 +127,7 @@ impl Scene {
     /// As they will be once the plans for other packages are through.
     pub fn operators(&self, own: &Subscription) -> Vec<Operator> {
         let mut operators =
-            Vec::from_iter(self.installed.iter().filter(|it| !it.is_going).map(|it| it.operator.clone()));
+            Vec::from_iter(self.installed.iter().filter(|it| !it.is_terminating).map(|it| it.operator.clone()));
         // A plan that awaits approval may wait for ever. It is made anew if another changes what it needs.
         let counts = |plan: &&Plan| plan.is_approved || own.spec.install_plan_approval == "Manual";
         let under_way =
@@ -146,8 +148,8 @@ impl Scene {
         operators
     }
 
-    pub fn wishes(&self, own: &str) -> Vec<Wish> {
-        let is_movable = |package: &str| {
+    pub fn requests(&self, own: &str) -> Vec<Request> {
+        let is_upgradable = |package: &str| {
             self.plan_for(package).is_none_or(|plan| plan.status.has_ended() || plan.resolution.is_for(own))
                 && self.installed(package).is_none_or(|it| self.time_to_settle(it).is_none())
         };
@@ -155,7 +157,7 @@ impl Scene {
             .subscriptions
             .iter()
             .filter(|it| self.subscription_to(&it.spec.name).is_some_and(|first| std::ptr::eq(first, *it)));
-        first.map(|it| wish(it, is_movable(&it.spec.name))).collect()
+        first.map(|it| request(it, is_upgradable(&it.spec.name))).collect()
     }
 
     pub fn next_generation(&self) -> i64 {
@@ -174,12 +176,13 @@ impl Scene {
                 .filter_map(|it| it.status.install_plan_ref.as_ref())
                 .any(|it| it.uid == plan.metadata.uid)
         };
-        let is_spent = |plan: &&Plan| !plan.resolution.picks.is_empty() && !is_named(plan) && plan.status.has_ended();
+        let is_prunable =
+            |plan: &&Plan| !plan.resolution.picks.is_empty() && !is_named(plan) && plan.status.has_ended();
         self.plans
             .iter()
             .skip(KEPT_PLANS - 1)
             .rev()
-            .filter(is_spent)
+            .filter(is_prunable)
             .take(KEPT_PLANS)
             .try_for_each(|plan| plan.delete(cx))
     }
