@@ -6,6 +6,7 @@ mod module;
 mod names;
 mod parcel;
 mod rollout;
+mod schema;
 mod spec;
 mod status;
 
@@ -15,10 +16,11 @@ pub use module::{ConfigMapSource, ModuleSpec, OciSource, SecretReference, Verify
 pub use names::ReconcilerId;
 pub use parcel::{Order, Parcel, StoredRevision, Wanted};
 pub use rollout::{
-    Approval, CanaryStatus, CandidateStatus, Finding, OnUndecided, PastRevision, Phase, Rollout, ShadowStatus, Strategy,
+    Approval, CanaryStatus, CandidateStatus, Finding, OnUndecided, PastRevision, Phase, RevisionStatus, Rollout,
+    ShadowStatus, Strategy,
 };
 pub use spec::{Adopt, AdoptPolicy, AnnotationSelector, For, LimitsSpec, ReconcilerSpec};
-pub use status::{FailingObject, FailingObjects, ReconcilerStatus, RevisionStatus, Standing};
+pub use status::{FailingObject, FailingObjects, ReconcilerStatus, Standing};
 
 /// The `apiVersion` of both kinds.
 pub const API_VERSION: &str = "trimtab.dev/v1alpha1";

@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{LABEL, SUBDOMAIN, duration};
+use crate::schema::{LABEL, SUBDOMAIN, duration};
 
 /// Where the module is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

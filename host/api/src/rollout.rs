@@ -5,8 +5,6 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::RevisionStatus;
-
 /// How a new module or config takes over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -52,7 +50,7 @@ pub struct Rollout {
 
     /// For Canary: how long each step lasts at least. The default is 1m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "crate::spec::duration")]
+    #[schemars(schema_with = "crate::schema::duration")]
     pub pause: Option<String>,
 }
 
@@ -201,4 +199,18 @@ pub struct PastRevision {
     pub revision: RevisionStatus,
     /// When it last became active, in RFC 3339.
     pub activated_at: String,
+}
+
+/// A module and a config together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RevisionStatus {
+    /// Identifies the module, controller and config together.
+    pub revision: String,
+    /// The SHA-256 digest of the uncompressed module.
+    pub digest: String,
+    /// The image by digest, if the module came from a registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The module's own name and version.
+    pub module: String,
 }

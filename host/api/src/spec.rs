@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trimtab_core::{Failure, Kind, Limits, egress::Grants, limits::Bytes};
 
-use crate::{ModuleSpec, Rollout};
+use crate::{
+    ModuleSpec, Rollout,
+    schema::{LABEL, SUBDOMAIN, duration},
+};
 
-pub(crate) const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
-pub(crate) const LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const DESTINATION: &str = r"^([-_.*a-zA-Z0-9/]+|\[[0-9a-fA-F:./]+\]):([0-9]{1,5}|\*)$|^[0-9a-fA-F:.]+/[0-9]{1,3}$";
-const DURATION: &str = r"^([0-9]{1,6}(ms|s|m|h)){1,3}$";
 
 /// Which objects to reconcile, with which module, and as whom.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -179,17 +179,6 @@ pub struct LimitsSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub concurrency: Option<i32>,
-}
-
-pub(crate) fn duration(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "string",
-        "maxLength": 24,
-        "x-kubernetes-validations": [{
-            "rule": format!("self.matches('{DURATION}') && duration(self) > duration('0s')"),
-            "message": "must be a duration above zero, such as 500ms, 30s or 1m30s",
-        }],
-    })
 }
 
 impl LimitsSpec {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trimtab_core::Failure;
 
-use crate::{CandidateStatus, Logs, Parcel, PastRevision};
+use crate::{CandidateStatus, Logs, Parcel, PastRevision, RevisionStatus};
 
 /// What is running, and what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,20 +45,6 @@ pub struct ReconcilerStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-}
-
-/// A module and a config together.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RevisionStatus {
-    /// Identifies the module, controller and config together.
-    pub revision: String,
-    /// The SHA-256 digest of the uncompressed module.
-    pub digest: String,
-    /// The image by digest, if the module came from a registry.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
-    /// The module's own name and version.
-    pub module: String,
 }
 
 /// The objects whose last run failed.

@@ -8,10 +8,11 @@ use trimtab_core::text::printable;
 
 use crate::{
     Format,
-    install::{crds_of, rights},
-    module::{Loaded, read_config},
+    install::rights,
+    module::{Loaded, crds_of},
     project::Project,
     registry,
+    setup::read_config,
 };
 
 #[derive(clap::Args)]
@@ -34,7 +35,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let config = args.config.as_deref().map(read_config).transpose()?;
     let module = if args.module.is_dir() { Project::find(&args.module)?.last_build()? } else { args.module };
-    let loaded = Loaded::from(&module, &args.access, &[]).await?;
+    let loaded = Loaded::fetch(&module, &args.access, &[]).await?;
     let mut description = loaded.describe(config.as_ref()).await?;
     description.crds = crds_of(&description)?;
     let (digest, size) = (loaded.module.digest().to_string(), loaded.module.bytes().len());

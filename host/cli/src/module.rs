@@ -2,9 +2,9 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::{Map, Value};
-use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes, yaml};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Map, Value, json};
+use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes};
 use trimtab_modules::{
     DEFAULT_MAX_SIZE,
     oci::{Image, Registries},
@@ -12,9 +12,10 @@ use trimtab_modules::{
 };
 use trimtab_sandbox::{CompileLimits, Sandbox, Settings};
 
-use crate::{files, project::Project, registry};
+use crate::{files, names::is_dns_label, registry};
 
-const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
+pub const CRD_KIND: &str = "CustomResourceDefinition";
+pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
 /// A host's limit is there for its other tenants. On a user's machine, the compiler gives way to whatever else is building.
 const MAX_COMPILE_TIME: Duration = Duration::from_mins(30);
 /// As many as a shadow run has.
@@ -29,12 +30,11 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// `place` is a file, a project's folder or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
-    pub async fn from(place: &Path, access: &registry::Access, keys: &[PublicKey]) -> Result<Self> {
+    /// `place` is a file or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
+    pub async fn fetch(place: &Path, access: &registry::Access, keys: &[PublicKey]) -> Result<Self> {
         let unusable = || format!("cannot use {}", place.display());
         let (module, image) = match place.to_str().filter(|place| place.starts_with("oci://")) {
             Some(reference) => pull(reference.parse()?, access, keys).await.with_context(unusable)?,
-            None if place.is_dir() => return Project::find(place)?.load().await,
             None => {
                 let stored = files::read(place, DEFAULT_MAX_SIZE)?;
                 (trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE).with_context(unusable)?, None)
@@ -92,20 +92,18 @@ async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Re
     Ok((module, Some((image, pinned))))
 }
 
-pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
-    let text = files::read_text(path, MAX_CONFIG_FILE)?;
-    let parse = || match yaml::parse_one(&text)? {
-        // A failed export leaves such a file, which would wipe the config that is installed.
-        None => bail!("it is empty; write {{}} to ask for no config"),
-        Some(Value::Object(config)) => Ok(config),
-        Some(_) => bail!("it must be a mapping of keys to values"),
+/// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
+pub fn crds_of(description: &Description) -> Result<Vec<Value>> {
+    let crds = description.crd_objects().context("a CRD of the module is not valid YAML")?;
+    let rebuild = |crd: &Value| {
+        let (group, plural) = (crd["spec"]["group"].as_str()?, crd["spec"]["names"]["plural"].as_str()?);
+        let name = format!("{plural}.{group}");
+        let is_crd = crd["apiVersion"] == "apiextensions.k8s.io/v1" && crd["kind"] == CRD_KIND;
+        (is_crd && crd["metadata"]["name"] == name && name.split('.').all(is_dns_label)).then_some(())?;
+        let map = |field: &str| crd["metadata"][field].as_object().cloned().unwrap_or_default();
+        let metadata = json!({"name": name, "labels": map("labels"), "annotations": map("annotations")});
+        Some(json!({"apiVersion": crd["apiVersion"], "kind": CRD_KIND, "metadata": metadata, "spec": crd["spec"]}))
     };
-    let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
-    let limit = trimtab_core::limits::MAX_CONFIG;
-    ensure!(
-        serde_json::to_vec(&config)?.len() <= limit.0,
-        "the config in {} is over the limit of {limit}",
-        path.display()
-    );
-    Ok(config)
+    let crds = crds.iter().map(rebuild).collect::<Option<_>>();
+    crds.context("the module ships something that is not a well-named apiextensions.k8s.io/v1 CRD; fix the module")
 }

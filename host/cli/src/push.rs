@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { module, image, access }: Args) -> Result<()> {
-    let pinned = push(&Loaded::from(&module, &access, &[]).await?, &image, &access).await?;
+    let pinned = push(&crate::project::load(&module, &access, &[]).await?, &image, &access).await?;
     // Alone on standard output, for `cosign sign` to take.
     crate::print(&format!("{pinned}\n"))
 }

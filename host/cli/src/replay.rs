@@ -38,7 +38,7 @@ pub async fn run(args: Args) -> Result<Comparison> {
     let paths =
         args.files.iter().map(|path| files::with_endings(path, &["json"])).collect::<Result<Vec<_>>>()?.concat();
     let given = match &args.module {
-        Some(place) => Some(Loaded::from(place, &args.access, &[]).await?),
+        Some(place) => Some(crate::project::load(place, &args.access, &[]).await?),
         None => None,
     };
     let mut comparison = Comparison::Same;
@@ -55,7 +55,7 @@ async fn recorded_module(recording: &Recording, access: &registry::Access) -> Re
             let damaged = "its module is damaged; record the run again, or pass --module";
             Loaded::of_bytes(&BASE64_STANDARD.decode(encoded).context(damaged)?).await.context(damaged)?
         }
-        (None, Some(image)) => Loaded::from(Path::new(&format!("oci://{image}")), access, &[]).await?,
+        (None, Some(image)) => Loaded::fetch(Path::new(&format!("oci://{image}")), access, &[]).await?,
         (None, None) => anyhow::bail!("it holds no module; pass --module"),
     };
     ensure!(

@@ -1,11 +1,17 @@
 //! The flags that say how a module is installed, which `install`, `diff` and `dev` share.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
+use trimtab_core::{limits::Bytes, yaml};
 
-use crate::module::read_config;
+use crate::files;
+
+const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
 
 #[derive(clap::Args)]
 pub struct Setup {
@@ -39,4 +45,22 @@ impl Setup {
         arguments.extend(self.config.iter().flat_map(|it| ["--config".into(), it.into()]));
         arguments
     }
+}
+
+pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
+    let text = files::read_text(path, MAX_CONFIG_FILE)?;
+    let parse = || match yaml::parse_one(&text)? {
+        // A failed export leaves such a file, which would wipe the config that is installed.
+        None => bail!("it is empty; write {{}} to ask for no config"),
+        Some(Value::Object(config)) => Ok(config),
+        Some(_) => bail!("it must be a mapping of keys to values"),
+    };
+    let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
+    let limit = trimtab_core::limits::MAX_CONFIG;
+    ensure!(
+        serde_json::to_vec(&config)?.len() <= limit.0,
+        "the config in {} is over the limit of {limit}",
+        path.display()
+    );
+    Ok(config)
 }

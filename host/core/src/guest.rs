@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, limits::Bytes};
+use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, RunError, limits::Bytes};
 
 /// The bytes of an uncompressed component.
 #[derive(Clone, Debug)]
@@ -67,10 +67,10 @@ pub struct Ran<T> {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Ambience {
     /// Whatever the guest draws at random follows from this, so it is as secret as that.
-    #[serde(with = "crate::recording::forms::encoded")]
+    #[serde(with = "crate::forms::encoded")]
     pub seed: [u8; 32],
     /// What its hash tables are seeded with.
-    #[serde(with = "crate::recording::forms::encoded")]
+    #[serde(with = "crate::forms::encoded")]
     pub hash_seed: [u8; 16],
     /// Each reading of the time, in nanoseconds since 1970, up to [`Self::MAX_READINGS`].
     pub wall_clock: Vec<u64>,
@@ -149,69 +149,5 @@ impl From<LoadError> for Failure {
             LoadError::Crowded(_) => Self::transient("BudgetExceeded", message),
             LoadError::Host(_) => Self::transient("HostFault", message),
         }
-    }
-}
-
-/// Why a call to a guest ended with no result.
-#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum RunError {
-    /// The guest called `abort`.
-    #[error("the guest panicked; fix the module: {0}")]
-    Panic(String),
-    /// The guest trapped.
-    #[error("the guest crashed; fix the module: {0}")]
-    Trap(String),
-    /// It asked for too much memory.
-    #[error("the guest needed more than its {0} of memory; raise spec.limits.memory or fix the module")]
-    Memory(Bytes),
-    /// It computed for too long.
-    #[error("the guest used more than its {0:?} of CPU time; raise spec.limits.cpuTime or fix the module")]
-    CpuTime(#[serde(with = "crate::recording::forms::duration")] Duration),
-    /// It took too long.
-    #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
-    Timeout(#[serde(with = "crate::recording::forms::duration")] Duration),
-    /// It went over one of the host's budgets.
-    #[error("the run went over the budget of {0}; have the guest do less at a time")]
-    Budget(String),
-    /// Other runs have the memory that it needs.
-    #[error("the runs under way together went over the memory budget of {0}; lower spec.limits.concurrency")]
-    Crowded(String),
-    /// What it returned breaks the contract.
-    #[error("the guest's output is invalid; fix the module: {0}")]
-    Output(String),
-    /// `describe` turned the config down.
-    #[error("the module refused its config; correct spec.config: {0}")]
-    Config(String),
-    /// The host ended the run, through no fault of the guest.
-    #[error("the host ended the run: {0}")]
-    Host(String),
-}
-
-impl RunError {
-    /// The reason to show.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Panic(_) => "GuestPanicked",
-            Self::Trap(_) => "GuestTrapped",
-            Self::Memory(_) => "MemoryLimitExceeded",
-            Self::CpuTime(_) => "CpuLimitExceeded",
-            Self::Timeout(_) => "TimeoutExceeded",
-            Self::Budget(_) | Self::Crowded(_) => "BudgetExceeded",
-            Self::Output(_) => "InvalidOutput",
-            Self::Config(_) => "InvalidConfig",
-            Self::Host(_) => "HostFault",
-        }
-    }
-
-    /// Whether the guest is to blame for certain. A slow API server can cause a timeout.
-    pub fn blames_guest(&self) -> bool {
-        !matches!(self, Self::Timeout(_) | Self::Crowded(_) | Self::Host(_))
-    }
-}
-
-impl From<RunError> for Failure {
-    fn from(error: RunError) -> Self {
-        Self::transient(error.reason(), error.to_string())
     }
 }

@@ -11,6 +11,8 @@ pub mod child;
 mod description;
 mod digest;
 pub mod egress;
+mod error;
+mod forms;
 mod guest;
 mod kind;
 pub mod limits;
@@ -29,11 +31,10 @@ pub mod yaml;
 
 pub use description::{ControllerDescription, Description, PolicyRule};
 pub use digest::{Digest, fingerprint};
-pub use guest::{Ambience, Guest, Hook, Invocation, LoadError, Loader, Module, Ran, RunError, Spent};
+pub use error::{ApiError, Cause, RunError};
+pub use guest::{Ambience, Guest, Hook, Invocation, LoadError, Loader, Module, Ran, Spent};
 pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
-pub use seam::{
-    ApiError, Call, CallError, Cause, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write,
-};
+pub use seam::{Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write};
 pub use tenants::PerTenant;

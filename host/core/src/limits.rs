@@ -18,10 +18,10 @@ pub struct Limits {
     /// All the memories and tables of one instance together.
     pub memory: Bytes,
     /// Time on a CPU, for one run.
-    #[serde(with = "crate::recording::forms::duration")]
+    #[serde(with = "crate::forms::duration")]
     pub cpu_time: Duration,
     /// Time by the clock, for one run.
-    #[serde(with = "crate::recording::forms::duration")]
+    #[serde(with = "crate::forms::duration")]
     pub timeout: Duration,
     /// Runs at once.
     pub concurrency: usize,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Kind, RunError};
+use crate::{ApiError, Kind, RunError};
 
 /// JSON text, shared with the cache that holds it.
 pub type Json = Arc<str>;
@@ -121,7 +121,7 @@ pub struct HttpRequest {
     pub method: String,
     pub url: String,
     pub headers: Headers,
-    #[serde(with = "crate::recording::forms::encoded")]
+    #[serde(with = "crate::forms::encoded")]
     pub body: Vec<u8>,
 }
 
@@ -131,7 +131,7 @@ pub struct HttpRequest {
 pub struct HttpResponse {
     pub status: u16,
     pub headers: Headers,
-    #[serde(with = "crate::recording::forms::encoded")]
+    #[serde(with = "crate::forms::encoded")]
     pub body: Vec<u8>,
     pub trailers: Headers,
 }
@@ -193,104 +193,4 @@ pub enum CallError {
     /// The run ends here.
     #[error(transparent)]
     Halt(#[from] RunError),
-}
-
-/// A refusal by the API server or the host.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status, or 0 when no answer came.
-    pub code: u16,
-    /// A stable CamelCase word.
-    pub reason: String,
-    /// The cause and, where one is known, the remedy.
-    pub message: String,
-    /// The `details` of the API server's Status, as JSON.
-    pub details: Option<String>,
-}
-
-/// One entry of a refusal's `details.causes`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Cause {
-    /// Such as `FieldValueInvalid`.
-    pub reason: String,
-    /// Such as `spec.ports[0].name`.
-    pub field: String,
-}
-
-impl ApiError {
-    /// A refusal with no details.
-    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
-        Self { code, reason: reason.to_owned(), message: message.into(), details: None }
-    }
-
-    /// A request that makes no sense.
-    pub fn bad_request(message: impl Into<String>) -> Self {
-        Self::new(400, "BadRequest", message)
-    }
-
-    /// Says what was being done.
-    #[must_use]
-    pub fn during(mut self, action: impl std::fmt::Display) -> Self {
-        self.message = format!("{action}: {}", self.message);
-        self
-    }
-
-    /// 403.
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403
-    }
-
-    /// 404.
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    /// A precondition no longer held.
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409 && self.reason == "Conflict"
-    }
-
-    /// Whether the server found fault with the object that was sent.
-    pub fn is_rejection(&self) -> bool {
-        // An apply that does not fit the schema comes back as an internal error.
-        matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains("typed patch"))
-    }
-
-    /// Whether a webhook or an admission policy said no, in words of its own.
-    pub fn is_denial(&self) -> bool {
-        self.message.contains("denied the request") || self.message.contains("denied request")
-    }
-
-    /// Whether the API server may have put values in it. Its other refusals are made of names alone.
-    pub fn may_quote(&self) -> bool {
-        matches!(self.code, 400 | 422 | 500) || self.is_denial()
-    }
-
-    /// Null if it has none.
-    pub fn read_details(&self) -> serde_json::Value {
-        self.details.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
-    }
-
-    /// What its details list.
-    pub fn causes(&self) -> Vec<Cause> {
-        Vec::deserialize(&self.read_details()["causes"]).unwrap_or_default()
-    }
-
-    /// Whether one of those has `reason`.
-    pub fn has_cause(&self, reason: &str) -> bool {
-        self.causes().iter().any(|cause| cause.reason == reason)
-    }
-
-    /// Whether the same request may succeed with nobody's help.
-    pub fn is_passing(&self) -> bool {
-        matches!(self.code, 0 | 401 | 408 | 410 | 429 | 500..) && !self.is_rejection()
-    }
-}
-
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
-        Self::transient(&error.reason, error.message)
-    }
 }

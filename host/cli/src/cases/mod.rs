@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<Comparison> {
         .map(|place| files::with_endings(place, &["json", "yaml", "yml"]))
         .collect::<Result<Vec<_>>>()?
         .concat();
-    let loaded = Loaded::from(&args.module, &args.access, &[]).await?;
+    let loaded = crate::project::load(&args.module, &args.access, &[]).await?;
     let mut suite =
         Suite { loaded, settings: crate::run::usual_settings()?, updates: args.update, passed: 0, failed: 0 };
     let here = std::env::current_dir().unwrap_or_default();

@@ -21,7 +21,10 @@ use super::{
     web::Web,
     world::World,
 };
-use crate::{install::crds_of, module::Loaded, objects::text};
+use crate::{
+    module::{Loaded, crds_of},
+    objects::text,
+};
 
 const MAX_RUNS: u8 = 20;
 const USUAL_NOW: &str = "2030-01-01T00:00:00Z";

@@ -58,7 +58,7 @@ struct Trouble {
 }
 
 pub async fn run(args: Args) -> Result<Comparison> {
-    let loaded = Loaded::from(&args.module, &args.access, &[]).await?;
+    let loaded = crate::project::load(&args.module, &args.access, &[]).await?;
     let (client, namespace) = args.connection.client_in(args.setup.namespace.as_deref()).await?;
     let (reconciler, controller) = as_installed(&args, &loaded, &client, &namespace).await?;
     let mut report = Report { rights: Rights::compare(&client, &reconciler, &controller).await?, ..Report::default() };

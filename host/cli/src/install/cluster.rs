@@ -13,11 +13,12 @@ use trimtab_api::{API_VERSION, Scope};
 use super::{
     Args,
     crds::FOR_CRD,
-    manifests::{CRD_KIND, INSTALLED_AS, Installation},
+    manifests::{INSTALLED_AS, Installation},
     rights,
 };
 use crate::{
     connect::Connection,
+    module::CRD_KIND,
     objects::{api, get, has_code, plainly, text, title},
 };
 

@@ -1,32 +1,12 @@
-//! A module's CRDs, and the roles that let the users of a namespace work with their kinds.
+//! The roles that let the users of a namespace work with the kinds of a module's CRDs.
 
-use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use trimtab_core::Description;
 
-use super::manifests::{CRD_KIND, RBAC};
-use crate::names::is_dns_label;
-
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 /// On a role, the name of the CRD that it goes with.
 pub const FOR_CRD: &str = "trimtab.dev/for-crd";
 /// On a CRD, `view` says that tenants must not write its objects.
 const USER_ROLES: &str = "trimtab.dev/user-roles";
-
-/// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
-pub fn crds_of(description: &Description) -> Result<Vec<Value>> {
-    let crds = description.crd_objects().context("a CRD of the module is not valid YAML")?;
-    let rebuild = |crd: &Value| {
-        let (group, plural) = (crd["spec"]["group"].as_str()?, crd["spec"]["names"]["plural"].as_str()?);
-        let name = format!("{plural}.{group}");
-        let is_crd = crd["apiVersion"] == "apiextensions.k8s.io/v1" && crd["kind"] == CRD_KIND;
-        (is_crd && crd["metadata"]["name"] == name && name.split('.').all(is_dns_label)).then_some(())?;
-        let map = |field: &str| crd["metadata"][field].as_object().cloned().unwrap_or_default();
-        let metadata = json!({"name": name, "labels": map("labels"), "annotations": map("annotations")});
-        Some(json!({"apiVersion": crd["apiVersion"], "kind": CRD_KIND, "metadata": metadata, "spec": crd["spec"]}))
-    };
-    let crds = crds.iter().map(rebuild).collect::<Option<_>>();
-    crds.context("the module ships something that is not a well-named apiextensions.k8s.io/v1 CRD; fix the module")
-}
 
 /// Adds the kind to Kubernetes' `view`, `edit` and `admin`, each of which includes the one before.
 /// An admin can only grant a guest what they hold themselves, hence the subresources.

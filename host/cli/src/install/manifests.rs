@@ -8,14 +8,17 @@ use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
 use trimtab_core::{ControllerDescription, Description, PolicyRule, egress::Grants};
 
-use super::{Args, Crds, crds};
-use crate::{module::Loaded, names::check_names};
+use super::{
+    Args, Crds,
+    crds::{self, RBAC},
+};
+use crate::{
+    module::{CONFIG_MAP_CAPACITY, Loaded, crds_of},
+    names::check_names,
+};
 
 /// Says which installation made an object, and so may update it.
 pub const INSTALLED_AS: &str = "trimtab.dev/installed-as";
-pub const CRD_KIND: &str = "CustomResourceDefinition";
-pub const RBAC: &str = "rbac.authorization.k8s.io";
-pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
 
 /// What the user has chosen, now or at an earlier install.
 #[derive(Clone)]
@@ -58,7 +61,7 @@ impl<'a> Installation<'a> {
     pub fn objects(&self, which: Option<Crds>) -> Result<Vec<Value>> {
         let mut objects = Vec::new();
         if which != Some(Crds::Skip) {
-            for crd in crds::crds_of(&self.description)? {
+            for crd in crds_of(&self.description)? {
                 let roles = crds::user_roles(&crd);
                 objects.extend([crd].into_iter().chain(roles));
             }

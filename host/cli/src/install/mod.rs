@@ -20,10 +20,10 @@ use self::{
     manifests::{Choices, Installation},
 };
 pub use self::{
-    crds::crds_of,
-    manifests::{CONFIG_MAP_CAPACITY, INSTALLED_AS, RBAC, usual_name},
+    crds::RBAC,
+    manifests::{INSTALLED_AS, usual_name},
 };
-use crate::{connect::Connection, files, module::Loaded, names::check_names, registry, setup::Setup};
+use crate::{connect::Connection, files, module::Loaded, names::check_names, project, registry, setup::Setup};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +88,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         verify: pem.map(|pem| json!({"publicKeys": [pem]})),
         signature: args.signature.as_deref().map(|path| files::read_text(path, Bytes(64 << 10))).transpose()?,
     };
-    let loaded = Loaded::from(&args.module, &args.access, &keys.unwrap_or_default()).await?;
+    let loaded = project::load(&args.module, &args.access, &keys.unwrap_or_default()).await?;
     match loaded.image {
         Some(_) => ensure!(given.signature.is_none(), "--signature is for a file; an image's is in its registry"),
         None => ensure!(

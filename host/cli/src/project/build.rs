@@ -1,14 +1,18 @@
 //! `trimtab build`.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use trimtab_core::{Digest, Limits, RunError, text::printable};
+use trimtab_modules::signature::PublicKey;
 
 use super::Project;
 use crate::{
-    install::{CONFIG_MAP_CAPACITY, crds_of},
-    module::Loaded,
+    module::{CONFIG_MAP_CAPACITY, Loaded, crds_of},
+    registry::Access,
 };
 
 /// Says what the module was built from.
@@ -31,6 +35,11 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let [plain, zipped] = [plain, zipped].map(|size| size.div_ceil(1024));
     crate::print(&format!("Built dist/{}.wasm: {plain} KiB, and {zipped} KiB gzipped. {advice}\n", project.name))
+}
+
+/// The module at `place`. If that is a project's folder, it is built unless it is up to date.
+pub async fn load(place: &Path, access: &Access, keys: &[PublicKey]) -> Result<Loaded> {
+    if place.is_dir() { Project::find(place)?.load().await } else { Loaded::fetch(place, access, keys).await }
 }
 
 impl Project {

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use trimtab_core::{limits::Bytes, yaml};
 
+pub use self::build::load;
 use crate::{files, names::check_names};
 
 const MANIFEST: &str = "trimtab.yaml";

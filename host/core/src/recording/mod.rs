@@ -1,7 +1,7 @@
 //! One run of a guest, with all that it was given and told, so that it can be repeated with no cluster.
 
+mod answer;
 mod copies;
-pub(crate) mod forms;
 mod mask;
 mod playback;
 mod tape;
@@ -66,7 +66,7 @@ pub struct Exchange {
     /// What the guest asked.
     pub call: Call,
     /// What it was told.
-    #[serde(with = "forms::answer")]
+    #[serde(with = "answer")]
     pub answer: Result<Reply, CallError>,
 }
 

@@ -1,0 +1,172 @@
+//! The two sorts of error that cross between host and guest. An [`ApiError`] is handed to the guest, which may go
+//! on. A [`RunError`] ends its run. Either becomes a [`Failure`] where people are to see it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, limits::Bytes};
+
+/// A refusal by the API server or the host.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or 0 when no answer came.
+    pub code: u16,
+    /// A stable CamelCase word.
+    pub reason: String,
+    /// The cause and, where one is known, the remedy.
+    pub message: String,
+    /// The `details` of the API server's Status, as JSON.
+    pub details: Option<String>,
+}
+
+/// One entry of a refusal's `details.causes`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// Such as `FieldValueInvalid`.
+    pub reason: String,
+    /// Such as `spec.ports[0].name`.
+    pub field: String,
+}
+
+impl ApiError {
+    /// A refusal with no details.
+    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
+        Self { code, reason: reason.to_owned(), message: message.into(), details: None }
+    }
+
+    /// A request that makes no sense.
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(400, "BadRequest", message)
+    }
+
+    /// Says what was being done.
+    #[must_use]
+    pub fn during(mut self, action: impl std::fmt::Display) -> Self {
+        self.message = format!("{action}: {}", self.message);
+        self
+    }
+
+    /// 403.
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    /// 404.
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// A precondition no longer held.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409 && self.reason == "Conflict"
+    }
+
+    /// Whether the server found fault with the object that was sent.
+    pub fn is_rejection(&self) -> bool {
+        // An apply that does not fit the schema comes back as an internal error.
+        matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains("typed patch"))
+    }
+
+    /// Whether a webhook or an admission policy said no, in words of its own.
+    pub fn is_denial(&self) -> bool {
+        self.message.contains("denied the request") || self.message.contains("denied request")
+    }
+
+    /// Whether the API server may have put values in it. Its other refusals are made of names alone.
+    pub fn may_quote(&self) -> bool {
+        matches!(self.code, 400 | 422 | 500) || self.is_denial()
+    }
+
+    /// Null if it has none.
+    pub fn read_details(&self) -> serde_json::Value {
+        self.details.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// What its details list.
+    pub fn causes(&self) -> Vec<Cause> {
+        Vec::deserialize(&self.read_details()["causes"]).unwrap_or_default()
+    }
+
+    /// Whether one of those has `reason`.
+    pub fn has_cause(&self, reason: &str) -> bool {
+        self.causes().iter().any(|cause| cause.reason == reason)
+    }
+
+    /// Whether the same request may succeed with nobody's help.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, 0 | 401 | 408 | 410 | 429 | 500..) && !self.is_rejection()
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::transient(&error.reason, error.message)
+    }
+}
+
+/// Why a call to a guest ended with no result.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RunError {
+    /// The guest called `abort`.
+    #[error("the guest panicked; fix the module: {0}")]
+    Panic(String),
+    /// The guest trapped.
+    #[error("the guest crashed; fix the module: {0}")]
+    Trap(String),
+    /// It asked for too much memory.
+    #[error("the guest needed more than its {0} of memory; raise spec.limits.memory or fix the module")]
+    Memory(Bytes),
+    /// It computed for too long.
+    #[error("the guest used more than its {0:?} of CPU time; raise spec.limits.cpuTime or fix the module")]
+    CpuTime(#[serde(with = "crate::forms::duration")] Duration),
+    /// It took too long.
+    #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
+    Timeout(#[serde(with = "crate::forms::duration")] Duration),
+    /// It went over one of the host's budgets.
+    #[error("the run went over the budget of {0}; have the guest do less at a time")]
+    Budget(String),
+    /// Other runs have the memory that it needs.
+    #[error("the runs under way together went over the memory budget of {0}; lower spec.limits.concurrency")]
+    Crowded(String),
+    /// What it returned breaks the contract.
+    #[error("the guest's output is invalid; fix the module: {0}")]
+    Output(String),
+    /// `describe` turned the config down.
+    #[error("the module refused its config; correct spec.config: {0}")]
+    Config(String),
+    /// The host ended the run, through no fault of the guest.
+    #[error("the host ended the run: {0}")]
+    Host(String),
+}
+
+impl RunError {
+    /// The reason to show.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Panic(_) => "GuestPanicked",
+            Self::Trap(_) => "GuestTrapped",
+            Self::Memory(_) => "MemoryLimitExceeded",
+            Self::CpuTime(_) => "CpuLimitExceeded",
+            Self::Timeout(_) => "TimeoutExceeded",
+            Self::Budget(_) | Self::Crowded(_) => "BudgetExceeded",
+            Self::Output(_) => "InvalidOutput",
+            Self::Config(_) => "InvalidConfig",
+            Self::Host(_) => "HostFault",
+        }
+    }
+
+    /// Whether the guest is to blame for certain. A slow API server can cause a timeout.
+    pub fn blames_guest(&self) -> bool {
+        !matches!(self, Self::Timeout(_) | Self::Crowded(_) | Self::Host(_))
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        Self::transient(error.reason(), error.to_string())
+    }
+}
