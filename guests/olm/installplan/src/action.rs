@@ -1,4 +1,7 @@
-//! What one step is to do.
+//! Turns one step of an InstallPlan into the object that it is to write.
+//!
+//! Only a supported kind that the cluster serves becomes an action, and the manifest's status and namespace are
+//! dropped. Nothing is written here.
 
 use olm_api::{
     MANAGED,
@@ -18,13 +21,13 @@ use crate::{
 };
 
 pub struct Action {
-    /// Its place in the plan.
+    /// The step's index in `status.plan`.
     pub at: usize,
     pub resolving: String,
     pub class: Class,
     pub is_pull_secret: bool,
     pub is_namespaced: bool,
-    /// With all its marks but its owners.
+    /// With OLM's labels and annotations, but not yet the CSV that owns it.
     pub object: Value,
 }
 
@@ -74,7 +77,7 @@ impl Action {
             "annotations": given["annotations"].as_object(),
         });
         let mut object = merge::without_nulls(object);
-        // Of a ServiceAccount nothing is ever taken away, and the other two are never changed.
+        // These need no record of their fields: a ServiceAccount never loses any, and the others are never patched.
         if !matches!(supported.class, Class::Account | Class::Csv | Class::Subscription) {
             merge::note_fields(&mut object);
         }

@@ -1,7 +1,7 @@
-//! Reads the manifests that steps point to.
+//! Reads the manifests that steps refer to from the ConfigMaps of unpacked bundles.
 //!
-//! A bundle's ConfigMap is shared, and changes when its tag moves or goes with its catalog. So a step
-//! also has the digest of what it was made from, and the plan keeps a copy until it has ended.
+//! Such a ConfigMap is shared: it changes when its image's tag moves, and is deleted with its catalog. So a
+//! step records the digest of what it was made from, and the plan keeps a copy until it has ended.
 
 use std::collections::HashMap;
 
@@ -104,7 +104,7 @@ impl<'a> Bundles<'a> {
         names::shorten(&format!("{}-bundle-{}", self.plan.metadata.name, reference.name), 63)
     }
 
-    /// A filled ConfigMap and its further ones, or nothing. They are large, so they are not watched.
+    /// A bundle's main ConfigMap and its parts, or nothing if it is not filled. They are large, so they are not watched.
     fn fetch(&self, namespace: &str, name: &str) -> Result<Vec<Value>> {
         let api = self.cx.api(Kind::CONFIG_MAP).namespace(namespace).live();
         let Some(first) = api.get(name)?.filter(config_map::is_filled) else { return Ok(Vec::new()) };

@@ -1,4 +1,7 @@
-//! What is special about a step that has a CRD.
+//! The checks and annotations that only a step with a CRD needs.
+//!
+//! An update is refused if it drops a stored version, or if existing objects would not fit its schema and no
+//! webhook converts them. The guest must be able to list those objects in every namespace.
 
 use olm_api::{
     csv::{self, ALONGSIDE},
@@ -30,7 +33,7 @@ pub fn keep_conversion(live: &Value, patch: &mut Value) {
     }
 }
 
-/// Has `patch` remove the marks of operators that are gone.
+/// Makes `patch` remove the installed-alongside annotations of CSVs that are gone.
 pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> {
     let marks = live["metadata"]["annotations"].as_object().into_iter().flatten();
     for (mark, value) in marks.filter(|(mark, _)| mark.starts_with(ALONGSIDE)) {
@@ -45,7 +48,7 @@ pub fn unmark_gone(cx: &Context, live: &Value, patch: &mut Value) -> Result<()> 
     Ok(())
 }
 
-/// An error if it never will be, as things stand.
+/// Fails if the CRD's names are not accepted, since waiting would not help.
 pub fn is_established(crd: &Value) -> Result<bool> {
     let clash = condition(crd, "NamesAccepted");
     if clash["status"] == "False" {

@@ -1,4 +1,7 @@
 //! Checks all the steps that are left, and only then carries them out.
+//!
+//! Writes are first tried as dry runs, so a refusal is usually found before anything is installed. The caller
+//! must save the steps' statuses between `check` and `carry_out`.
 
 use olm_api::{
     Reference,
@@ -18,7 +21,7 @@ use crate::{
     owners::Owners,
 };
 
-/// Noted before the object is made, so that a run that is cut short does not take it for `Present`.
+/// Saved before the object is created, so that after a crash the step still ends as `Created` and not `Present`.
 const NOT_PRESENT: &str = "NotPresent";
 const WAITING: &str = "WaitingForApi";
 const LEFT_OUT: &str = "NotCreated";
@@ -32,9 +35,9 @@ pub struct Checked(Vec<(Action, Write)>);
 
 enum Write {
     Create,
-    /// Of this object.
+    /// Holds the live object.
     Patch(Value),
-    /// This object is as it should be.
+    /// Holds the live object, which needs no change.
     Nothing(Value),
 }
 
@@ -170,7 +173,7 @@ impl<'a> Execution<'a> {
         let tried = self.write(&self.api(action).dry_run(), action, Some(&live));
         if action.class == Class::Crd {
             crd::check_stored_versions(&live, &action.object)?;
-            // This verdict tells of objects in every namespace, so it is only for who may change the CRD.
+            // This check can name objects in any namespace, so it runs only if the account may change the CRD.
             if tried.is_ok() {
                 crd::check_objects(self.cx, &live, &action.object)?;
             }
@@ -180,7 +183,7 @@ impl<'a> Execution<'a> {
     }
 
     pub fn carry_out(&self, Checked(checked): Checked, steps: &mut [Step]) -> Result<()> {
-        // Those of the dry runs.
+        // Drop the warnings of the dry runs, which the real writes repeat.
         self.cx.take_warnings();
         for (action, write) in checked {
             let step = &mut steps[action.at];
@@ -209,7 +212,7 @@ impl<'a> Execution<'a> {
         self.note_established(steps)
     }
 
-    /// These reads are tracked, so a CRD that is awaited brings the next run.
+    /// These reads are tracked, so a CRD that becomes established triggers the next run.
     fn note_established(&self, steps: &mut [Step]) -> Result<()> {
         for step in steps.iter_mut().filter(|step| is_waiting(step)) {
             match self.cx.api(Kind::CRD).get(&step.resource.name)? {
@@ -237,7 +240,7 @@ impl<'a> Execution<'a> {
     fn api(&self, action: &Action) -> Api {
         let api = self.cx.api(action.kind());
         let is_exempt = action.class == Class::Crd && self.config.crds_bypass_service_account;
-        // The name alone is taken from status, which must not lead to another namespace's account.
+        // Only the name is taken from status, so that it cannot point to another namespace's ServiceAccount.
         self.account.iter().filter(|_| !is_exempt).fold(api, |api, account| api.act_as(&self.namespace, &account.name))
     }
 

@@ -1,4 +1,7 @@
-//! Why a plan cannot go on, and so how long it is worth trying.
+//! Why a plan cannot go on.
+//!
+//! Each fault has a kind, which decides how long the plan is retried before it fails. An API error with an
+//! unrecognised status code counts as `Unavailable`, which is retried without limit.
 
 use std::fmt::Display;
 
@@ -10,9 +13,9 @@ pub type Result<T, E = Fault> = std::result::Result<T, E>;
 pub enum FaultKind {
     /// Only another plan can get past it.
     Permanent,
-    /// Something in the cluster is missing or in the way, which someone may soon mend.
+    /// Something in the cluster is missing or in the way, which someone may soon fix.
     Blocked,
-    /// A right is missing.
+    /// An RBAC permission is missing.
     Forbidden,
     /// The API server or a webhook has trouble, which says nothing about the plan.
     Unavailable,

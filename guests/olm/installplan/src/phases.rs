@@ -1,4 +1,8 @@
-//! Takes a plan from one phase to the next.
+//! Takes an InstallPlan from one phase to the next.
+//!
+//! No step runs until the plan is approved, its bundles are unpacked and its namespace has exactly one
+//! OperatorGroup. A plan that has ended stays so, unless it failed for lack of a permission that is later
+//! granted.
 
 use std::time::Duration;
 
@@ -18,7 +22,7 @@ use crate::{
 
 const INSTALLED: &str = "Installed";
 const CHECK_FAILED: &str = "InstallCheckFailed";
-/// It holds while a step fails. Its age is how long that one has.
+/// This condition is true while a step fails. Its last transition starts that step's timeout.
 const RETRYING: &str = "Retrying";
 const FORBIDDEN: &str = "Forbidden";
 /// Much of what can block a step, such as an admission policy, cannot be watched.
@@ -43,7 +47,7 @@ struct Reconciliation<'a> {
     cx: &'a Context,
     config: &'a Config,
     plan: Plan,
-    /// As it is to be.
+    /// The status to save.
     status: Status,
 }
 
@@ -54,7 +58,7 @@ impl Reconciliation<'_> {
 
     fn run(&mut self) -> Result<Outcome> {
         match self.persist_lookups() {
-            // Only a plan that was installing may fail for want of a right, since a grant sets that going.
+            // A grant resumes a failed plan at `Installing`, so one that has not got that far must only retry.
             Err(fault) if fault.kind == FaultKind::Forbidden => {
                 return self.handle_fault(Fault { kind: FaultKind::Unavailable, ..fault });
             }
@@ -66,7 +70,7 @@ impl Reconciliation<'_> {
             Err(_) if self.status.has_ended() => return Ok(Outcome::progressing()),
             Err(message) => {
                 self.status.conditions.set(INSTALLED, false, CHECK_FAILED, &message);
-                // No step is tried meanwhile, so no time runs out.
+                // No step is tried meanwhile, so no timeout may run.
                 self.status.conditions.remove(RETRYING);
                 self.status.message.clone_from(&message);
                 return Ok(Outcome::failed(Error::terminal(CHECK_FAILED, message)));
@@ -148,7 +152,7 @@ impl Reconciliation<'_> {
         Ok(Outcome::progressing())
     }
 
-    /// Each fault has its own time, which starts when it is first seen.
+    /// Retries until the fault's timeout, counted from when it was first seen, and then fails the plan.
     fn handle_fault(&mut self, Fault { kind, message }: Fault) -> Result<Outcome> {
         let (reason, timeout) = match kind {
             FaultKind::Permanent => ("Hopeless", Duration::ZERO),
@@ -167,7 +171,7 @@ impl Reconciliation<'_> {
         if conditions.get(RETRYING).is_some_and(|it| it.reason != reason || subject(&it.message) != subject(&message)) {
             conditions.remove(RETRYING);
         }
-        // Each write brings a run, so a message that is never the same twice must not be written each time.
+        // Each write triggers a run, so writing a message that always differs would loop.
         let written = conditions.get(RETRYING).and_then(|it| it.last_update_time.as_deref());
         if written.is_none_or(|written| age(written) >= REWORD_AFTER) {
             conditions.set(RETRYING, true, reason, &message);
@@ -179,7 +183,7 @@ impl Reconciliation<'_> {
             let outcome = Outcome::failed(Error::transient(reason, message));
             return Ok(if kind == FaultKind::Blocked { outcome.requeue_after(BLOCKED_POLL) } else { outcome });
         }
-        // A plan that failed for want of a right goes on when that is granted.
+        // A plan that failed for lack of a permission resumes when that is granted.
         if kind != FaultKind::Forbidden {
             conditions.remove(RETRYING);
         }
@@ -188,7 +192,7 @@ impl Reconciliation<'_> {
         Ok(Outcome::failed(Error::terminal("InstallComponentFailed", message)))
     }
 
-    /// These reads are tracked, so a grant brings the next run at once.
+    /// These reads are tracked, so a grant triggers the next run at once.
     fn await_rights(&self) -> Result<()> {
         olm_api::RBAC.into_iter().try_for_each(|kind| self.cx.api(kind).list::<IgnoredAny>().map(drop))
     }

@@ -1,4 +1,7 @@
-//! The ServiceAccounts, roles and bindings that a CSV asks for, under OLM's names.
+//! Generates the ServiceAccounts, roles and bindings that a CSV asks for.
+//!
+//! They get OLM's names and hash labels, except that no name is over 63 characters. The hashes match only if
+//! the JSON is encoded exactly as Go encodes it.
 
 use olm_api::{RBAC_GROUP, csv, items, text};
 use sha2::{Digest, Sha224};

@@ -1,4 +1,7 @@
-//! The objects that a bundle comes to, in the order of their steps.
+//! Turns a bundle into the objects to install, and those into the steps of an InstallPlan.
+//!
+//! A step holds a reference to its bundle, not a manifest, which keeps the plan small. The objects are derived
+//! again when the step runs, so the same bundle must always give the same objects.
 
 use olm_api::{
     csv::PROPERTIES,
@@ -16,7 +19,7 @@ use crate::{
     rbac,
 };
 
-/// A step's manifest by reference. The last two fields are ours, and OLM ignores them.
+/// What a step has in place of its manifest. The two digests are Trimtab's additions, which OLM ignores.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BundleReference {
@@ -42,7 +45,7 @@ impl BundleReference {
 /// The CSV comes first, since it owns the rest.
 pub fn objects(Bundle { mut csv, others }: Bundle, reference: &BundleReference, namespace: &str) -> Result<Vec<Value>> {
     let mut generated = rbac::objects(&csv, namespace)?;
-    // A ServiceAccount of the bundle's own has more to it.
+    // The bundle's own ServiceAccount wins, since a generated one has only a name.
     generated.retain(|made| !others.iter().any(|own| identity(own) == identity(made)));
     fill_in(&mut csv["spec"]);
     csv["spec"]["replaces"] = json!(Some(&reference.replaces).filter(|replaces| !replaces.is_empty()));
@@ -74,7 +77,7 @@ fn fill_in(spec: &mut Value) {
     }
 }
 
-/// `path` leads through each entry of any list on its way.
+/// Sets the missing `fields` at `path` to `zero`. A list along the path stands for each of its entries.
 fn fill(value: &mut Value, path: &[&str], fields: &[&str], zero: &Value) {
     match (value, path) {
         (Value::Array(entries), _) => entries.iter_mut().for_each(|entry| fill(entry, path, fields, zero)),

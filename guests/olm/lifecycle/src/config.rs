@@ -1,4 +1,7 @@
 //! The Reconciler's `spec.config`.
+//!
+//! Every field has a default, and the default selectors match every CatalogSource. An unknown field or a
+//! malformed selector is refused.
 
 use std::time::Duration;
 
@@ -19,7 +22,7 @@ pub struct Config {
     pub image_pull_secrets: Vec<String>,
     pub run_as_user: u32,
     pub priority_class_name: String,
-    /// `None` goes by the node of the catalog's pod.
+    /// `None` uses image volumes if the node of the catalog's pod supports them.
     pub image_volumes: Option<bool>,
     certificate_lifetime: Span,
 }

@@ -1,4 +1,7 @@
-//! Which image a catalog's pod really runs, and how a server is to get at its files.
+//! Finds which image a catalog's pod runs, and how the lifecycle server is to mount its files.
+//!
+//! The newest ready pod decides. While there is none, the last answer is read back from the server's
+//! Deployment.
 
 use olm_api::{
     catalog::{self, Catalog, POD_LABEL},
@@ -10,16 +13,16 @@ use trimtab_sdk::prelude::*;
 use crate::config::Config;
 
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes");
-/// On a server's Deployment. With it the server is looked after while the catalog has no pod.
+/// Holds the `Content` on a server's Deployment, so that it can be reconciled while the catalog has no pod.
 pub const CONTENT_ANNOTATION: &str = "olm.trimtab.dev/catalog-content";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Content {
     pub image: String,
-    /// In the image.
+    /// The catalog's directory in the image.
     pub folder: String,
-    /// The node that has the image already, or nothing.
+    /// The node that has the image already, or empty.
     pub node: String,
     pub as_volume: bool,
 }
@@ -50,7 +53,7 @@ impl Content {
             .unwrap_or(text(&catalog::content_status(pod)["image"]));
         let node = text(&pod["spec"]["nodeName"]);
         let as_volume = match config.image_volumes {
-            // A node changes often, and never in this.
+            // Not watched: a Node changes often, but its versions rarely do.
             None if !node.is_empty() => {
                 cx.api(NODE).live().get(node)?.is_some_and(|node: Value| has_image_volumes(&node["status"]["nodeInfo"]))
             }
@@ -60,7 +63,7 @@ impl Content {
     }
 }
 
-/// Kubernetes has them on by default from 1.35, and the container runtime must have them too.
+/// Image volumes are on by default from Kubernetes 1.35, and the container runtime must support them too.
 fn has_image_volumes(node: &Value) -> bool {
     let version = |text: &str| {
         let mut numbers = text.trim_start_matches('v').split('.').map(|number| number.parse::<u32>().unwrap_or(0));

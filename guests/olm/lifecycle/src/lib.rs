@@ -1,4 +1,7 @@
-//! Runs a server of support dates for each selected `CatalogSource`. It never writes their status.
+//! Runs a lifecycle server, which serves operators' support dates, for each selected `CatalogSource`.
+//!
+//! It never writes a CatalogSource's status. It assumes that another controller runs the catalog's pod, from
+//! which it learns the image to serve.
 
 mod certificate;
 mod config;
@@ -73,9 +76,9 @@ fn serve(cx: &Context, config: &Config, lifetime: olm_certificate::Lifetime, cat
     });
     let (content, tls) = match found {
         Ok(Some(both)) => both,
-        // The pods are tracked, so one that becomes ready brings the next run.
+        // The pods are tracked, so one that becomes ready triggers the next run.
         Ok(None) => return Ok(Outcome::progressing()),
-        // The server runs on as it is, so its certificate must not run out.
+        // The existing server keeps running, so its certificate must still be renewed.
         Err(error) if cx.api(Kind::DEPLOYMENT).get::<Value>(&server.name)?.is_some() => {
             certificate::ensure(cx, &server, lifetime)?;
             return Err(Error::transient(error.reason(), error.message()));

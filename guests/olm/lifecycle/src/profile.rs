@@ -1,4 +1,7 @@
-//! Turns OpenShift's TLS profile into what a server offers, which is never more than it allows.
+//! Turns OpenShift's TLS security profile into the lifecycle server's TLS settings.
+//!
+//! The server never offers more than the profile allows, and a warning Event names what it cannot offer. A
+//! cluster with no profile gets Intermediate.
 
 use olm_api::{
     items, text,
@@ -10,10 +13,10 @@ pub const API_SERVER: Kind = Kind::new("config.openshift.io/v1", "APIServer", "a
 const TLS12: &str = "VersionTLS12";
 const TLS13: &str = "VersionTLS13";
 
-/// What Intermediate has beyond the suites of TLS 1.3, in its order.
+/// The ciphers of the Intermediate profile other than those of TLS 1.3, in the profile's order.
 const INTERMEDIATE: &str = "ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 ECDHE-ECDSA-AES256-GCM-SHA384 \
     ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-CHACHA20-POLY1305 ECDHE-RSA-CHACHA20-POLY1305";
-/// What Old has beyond those.
+/// The ciphers that the Old profile adds.
 const OLD: &str = "ECDHE-ECDSA-AES128-SHA256 ECDHE-RSA-AES128-SHA256 ECDHE-ECDSA-AES128-SHA ECDHE-RSA-AES128-SHA \
     ECDHE-ECDSA-AES256-SHA ECDHE-RSA-AES256-SHA AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-SHA256 AES128-SHA AES256-SHA DES-CBC3-SHA";
 
@@ -22,11 +25,11 @@ pub struct TlsSettings {
     pub min_version: &'static str,
     /// By their IANA names. If none is of TLS 1.3, the server offers all three of those.
     pub suites: Vec<String>,
-    /// What the profile allows and cannot be had.
+    /// What the profile allows but the server does not support.
     lacking: Vec<String>,
 }
 
-/// While the kind is not served, the host has the run repeated from time to time.
+/// While the cluster has no APIServer kind, the host repeats the run periodically in case it appears.
 pub fn tls_settings(cx: &Context, is_ecdsa: bool) -> Result<TlsSettings> {
     let settings: Option<Value> =
         if cx.discover(API_SERVER)?.is_some() { cx.api(API_SERVER).get("cluster")? } else { None };
@@ -86,7 +89,7 @@ impl TlsSettings {
     }
 }
 
-/// Right for the suites that can be offered. Any other comes out as none of those.
+/// Converts an OpenSSL name. It is exact only for supported suites, and maps no other cipher onto one of them.
 fn iana_name(cipher: &str) -> String {
     let Some((signature, rest)) = cipher.strip_prefix("ECDHE-").and_then(|rest| rest.split_once('-')) else {
         return cipher.into();

@@ -1,4 +1,7 @@
-//! The objects of one catalog's server, with the names and labels that OpenShift gives them.
+//! Builds the objects of one catalog's lifecycle server, and leaves writing them to the caller.
+//!
+//! They have the names and labels that OpenShift gives them. A catalog name that is too long or not a DNS label
+//! ends in a hash, so names stay valid and distinct.
 
 use std::collections::BTreeSet;
 

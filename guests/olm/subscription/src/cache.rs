@@ -1,4 +1,7 @@
-//! What the catalogs offer, best first. A catalog is listed only when it is needed, and then once.
+//! Finds the bundles that could satisfy a Subscription or a dependency, best first.
+//!
+//! A catalog is listed only when it is needed, and at most once. Failures are cached too, so a cache must not
+//! outlive one resolution.
 
 use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
 
@@ -11,7 +14,7 @@ use crate::{
 };
 
 pub trait Registries {
-    /// In order of preference.
+    /// The catalogs, in order of preference.
     fn sources(&self) -> Vec<Source>;
     fn package(&self, source: &Source, name: &str) -> Result<api::Package, Fault>;
     fn candidates(&self, source: &Source) -> Result<Vec<Candidate>, Fault>;
@@ -22,7 +25,7 @@ type Memo<K, V> = RefCell<BTreeMap<K, Result<Rc<V>, Fault>>>;
 
 pub struct CatalogCache<'a> {
     registries: &'a dyn Registries,
-    /// By package.
+    /// Each catalog's bundles, by package.
     listings: Memo<Source, BTreeMap<String, Candidates>>,
     packages: Memo<(Source, String), api::Package>,
 }
@@ -32,15 +35,15 @@ impl<'a> CatalogCache<'a> {
         Self { registries, listings: Memo::default(), packages: Memo::default() }
     }
 
-    /// The catalogs to look for a dependency in. Its dependent's own comes first.
+    /// The catalogs to look for a dependency in. `first`, the catalog of the dependent, leads.
     pub fn sources(&self, first: Option<&Source>) -> Vec<Source> {
         let mut sources = self.registries.sources();
         sources.sort_by_key(|source| Some(source) != first);
         sources
     }
 
-    /// Gives a package to a CSV that was made by hand under the name of one of its bundles, and
-    /// returns that name.
+    /// Assigns the request's package to a CSV that was created by hand and is named like one of the
+    /// package's bundles. Returns that CSV's name.
     pub fn adopt_csv(&self, request: &Request, operators: &mut [Operator]) -> Result<Option<String>, Fault> {
         if operators.iter().any(|it| it.facts.package == request.package) {
             return Ok(None);
@@ -72,7 +75,7 @@ impl<'a> CatalogCache<'a> {
                 "package {name} of catalog {source} has no channel {channel:?}; choose from {known}"
             )));
         };
-        // The usual case, which needs no listing.
+        // Being at the head of the channel is the usual case, and needs no listing.
         if installed.is_some_and(|installed| installed.name == first.csv_name) {
             return Ok(Vec::new());
         }
@@ -100,7 +103,7 @@ impl<'a> CatalogCache<'a> {
         }
     }
 
-    /// The bundles of one catalog that meet `requirement`, among the packages that are free to be chosen.
+    /// The bundles of one catalog that meet `requirement`, among the packages that `is_free` allows.
     pub fn providers(
         &self,
         source: &Source,
@@ -130,7 +133,7 @@ impl<'a> CatalogCache<'a> {
         Ok(providers)
     }
 
-    /// From the head down, and then those that are skipped, newest first.
+    /// A channel's bundles along `replaces` from its head, and then the skipped ones, newest first.
     fn channel(&self, source: &Source, package: &str, name: &str) -> Result<Candidates, Fault> {
         let listing = self.listing(source)?;
         let candidates =

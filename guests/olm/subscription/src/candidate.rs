@@ -1,4 +1,7 @@
-//! One bundle in one channel of one catalog.
+//! A bundle that the solver may choose, as one channel of one catalog lists it.
+//!
+//! Conversion from the registry's form never fails. What makes a bundle unusable is recorded in
+//! `facts.obstacle`, so it matters only if the solver tries that bundle.
 
 use std::{fmt, rc::Rc};
 
@@ -26,7 +29,7 @@ pub struct Candidate {
     pub channel: String,
     pub entry: Entry,
     pub image: String,
-    /// As a CSV's annotation has them.
+    /// In the format of a CSV's `operatorframework.io/properties` annotation.
     pub properties: String,
     pub facts: Rc<Facts>,
 }
@@ -64,7 +67,7 @@ pub fn inline_files(bundle: &api::Bundle) -> Files {
     objects.enumerate().map(|(at, object)| (format!("{at:04}.json"), object.clone())).collect()
 }
 
-/// Older registries say some things only in fields of their own.
+/// Older registries give the package, APIs and dependencies only in separate fields, so those are merged in.
 fn properties(bundle: &api::Bundle) -> Vec<Property> {
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
     let gvk = |name, it: &api::GroupVersionKind| {
@@ -76,7 +79,7 @@ fn properties(bundle: &api::Bundle) -> Vec<Property> {
     if !all.iter().any(|it| it.name == "olm.package") {
         all.push(Property::new("olm.package", json!({"packageName": bundle.package_name, "version": bundle.version})));
     }
-    // One of an unknown type cannot be honoured either.
+    // A dependency of an unknown type must block the bundle, as an unsupported constraint does.
     let unknown = || Property::new("olm.constraint", Value::Null);
     let dependencies = bundle
         .dependencies

@@ -1,4 +1,7 @@
-//! The CatalogSources that a namespace can see, and the calls to them.
+//! The CatalogSources that a namespace can see, and the gRPC calls to them.
+//!
+//! Only a READY catalog of the namespace itself or of the global one is called. A catalog that does not answer
+//! is a transient fault, and is never taken to be empty.
 
 use std::{cmp::Reverse, time::Duration};
 

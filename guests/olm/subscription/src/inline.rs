@@ -1,7 +1,7 @@
-//! Bundles whose manifests are in the catalog itself.
+//! Stores bundles whose manifests are in the catalog itself, and not in an image.
 //!
-//! Such a bundle is stored as the unpacker would have stored its image. From there on it takes the same
-//! path, and it need not fit in its plan.
+//! Such a bundle goes into ConfigMaps as the unpacker would have stored its image, so it is installed like any
+//! other and need not fit in its InstallPlan. It is stored only if it still has the digest that was resolved.
 
 use olm_api::{MANAGED, catalog, soft_owner};
 use olm_bundle::config_map::{self, IMAGE_DIGEST, SOURCE_IMAGE};
@@ -30,7 +30,7 @@ pub fn store(cx: &Context, catalogs: &Catalogs<'_>, pick: &Pick) -> Result<(), F
         let metadata = json!({"name": name, "labels": {MANAGED: "true"}, "annotations": annotations, "ownerReferences": [soft_owner(&catalog)]});
         config_maps.clone().force().apply(json!({"metadata": metadata, "binaryData": data}))
     };
-    // The first is written last, so a reader never finds it ahead of its parts.
+    // The main ConfigMap is written last, so a reader that finds it also finds its parts.
     for (data, number) in packed.parts.iter().zip(1..) {
         write(&config_map::part_name(&name, number), &json!({}), data)?;
     }

@@ -1,7 +1,8 @@
 //! Resolves each `Subscription` into InstallPlans.
 //!
-//! A Subscription resolves for itself, and what the rest of its namespace has or is about to have
-//! constrains it. Two that resolve at once want the same name for their plans, so one must look again.
+//! Each Subscription is resolved on its own, constrained by the operators that its namespace has or is about to
+//! have. Two that resolve at once choose the same name for their plans, so one gets a conflict and resolves
+//! again.
 
 mod cache;
 mod candidate;
@@ -97,9 +98,9 @@ struct Reconciliation<'a> {
     catalogs: &'a Catalogs<'a>,
     /// The plan to report on.
     plan: Option<Plan>,
-    /// The name of its newest CSV.
+    /// The name of the package's newest CSV.
     installed: Option<String>,
-    /// For what no watch will tell.
+    /// When to run again, since no watch reports a catalog's new content or a timeout.
     wait: Duration,
 }
 
@@ -145,7 +146,7 @@ impl Reconciliation<'_> {
         let resolution = Resolution { package: package.into(), is_manual, picks };
         let mut plan = match changeable {
             Some(plan) if plan.resolution == resolution => plan,
-            // Its failure is still the news about what it has left behind.
+            // Keep the failed plan, which explains the state of the CSV that it made.
             Some(plan)
                 if resolution.picks.is_empty()
                     && plan.status.has_ended()

@@ -1,7 +1,8 @@
-//! Makes InstallPlans.
+//! Creates, fills in and deletes InstallPlans.
 //!
-//! A plan's work is in its status, which takes a second write. So the first carries the whole resolution,
-//! for other Subscriptions to reckon with and for a run that follows a crash to finish.
+//! A plan's steps and bundle lookups are in its status, which takes a second write. So the first write carries
+//! the whole resolution in an annotation, which other Subscriptions read and from which a run after a crash can
+//! finish.
 
 use olm_api::{
     API_VERSION, Conditions, MANAGED, Reference, catalog,
@@ -65,17 +66,17 @@ impl Plan {
         Ok(Self::read(serde_json::from_value(plan)?))
     }
 
-    /// The CSV that it brings for `package`.
+    /// The CSV that the plan installs for `package`.
     pub fn target(&self, package: &str) -> Option<&str> {
         self.resolution.picks.iter().find(|pick| pick.package == package).map(|pick| pick.name.as_str())
     }
 
-    /// Whether it has yet to begin, or has failed.
+    /// Whether the plan has yet to begin, or has failed.
     pub fn may_be_superseded(&self) -> bool {
         self.status.phase == "Failed" || (self.status.start_time.is_none() && !self.status.has_ended())
     }
 
-    /// Fails if it has moved on since it was read.
+    /// Fails if the plan has changed since it was read, since it may have begun to install.
     pub fn delete(&self, cx: &Context) -> Result<()> {
         cx.api(plan::KIND)
             .if_uid(&self.metadata.uid)
@@ -94,7 +95,7 @@ impl Plan {
         }
     }
 
-    /// Gives it its work, unless it has that.
+    /// Stores the inline bundles that the plan waits for, and writes its first status if it has none.
     pub fn fill(&mut self, cx: &Context, catalogs: &Catalogs<'_>) -> Result<(), Fault> {
         let picks = &self.resolution.picks;
         let is_new = self.status.phase.is_empty();

@@ -1,4 +1,7 @@
 //! What the solver is given, and what it returns.
+//!
+//! A `Resolution` is stored as JSON in an annotation of its InstallPlan. Plans outlive an upgrade of this
+//! guest, so the serialized names must not change.
 
 use std::rc::Rc;
 
@@ -7,22 +10,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::candidate::Source;
 
-/// A Subscription.
+/// What a Subscription asks for.
 pub struct Request {
     pub package: String,
     pub source: Source,
     pub channel: String,
     pub starting_csv: String,
     pub last_installed: String,
-    /// Whether another's plan may install or upgrade it.
+    /// Whether another Subscription's plan may install or upgrade this package.
     pub is_upgradable: bool,
 }
 
-/// One that the namespace has, or is about to have.
+/// An operator that the namespace has, or is about to have.
 #[derive(Clone)]
 pub struct Operator {
     pub name: String,
     pub facts: Rc<Facts>,
+    /// Set if this resolution chose it.
     pub pick: Option<Pick>,
 }
 
@@ -37,14 +41,14 @@ pub struct Pick {
     pub image: String,
     pub replaces: String,
     pub properties: String,
-    /// It has no Subscription yet.
+    /// Its package has no Subscription yet, so the plan creates one.
     pub is_dependency: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resolution {
-    /// That of the Subscription that made the plan.
+    /// The package of the Subscription that made the plan.
     pub package: String,
     pub is_manual: bool,
     pub picks: Vec<Pick>,

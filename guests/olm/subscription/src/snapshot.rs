@@ -1,4 +1,7 @@
-//! What one namespace has, and what its plans are about to bring.
+//! The Subscriptions, InstallPlans, CSVs and OperatorGroups of one namespace, as one run sees them.
+//!
+//! It says which operators are installed and which the plans under way will add. It is read from watches that
+//! may lag, so `confirm` must pass before a plan is created from it.
 
 use std::time::Duration;
 
@@ -20,7 +23,7 @@ use crate::{
 };
 
 const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
-/// A CSV that has been waiting for this long may be upgraded, since the next version may be the cure.
+/// A CSV that has been waiting for this long may be upgraded, since the next version may fix it.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
 const KEPT_PLANS: usize = 5;
 
@@ -95,7 +98,7 @@ impl Snapshot {
         self.installed.iter().find(|it| it.operator.facts.package == package)
     }
 
-    /// `None` if it may be upgraded. Otherwise, when to look again if it has not changed by then.
+    /// `None` if the operator may be upgraded now. Otherwise, how long to wait before checking again.
     pub fn time_to_settle(&self, it: &Installed) -> Option<Duration> {
         match it.standing.phase.as_str() {
             _ if it.is_terminating || (it.has_predecessor && !self.fails_forward()) => Some(SETTLE_TIMEOUT),
@@ -107,7 +110,7 @@ impl Snapshot {
         }
     }
 
-    /// Each Subscription's newest plan, and those that go on though their Subscription has gone.
+    /// Each Subscription's newest plan, and started plans whose Subscription has been deleted.
     fn current_plans(&self) -> impl Iterator<Item = &Plan> {
         self.plans.iter().enumerate().filter_map(|(at, plan)| {
             let package = &plan.resolution.package;
@@ -117,29 +120,29 @@ impl Snapshot {
         })
     }
 
-    /// The newest that was made for `package`, or that brings it along.
+    /// The newest plan that was made for `package`, or that installs it for another package's sake.
     pub fn plan_for(&self, package: &str) -> Option<&Plan> {
         self.current_plans().find(|plan| {
             plan.resolution.is_for(package) || (plan.target(package).is_some() && plan.status.phase != "Failed")
         })
     }
 
-    /// As they will be once the plans for other packages are through.
+    /// The namespace's operators as they will be once the plans for other packages are complete.
     pub fn operators(&self, own: &Subscription) -> Vec<Operator> {
         let mut operators =
             Vec::from_iter(self.installed.iter().filter(|it| !it.is_terminating).map(|it| it.operator.clone()));
-        // A plan that awaits approval may wait for ever. It is made anew if another changes what it needs.
+        // A plan that awaits approval may wait for ever. It is replaced if another plan changes what it needs.
         let counts = |plan: &&Plan| plan.is_approved || own.spec.install_plan_approval == "Manual";
         let under_way =
             self.current_plans().filter(|plan| !plan.status.has_ended() && !plan.resolution.is_for(&own.spec.name));
         for pick in under_way.filter(counts).flat_map(|plan| &plan.resolution.picks) {
             let mut facts = Facts::of(&Property::parse_all(&pick.properties));
             match operators.iter().position(|it| it.facts.package == pick.package) {
-                // Until it is gone, the older one needs what it needed.
+                // The replaced CSV keeps its requirements until it is gone.
                 Some(at) if operators[at].name == pick.replaces => {
                     facts.requires.extend(operators.remove(at).facts.requires.clone())
                 }
-                // This much is done. A plan that was restored without its status may be long done.
+                // Already installed, or upgraded since: a plan restored without its status only looks unfinished.
                 Some(_) => continue,
                 None => {}
             }
@@ -168,7 +171,7 @@ impl Snapshot {
         (highest.clamp(0, i64::MAX / 2) + 1..).find(is_free).unwrap_or_default()
     }
 
-    /// Makes room for one more. A plan that is under way, or that a Subscription names, stays.
+    /// Deletes old plans to make room for one more. A plan that is under way, or that a Subscription names, stays.
     pub fn prune_plans(&self, cx: &Context) -> Result<()> {
         let is_named = |plan: &Plan| {
             self.subscriptions
@@ -188,7 +191,7 @@ impl Snapshot {
     }
 
     /// Plans and CSVs come through watches of their own, so a plan can be seen to be complete before
-    /// its CSV is seen at all. This fails if the server knows of others than these.
+    /// its CSV is seen at all. This fails if the API server has a plan or CSV that the snapshot lacks.
     pub fn confirm(&self, cx: &Context, withdrawn: Option<&Plan>) -> Result<()> {
         let names = |kind| Ok::<_, Error>(cx.api(kind).live().list()?.into_iter().map(|it: Named| it.metadata.name));
         let is_known = |name: String| {
@@ -202,7 +205,7 @@ impl Snapshot {
     }
 }
 
-/// One that no plan made has no properties, but its spec says much the same.
+/// A CSV that no plan made has no properties annotation, so its APIs and version are read from its spec.
 fn operator(csv: &Value, subscriptions: &[Subscription]) -> Operator {
     let name = text(&csv["metadata"]["name"]);
     let mut facts = Facts::of(&Property::parse_all(text(&csv["metadata"]["annotations"][csv::PROPERTIES])));

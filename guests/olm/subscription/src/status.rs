@@ -1,4 +1,7 @@
-//! What a Subscription says of itself.
+//! Works out a Subscription's status from what one run found.
+//!
+//! It reads and writes nothing in the cluster. `lastUpdated` moves only when another field does, so a run that
+//! finds nothing new causes no write.
 
 use olm_api::{
     catalog, now,
@@ -9,7 +12,7 @@ use trimtab_sdk::prelude::*;
 
 use crate::{Reconciliation, catalogs::source_of, fault::Fault, plans::Plan};
 
-/// A reason and a message.
+/// `None` removes the condition.
 type ReasonAndMessage = Option<(String, String)>;
 
 pub(crate) fn of(run: &Reconciliation<'_>, fault: Option<&Fault>) -> Status {

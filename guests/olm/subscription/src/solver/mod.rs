@@ -1,7 +1,7 @@
-//! Chooses the bundles that one Subscription needs next.
+//! Chooses the bundles that one Subscription needs next, by a bounded search that backtracks.
 //!
-//! It is a search that backtracks. In a good namespace each package and each API has one operator, and
-//! every requirement is met. What was wrong before, among other operators, is not this search's to mend.
+//! A result gives no package or API a second operator, and meets the requirements of what it installs without
+//! breaking any that were met. Problems that other operators already had are left alone.
 
 #[cfg(test)]
 mod tests;
@@ -42,7 +42,7 @@ struct Search<'a> {
     own: &'a Request,
     before: &'a [Operator],
     tries: usize,
-    /// The first dead end, which is that of the best candidates.
+    /// Why the first dead end failed. It is the one to report, since the best candidates are tried first.
     conflict: Option<String>,
 }
 
@@ -98,7 +98,7 @@ impl Search<'_> {
         self.complete(&next)
     }
 
-    /// Mends the first requirement that is not met, and so on until none is left.
+    /// Satisfies the first requirement that is not met, and so on until none is left.
     fn complete(&mut self, operators: &[Operator]) -> Found {
         let is_met = |operators: &[Operator], requirement| operators.iter().any(|it| it.facts.meets(requirement));
         let mut requirements =
@@ -151,7 +151,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// What another Subscription could take in this plan: one step at most.
+    /// The bundles that another Subscription could move to in this plan, which is one step at most.
     fn next_steps(&self, operators: &[Operator], request: &Request) -> Result<Vec<Rc<Candidate>>, Fault> {
         let installed = operators.iter().find(|it| it.facts.package == request.package);
         if !request.is_upgradable
@@ -161,7 +161,7 @@ impl Search<'_> {
             return Ok(Vec::new());
         }
         match self.cache.for_request(request, installed) {
-            // Its own status says so.
+            // That Subscription reports the failure in its own status.
             Err(Fault::Impossible(_)) => Ok(Vec::new()),
             candidates => candidates,
         }
