@@ -1,6 +1,8 @@
 //! What the API server really does, where the host's design rests on it. No host runs here: if one
 //! of these fails on a later Kubernetes, the code that relies on it needs another look.
 
+use trimtab_core::wording;
+
 use crate::support::*;
 
 fn namespace() -> World {
@@ -198,4 +200,79 @@ fn scaling_a_field_that_has_no_owner_gives_it_none() {
     assert!(
         scaled["spec"]["replicas"] == 5 && !scaled["metadata"]["managedFields"].as_array().unwrap().iter().any(owns)
     );
+}
+
+/// Repeats a request until it is refused with `code` and in these words, since admission learns of its rules late.
+#[track_caller]
+fn is_refused(code: u16, words: &str, send: impl Fn() -> (u16, Value)) {
+    let refusal = || {
+        let (code, status) = send();
+        let message = status["message"].as_str().unwrap_or_default();
+        (code, if message.contains(words) { words } else { message }.to_owned())
+    };
+    eventually(refusal, (code, words.to_owned()));
+}
+
+#[test]
+fn faults_in_an_object_are_worded_as_the_host_expects() {
+    let api = namespace();
+    let apply = |object: Value| api.try_apply(object, "", "test");
+    is_refused(500, wording::UNFIT_APPLY, || apply(object("ConfigMap", "a", json!({"unknown": 1}))));
+    api.apply(object("Secret", "a", json!({})));
+    is_refused(422, wording::NOT_BASE64, || {
+        api.send("PATCH", &api.path("Secret", "a"), MERGE, &json!({"data": {"k": "!"}}))
+    });
+
+    api.apply(object("Puppet", "a", json!({"spec": {"last": 1}})));
+    is_refused(422, wording::NULL_MAP, || apply(object("Puppet", "a", json!({"spec": {}}))));
+
+    let address = api.apply(service("first"))["spec"]["clusterIP"].take();
+    is_refused(422, wording::ALLOCATED, || apply(merged(service("second"), json!({"spec": {"clusterIP": address}}))));
+
+    let none = json!({"count/secrets": "0"});
+    api.apply(object("ResourceQuota", "a", json!({"spec": {"hard": none}})));
+    api.patch("ResourceQuota", "a/status", json!({"status": {"hard": none, "used": {"count/secrets": "1"}}}));
+    is_refused(403, wording::OVER_QUOTA, || {
+        api.send("POST", &api.path("Secret", "?dryRun=All"), JSON, &object("Secret", "b", json!({})))
+    });
+}
+
+#[test]
+fn missing_rights_are_worded_as_the_host_expects() {
+    let api = namespace();
+    api.grant(&[rule(&["configmaps"], &["*"])]);
+    let (user, path) = (format!("system:serviceaccount:{}:guest", api.namespace), api.path("Secret", ""));
+    is_refused(403, wording::NO_RIGHT, || api.send_as(&user, "GET", &path, JSON, &Value::Null));
+    is_refused(403, wording::NO_IMPERSONATION, || {
+        Api::connect(&api.kubeconfig).send_as("a-person", "GET", &path, JSON, &Value::Null)
+    });
+    for (kind, words) in [("Secret", wording::NO_BLOCKING), ("Unheard", wording::UNKNOWN_OWNER)] {
+        let owner = json!({"apiVersion": "v1", "kind": kind, "name": "a", "uid": "1", "blockOwnerDeletion": true});
+        let owned = with_metadata(config_map("a", ""), "ownerReferences", json!([owner]));
+        is_refused(403, words, || api.send_as(&user, "POST", &api.path("ConfigMap", ""), JSON, &owned));
+    }
+}
+
+#[test]
+fn denials_by_admission_are_worded_as_the_host_expects() {
+    let (api, own) = (namespace(), identity("127.0.0.1"));
+    let (web, name) = (Web::start(Speaks::tls_to_anyone(&own)), &api.namespace);
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+    let rules = |resource| json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]}]);
+    let create = |object: Value| api.send("POST", &api.path(&text(&object["kind"]), "?dryRun=All"), JSON, &object);
+
+    let webhook = json!({
+        "name": "deny.test.trimtab.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}/deny", web.port), "caBundle": base64(own.cert.pem())},
+        "namespaceSelector": here, "rules": rules("secrets"),
+    });
+    api.apply(object("ValidatingWebhookConfiguration", name, json!({"webhooks": [webhook]})));
+    is_refused(400, wording::WEBHOOK_DENIAL, || create(object("Secret", "a", json!({}))));
+
+    let constraints = json!({"namespaceSelector": here, "resourceRules": rules("services")});
+    let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]});
+    api.apply(object("ValidatingAdmissionPolicy", name, json!({"spec": policy})));
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    api.apply(object("ValidatingAdmissionPolicyBinding", name, json!({"spec": binding})));
+    is_refused(422, wording::POLICY_DENIAL, || create(service("a")));
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use trimtab_core::Failure;
 
 /// How a new module or config takes over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +189,13 @@ pub struct Finding {
     pub reason: String,
     /// The cause and the remedy.
     pub message: String,
+}
+
+impl Finding {
+    /// That `name` has met with `failure`.
+    pub fn new(name: impl ToString, failure: &Failure) -> Self {
+        Self { name: name.to_string(), reason: failure.reason().into(), message: failure.message().into() }
+    }
 }
 
 /// A revision that has been active, and that the host still keeps.

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use trimtab_core::{Failure, Kind, Limits, egress::Grants, limits::Bytes};
+use trimtab_core::{Failure, Kind, Limits, Reason, egress::Grants, limits::Bytes};
 
 use crate::{
     ModuleSpec, Rollout,
@@ -84,7 +84,7 @@ impl ReconcilerSpec {
     /// What `egress` grants.
     pub fn grants(&self) -> Result<Grants, Failure> {
         Grants::parse(self.egress.iter().map(String::as_str))
-            .map_err(|why| Failure::terminal("InvalidSpec", format!("spec.egress grants nothing, since {why}")))
+            .map_err(|why| Failure::terminal(Reason::InvalidSpec, format!("spec.egress grants nothing, since {why}")))
     }
 }
 
@@ -198,7 +198,9 @@ impl LimitsSpec {
         };
         let asked = match parse() {
             Ok(asked) => asked,
-            Err(error) => return (defaults, Some(Failure::terminal("InvalidSpec", format!("spec.limits: {error}")))),
+            Err(error) => {
+                return (defaults, Some(Failure::terminal(Reason::InvalidSpec, format!("spec.limits: {error}"))));
+            }
         };
         let excess = [
             (asked.memory > ceilings.memory, "memory", ceilings.memory.to_string(), "--max-memory"),
@@ -216,7 +218,7 @@ impl LimitsSpec {
                 "spec.limits.{field} is above the host's ceiling, so {ceiling} is used; \
                  lower it, or ask an administrator to raise {flag}"
             );
-            Failure::terminal("LimitAboveCeiling", message)
+            Failure::terminal(Reason::LimitAboveCeiling, message)
         });
         (asked.within(ceilings), complaint)
     }

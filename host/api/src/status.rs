@@ -4,7 +4,7 @@ use k8s_openapi::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trimtab_core::Failure;
+use trimtab_core::{Failure, Reason};
 
 use crate::{CandidateStatus, Logs, Parcel, PastRevision, RevisionStatus};
 
@@ -83,8 +83,8 @@ pub enum Standing {
 impl ReconcilerStatus {
     /// Sets the conditions, as kstatus reads them. A transition time moves only when its condition flips.
     pub fn set_standing(&mut self, standing: &Standing, generation: i64, now: Timestamp) {
-        let running = ("Running", "a revision is reconciling objects");
-        let suspended = ("Suspended", "spec.suspend is true");
+        let running = (Reason::Running.as_str(), "a revision is reconciling objects");
+        let suspended = (Reason::Suspended.as_str(), "spec.suspend is true");
         let mut wanted = match standing {
             Standing::Ready => vec![("Ready", true, running), ("Serving", true, running)],
             Standing::Suspended => vec![("Ready", true, suspended), ("Serving", false, suspended)],
@@ -130,13 +130,13 @@ mod tests {
 
     #[test]
     fn a_bad_update_reads_not_ready_but_still_serving() {
-        let bad = Standing::Degraded(Failure::terminal("InvalidModule", ""));
+        let bad = Standing::Degraded(Failure::terminal(Reason::InvalidModule, ""));
         assert_eq!(after(&[Standing::Ready, bad]), ["Ready=False@1", "Serving=True@0", "Stalled=True@1"]);
     }
 
     #[test]
     fn recovery_drops_the_abnormal_condition() {
-        let waiting = Standing::Down(Failure::transient("KindNotServed", ""));
+        let waiting = Standing::Down(Failure::transient(Reason::KindNotServed, ""));
         assert_eq!(after(std::slice::from_ref(&waiting)), ["Ready=False@0", "Serving=False@0", "Reconciling=True@0"]);
         assert_eq!(after(&[waiting, Standing::Ready]), ["Ready=True@1", "Serving=True@1"]);
     }

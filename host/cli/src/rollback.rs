@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use trimtab_api::{RevisionStatus, StoredRevision, Wanted};
-use trimtab_core::text::printable;
+use trimtab_core::{Reason, text::printable};
 
 use crate::{
     objects::{api, plainly},
@@ -47,7 +47,7 @@ fn choose<'a>(Reconciler { object, status, .. }: &'a Reconciler, named: Option<&
             .with_context(|| format!("the host does not keep revision {id}; see `trimtab history`"));
     }
     // The spec's revision is active in spite of these.
-    let beside_the_point = ["Running", "Suspended", "LimitAboveCeiling"];
+    let beside_the_point = [Reason::Running, Reason::Suspended, Reason::LimitAboveCeiling].map(Reason::as_str);
     let is_active =
         status.conditions.iter().any(|it| it.type_ == "Ready" && beside_the_point.contains(&it.reason.as_str()));
     let is_seen = object.metadata.generation == Some(status.observed_generation);

@@ -13,12 +13,13 @@ use trimtab_core::{ApiError, Loader, PerTenant, queue::Key, rate::Bucket};
 use trimtab_modules::oci::Registries;
 
 use crate::{
-    CacheLimits, Monitor, Settings,
     allowance::{Allowance, pace},
-    cache::{Cache, Change, Subscription, Want},
+    cache::{Cache, CacheLimits, Change, Subscription, Want},
     client::{Client, Fence, Resource},
+    monitor::Monitor,
     replica::{Loss, Replica},
-    supervisor::{self, store},
+    settings::Settings,
+    supervisor::{store, supervise},
 };
 
 /// The field manager of what the host writes as itself.
@@ -180,13 +181,8 @@ async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace
         for key in keys {
             let waker = wakers.entry(key.clone()).or_insert_with(|| {
                 let waker = Arc::new(Notify::new());
-                let supervising = supervisor::supervise(
-                    host.clone(),
-                    replica.clone(),
-                    key.clone(),
-                    reconcilers.clone(),
-                    waker.clone(),
-                );
+                let supervising =
+                    supervise(host.clone(), replica.clone(), key.clone(), reconcilers.clone(), waker.clone());
                 supervisors.spawn(std::panic::AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
                     if ended.is_err() {
                         // A bug must cost one Reconciler a moment, not its supervisor for good.

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, Kind, queue::Key};
+use trimtab_core::{ApiError, Kind, Reason, queue::Key};
 
 use crate::{
     cache::{Verb, Write},
@@ -90,7 +90,7 @@ impl Ledger {
         }
         if facts.kinds.len() > MAX_KINDS {
             let message = format!("over the limit of {MAX_KINDS} kinds of child; split the work between Reconcilers");
-            return Err(ApiError::new(413, "BudgetExceeded", message));
+            return Err(ApiError::new(413, Reason::BudgetExceeded, message));
         }
         let kinds: Vec<_> = facts.kinds.iter().map(|kind| format!("{}/{}", kind.api_version, kind.kind)).collect();
         let resource = reconciler_resource(self.id.scope());
@@ -107,7 +107,7 @@ impl Ledger {
         let key = Key::new(self.id.namespace().unwrap_or_default(), self.id.name());
         let written = self.host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await;
         written.map_err(|error| {
-            ApiError::new(503, "HostFault", error.message).during(format_args!("updating {}", self.id))
+            ApiError::new(503, Reason::HostFault, error.message).during(format_args!("updating {}", self.id))
         })?;
         *self.facts.lock() = facts;
         Ok(())

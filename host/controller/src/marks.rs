@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
 use trimtab_core::{
-    ApiError, Kind, fingerprint,
+    ApiError, Kind, Reason, fingerprint,
     marks::{HASH, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
     queue::Key,
 };
@@ -187,5 +187,5 @@ impl Family<'_> {
 }
 
 pub(crate) fn not_owned(why: &str) -> ApiError {
-    ApiError::new(409, "NotOwned", format!("it {why}"))
+    ApiError::new(409, Reason::NotOwned, format!("it {why}"))
 }

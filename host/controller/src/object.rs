@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeOwned, Error, IgnoredAny},
 };
 use serde_json::{Value, json, value::RawValue};
-use trimtab_core::{ApiError, Json, Kind, queue::Key};
+use trimtab_core::{ApiError, Json, Kind, Reason, queue::Key};
 
 use crate::{fields::ManagedFields, marks::Mark};
 
@@ -192,7 +192,7 @@ fn around<'a>(json: &'a str, name: &str, value: &str) -> Option<(&'a str, &'a st
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> ApiError {
-    ApiError::new(502, "Unreadable", format!("cannot read the API server's answer: {error}"))
+    ApiError::new(502, Reason::Unreadable, format!("cannot read the API server's answer: {error}"))
 }
 
 #[cfg(test)]

@@ -6,15 +6,15 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
-use trimtab_core::{Failure, Kind, Loader, Module, RunError, limits::Bytes, queue::Key, recording::Copies};
+use trimtab_core::{Failure, Kind, Loader, Module, Reason, RunError, limits::Bytes, queue::Key, recording::Copies};
 
 use crate::{
-    Settings,
     client::{Client, Fence},
     host::Host,
     object::Object,
     run::Change,
     runner::{Plan, Records, Runner, Tenant, Trial, Tried},
+    settings::Settings,
     supervisor::Revision,
 };
 
@@ -49,7 +49,7 @@ pub async fn preview(
     mut each: impl FnMut(Preview),
 ) -> Result<(), Failure> {
     let spec: ReconcilerSpec = serde_json::from_value(reconciler["spec"].clone())
-        .map_err(|why| Failure::terminal("InvalidSpec", why.to_string()))?;
+        .map_err(|why| Failure::terminal(Reason::InvalidSpec, why.to_string()))?;
     let reconciler = Object::parse(&reconciler.to_string(), &Kind::new("", ""))?;
     let id = ReconcilerId::new(
         Some(&*reconciler.key.namespace).filter(|namespace| !namespace.is_empty()),
@@ -84,7 +84,9 @@ fn masked(Trial { key, result, changes, recording, .. }: Trial) -> Result<Previe
     let foreseen =
         |it: Change| Foreseen { kind: it.kind, key: it.key, before: content(it.before), after: content(it.after) };
     let result = match result {
-        Tried::Failed(failure) => Tried::Failed(Failure::terminal(failure.reason(), copies.in_text(failure.message()))),
+        Tried::Failed(failure) => {
+            Tried::Failed(Failure::new(failure.reason(), &copies.in_text(failure.message()), true))
+        }
         Tried::Undecided(why) => Tried::Undecided(copies.in_text(&why)),
         Tried::Succeeded => Tried::Succeeded,
     };

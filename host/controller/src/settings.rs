@@ -3,7 +3,7 @@ use std::time::Duration;
 use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
-use crate::CacheLimits;
+use crate::cache::CacheLimits;
 
 /// What an administrator decides for the whole host.
 #[derive(Clone, Debug)]

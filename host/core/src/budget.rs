@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::{Call, CallError, Cluster, Reply, RunError, limits::Bytes};
+use crate::{Call, CallError, Cluster, Reason, Reply, RunError, limits::Bytes};
 
 /// Log lines of one run that are kept.
 const LOG_LINES: usize = 200;
@@ -64,7 +64,7 @@ impl<'a> Budgeted<'a> {
             used if used <= kept => Ok(Some(call)),
             used if used > kept * FLOOD => Err(RunError::Budget(format!("{} {what}", kept * FLOOD))),
             used => Ok((used == kept + 1).then(|| Call::Event {
-                reason: "OutputDropped".into(),
+                reason: Reason::OutputDropped.as_str().into(),
                 message: format!("a run went over the budget of {kept} {what}, and the rest were dropped; send fewer"),
                 options: r#"{"type":"Warning"}"#.into(),
             })),

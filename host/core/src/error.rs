@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, limits::Bytes};
+use crate::{Failure, Reason, limits::Bytes, wording};
 
 /// A refusal by the API server or the host.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -33,13 +33,13 @@ pub struct Cause {
 
 impl ApiError {
     /// A refusal with no details.
-    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
-        Self { code, reason: reason.to_owned(), message: message.into(), details: None }
+    pub fn new(code: u16, reason: Reason, message: impl Into<String>) -> Self {
+        Self { code, reason: reason.as_str().into(), message: message.into(), details: None }
     }
 
     /// A request that makes no sense.
     pub fn bad_request(message: impl Into<String>) -> Self {
-        Self::new(400, "BadRequest", message)
+        Self::new(400, Reason::BadRequest, message)
     }
 
     /// Says what was being done.
@@ -61,18 +61,22 @@ impl ApiError {
 
     /// A precondition no longer held.
     pub fn is_conflict(&self) -> bool {
-        self.code == 409 && self.reason == "Conflict"
+        self.code == 409 && self.is(Reason::Conflict)
+    }
+
+    /// Whether it has this reason.
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.as_str()
     }
 
     /// Whether the server found fault with the object that was sent.
     pub fn is_rejection(&self) -> bool {
-        // An apply that does not fit the schema comes back as an internal error.
-        matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains("typed patch"))
+        matches!(self.code, 400 | 422) || (self.code == 500 && self.message.contains(wording::UNFIT_APPLY))
     }
 
     /// Whether a webhook or an admission policy said no, in words of its own.
     pub fn is_denial(&self) -> bool {
-        self.message.contains("denied the request") || self.message.contains("denied request")
+        self.message.contains(wording::WEBHOOK_DENIAL) || self.message.contains(wording::POLICY_DENIAL)
     }
 
     /// Whether the API server may have put values in it. Its other refusals are made of names alone.
@@ -103,7 +107,7 @@ impl ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self::transient(&error.reason, error.message)
+        Self::new(&error.reason, &error.message, false)
     }
 }
 
@@ -145,17 +149,17 @@ pub enum RunError {
 
 impl RunError {
     /// The reason to show.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self {
-            Self::Panic(_) => "GuestPanicked",
-            Self::Trap(_) => "GuestTrapped",
-            Self::Memory(_) => "MemoryLimitExceeded",
-            Self::CpuTime(_) => "CpuLimitExceeded",
-            Self::Timeout(_) => "TimeoutExceeded",
-            Self::Budget(_) | Self::Crowded(_) => "BudgetExceeded",
-            Self::Output(_) => "InvalidOutput",
-            Self::Config(_) => "InvalidConfig",
-            Self::Host(_) => "HostFault",
+            Self::Panic(_) => Reason::GuestPanicked,
+            Self::Trap(_) => Reason::GuestTrapped,
+            Self::Memory(_) => Reason::MemoryLimitExceeded,
+            Self::CpuTime(_) => Reason::CpuLimitExceeded,
+            Self::Timeout(_) => Reason::TimeoutExceeded,
+            Self::Budget(_) | Self::Crowded(_) => Reason::BudgetExceeded,
+            Self::Output(_) => Reason::InvalidOutput,
+            Self::Config(_) => Reason::InvalidConfig,
+            Self::Host(_) => Reason::HostFault,
         }
     }
 

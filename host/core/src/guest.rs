@@ -3,7 +3,9 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, RunError, limits::Bytes};
+use crate::{
+    Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, Reason, RunError, limits::Bytes,
+};
 
 /// The bytes of an uncompressed component.
 #[derive(Clone, Debug)]
@@ -143,11 +145,11 @@ impl From<LoadError> for Failure {
     fn from(error: LoadError) -> Self {
         let message = error.to_string();
         match error {
-            LoadError::Invalid(_) => Self::terminal("InvalidModule", message),
-            LoadError::Incompatible(_) => Self::terminal("IncompatibleModule", message),
-            LoadError::TooCostly(_) => Self::terminal("CompileLimitExceeded", message),
-            LoadError::Crowded(_) => Self::transient("BudgetExceeded", message),
-            LoadError::Host(_) => Self::transient("HostFault", message),
+            LoadError::Invalid(_) => Self::terminal(Reason::InvalidModule, message),
+            LoadError::Incompatible(_) => Self::terminal(Reason::IncompatibleModule, message),
+            LoadError::TooCostly(_) => Self::terminal(Reason::CompileLimitExceeded, message),
+            LoadError::Crowded(_) => Self::transient(Reason::BudgetExceeded, message),
+            LoadError::Host(_) => Self::transient(Reason::HostFault, message),
         }
     }
 }

@@ -21,12 +21,14 @@ pub mod options;
 mod outcome;
 pub mod queue;
 pub mod rate;
+mod reason;
 pub mod recording;
 mod seam;
 pub mod sent;
 pub mod shelf;
 mod tenants;
 pub mod text;
+pub mod wording;
 pub mod yaml;
 
 pub use description::{ControllerDescription, Description, PolicyRule};
@@ -36,5 +38,6 @@ pub use guest::{Ambience, Guest, Hook, Invocation, LoadError, Loader, Module, Ra
 pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
+pub use reason::Reason;
 pub use seam::{Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, Write};
 pub use tenants::PerTenant;

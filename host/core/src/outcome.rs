@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::text;
+use crate::{Reason, text};
 
 /// How a guest ended a run.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,14 +45,19 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// A failure in the words of a guest or of the API server, which are made safe to show.
+    pub fn new(reason: &str, message: &str, terminal: bool) -> Self {
+        Self { reason: text::reason(reason, "Failed"), message: text::message(message), terminal }
+    }
+
     /// A failure that a retry may get past.
-    pub fn transient(reason: &str, message: impl AsRef<str>) -> Self {
-        Self { reason: text::reason(reason, "Failed"), message: text::message(message.as_ref()), terminal: false }
+    pub fn transient(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self::new(reason.as_str(), message.as_ref(), false)
     }
 
     /// A failure that lasts until an input changes.
-    pub fn terminal(reason: &str, message: impl AsRef<str>) -> Self {
-        Self { terminal: true, ..Self::transient(reason, message) }
+    pub fn terminal(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self::new(reason.as_str(), message.as_ref(), true)
     }
 
     /// A stable CamelCase word.

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use crate::{ApiError, Kind, Target, limits::MAX_DOCUMENT};
+use crate::{ApiError, Kind, Reason, Target, limits::MAX_DOCUMENT};
 
 /// Parses JSON of a bounded size.
 pub fn document(json: &str) -> Result<Value, ApiError> {
@@ -16,7 +16,7 @@ pub fn document(json: &str) -> Result<Value, ApiError> {
 
 /// The refusal of a document, where `fault` goes on from "what the guest sent".
 pub fn invalid(fault: impl Display) -> ApiError {
-    ApiError::new(400, "InvalidOutput", format!("fix the module: what the guest sent {fault}"))
+    ApiError::new(400, Reason::InvalidOutput, format!("fix the module: what the guest sent {fault}"))
 }
 
 /// Which object a whole document is. Its name may be empty, for `generateName`.

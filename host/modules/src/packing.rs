@@ -1,7 +1,7 @@
 use std::io::{self, Read, Write};
 
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
-use trimtab_core::{Failure, Module, limits::Bytes};
+use trimtab_core::{Failure, Module, Reason, limits::Bytes};
 
 /// The largest module, uncompressed, unless the host says otherwise.
 pub const DEFAULT_MAX_SIZE: Bytes = Bytes::mib(128);
@@ -28,7 +28,8 @@ pub enum UnpackError {
 
 impl From<UnpackError> for Failure {
     fn from(error: UnpackError) -> Self {
-        let reason = if matches!(error, UnpackError::TooLarge(_)) { "ModuleTooLarge" } else { "InvalidModule" };
+        let reason =
+            if matches!(error, UnpackError::TooLarge(_)) { Reason::ModuleTooLarge } else { Reason::InvalidModule };
         Self::terminal(reason, error.to_string())
     }
 }

@@ -163,8 +163,7 @@ fn check(outcome: wit::Outcome) -> Result<Outcome, RunError> {
         verdict: match outcome.verdict {
             wit::Verdict::Converged => Verdict::Converged,
             wit::Verdict::Progressing => Verdict::Progressing,
-            wit::Verdict::Failed(why) if why.terminal => Verdict::Failed(Failure::terminal(&why.reason, why.message)),
-            wit::Verdict::Failed(why) => Verdict::Failed(Failure::transient(&why.reason, why.message)),
+            wit::Verdict::Failed(why) => Verdict::Failed(Failure::new(&why.reason, &why.message, why.terminal)),
         },
         status: outcome.status.map(|json| parse("status", &json, MAX_DOCUMENT)).transpose()?,
         requeue_after: options.requeue_after_ms.map(Duration::from_millis),

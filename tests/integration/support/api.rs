@@ -34,7 +34,10 @@ pub fn api_version(kind: &str) -> &'static str {
         "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         "NetworkPolicy" => "networking.k8s.io/v1",
-        "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration"
+        | "MutatingWebhookConfiguration"
+        | "ValidatingAdmissionPolicy"
+        | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "APIServer" => "config.openshift.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Job" => "batch/v1",
@@ -75,6 +78,7 @@ impl Api {
         let is_namespaced = kind == CSV
             || !(kind.starts_with("Cluster")
                 || kind.ends_with("Configuration")
+                || kind.starts_with("Validating")
                 || matches!(kind, "Namespace" | "Node" | "APIServer" | CRD));
         let namespace = if is_namespaced && !self.namespace.is_empty() {
             format!("/namespaces/{}", self.namespace)

@@ -12,6 +12,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::{RootCertStore, ServerConfig, pki_types::PrivateKeyDer, server::WebPkiClientVerifier};
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     runtime::Runtime,
@@ -26,7 +27,7 @@ pub fn identity(name: &str) -> Identity {
 pub enum Speaks {
     Http1,
     Http2,
-    /// HTTP/2 over TLS, as the first and only to the second.
+    /// HTTP/2 over TLS, unless the client can only speak HTTP/1.1.
     Tls(Arc<ServerConfig>),
 }
 
@@ -35,12 +36,21 @@ impl Speaks {
     pub fn tls(own: &Identity, client: &Identity) -> Self {
         let (provider, mut roots) = (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
         roots.add(client.cert.der().clone()).unwrap();
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
+        Self::tls_to(own, WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build().unwrap())
+    }
+
+    pub fn tls_to_anyone(own: &Identity) -> Self {
+        Self::tls_to(own, WebPkiClientVerifier::no_client_auth())
+    }
+
+    #[allow(deprecated)]
+    fn tls_to(own: &Identity, clients: Arc<dyn rustls::server::danger::ClientCertVerifier>) -> Self {
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
         let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
         let mut config =
             builder.with_client_cert_verifier(clients).with_single_cert(vec![own.cert.der().clone()], key).unwrap();
-        config.alpn_protocols = vec![b"h2".into()];
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Self::Tls(config.into())
     }
 }
@@ -61,7 +71,10 @@ impl Web {
             while let Ok((stream, _)) = listener.accept().await {
                 match &speaks {
                     Speaks::Tls(config) => match tokio_rustls::TlsAcceptor::from(config.clone()).accept(stream).await {
-                        Ok(stream) => tokio::spawn(serve(stream, true, seen.clone())),
+                        Ok(stream) => {
+                            let is_http2 = stream.get_ref().1.alpn_protocol() != Some(b"http/1.1");
+                            tokio::spawn(serve(stream, is_http2, seen.clone()))
+                        }
                         Err(_) => continue,
                     },
                     plain => tokio::spawn(serve(stream, matches!(plain, Speaks::Http2), seen.clone())),
@@ -106,6 +119,11 @@ async fn answer(request: http::Request<Incoming>) -> (http::response::Builder, V
     match head.uri.path() {
         "/redirect" => (response.status(302).header("location", "/elsewhere"), Vec::new(), None),
         "/huge" => (response, vec![b'x'; 9 << 20], None),
+        "/deny" => {
+            let mut review: Value = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
+            review["response"] = json!({"uid": review["request"]["uid"], "allowed": false});
+            (response.header("content-type", "application/json"), review.to_string().into(), None)
+        }
         "/silent" => std::future::pending().await,
         "/grpc.health.v1.Health/Check" => {
             const NOT_SERVING: [u8; 7] = [0, 0, 0, 0, 2, 8, 2];

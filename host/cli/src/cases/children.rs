@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Kind, Reply, child,
+    ApiError, Kind, Reason, Reply, child,
     options::{self, Update},
     sent::{child_target, document},
 };
@@ -25,7 +25,7 @@ impl World {
         }
         let (stored, before) = (self.store.objects.get(&id).cloned(), self.children.get(&id).cloned());
         if stored.is_some() && before.is_none() && options.take_from.is_empty() {
-            return Err(ApiError::new(409, "NotOwned", format!("{id} exists and is no child of this object")));
+            return Err(ApiError::new(409, Reason::NotOwned, format!("{id} exists and is no child of this object")));
         }
         let nulls = self.store.kinds.nulls(&target.kind);
         let create_only = options.create_only_pointers(&target.kind)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use trimtab_controller::Destination;
-use trimtab_core::{ApiError, HttpRequest, HttpResponse, egress::Grants};
+use trimtab_core::{ApiError, HttpRequest, HttpResponse, Reason, egress::Grants};
 
 use super::case::HttpReply;
 
@@ -34,7 +34,7 @@ impl Web {
         let reply = match Vec::from_iter((0..self.replies.len()).filter(|at| fits(&self.replies[*at])))[..] {
             [] => {
                 faults.insert(format!("the case has no reply to {line}; add one under `http`"));
-                return Err(ApiError::new(0, "Unreachable", "the case has no reply"));
+                return Err(ApiError::new(0, Reason::Unreachable, "the case has no reply"));
             }
             [last] => self.replies[last].clone(),
             [next, ..] => self.replies.remove(next),

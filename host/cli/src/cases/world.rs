@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use trimtab_controller::{rights_lacking, selects};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reply, Target, Write,
+    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reason, Reply, Target, Write,
     options::{self, Account, PatchType},
     sent::{document, target_of},
 };
@@ -165,7 +165,7 @@ impl World {
         self.need(&target.kind, subresource, &target.name, verbs, options.account.as_ref());
         match (verb, live) {
             (Write::Create, Some(_)) if subresource.is_none() => {
-                return Err(ApiError::new(409, "AlreadyExists", format!("{id} already exists")));
+                return Err(ApiError::new(409, Reason::AlreadyExists, format!("{id} already exists")));
             }
             (Write::Replace, None) => return Err(not_found(&id)),
             (_, Some(mut live)) => {
@@ -185,7 +185,7 @@ impl World {
         let (id, patch) = (self.locate(target)?, document(patch)?);
         let mut live = self.store.objects.get(&id).cloned().ok_or_else(|| not_found(&id))?;
         check_preconditions(&id, &live, &patch["metadata"])?;
-        let invalid = |why: String| ApiError::new(422, "Invalid", why);
+        let invalid = |why: String| ApiError::new(422, Reason::Invalid, why);
         if options.patch_type == PatchType::Json {
             let operations: json_patch::Patch =
                 serde_json::from_value(patch).map_err(|error| invalid(error.to_string()))?;
@@ -286,7 +286,7 @@ impl Cluster for World {
 }
 
 fn not_found(id: &Id) -> ApiError {
-    ApiError::new(404, "NotFound", format!("{id} not found"))
+    ApiError::new(404, Reason::NotFound, format!("{id} not found"))
 }
 
 fn check_preconditions(id: &Id, live: &Value, sent: &Value) -> Result<(), ApiError> {
@@ -295,7 +295,7 @@ fn check_preconditions(id: &Id, live: &Value, sent: &Value) -> Result<(), ApiErr
         .iter()
         .all(holds)
         .then_some(())
-        .ok_or_else(|| ApiError::new(409, "Conflict", format!("{id} has changed")))
+        .ok_or_else(|| ApiError::new(409, Reason::Conflict, format!("{id} has changed")))
 }
 
 /// For one term of a field selector.

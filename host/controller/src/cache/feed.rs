@@ -16,7 +16,7 @@ use tokio_util::{
     io::StreamReader,
     task::AbortOnDropHandle,
 };
-use trimtab_core::{ApiError, queue::backoff};
+use trimtab_core::{ApiError, Reason, queue::backoff};
 
 use super::{Usage, Want, view::Phase, views::Views};
 use crate::{
@@ -171,7 +171,7 @@ impl Feed {
         }
         // After etcd is restored, a watch from a version that is yet to come gets not even a bookmark.
         if is_silent && self.present_version().await? < from {
-            return Err(ApiError::new(410, "Expired", "the cluster has gone back to an earlier version"));
+            return Err(ApiError::new(410, Reason::Expired, "the cluster has gone back to an earlier version"));
         }
         Ok(())
     }
@@ -210,6 +210,6 @@ impl Feed {
 
     fn unwatchable(&self) -> ApiError {
         let message = format!("{} cannot be watched, so it can be neither reconciled nor a child", self.resource.kind);
-        ApiError::new(405, "NotWatchable", message)
+        ApiError::new(405, Reason::NotWatchable, message)
     }
 }

@@ -24,7 +24,7 @@ use std::{
 
 use http::Method;
 use parking_lot::Mutex;
-use trimtab_core::{ApiError, limits::Bytes, queue::Key};
+use trimtab_core::{ApiError, Reason, limits::Bytes, queue::Key};
 
 use self::feed::{Feed, FeedHandle};
 pub(crate) use self::{
@@ -140,7 +140,7 @@ impl Usage {
 
 fn over_budget(budget: std::fmt::Arguments<'_>) -> ApiError {
     let message = format!("over the budget of {budget}; select fewer objects, or ask an administrator to raise it");
-    ApiError::new(413, "BudgetExceeded", message)
+    ApiError::new(413, Reason::BudgetExceeded, message)
 }
 
 type Feeds = HashMap<(Arc<Resource>, Want), Weak<FeedHandle>>;
@@ -231,7 +231,7 @@ impl Subscription {
             }
             self.feed.fill(&self.view).await?;
         }
-        Err(ApiError::new(503, "CacheNotSynced", "the watch keeps breaking off; the host will try again"))
+        Err(ApiError::new(503, Reason::CacheNotSynced, "the watch keeps breaking off; the host will try again"))
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {

@@ -8,10 +8,7 @@ use std::{
 
 use trimtab_core::queue::Key;
 
-use super::{
-    Listener, Usage, Want,
-    view::{Phase, View},
-};
+use super::{Listener, Usage, View, Want, view::Phase};
 use crate::object::Object;
 
 /// Longer than any watch lags.

@@ -8,6 +8,7 @@ use trimtab_core::{
     ApiError,
     options::{Delete, PatchType},
     queue::Key,
+    wording,
 };
 
 use super::Cache;
@@ -59,9 +60,7 @@ impl<'a> Write<'a> {
     /// null and then refuses that. Dropping the map and applying it again gets there.
     fn empties_a_map(&self, refusal: &ApiError) -> bool {
         let is_apply = matches!(self.verb, Verb::Apply { .. });
-        is_apply
-            && refusal.message.contains(r#"must be of type object: "null""#)
-            && without_empty_maps(self.body) != *self.body
+        is_apply && refusal.message.contains(wording::NULL_MAP) && without_empty_maps(self.body) != *self.body
     }
 
     fn request(&self) -> Result<Request, ApiError> {

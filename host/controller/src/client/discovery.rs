@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use trimtab_core::{ApiError, Kind, child::Nulls, text};
+use trimtab_core::{ApiError, Kind, Reason, child::Nulls, text};
 
 use super::{
     Client, Request, Resource,
@@ -146,7 +146,7 @@ fn not_served(kind: &Kind) -> ApiError {
     let kind = text::printable(&kind.to_string(), 400);
     ApiError::new(
         404,
-        "KindNotServed",
+        Reason::KindNotServed,
         format!("the cluster does not serve {kind}; install its CRD, or correct the name"),
     )
 }

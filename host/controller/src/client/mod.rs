@@ -22,7 +22,7 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Semaphore;
-use trimtab_core::{ApiError, queue::Key};
+use trimtab_core::{ApiError, Reason, queue::Key};
 
 use self::{errors::explain, redact::Redactor};
 pub(crate) use self::{
@@ -159,7 +159,7 @@ impl Client {
         match self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) {
             Some(account) => Err(ApiError::new(
                 403,
-                "Forbidden",
+                Reason::Forbidden,
                 format!("ServiceAccount {account} has been deleted; create it again"),
             )),
             None => Ok(()),
@@ -202,7 +202,7 @@ impl Client {
 
     async fn attempt(&self, request: &Request) -> Result<Response<Body>, ApiError> {
         if self.is_dry && request.has_effect() {
-            return Err(ApiError::new(500, "HostFault", "a write was about to be sent that is no dry run"));
+            return Err(ApiError::new(500, Reason::HostFault, "a write was about to be sent that is no dry run"));
         }
         let sending = async {
             self.check_account()?;
@@ -210,7 +210,7 @@ impl Client {
         };
         match self.fence.as_ref().filter(|_| request.method != Method::GET) {
             Some(fence) => fence.pass(sending).await.unwrap_or_else(|| {
-                Err(ApiError::new(0, "NoAnswer", "the host could not renew its Lease in time; it will try again"))
+                Err(ApiError::new(0, Reason::NoAnswer, "the host could not renew its Lease in time; it will try again"))
             }),
             None => sending.await,
         }
@@ -264,7 +264,7 @@ impl Client {
             "requests that impersonate ServiceAccount {account} reach the API server as another user, so its guest \
              would have the host's rights; connect the host without the proxy that drops the header Impersonate-User"
         );
-        Err(ApiError::new(403, "ImpersonationIgnored", message))
+        Err(ApiError::new(403, Reason::ImpersonationIgnored, message))
     }
 
     /// Whether this identity may do what the `attributes` of an access review describe.

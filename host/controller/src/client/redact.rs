@@ -6,7 +6,7 @@
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use trimtab_core::ApiError;
+use trimtab_core::{ApiError, wording};
 
 const MASK: &str = "***";
 /// Each is followed by a colon and a value.
@@ -61,7 +61,7 @@ impl Redactor {
             }
             _ => self.text(&error.message),
         };
-        if let Some(key) = self.key_that_is_not_base64().filter(|_| error.message.contains("illegal base64")) {
+        if let Some(key) = self.key_that_is_not_base64().filter(|_| error.message.contains(wording::NOT_BASE64)) {
             error.message += &format!(" of {key}");
         }
         error

@@ -1,7 +1,7 @@
 //! A served kind, and the only place where names become request paths.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use trimtab_core::{ApiError, Kind, queue::Key, text};
+use trimtab_core::{ApiError, Kind, Reason, queue::Key, text};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 /// These open a stream to a pod or node, which would be a way out of the sandbox.
@@ -74,7 +74,7 @@ pub(super) fn segment(what: &str, text: &str) -> Result<String, ApiError> {
     if matches!(text, "" | "." | "..") || text.contains(['/', '%']) || text.len() > 1024 {
         return Err(ApiError::new(
             400,
-            "InvalidName",
+            Reason::InvalidName,
             format!("{:?} is not a valid {what}", text::printable(text, 100)),
         ));
     }

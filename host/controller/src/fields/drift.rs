@@ -8,7 +8,8 @@ use serde_json::Value;
 use trimtab_core::Kind;
 
 use super::{
-    ManagedFields, Owners,
+    ManagedFields,
+    merge::Owners,
     tree::{children, descend, entries_for, is_leaf, live_item, position},
 };
 

@@ -6,7 +6,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use trimtab_core::child::unescape;
 
-use super::tree::{Path, Step, children, descend, entries_for, extract, fits, is_leaf, keys_in};
+use super::{
+    Path,
+    tree::{Step, children, descend, entries_for, extract, fits, is_leaf, keys_in},
+};
 
 /// Who has set a field that the desired object lacks.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,11 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trimtab_core::marks::SEAL;
 
-pub(crate) use self::{
-    merge::{Owners, Source},
-    rewrite::Rewrite,
-    tree::Path,
-};
+use self::merge::Owners;
+pub(crate) use self::{merge::Source, rewrite::Rewrite, tree::Path};
 
 const ORPHAN: &str = r#"v:"orphan""#;
 /// It keeps an entry that has lost [`ORPHAN`] from being dropped as empty.

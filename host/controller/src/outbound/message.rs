@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use trimtab_core::{ApiError, Headers, HttpRequest, HttpResponse, limits};
+use trimtab_core::{ApiError, Headers, HttpRequest, HttpResponse, Reason, limits};
 
 use super::unreachable;
 
@@ -89,7 +89,7 @@ pub(super) async fn collect(response: Response<Incoming>, limit: limits::Bytes) 
         match frame.map_err(unreachable)?.into_data() {
             Ok(data) if body.len() + data.len() > limit.0 => {
                 let message = format!("the response is over {limit}, which is half of spec.limits.memory; raise that");
-                return Err(ApiError::new(413, "ResponseTooLarge", message));
+                return Err(ApiError::new(413, Reason::ResponseTooLarge, message));
             }
             Ok(data) => body.extend_from_slice(&data),
             Err(frame) => trailers.extend(frame.trailers_ref().into_iter().flat_map(pairs)),

@@ -23,7 +23,7 @@ use tokio::{
     sync::Semaphore,
 };
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_core::{ApiError, HttpRequest, HttpResponse, Limits, egress::Grants, limits, options, text};
+use trimtab_core::{ApiError, HttpRequest, HttpResponse, Limits, Reason, egress::Grants, limits, options, text};
 
 pub use self::message::Destination;
 
@@ -43,7 +43,7 @@ impl Exchange<'_> {
         let (to, request) = message::read(request)?;
         let timeout = options.timeout_ms.map_or(USUAL_TIMEOUT, Duration::from_millis).min(self.limits.timeout);
         let sent = tokio::time::timeout(timeout, self.send_to(&to, request, &options)).await;
-        let late = |_| Err(ApiError::new(0, "Timeout", format!("no whole answer came within {timeout:?}")));
+        let late = |_| Err(ApiError::new(0, Reason::Timeout, format!("no whole answer came within {timeout:?}")));
         sent.unwrap_or_else(late).map_err(|error| error.during(format_args!("calling {to}")))
     }
 
@@ -64,7 +64,7 @@ impl Exchange<'_> {
     }
 
     async fn addresses(&self, to: &Destination) -> Result<Vec<SocketAddr>, ApiError> {
-        let denied = |why: &str| ApiError::new(403, "EgressDenied", format!("{why}; {}", self.remedy));
+        let denied = |why: &str| ApiError::new(403, Reason::EgressDenied, format!("{why}; {}", self.remedy));
         match to.host.parse::<IpAddr>() {
             Ok(address) if self.grants.allow_address(None, address, to.port) => {
                 return Ok(vec![(address, to.port).into()]);
@@ -111,5 +111,5 @@ impl Exchange<'_> {
 }
 
 fn unreachable(error: impl std::error::Error) -> ApiError {
-    ApiError::new(0, "Unreachable", text::message(&text::chain(&error)))
+    ApiError::new(0, Reason::Unreachable, text::message(&text::chain(&error)))
 }

@@ -9,7 +9,7 @@ use rustls::{
 use tokio_rustls::TlsConnector;
 use trimtab_core::{ApiError, options};
 
-use super::Destination;
+use super::message::Destination;
 
 pub(super) const HTTP2: &[u8] = b"h2";
 

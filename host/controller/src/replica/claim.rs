@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use trimtab_api::ReconcilerId;
 use trimtab_core::{
-    ApiError,
+    ApiError, Reason,
     queue::{Key, backoff},
 };
 
@@ -98,7 +98,7 @@ impl<'a> Claim<'a> {
         let body = replica.identity.claim(&self.key, self.id);
         match replica.cache.write(Write::new(Verb::Create, &leases, &self.key, MANAGER, &body)).await {
             // It may be our own, from a request whose answer was lost.
-            Err(error) if error.reason == "AlreadyExists" => match replica.cache.refresh(&leases, &self.key).await? {
+            Err(error) if error.is(Reason::AlreadyExists) => match replica.cache.refresh(&leases, &self.key).await? {
                 Some(lease) => Ok(lease::holder(&lease) == replica.identity),
                 None => Err(error),
             },

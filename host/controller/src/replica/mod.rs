@@ -33,15 +33,17 @@ use trimtab_core::{
     queue::{Key, backoff},
 };
 
-use self::claim::Claims;
 pub(crate) use self::claim::{Claim, Parting};
-use self::lease::{Identity, Member, Offer, Sort, leases};
+use self::{
+    claim::Claims,
+    lease::{Identity, Member, Offer, Sort, leases},
+};
 use crate::{
-    CacheLimits, Settings,
-    cache::{Cache, Listener, Subscription, Verb, Want, Write},
+    cache::{Cache, CacheLimits, Listener, Subscription, Verb, Want, Write},
     client::{Client, Deadline, Fence, Resource, no_answer},
     host::MANAGER,
     object::Object,
+    settings::Settings,
 };
 
 /// A Lease that is not given up by then runs out by itself.

@@ -1,7 +1,7 @@
 //! Calls that are made as another ServiceAccount.
 
 use serde_json::json;
-use trimtab_core::{ApiError, options::Account, queue::Key};
+use trimtab_core::{ApiError, Reason, options::Account, queue::Key};
 
 use super::Run;
 use crate::{
@@ -38,12 +38,12 @@ impl Run<'_> {
         });
         if !tenant.cache.client.may(attributes).await? {
             let message = "the Reconciler's ServiceAccount cannot impersonate it; grant that verb on serviceaccounts";
-            return Err(ApiError::new(403, "Forbidden", message));
+            return Err(ApiError::new(403, Reason::Forbidden, message));
         }
         // The API server does not check this: a binding that names a missing account still grants.
         let request = Want::One(key.clone()).request(accounts)?.metadata_only();
         if tenant.host.cache.client.page(accounts, &request).await?.items.is_empty() {
-            return Err(ApiError::new(403, "Forbidden", "the ServiceAccount does not exist; create it"));
+            return Err(ApiError::new(403, Reason::Forbidden, "the ServiceAccount does not exist; create it"));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The `http` import, and who has granted what it may reach.
 
 use trimtab_api::EGRESS_ANNOTATION;
-use trimtab_core::{ApiError, HttpRequest, Reply, egress::Grants, options, queue::Key};
+use trimtab_core::{ApiError, HttpRequest, Reason, Reply, egress::Grants, options, queue::Key};
 
 use super::Run;
 use crate::{client::Resource, outbound::Exchange};
@@ -27,7 +27,8 @@ impl Run<'_> {
             Exchange { grants: &grants, remedy: &remedy, lookups: &tenant.allowance.lookups, limits: self.limits };
         // A request may have an effect, so it stops when the replica's writes do.
         let sent = tenant.host.fence.pass(exchange.send(request, options)).await;
-        sent.unwrap_or_else(|| Err(ApiError::new(0, "Unreachable", "this replica has lost its Lease"))).map(Reply::Http)
+        sent.unwrap_or_else(|| Err(ApiError::new(0, Reason::Unreachable, "this replica has lost its Lease")))
+            .map(Reply::Http)
     }
 
     /// Read for each run that sends, so that a withdrawal takes effect at once.
@@ -38,7 +39,7 @@ impl Run<'_> {
         Grants::parse(listed.split(|c: char| c == ',' || c.is_whitespace())).map_err(|why| {
             let message =
                 format!("have an administrator correct the Namespace's annotation {EGRESS_ANNOTATION}: {why}");
-            ApiError::new(403, "EgressDenied", message)
+            ApiError::new(403, Reason::EgressDenied, message)
         })
     }
 }

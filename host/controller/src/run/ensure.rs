@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Failure, Kind, Reply, Target, child, marks,
+    ApiError, Failure, Kind, Reason, Reply, Target, child, marks,
     options::{self, Delete, Update},
     queue::Key,
     sent,
@@ -98,7 +98,7 @@ impl Run<'_> {
         let given = Object::parse(&body.to_string(), &desired.resource.kind)?;
         if is_going {
             let message = format!("{desired} is not made, since its namespace is being deleted");
-            self.warn(&Failure::transient("NamespaceTerminating", message));
+            self.warn(&Failure::transient(Reason::NamespaceTerminating, message));
         } else if self.awaits_sibling(&desired, &body).await.map_err(blame_module)? {
             self.postponed.push(desired);
         } else {
@@ -128,8 +128,8 @@ impl Run<'_> {
         for _ in 1..ATTEMPTS {
             let was_there = live.is_some();
             match self.converge(desired, live).await {
-                Err(error) if error.is_conflict() || error.reason == "AlreadyExists" => {}
-                Err(error) if was_there && error.reason == "NotFound" => {}
+                Err(error) if error.is_conflict() || error.is(Reason::AlreadyExists) => {}
+                Err(error) if was_there && error.is(Reason::NotFound) => {}
                 result => return result,
             }
             live = tenant.cache.refresh(resource, key).await?;
@@ -145,7 +145,7 @@ impl Run<'_> {
             count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
         }
         let message = || format!("over the budget of {limit} children for one object (--max-children); make fewer");
-        if count < limit { Ok(()) } else { Err(ApiError::new(413, "BudgetExceeded", message())) }
+        if count < limit { Ok(()) } else { Err(ApiError::new(413, Reason::BudgetExceeded, message())) }
     }
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
@@ -265,5 +265,5 @@ pub(super) fn blame_module(mut error: ApiError) -> ApiError {
 }
 
 fn being_deleted() -> ApiError {
-    ApiError::new(409, "ChildTerminating", "it is being deleted, and is made anew once its finalizers let it go")
+    ApiError::new(409, Reason::ChildTerminating, "it is being deleted, and is made anew once its finalizers let it go")
 }

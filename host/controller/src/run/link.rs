@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use trimtab_core::{ApiError, Kind, marks};
+use trimtab_core::{ApiError, Kind, Reason, marks};
 
 use super::{Run, desired::Desired};
 use crate::{
@@ -30,7 +30,7 @@ impl Run<'_> {
         // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
         let parent = tenant.cache.refresh(&self.stage.resource, &self.parent.key).await?;
         if !parent.is_some_and(|parent| parent.uid == self.parent.uid && parent.deleting == self.parent.deleting) {
-            return Err(ApiError::new(410, "ParentDeleted", "its parent has been deleted"));
+            return Err(ApiError::new(410, Reason::ParentDeleted, "its parent has been deleted"));
         }
         let (mut managed, mut version) = (live.managed_fields(), live.resource_version.clone());
         // With no field managers, the server records no patch. An apply has it give all that is there an owner.

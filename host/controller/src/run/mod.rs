@@ -27,8 +27,8 @@ use async_trait::async_trait;
 use tracing::{Instrument, field::Empty};
 use trimtab_api::Adopt;
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reply, RunError, Target,
-    budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Tape, text,
+    ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reason, Reply, RunError,
+    Target, budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Tape, text,
 };
 
 use self::desired::Desired;
@@ -212,7 +212,7 @@ impl<'a> Run<'a> {
         let own = self.stage.tenant.reach();
         ApiError::new(
             403,
-            "Forbidden",
+            Reason::Forbidden,
             format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trimtab_core::{ApiError, Failure, Kind};
+use trimtab_core::{ApiError, Failure, Kind, Reason};
 
 use super::{ChildId, Run, ensure::ATTEMPTS};
 use crate::{client::Resource, object::Object};
@@ -38,7 +38,7 @@ impl Run<'_> {
             }
             // A kind whose API is down, or that the guest has given up with the rights to it, must not fail every run.
             self.untracked |= error.is_passing();
-            self.warn(&Failure::transient("PruneSkipped", error.message));
+            self.warn(&Failure::transient(Reason::PruneSkipped, error.message));
             needs_finalizer |= may_be_remote;
         }
         for (resource, child) in marked {

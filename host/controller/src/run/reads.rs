@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::Method;
 use serde_json::json;
-use trimtab_core::{ApiError, Failure, Kind, Reply, Target, options, queue::Key};
+use trimtab_core::{ApiError, Failure, Kind, Reason, Reply, Target, options, queue::Key};
 
 use super::Run;
 use crate::{
@@ -62,7 +62,7 @@ impl Run<'_> {
                         room = room.checked_sub(object.json.len()).ok_or_else(|| {
                             ApiError::new(
                                 413,
-                                "BudgetExceeded",
+                                Reason::BudgetExceeded,
                                 "the list is over the budget of --max-transfer; list live, in pages",
                             )
                         })?;
@@ -165,6 +165,6 @@ impl Run<'_> {
     fn admit_untracked(&self, resource: &Resource, why: &ApiError) {
         let remedy = if why.is_forbidden() { "grant list and watch on it to fix that" } else { &why.message };
         let message = format!("{} is read live and polled, since it cannot be watched: {remedy}", resource.kind);
-        self.warn(&Failure::transient("ReadNotTracked", message));
+        self.warn(&Failure::transient(Reason::ReadNotTracked, message));
     }
 }

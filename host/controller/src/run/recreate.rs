@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_core::{ApiError, options::Update};
+use trimtab_core::{ApiError, options::Update, wording};
 
 use super::{Run, desired::Desired, ensure::blame_module, service};
 use crate::{cache::Verb, object::Object};
@@ -64,7 +64,7 @@ impl Run<'_> {
     /// A create is validated before its name is found taken. A quota counts the old object too.
     pub(super) async fn try_to_create(&self, desired: &Desired, body: &Value) -> Result<(), ApiError> {
         match self.dry_run(Verb::Create, desired, body).await {
-            Err(error) if error.code != 409 && !error.message.contains("exceeded quota") => Err(error),
+            Err(error) if error.code != 409 && !error.message.contains(wording::OVER_QUOTA) => Err(error),
             _ => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! Services, whose ports and addresses are the one thing that the API server hands out and takes back.
 
 use serde_json::{Value, json};
-use trimtab_core::ApiError;
+use trimtab_core::{ApiError, Reason, wording};
 
 use super::{ChildId, Run, desired::Desired};
 use crate::fields::Path;
@@ -15,7 +15,7 @@ pub(super) fn is_allocation(child: &Desired, path: &Path) -> bool {
 }
 
 pub(super) fn is_taken(refusal: &ApiError) -> bool {
-    refusal.message.contains("already allocated")
+    refusal.message.contains(wording::ALLOCATED)
 }
 
 /// The ports and addresses that `service` names.
@@ -47,7 +47,11 @@ pub(super) fn spell_out_defaults(body: &mut Value, former: &Value) -> Result<(),
         return Ok(());
     }
     if former["clusterIP"] == HEADLESS && is_unset("clusterIP") {
-        return Err(ApiError::new(422, "Invalid", "spec.clusterIP: a headless Service cannot be given an address"));
+        return Err(ApiError::new(
+            422,
+            Reason::Invalid,
+            "spec.clusterIP: a headless Service cannot be given an address",
+        ));
     }
     // That of a headless Service without a selector is another.
     if former["ipFamilyPolicy"].is_string() && is_unset("ipFamilyPolicy") && spec.contains_key("selector") {

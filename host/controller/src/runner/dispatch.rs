@@ -15,7 +15,7 @@ use tokio::{
 use tracing::{Instrument, field::Empty};
 use trimtab_api::{FailingObject, FailingObjects};
 use trimtab_core::{
-    Failure, RunError,
+    Failure, Reason, RunError,
     breaker::Breaker,
     queue::{Key, Priority, Queue, backoff, jittered},
 };
@@ -253,7 +253,7 @@ impl Dispatcher {
                 "look for a timestamp or random value in what the guest writes, or another controller that undoes it",
             );
             let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
-            let failure = Failure::transient("HotLoop", message);
+            let failure = Failure::transient(Reason::HotLoop, message);
             report.wrote.inspect(|object| self.stage.tenant.events.warn(&self.stage.resource.kind, object, &failure));
             self.set_failing(&key, Some(if let Ending::Failed(own) = report.ending { own } else { failure }));
             return self.queue.hold(key, Instant::now() + pause);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Verdict, queue::Key, rate::Bucket};
+use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Reason, Verdict, queue::Key, rate::Bucket};
 
 use super::{Plan, Stage, status};
 use crate::{
@@ -181,7 +181,7 @@ impl<'a> Pass<'a> {
         match self.attempt(hook, orphaning).await {
             Ok(ending) => ending,
             // The object was edited, or went, between being read and being written.
-            Err(error) if error.is_conflict() || error.reason == "NotFound" => Ending::Outdated,
+            Err(error) if error.is_conflict() || error.is(Reason::NotFound) => Ending::Outdated,
             Err(error) => {
                 self.run.note(&error);
                 self.requeue_after = None;

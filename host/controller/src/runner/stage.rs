@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot};
 use trimtab_api::For;
 use trimtab_core::{
-    ApiError, Failure,
+    ApiError, Failure, Reason,
     marks::RECONCILER_LABEL,
     queue::{Key, Priority},
 };
@@ -72,11 +72,11 @@ impl Stage {
         if !resource.namespaced && tenant.id.namespace().is_some() {
             let message =
                 format!("{kind} is cluster-scoped, and a Reconciler stays in its namespace; use a ClusterReconciler");
-            return Err(Failure::terminal("KindNotNamespaced", message));
+            return Err(Failure::terminal(Reason::KindNotNamespaced, message));
         }
         let selector = |field: &str, selector| {
             Selector::of_labels(selector)
-                .map_err(|why| Failure::terminal("InvalidSpec", format!("correct spec.for.{field}: {why}")))
+                .map_err(|why| Failure::terminal(Reason::InvalidSpec, format!("correct spec.for.{field}: {why}")))
         };
         let labels = selector("labelSelector", target.label_selector.as_ref())?;
         let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;

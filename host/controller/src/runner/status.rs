@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trimtab_core::{ApiError, child::Nulls, fingerprint};
+use trimtab_core::{ApiError, Reason, child::Nulls, fingerprint};
 
 use crate::{
     cache::{Verb, Write},
@@ -14,7 +14,7 @@ pub(super) async fn write(run: &mut Run<'_>, status: Map<String, Value>) -> Resu
     apply(run, status).await.map_err(|error| match error.is_rejection() {
         true => {
             let message = format!("the API server refused the guest's status; fix the module or the CRD: {error}");
-            ApiError { reason: "InvalidOutput".into(), message, ..error }
+            ApiError { reason: Reason::InvalidOutput.as_str().into(), message, ..error }
         }
         false => error.during("writing status"),
     })

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use trimtab_api::{CandidateStatus, OciSource, Phase, ReconcilerSpec, Strategy};
-use trimtab_core::{Digest, Failure, Limits, Module, limits::MAX_CONFIG, queue::Key};
+use trimtab_core::{Digest, Failure, Limits, Module, Reason, limits::MAX_CONFIG, queue::Key};
 use trimtab_modules::oci::Image;
 
 use super::{
-    crds,
-    revision::{Recipe, Revision},
+    Origin, Revision, crds,
+    revision::Recipe,
     rights::{self, Right},
     rollout::Rollout,
     signers,
-    source::{self, Origin, Source},
+    source::{self, Source},
     turn::Turn,
     verdict::Verdict,
 };
@@ -123,7 +123,7 @@ impl Check {
             let message = format!(
                 "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
             );
-            return Err(Failure::terminal("InvalidConfig", message));
+            return Err(Failure::terminal(Reason::InvalidConfig, message));
         }
         let digest = module.digest();
         if let Some(pinned) = spec.module.digest.as_ref().filter(|pinned| **pinned != digest.to_string()) {
@@ -131,7 +131,7 @@ impl Check {
                 "the module is {digest}, but spec.module.digest pins {pinned}; \
                  restore the module, or update the pin if the change is meant"
             );
-            return Err(Failure::terminal("DigestMismatch", message));
+            return Err(Failure::terminal(Reason::DigestMismatch, message));
         }
         let (wanted, id) = (spec.target.kind(), recipe.revision_id(digest));
         let of_this_module = Vec::from_iter(self.loaded().map(|(it, _)| it.clone()).filter(|it| it.digest == digest));
@@ -148,7 +148,7 @@ impl Check {
                 "spec.for is {wanted}, but the module reconciles {}; use a module for that kind, or correct spec.for",
                 revision.kind
             );
-            return Err(Failure::terminal("KindMismatch", message));
+            return Err(Failure::terminal(Reason::KindMismatch, message));
         }
         if let Origin::Oci { .. } = recipe.origin {
             source::keep(&self.tenant.host, &turn, &module).await?;
@@ -197,7 +197,8 @@ impl Check {
                 return Ok(Verdict::for_want_of_crds(findings));
             }
         }
-        let waiting = || Failure::transient("Loading", "the new revision is tried once its objects can be watched");
+        let waiting =
+            || Failure::transient(Reason::Loading, "the new revision is tried once its objects can be watched");
         let stage = own_watches.as_ref().map(|it| it.stage()).or(self.stage.clone()).ok_or_else(waiting)?;
         let mut baseline = active.map(|active| Plan::new(tenant, active.clone(), spec));
         // Limits that are lowered along with the change must not excuse it.

@@ -7,10 +7,10 @@ use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::{Order, Parcel, ReconcilerId, StoredRevision, Wanted};
-use trimtab_core::{Failure, RunError, queue::Key, recording::MAX_SIZE};
+use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
 use trimtab_modules::sealing;
 
-use super::{source::Origin, store::Store, turn::Turn};
+use super::{Origin, store::Store, turn::Turn};
 use crate::{
     host::Host,
     object::Object,
@@ -75,7 +75,7 @@ impl Courier {
 }
 
 fn refusal(message: impl AsRef<str>) -> Failure {
-    Failure::terminal("Refused", message)
+    Failure::terminal(Reason::BadRequest, message)
 }
 
 impl Stock {

@@ -6,12 +6,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use trimtab_api::Finding;
-use trimtab_core::{Description, Failure, Kind, text};
+use trimtab_core::{Description, Failure, Kind, Reason, text};
 
-use super::{revision::Revision, turn::Turn};
+use super::{Revision, turn::Turn};
 use crate::runner::Tenant;
 
-pub(super) const NOT_SATISFIED: &str = "CrdNotSatisfied";
 const NAMED: usize = 5;
 
 /// What the cluster lacks for `candidate`. Whatever the active revision already does without is no objection.
@@ -37,7 +36,7 @@ pub(super) async fn check(tenant: &Tenant, candidate: &Revision, active: &Revisi
             let message =
                 format!("the cluster's CRD lacks {lacking}{more}; update it with `trimtab install --crds only`");
             let name = text::printable(name.as_str().unwrap_or_default(), 253);
-            findings.push(Finding { name, reason: NOT_SATISFIED.into(), message: text::message(&message) });
+            findings.push(Finding::new(name, &Failure::terminal(Reason::CrdNotSatisfied, message)));
         }
     }
     Ok(findings)

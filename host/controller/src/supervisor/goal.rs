@@ -9,14 +9,13 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use trimtab_core::{
-    Digest, Failure, RunError,
+    Digest, Failure, Reason, RunError,
     queue::{backoff, jittered},
 };
 use trimtab_modules::oci::Image;
 
 use super::{
     check::{Awaited, Check, Checked},
-    rights,
     source::Source,
 };
 
@@ -87,7 +86,7 @@ impl Goal {
             .as_ref()
             .map_or_else(|failure| !failure.is_terminal() || (is_oci && !is_final), |()| self.awaits_mending);
         self.failures = if may_mend { self.failures + 1 } else { 0 };
-        let lacks_rights = verdict.as_ref().is_err_and(|failure| failure.reason() == rights::MISSING);
+        let lacks_rights = verdict.as_ref().is_err_and(|failure| failure.reason() == Reason::MissingRights.as_str());
         let wait = may_mend.then(|| backoff(self.failures, if lacks_rights { RIGHTS_RETRY } else { LONGEST_RETRY }));
         self.again_at = wait.or(poll.map(jittered)).map(|wait| Instant::now() + wait);
         self.again_at = self.again_at.map(|at| if is_oci { at.max(may_pull_at) } else { at });

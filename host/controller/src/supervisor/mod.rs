@@ -24,7 +24,7 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
 use trimtab_core::{
-    ApiError, Failure, Limits,
+    ApiError, Failure, Limits, Reason,
     options::Event,
     queue::{Key, backoff},
 };
@@ -144,7 +144,7 @@ impl Supervisor {
                 let message = format!(
                     "the namespace is over its budget of {limit} Reconcilers (--max-reconcilers); delete another"
                 );
-                Some(Standing::Down(Failure::transient("BudgetExceeded", message)))
+                Some(Standing::Down(Failure::transient(Reason::BudgetExceeded, message)))
             }
             Ok(spec) => {
                 self.shown.get_or_insert_with(|| self.host.monitor.show(self.records.meter.clone()));
@@ -153,7 +153,7 @@ impl Supervisor {
             }
             Err(error) => {
                 let message = format!("this host cannot read the spec; install its own CRDs: {error}");
-                Some(self.troubled(Failure::terminal("InvalidSpec", message)))
+                Some(self.troubled(Failure::terminal(Reason::InvalidSpec, message)))
             }
         };
         let Some(standing) = standing else { return Ok(false) };
@@ -207,7 +207,13 @@ impl Supervisor {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
             tracing::info!("{message}");
             self.records.meter.swaps.inc();
-            self.records.events.record(&self.resource.kind, object, "Activated", &message, &Event::default());
+            self.records.events.record(
+                &self.resource.kind,
+                object,
+                Reason::Activated.as_str(),
+                &message,
+                &Event::default(),
+            );
         }
         if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
             serving = self.serve(&tenant, spec).await;
@@ -217,7 +223,7 @@ impl Supervisor {
         match progress? {
             Progress::Loading { slow: false } => return Ok(None),
             Progress::Loading { slow: true } => {
-                return Err(Failure::transient("Loading", "the new revision is being compiled and checked"));
+                return Err(Failure::transient(Reason::Loading, "the new revision is being compiled and checked"));
             }
             Progress::Current | Progress::Swapped(_) => {}
         }
@@ -252,7 +258,7 @@ impl Supervisor {
             return Ok(session);
         }
         let message = format!("ServiceAccount {account} does not exist; create it, or correct spec.serviceAccountName");
-        Err(Failure::terminal("ServiceAccountNotFound", message))
+        Err(Failure::terminal(Reason::ServiceAccountNotFound, message))
     }
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use trimtab_api::ReconcilerSpec;
-use trimtab_core::{ApiError, Failure, Kind, queue::Key};
+use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
 
 use super::Supervisor;
 use crate::{host::MANAGER, ledger::RELEASE_FINALIZER, object::Object, runner::Tenant};
@@ -29,7 +29,7 @@ impl Supervisor {
         released.map_err(|failure| {
             let message =
                 format!("objects may still bear the finalizer {}: {}", self.id.finalizer(), failure.message());
-            Failure::transient("ReleaseBlocked", message)
+            Failure::transient(Reason::ReleaseBlocked, message)
         })?;
         let remaining = reconciler.finalizers.iter().filter(|finalizer| *finalizer != RELEASE_FINALIZER).collect();
         match self.host.cache.set_finalizers(&self.resource, reconciler, MANAGER, remaining).await {
@@ -72,7 +72,7 @@ impl Supervisor {
                 skipped.len(),
                 names.join(", ")
             );
-            let failure = Failure::terminal("FinalizeSkipped", message);
+            let failure = Failure::terminal(Reason::FinalizeSkipped, message);
             tracing::warn!("{}", failure.message());
             self.records.events.warn(&namespaces, &namespace, &failure);
         }

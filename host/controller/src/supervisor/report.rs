@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use trimtab_api::{LogRequest, Logs, Standing};
-use trimtab_core::{ApiError, options::PatchType};
+use trimtab_core::{ApiError, Reason, options::PatchType};
 
 use super::{Reported, Supervisor, courier::Stock};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// These reasons for not being ready are no cause for a warning.
-const ROUTINE: [&str; 3] = ["Loading", "AwaitingApproval", "Canary"];
+const ROUTINE: [Reason; 3] = [Reason::Loading, Reason::AwaitingApproval, Reason::Canary];
 
 impl Supervisor {
     /// The answer to `trimtab logs`, if that is asking.
@@ -50,7 +50,7 @@ impl Supervisor {
         }
         if let Standing::Down(failure) | Standing::Degraded(failure) = standing
             && status.conditions != old.conditions
-            && !ROUTINE.contains(&failure.reason())
+            && !ROUTINE.map(Reason::as_str).contains(&failure.reason())
         {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
             self.records.events.warn(&self.resource.kind, object, failure);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, LimitsSpec, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{ApiError, Digest, Failure, Guest, Json, Kind, Limits, Module, fingerprint, text};
+use trimtab_core::{ApiError, Digest, Failure, Guest, Json, Kind, Limits, Module, Reason, fingerprint, text};
 
 use super::{
+    Origin,
     rights::{self, Right},
-    source::Origin,
 };
 use crate::runner::Tenant;
 
@@ -90,12 +90,12 @@ impl Revision {
             false => error.into(),
         })?;
         let controller = description.controller(recipe.controller.as_deref()).map_err(|why| {
-            Failure::terminal("ControllerNotFound", format!("set spec.controller to a name that fits: {why}"))
+            Failure::terminal(Reason::ControllerNotFound, format!("set spec.controller to a name that fits: {why}"))
         })?;
         let asked =
             serde_json::from_value::<Option<LimitsSpec>>(controller.limits.clone().into()).map_err(|error| {
                 Failure::terminal(
-                    "InvalidOutput",
+                    Reason::InvalidOutput,
                     format!("fix the module: its limits are not as spec.limits: {error}"),
                 )
             })?;
@@ -122,7 +122,11 @@ impl Revision {
     /// Refuses `verbs` on a group, resource and name, unless the module declares them.
     pub fn check_declared(&self, object: [&str; 3], verbs: &[&str]) -> Result<(), ApiError> {
         rights::undeclared(&self.rights, object, verbs).map_or(Ok(()), |rights| {
-            Err(ApiError::new(403, "Forbidden", format!("the module uses a right that it does not declare: {rights}")))
+            Err(ApiError::new(
+                403,
+                Reason::Forbidden,
+                format!("the module uses a right that it does not declare: {rights}"),
+            ))
         })
     }
 

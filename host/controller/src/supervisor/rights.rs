@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use trimtab_core::{ApiError, Failure, PolicyRule};
+use trimtab_core::{ApiError, Failure, PolicyRule, Reason};
 
 use crate::runner::Tenant;
 
-pub(super) const MISSING: &str = "MissingRights";
 const MAX_RIGHTS: usize = 10_000;
 /// Each right that RBAC does not list takes a request, so the search ends at this many missing ones.
 const MAX_LISTED: usize = 20;
@@ -41,7 +40,7 @@ pub(super) fn declared(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
     if each.len() > MAX_RIGHTS || each.iter().any(is_long) {
         let message =
             format!("the module declares over {MAX_RIGHTS} rights, or a name of over 512 bytes in one; fix the module");
-        return Err(Failure::terminal("InvalidOutput", message));
+        return Err(Failure::terminal(Reason::InvalidOutput, message));
     }
     let rights = each.into_iter().map(|(((group, resource), name), verb)| Right {
         group: group.clone(),
@@ -63,7 +62,7 @@ pub(super) async fn check(tenant: &Tenant, rights: &[Right]) -> Result<(), Failu
     let place = if tenant.reach().is_empty() { " cluster-wide" } else { "" };
     let message =
         format!("the module declares rights that its ServiceAccount lacks; grant it{place}: {}{more}", list.join("; "));
-    Err(Failure::transient(MISSING, message))
+    Err(Failure::transient(Reason::MissingRights, message))
 }
 
 /// One line for each resource, as in `get, list on pods`.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{CanaryStatus, CandidateStatus, Finding, Phase, Rollout as Policy, Strategy};
-use trimtab_core::Failure;
+use trimtab_core::{Failure, Reason};
 
 use super::{check::Candidate, verdict::Verdict};
 use crate::runner::{Census, Share, Stage};
@@ -67,14 +67,14 @@ impl Rollout {
                     "revision {id} is held, since {why}{}; mend that, or run `trimtab promote --force`",
                     example(&self.status.findings)
                 );
-                return Err(Failure::terminal("RolloutHeld", message));
+                return Err(Failure::terminal(Reason::RolloutHeld, message));
             }
             if policy.is_manual() {
                 (self.status.phase, self.status.canary) = (Phase::AwaitingApproval, None);
                 let message = format!(
                     "revision {id} awaits approval; run `trimtab promote`, or set spec.rollout.approvedRevision"
                 );
-                return Err(Failure::terminal("AwaitingApproval", message));
+                return Err(Failure::terminal(Reason::AwaitingApproval, message));
             }
         }
         if self.status.phase != Phase::Rejected {
@@ -95,10 +95,10 @@ impl Rollout {
                  push another, or change the spec to try it again",
                 example(&self.status.findings)
             );
-            return Err(Failure::terminal("RolledBack", message));
+            return Err(Failure::terminal(Reason::RolledBack, message));
         }
         self.due = Some(Instant::now() + WATCH);
-        Err(Failure::transient("Canary", format!("revision {id} has {percent}% of the objects")))
+        Err(Failure::transient(Reason::Canary, format!("revision {id} has {percent}% of the objects")))
     }
 
     /// Rejects the candidate if its canary does badly, and else says how that does.
@@ -109,11 +109,7 @@ impl Rollout {
             self.due = Some(Instant::now() + WATCH);
             return Some(census);
         }
-        let finding = |(key, it): &(_, Failure)| Finding {
-            name: format!("{key}"),
-            reason: it.reason().into(),
-            message: it.message().into(),
-        };
+        let finding = |(key, failure): &(_, Failure)| Finding::new(key, failure);
         (self.status.phase, self.status.findings) = (Phase::Rejected, census.failures.iter().map(finding).collect());
         None
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 use trimtab_api::ModuleSpec;
-use trimtab_core::{ApiError, Failure, queue::Key};
+use trimtab_core::{ApiError, Failure, Reason, queue::Key};
 
 use super::source::{self, Source};
 use crate::{
-    cache::{Change, Listener, Subscription, Want},
+    cache::{Change, Listener, Subscription, View, Want},
     client::Resource,
     runner::Tenant,
 };
@@ -45,7 +45,7 @@ impl Session {
 
     /// The API server does not check this: a binding that names a missing account still grants.
     pub async fn account_exists(&self) -> Result<bool, ApiError> {
-        let look = |view: &crate::cache::View| {
+        let look = |view: &View| {
             let exists = view.get(&self.account).is_some();
             self.tenant.cache.client.set_account_exists(exists);
             exists
@@ -69,7 +69,8 @@ impl Session {
     pub async fn source(&mut self, module: &ModuleSpec) -> Result<Source, Failure> {
         let Some(source) = &module.config_map else {
             self.close_watches();
-            let neither = || Failure::terminal("InvalidSpec", "spec.module names no source; give configMap or oci");
+            let neither =
+                || Failure::terminal(Reason::InvalidSpec, "spec.module names no source; give configMap or oci");
             return module.oci.clone().map(Source::Oci).ok_or_else(neither);
         };
         let key =

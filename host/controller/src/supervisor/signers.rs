@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use trimtab_api::OciSource;
-use trimtab_core::{Digest, Failure, Module};
+use trimtab_core::{Digest, Failure, Module, Reason};
 use trimtab_modules::{oci::Repository, signature::PublicKey};
 
 use super::{source, turn::Turn};
@@ -52,7 +52,8 @@ pub(super) async fn of_image(
 }
 
 fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {
-    let invalid = |why| Failure::terminal("InvalidSpec", format!("correct the keys of spec.module.oci.verify: {why}"));
+    let invalid =
+        |why| Failure::terminal(Reason::InvalidSpec, format!("correct the keys of spec.module.oci.verify: {why}"));
     let texts = oci.verify.iter().flat_map(|verify| &verify.public_keys);
     let keys = texts.map(|pem| PublicKey::parse_all(pem)).collect::<Result<Vec<_>, _>>().map_err(invalid)?.concat();
     if keys.len() > MAX_OWN_KEYS {
@@ -70,7 +71,7 @@ fn signers(
     let signers: Vec<_> = required.iter().filter(|key| signed(key)).map(PublicKey::id).collect();
     if signers.is_empty() && !required.is_empty() {
         return Err(Failure::terminal(
-            "SignatureNotVerified",
+            Reason::SignatureNotVerified,
             format!("the module is not signed by {whose}; {remedy}"),
         ));
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use trimtab_api::OciSource;
-use trimtab_core::{Digest, Failure, Module, RunError, queue::Key};
+use trimtab_core::{Digest, Failure, Module, Reason, RunError, queue::Key};
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
 use super::turn::Turn;
@@ -119,7 +119,7 @@ pub(super) fn config_maps() -> Resource {
 
 pub(super) fn no_config_map(name: &Key) -> Failure {
     let message = format!("ConfigMap {name} does not exist; create it, or correct spec.module.configMap.name");
-    Failure::terminal("ModuleNotFound", message)
+    Failure::terminal(Reason::ModuleNotFound, message)
 }
 
 /// It is too large to keep cached. A list takes no right beyond those of its watch.
@@ -140,7 +140,7 @@ pub(super) fn entry(config_map: &Object, key: &str) -> Result<String, Failure> {
         let keys: Vec<_> = keys.map(|(key, _)| key).collect();
         let message =
             format!("ConfigMap {name} has no key {key:?}; add it, or set spec.module.configMap.key to one of {keys:?}");
-        Failure::terminal("ModuleNotFound", message)
+        Failure::terminal(Reason::ModuleNotFound, message)
     })
 }
 
@@ -154,7 +154,7 @@ pub(super) async fn open<'a>(
     let Some(key) = pull_secret else { return Ok(tenant.host.registries.open(image, None)?) };
     let unusable = |why: &str| {
         let advice = "make one with `kubectl create secret docker-registry`, or correct spec.module.oci.pullSecret";
-        Failure::terminal("InvalidPullSecret", format!("cannot use Secret {key}: {why}; {advice}"))
+        Failure::terminal(Reason::InvalidPullSecret, format!("cannot use Secret {key}: {why}; {advice}"))
     };
     let secret = tenant.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
     let secret = secret.map_err(|error| error.during("reading the pull secret"))?;

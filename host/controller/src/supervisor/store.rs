@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, Semaphore};
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 
-use super::{revision::Recipe, source::Origin};
+use super::{Origin, revision::Recipe};
 use crate::{
     cache::{Subscription, Verb, Want, Write},
     client::Resource,

@@ -7,12 +7,13 @@ use std::{
 
 use tokio::sync::Notify;
 use trimtab_api::{CandidateStatus, PastRevision, Phase, ReconcilerSpec};
-use trimtab_core::{Failure, Limits, queue::backoff};
+use trimtab_core::{Failure, Limits, Reason, queue::backoff};
 
 use super::{
+    Revision,
     check::{Candidate, Check},
     goal::{Attempt, Goal},
-    revision::{Recipe, Revision},
+    revision::Recipe,
     rollout::Rollout,
     source::Source,
     store::Store,
@@ -248,7 +249,7 @@ impl Updater {
             let store = Store { host: &tenant.host, id: &tenant.id, uid: &self.uid };
             let history = store.save(revision.status(recipe), recipe).await.map_err(|error| {
                 Failure::transient(
-                    "RevisionNotStored",
+                    Reason::RevisionNotStored,
                     format!("the revision runs, but cannot be kept for a restart: {error}"),
                 )
             })?;

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
-use trimtab_core::{ApiError, limits::Bytes, queue::Key, text};
+use trimtab_core::{ApiError, Failure, Reason, limits::Bytes, queue::Key};
 
 use crate::{
     run::Change,
@@ -12,7 +12,6 @@ use crate::{
 
 const SHOWN: usize = 10;
 const NO_TAPE: Bytes = Bytes(0);
-const FORBIDDEN: &str = "Forbidden";
 
 #[derive(Clone, Default)]
 pub(super) struct Verdict {
@@ -78,12 +77,8 @@ fn deleted(trial: &Trial) -> impl Iterator<Item = &Change> {
     trial.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
 }
 
-fn note(findings: &mut Vec<Finding>, key: &Key, reason: &str, message: &str) {
-    findings.extend((findings.len() < SHOWN).then(|| Finding {
-        name: key.to_string(),
-        reason: reason.into(),
-        message: text::message(message),
-    }));
+fn note(findings: &mut Vec<Finding>, key: &Key, failure: &Failure) {
+    findings.extend((findings.len() < SHOWN).then(|| Finding::new(key, failure)));
 }
 
 impl Tally {
@@ -102,22 +97,22 @@ impl Tally {
         counts.changes += trial.changes.iter().filter(|it| it.before.is_some() && !it.is_deletion()).count() as i64;
         counts.deletes += deletes.len() as i64;
         if !deletes.is_empty() {
-            note(&mut self.deletions, key, "WouldDelete", &deletes.join(", "));
+            note(&mut self.deletions, key, &Failure::terminal(Reason::WouldDelete, deletes.join(", ")));
         }
         let is_refused_too = |error: &&ApiError| active.and_then(|it| it.forbidden.as_ref()) == Some(*error);
         if let Some(error) = trial.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
             counts.failed += 1;
-            return note(&mut self.forbidden, key, FORBIDDEN, &error.message);
+            return note(&mut self.forbidden, key, &Failure::transient(Reason::Forbidden, &error.message));
         }
         match (&trial.result, active.map(|it| &it.result)) {
             (Tried::Succeeded, _) | (Tried::Failed(_), None | Some(Tried::Failed(_))) => {}
             (Tried::Failed(failure), Some(_)) => {
                 counts.failed += 1;
-                note(&mut self.failures, key, failure.reason(), failure.message());
+                note(&mut self.failures, key, failure);
             }
             (Tried::Undecided(why), _) => {
                 counts.undecided += 1;
-                note(&mut self.undecided, key, "Undecided", why);
+                note(&mut self.undecided, key, &Failure::terminal(Reason::Undecided, why));
             }
         }
     }

@@ -14,7 +14,7 @@ pub use self::{
     playback::{Parting, Playback},
     tape::Tape,
 };
-use crate::{Ambience, Call, CallError, Invocation, Outcome, Reply, RunError, Verdict, limits::Bytes};
+use crate::{Ambience, Call, CallError, Invocation, Outcome, Reason, Reply, RunError, Verdict, limits::Bytes};
 
 /// The format that is written. A later one must go on reading this one.
 pub const VERSION: u64 = 1;
@@ -100,7 +100,7 @@ impl Ending {
             Ok(Verdict::Converged) => ("converged", "", String::new()),
             Ok(Verdict::Progressing) => ("progressing", "", String::new()),
             Ok(Verdict::Failed(it)) => ("failed", it.reason(), it.message().into()),
-            Err(error) => ("crashed", error.reason(), error.to_string()),
+            Err(error) => ("crashed", error.reason().as_str(), error.to_string()),
         };
         let outcome = result.as_ref().ok();
         Self {
@@ -116,7 +116,9 @@ impl Ending {
     /// Whether it was the machine's load that ended the run, which no replay repeats.
     pub fn is_circumstantial(&self) -> bool {
         self.verdict == "crashed"
-            && ["TimeoutExceeded", "CpuLimitExceeded", "HostFault"].contains(&self.reason.as_str())
+            && [Reason::TimeoutExceeded, Reason::CpuLimitExceeded, Reason::HostFault]
+                .map(Reason::as_str)
+                .contains(&self.reason.as_str())
     }
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use trimtab_core::Failure;
+use trimtab_core::{Failure, Reason};
 
 use crate::UnpackError;
 
@@ -64,13 +64,13 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         match error {
-            Error::Reference(_) => Self::terminal("InvalidSpec", message),
-            Error::NotAllowed(_) | Error::Misled(..) => Self::terminal("RegistryNotAllowed", message),
-            Error::Denied(_) | Error::Rejected(_) => Self::terminal("RegistryDenied", message),
-            Error::NotFound(_) => Self::terminal("ModuleNotFound", message),
-            Error::Unavailable { .. } | Error::Throttled(_) => Self::transient("RegistryUnavailable", message),
-            Error::Corrupt(_) => Self::transient("RegistryCorrupt", message),
-            Error::Layout(_) => Self::terminal("InvalidModule", message),
+            Error::Reference(_) => Self::terminal(Reason::InvalidSpec, message),
+            Error::NotAllowed(_) | Error::Misled(..) => Self::terminal(Reason::RegistryNotAllowed, message),
+            Error::Denied(_) | Error::Rejected(_) => Self::terminal(Reason::RegistryDenied, message),
+            Error::NotFound(_) => Self::terminal(Reason::ModuleNotFound, message),
+            Error::Unavailable { .. } | Error::Throttled(_) => Self::transient(Reason::RegistryUnavailable, message),
+            Error::Corrupt(_) => Self::transient(Reason::RegistryCorrupt, message),
+            Error::Layout(_) => Self::terminal(Reason::InvalidModule, message),
             Error::Unpack(error) => error.into(),
         }
     }

@@ -4,6 +4,7 @@ mod chart;
 mod commands;
 mod contract;
 mod crds;
+mod reasons;
 mod recording;
 mod schema;
 

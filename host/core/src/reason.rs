@@ -1,0 +1,39 @@
+//! The reasons that the host gives in conditions, Events, findings and refusals.
+//!
+//! Programs go by them, so none is ever renamed or removed, and each is explained in the docs. Tests check both.
+//! A guest's own reasons and the API server's are any text, which is why errors hold a string.
+
+macro_rules! reasons {
+    ($($name:ident)*) => {
+        /// A CamelCase word for what has happened.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(missing_docs, reason = "docs/reconciler.md explains each")]
+        pub enum Reason { $($name),* }
+
+        impl Reason {
+            /// Every one.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// As users see it.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name)),* }
+            }
+        }
+    };
+}
+
+reasons! {
+    // On a Reconciler.
+    Running Suspended Loading Activated RolloutHeld AwaitingApproval Canary RolledBack ServiceAccountNotFound
+    ModuleNotFound MissingRights ImpersonationIgnored RegistryNotAllowed RegistryDenied InvalidPullSecret
+    RegistryUnavailable RegistryCorrupt SignatureNotVerified InvalidModule IncompatibleModule ModuleTooLarge
+    CompileLimitExceeded LimitAboveCeiling DigestMismatch KindMismatch ControllerNotFound InvalidConfig InvalidSpec
+    KindNotNamespaced RevisionNotStored HostFault ReleaseBlocked FinalizeSkipped WouldDelete Undecided CrdNotSatisfied
+    // On an object.
+    GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
+    NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop
+    NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped
+    // About a request. The API server gives those of the second line too.
+    KindNotServed NotWatchable InvalidName CacheNotSynced NoAnswer Unreadable Rejected
+    AlreadyExists BadRequest Conflict Expired Forbidden Invalid NotFound ServiceUnavailable
+}
