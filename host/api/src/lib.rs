@@ -14,13 +14,13 @@ pub use crd::{Scope, crds};
 pub use logs::{LogLine, LogRequest, Logs};
 pub use module::{ConfigMapSource, ModuleSpec, OciSource, SecretReference, Verify};
 pub use names::ReconcilerId;
-pub use parcel::{Order, Parcel, StoredRevision, Wanted};
+pub use parcel::{ExportRequest, Parcel, StoredRevision, Wanted};
 pub use rollout::{
     Approval, CanaryStatus, CandidateStatus, Finding, OnUndecided, PastRevision, Phase, RevisionStatus, Rollout,
     ShadowStatus, Strategy,
 };
 pub use spec::{Adopt, AdoptPolicy, AnnotationSelector, For, LimitsSpec, ReconcilerSpec};
-pub use status::{FailingObject, FailingObjects, ReconcilerStatus, Standing};
+pub use status::{FailingObject, FailingObjects, ReconcilerStatus, ServingState};
 
 /// The `apiVersion` of both kinds.
 pub const API_VERSION: &str = "trimtab.dev/v1alpha1";

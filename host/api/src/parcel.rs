@@ -11,12 +11,12 @@ use trimtab_core::Digest;
 /// The annotation's value, as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct ExportRequest {
     /// An X25519 public key in base64, which also tells one order from the next.
     pub key: String,
     /// What is asked for.
     pub wanted: Wanted,
-    /// For a recording: a token of the Reconciler's ServiceAccount for [`Order::audience`]. Whoever can
+    /// For a recording: a token of the Reconciler's ServiceAccount for [`ExportRequest::audience`]. Whoever can
     /// get one may read all that the guest may.
     #[serde(default)]
     pub token: String,
@@ -44,7 +44,7 @@ pub enum Wanted {
     Revision(String),
 }
 
-impl Order {
+impl ExportRequest {
     /// The annotation's name.
     pub const ANNOTATION: &str = "trimtab.dev/order";
 

@@ -69,7 +69,7 @@ pub struct FailingObject {
 
 /// How a Reconciler is doing. Its conditions follow from this alone.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum ServingState {
     /// What the spec asks for is what runs.
     Ready,
     /// Nothing runs, as the spec asks.
@@ -82,16 +82,16 @@ pub enum Standing {
 
 impl ReconcilerStatus {
     /// Sets the conditions, as kstatus reads them. A transition time moves only when its condition flips.
-    pub fn set_standing(&mut self, standing: &Standing, generation: i64, now: Timestamp) {
+    pub fn set_state(&mut self, state: &ServingState, generation: i64, now: Timestamp) {
         let running = (Reason::Running.as_str(), "a revision is reconciling objects");
         let suspended = (Reason::Suspended.as_str(), "spec.suspend is true");
-        let mut wanted = match standing {
-            Standing::Ready => vec![("Ready", true, running), ("Serving", true, running)],
-            Standing::Suspended => vec![("Ready", true, suspended), ("Serving", false, suspended)],
-            Standing::Degraded(failure) => vec![("Ready", false, words(failure)), ("Serving", true, running)],
-            Standing::Down(failure) => vec![("Ready", false, words(failure)), ("Serving", false, words(failure))],
+        let mut wanted = match state {
+            ServingState::Ready => vec![("Ready", true, running), ("Serving", true, running)],
+            ServingState::Suspended => vec![("Ready", true, suspended), ("Serving", false, suspended)],
+            ServingState::Degraded(failure) => vec![("Ready", false, words(failure)), ("Serving", true, running)],
+            ServingState::Down(failure) => vec![("Ready", false, words(failure)), ("Serving", false, words(failure))],
         };
-        if let Standing::Degraded(failure) | Standing::Down(failure) = standing {
+        if let ServingState::Degraded(failure) | ServingState::Down(failure) = state {
             wanted.push((if failure.is_terminal() { "Stalled" } else { "Reconciling" }, true, words(failure)));
         }
         let conditions = wanted.into_iter().map(|(name, holds, (reason, message))| {
@@ -119,10 +119,10 @@ fn words(failure: &Failure) -> (&str, &str) {
 mod tests {
     use super::*;
 
-    fn after(standings: &[Standing]) -> Vec<String> {
+    fn after(states: &[ServingState]) -> Vec<String> {
         let mut status = ReconcilerStatus::default();
-        for (second, standing) in (0..).zip(standings) {
-            status.set_standing(standing, 1, Timestamp::from_second(second).unwrap());
+        for (second, state) in (0..).zip(states) {
+            status.set_state(state, 1, Timestamp::from_second(second).unwrap());
         }
         let show = |c: &Condition| format!("{}={}@{}", c.type_, c.status, c.last_transition_time.0.as_second());
         status.conditions.iter().map(show).collect()
@@ -130,14 +130,14 @@ mod tests {
 
     #[test]
     fn a_bad_update_reads_not_ready_but_still_serving() {
-        let bad = Standing::Degraded(Failure::terminal(Reason::InvalidModule, ""));
-        assert_eq!(after(&[Standing::Ready, bad]), ["Ready=False@1", "Serving=True@0", "Stalled=True@1"]);
+        let bad = ServingState::Degraded(Failure::terminal(Reason::InvalidModule, ""));
+        assert_eq!(after(&[ServingState::Ready, bad]), ["Ready=False@1", "Serving=True@0", "Stalled=True@1"]);
     }
 
     #[test]
     fn recovery_drops_the_abnormal_condition() {
-        let waiting = Standing::Down(Failure::transient(Reason::KindNotServed, ""));
+        let waiting = ServingState::Down(Failure::transient(Reason::KindNotServed, ""));
         assert_eq!(after(std::slice::from_ref(&waiting)), ["Ready=False@0", "Serving=False@0", "Reconciling=True@0"]);
-        assert_eq!(after(&[waiting, Standing::Ready]), ["Ready=True@1", "Serving=True@1"]);
+        assert_eq!(after(&[waiting, ServingState::Ready]), ["Ready=True@1", "Serving=True@1"]);
     }
 }

@@ -10,7 +10,7 @@ use trimtab_modules::{
     oci::{Image, Registries},
     signature::PublicKey,
 };
-use trimtab_sandbox::{CompileLimits, Sandbox, Settings};
+use trimtab_sandbox::{CompileLimits, Sandbox, SandboxSettings};
 
 use crate::{files, names::is_dns_label, registry};
 
@@ -52,7 +52,7 @@ impl Loaded {
         // It is a stranger's code here too, so it runs in the sandbox.
         let usual = crate::run::usual_settings()?;
         let memory = Bytes(RUNS_AT_ONCE as usize * usual.ceilings.memory.0);
-        let sandbox = Sandbox::new(Settings {
+        let sandbox = Sandbox::new(SandboxSettings {
             instances: RUNS_AT_ONCE,
             compiler: crate::sandbox::compiler()?,
             compile_limits: CompileLimits { time: MAX_COMPILE_TIME, ..CompileLimits::default() },

@@ -12,9 +12,8 @@ use trimtab_core::{Kind, recording::Recording, text::printable};
 
 use crate::{
     connect::Connection,
-    files,
+    export, files,
     objects::{has_code, plainly},
-    order,
     reconciler::{Handle, Reconciler, collection},
 };
 
@@ -63,7 +62,7 @@ pub async fn run(args: Args) -> Result<()> {
     let metadata = &reconciler.object.metadata;
     let handle = Handle::new(client, metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
     let wanted = Wanted::Run { namespace, name: name.into(), failed: args.failed, show_secrets: args.show_secrets };
-    let content = order::fetch(&handle, &reconciler, wanted, args.timeout).await?;
+    let content = export::fetch(&handle, &reconciler, wanted, args.timeout).await?;
     let recording =
         Recording::parse(&content).map_err(anyhow::Error::msg).context("cannot use the host's recording")?;
     files::replace(&path, &content, false)?;

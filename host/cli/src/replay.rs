@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use trimtab_core::{
     Call, Invocation,
     limits::Bytes,
-    recording::{Ending, Parting, Playback, RecordedRevision, Recording},
+    recording::{Divergence, Ending, Playback, RecordedRevision, Recording},
     text::printable,
 };
 
@@ -80,7 +80,7 @@ pub async fn repeat(path: &Path, recording: &Recording, loaded: &Loaded, updates
     let invocation =
         Invocation { limits: recording.invocation.limits.within(&settings.ceilings), ..recording.invocation.clone() };
     let mut playback = Playback::new(recording, settings.budgets);
-    let ran = loaded.guest.run(invocation, Some(recording.ambience.clone()), &mut playback).await;
+    let ran = loaded.guest.run(invocation, Some(recording.wasi_inputs.clone()), &mut playback).await;
     let ending = Ending::of(&ran.result);
 
     let mut lines = vec![format!("{}: {}", path.display(), recording.title)];
@@ -95,12 +95,12 @@ pub async fn repeat(path: &Path, recording: &Recording, loaded: &Loaded, updates
     lines.extend(ending.status.iter().map(|status| format!("Its status: {status}")));
     crate::print(&lines.iter().map(|line| printable(line.trim_end(), 16 << 10) + "\n").collect::<String>())?;
 
-    let parting = playback.parting(&ending);
-    crate::print(&match &parting {
-        Some(parting) => explain(parting, recording)?,
+    let divergence = playback.divergence(&ending);
+    crate::print(&match &divergence {
+        Some(divergence) => explain(divergence, recording)?,
         None => format!("It is as recorded, in all {} calls and its ending.\n", playback.calls.len()),
     })?;
-    if updates { update(path, recording, playback, ending, loaded) } else { Ok(Comparison::of(parting.is_some())) }
+    if updates { update(path, recording, playback, ending, loaded) } else { Ok(Comparison::of(divergence.is_some())) }
 }
 
 fn said(call: &Call) -> Option<String> {
@@ -113,9 +113,9 @@ fn said(call: &Call) -> Option<String> {
     }
 }
 
-fn explain(parting: &Parting, recording: &Recording) -> Result<String> {
-    let mut text = format!("The runs part after {} calls:\n", parting.after);
-    text += &show::difference(["recorded", "replayed"], [Some(&parting.recorded), Some(&parting.replayed)])?;
+fn explain(divergence: &Divergence, recording: &Recording) -> Result<String> {
+    let mut text = format!("The runs part after {} calls:\n", divergence.after);
+    text += &show::difference(["recorded", "replayed"], [Some(&divergence.recorded), Some(&divergence.replayed)])?;
     if recording.masked {
         text += "The recording is masked, so this replay is inexact if the guest draws at random or computes with a secret. \
             For an exact one, record with --show-secrets.\n";

@@ -9,8 +9,8 @@ use trimtab_api::{RevisionStatus, StoredRevision, Wanted};
 use trimtab_core::{Reason, text::printable};
 
 use crate::{
+    export,
     objects::{api, plainly},
-    order,
     reconciler::{Handle, Named, Reconciler},
 };
 
@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> Result<()> {
     let handle = args.reconciler.find().await?;
     let reconciler = handle.get().await?;
     let target = choose(&reconciler, args.to.as_deref())?;
-    let stored = order::fetch(&handle, &reconciler, Wanted::Revision(target.revision.clone()), args.timeout).await?;
+    let stored = export::fetch(&handle, &reconciler, Wanted::Revision(target.revision.clone()), args.timeout).await?;
     restore(&handle, &reconciler, target, serde_json::from_slice(&stored)?).await?;
     let done = format!("{} is set to revision {} ({}).", handle.name, target.revision, target.module);
     crate::print(&(printable(&done, 1024) + "\n"))

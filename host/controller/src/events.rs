@@ -18,11 +18,11 @@ use trimtab_core::{
 };
 
 use crate::{
-    allowance::Allowance,
     cache::{Verb, Write},
     client::Resource,
-    host::{Host, MANAGER},
     object::Object,
+    quota::NamespaceQuota,
+    services::{MANAGER, Services},
 };
 
 /// A repeat within this time is only counted.
@@ -30,10 +30,10 @@ const FOLD: Duration = Duration::from_secs(300);
 const MAX_REMEMBERED: usize = 10_000;
 
 /// The Events of one Reconciler.
-pub(crate) struct Recorder {
-    host: Arc<Host>,
+pub(crate) struct EventRecorder {
+    services: Arc<Services>,
     id: ReconcilerId,
-    allowance: Arc<Allowance>,
+    quota: Arc<NamespaceQuota>,
     series: Mutex<HashMap<String, Series>>,
 }
 
@@ -43,9 +43,9 @@ struct Series {
     count: i32,
 }
 
-impl Recorder {
-    pub fn new(host: Arc<Host>, id: ReconcilerId) -> Self {
-        Self { allowance: host.allowance(&id), host, id, series: Mutex::default() }
+impl EventRecorder {
+    pub fn new(services: Arc<Services>, id: ReconcilerId) -> Self {
+        Self { quota: services.quota(&id), services, id, series: Mutex::default() }
     }
 
     pub fn warn(&self, kind: &Kind, object: &Object, failure: &Failure) {
@@ -82,11 +82,12 @@ impl Recorder {
             "lastTimestamp": Time(Timestamp::now()),
             "count": count,
         });
-        let (host, allowance) = (self.host.clone(), self.allowance.clone());
-        self.host.background.spawn(async move {
-            let _turn = allowance.reporting.lock().await;
+        let (services, quota) = (self.services.clone(), self.quota.clone());
+        self.services.background.spawn(async move {
+            let _permit = quota.reporting.lock().await;
             let events = Resource::known("v1", "Event", "events", true);
-            if let Err(error) = host.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await {
+            if let Err(error) = services.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await
+            {
                 tracing::warn!(error = text::printable(&error.message, text::MAX_MESSAGE), "cannot record an Event");
             }
         });
@@ -101,7 +102,7 @@ impl Recorder {
         }
         let series = all.entry(name.to_owned()).or_insert(Series { first: Timestamp::now(), sent: None, count: 0 });
         series.count = series.count.saturating_add(1);
-        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.allowance.may_record_event() {
+        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.quota.may_record_event() {
             return None;
         }
         series.sent = Some(now);

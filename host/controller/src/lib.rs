@@ -9,34 +9,34 @@
 //! cache        one for each identity: watches, and the writes that go through them
 //! ```
 
-mod allowance;
 mod cache;
+mod captures;
 mod client;
+mod controller;
 mod events;
 mod fields;
-mod host;
-mod journal;
-mod ledger;
+mod inventory;
+mod logs;
 mod marks;
 mod monitor;
 mod object;
 mod outbound;
 mod preview;
+mod quota;
 mod replica;
 mod run;
-mod runner;
 mod selector;
+mod services;
 mod settings;
 mod supervisor;
-mod takes;
 
 pub use cache::CacheLimits;
 pub use client::yaml_safe_json;
-pub use host::{NameTaken, run};
+pub use controller::{ShadowOutcome, without_nulls};
 pub use monitor::{Monitor, Refusal, Reviewer};
 pub use outbound::Destination;
-pub use preview::{Foreseen, Preview, preview};
-pub use runner::{Tried, without_nulls};
+pub use preview::{Preview, PreviewDiff, preview};
 pub use selector::selects;
+pub use services::{NameTaken, run};
 pub use settings::Settings;
 pub use supervisor::rights_lacking;

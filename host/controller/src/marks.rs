@@ -3,7 +3,7 @@
 //! A mark alone proves nothing. Kubernetes copies a Service's labels to its Endpoints and a
 //! Deployment's annotations to its ReplicaSets, people copy whole objects, and orphan deletion
 //! leaves marks behind. So a mark is sealed to the one child that it was written for, and a child
-//! is only [`Claim::Own`] when the parent's UID, the owner reference and managedFields agree.
+//! is only [`Relation::Own`] when the parent's UID, the owner reference and managedFields agree.
 
 use std::collections::BTreeMap;
 
@@ -24,11 +24,11 @@ pub(crate) struct Mark {
     seal: String,
     /// Of the desired object that was last applied.
     pub hash: Option<String>,
-    pub policy: Policy,
+    pub policy: ChildPolicy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Policy {
+pub(crate) struct ChildPolicy {
     pub retain: bool,
     pub prunable: bool,
 }
@@ -43,7 +43,7 @@ impl Mark {
             parent_uid: annotations.get(PARENT_UID).cloned().unwrap_or_default(),
             seal: annotations.get(SEAL).cloned().unwrap_or_default(),
             hash: annotations.get(HASH).cloned(),
-            policy: Policy { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) },
+            policy: ChildPolicy { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) },
         })
     }
 }
@@ -54,7 +54,7 @@ fn seal(reconciler: &str, parent: &Key, kind: &Kind, child: &Key) -> String {
 
 /// What an existing object is to a parent.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Claim {
+pub(crate) enum Relation {
     /// Provably its child. Nothing else is ever pruned.
     Own,
     /// Made for a parent of this name, but the link is broken: by a restore from backup, an orphan
@@ -67,20 +67,20 @@ pub(crate) enum Claim {
 }
 
 /// One parent under one Reconciler.
-pub(crate) struct Family<'a> {
+pub(crate) struct Ownership<'a> {
     pub id: &'a ReconcilerId,
     pub kind: &'a Kind,
     pub parent: &'a Object,
     pub adopt: &'a Adopt,
 }
 
-impl Family<'_> {
+impl Ownership<'_> {
     /// Whether no owner reference can reach from `child` to the parent.
     pub fn is_remote(&self, child: &Key) -> bool {
         !self.parent.key.namespace.is_empty() && child.namespace != self.parent.key.namespace
     }
 
-    pub fn claim(&self, kind: &Kind, live: &Object) -> Claim {
+    pub fn relation(&self, kind: &Kind, live: &Object) -> Relation {
         let sealed_for = |label: &str, parent: &Key| {
             live.mark
                 .as_ref()
@@ -89,7 +89,7 @@ impl Family<'_> {
         let ours = sealed_for(self.id.label(), &self.parent.key);
         let controller = live.controller();
         if let Some(other) = controller.filter(|owner| owner.uid != self.parent.uid) {
-            return Claim::Foreign(if ours.is_some() && other.name == *self.parent.key.name {
+            return Relation::Foreign(if ours.is_some() && other.name == *self.parent.key.name {
                 format!(
                     "belongs to an earlier {} of this name; it is made anew once that one's is collected",
                     other.kind
@@ -105,25 +105,25 @@ impl Family<'_> {
         if let Some(mark) = ours {
             let linked = controller.is_some() || mark.policy.retain || self.is_remote(&live.key);
             return if linked && written_by_us && mark.parent_uid == self.parent.uid {
-                Claim::Own
+                Relation::Own
             } else {
-                Claim::Unlinked
+                Relation::Unlinked
             };
         }
         if controller.is_some() && written_by_us {
-            return Claim::Unlinked;
+            return Relation::Unlinked;
         }
         let label = live.labels.get(RECONCILER_LABEL);
         let theirs = label.zip(live.mark.as_ref()).and_then(|(label, mark)| sealed_for(label, &mark.parent));
         let from_predecessor = self.adopt.field_managers.iter().any(|manager| live.has_manager(manager));
         match (theirs, self.adopt.policy) {
-            (Some(mark), _) if !from_predecessor || mark.parent != self.parent.key => Claim::Foreign(format!(
+            (Some(mark), _) if !from_predecessor || mark.parent != self.parent.key => Relation::Foreign(format!(
                 "is a child of {} under the Reconciler labelled {}; delete it, or have the child take another name",
                 mark.parent,
                 label.map_or("", String::as_str)
             )),
-            (_, AdoptPolicy::Orphans) => Claim::Adoptable,
-            (_, AdoptPolicy::Never) => Claim::Foreign(
+            (_, AdoptPolicy::Orphans) => Relation::Adoptable,
+            (_, AdoptPolicy::Never) => Relation::Foreign(
                 "exists and was not made by this Reconciler; delete it, or set spec.adopt.policy to Orphans".into(),
             ),
         }
@@ -157,11 +157,11 @@ impl Family<'_> {
         was_owned
             && live.controller().is_none()
             && !self.is_remote(&live.key)
-            && self.claim(kind, live) == Claim::Unlinked
+            && self.relation(kind, live) == Relation::Unlinked
     }
 
     /// The annotations that tie `child` to the parent. Those that must be absent are null.
-    pub fn annotations(&self, kind: &Kind, child: &Key, policy: Policy) -> Value {
+    pub fn annotations(&self, kind: &Kind, child: &Key, policy: ChildPolicy) -> Value {
         json!({
             PARENT: self.parent.key.to_string(),
             PARENT_UID: self.parent.uid,
@@ -172,7 +172,7 @@ impl Family<'_> {
     }
 
     /// `others` but an earlier parent, and this one if the garbage collector is to delete `child` with it.
-    pub fn owners(&self, child: &Key, policy: Policy, others: &[OwnerReference]) -> Vec<OwnerReference> {
+    pub fn owners(&self, child: &Key, policy: ChildPolicy, others: &[OwnerReference]) -> Vec<OwnerReference> {
         let parent = (!policy.retain && !self.is_remote(child)).then(|| OwnerReference {
             api_version: self.kind.api_version.clone(),
             kind: self.kind.kind.clone(),

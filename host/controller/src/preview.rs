@@ -10,10 +10,10 @@ use trimtab_core::{Failure, Kind, Loader, Module, Reason, RunError, limits::Byte
 
 use crate::{
     client::{Client, Fence},
-    host::Host,
+    controller::{Controller, ReconcilerContext, Records, RunConfig, ShadowOutcome, ShadowRun},
     object::Object,
-    run::Change,
-    runner::{Plan, Records, Runner, Tenant, Trial, Tried},
+    run::ObjectDiff,
+    services::Services,
     settings::Settings,
     supervisor::Revision,
 };
@@ -23,14 +23,14 @@ pub struct Preview {
     /// The object.
     pub key: Key,
     /// How its run would end.
-    pub result: Tried,
+    pub result: ShadowOutcome,
     /// What it would write.
-    pub changes: Vec<Foreseen>,
+    pub changes: Vec<PreviewDiff>,
 }
 
 /// What would become of one object. `None` is that it does not exist.
 #[expect(missing_docs, reason = "the names say it")]
-pub struct Foreseen {
+pub struct PreviewDiff {
     pub kind: Kind,
     pub key: Key,
     pub before: Option<Value>,
@@ -55,7 +55,7 @@ pub async fn preview(
         Some(&*reconciler.key.namespace).filter(|namespace| !namespace.is_empty()),
         &reconciler.key.name,
     );
-    let host = Host::new(
+    let services = Services::new(
         Client::new(kube).without_writes(),
         Fence::default(),
         loader,
@@ -63,32 +63,38 @@ pub async fn preview(
         Arc::default(),
         CancellationToken::new(),
     );
-    let tenant = Arc::new(Tenant::new(host.clone(), id.clone(), None, Records::new(&host, &id, &reconciler)));
-    let revision = Arc::new(Revision::for_preview(&tenant, &spec, module).await?);
-    let prepared = Runner::prepare(tenant.clone(), revision.target(&spec), Arc::default()).await?;
-    let (stage, plan) = (prepared.stage(), Plan::new(&tenant, revision, &spec));
-    plan.revision.check_declared([stage.resource.kind.group(), &stage.resource.plural, ""], &["list"])?;
+    let context =
+        Arc::new(ReconcilerContext::new(services.clone(), id.clone(), None, Records::new(&services, &id, &reconciler)));
+    let revision = Arc::new(Revision::for_preview(&context, &spec, module).await?);
+    let prepared = Controller::prepare(context.clone(), revision.target(&spec), Arc::default()).await?;
+    let (watches, config) = (prepared.watches(), RunConfig::new(&context, revision, &spec));
+    config.revision.check_declared([watches.resource.kind.group(), &watches.resource.plural, ""], &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
-    let mut trials = std::pin::pin!(stage.try_each(&plan, stage.sample(usize::MAX).await?, Bytes(usize::MAX)));
-    while let Some(trial) = trials.next().await.transpose()? {
-        each(masked(trial).map_err(RunError::Host)?);
+    let mut shadow_runs =
+        std::pin::pin!(watches.try_each(&config, watches.sample(usize::MAX).await?, Bytes(usize::MAX)));
+    while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
+        each(masked(shadow_run).map_err(RunError::Host)?);
     }
     Ok(())
 }
 
 /// A guest may copy a secret that it has read into any object, or into its message.
-fn masked(Trial { key, result, changes, recording, .. }: Trial) -> Result<Preview, String> {
+fn masked(ShadowRun { key, result, changes, recording, .. }: ShadowRun) -> Result<Preview, String> {
     let objects = changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
     let copies = Copies::of(recording, objects.map(|object| &*object.json))?;
     let content = |object: Option<Arc<Object>>| serde_json::from_str(&copies.in_document(&object?.json)).ok();
-    let foreseen =
-        |it: Change| Foreseen { kind: it.kind, key: it.key, before: content(it.before), after: content(it.after) };
-    let result = match result {
-        Tried::Failed(failure) => {
-            Tried::Failed(Failure::new(failure.reason(), &copies.in_text(failure.message()), true))
-        }
-        Tried::Undecided(why) => Tried::Undecided(copies.in_text(&why)),
-        Tried::Succeeded => Tried::Succeeded,
+    let diff = |it: ObjectDiff| PreviewDiff {
+        kind: it.kind,
+        key: it.key,
+        before: content(it.before),
+        after: content(it.after),
     };
-    Ok(Preview { key, result, changes: changes.into_iter().map(foreseen).collect() })
+    let result = match result {
+        ShadowOutcome::Failed(failure) => {
+            ShadowOutcome::Failed(Failure::new(failure.reason(), &copies.in_text(failure.message()), true))
+        }
+        ShadowOutcome::Undecided(why) => ShadowOutcome::Undecided(copies.in_text(&why)),
+        ShadowOutcome::Succeeded => ShadowOutcome::Succeeded,
+    };
+    Ok(Preview { key, result, changes: changes.into_iter().map(diff).collect() })
 }

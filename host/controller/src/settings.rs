@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
+use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
 use crate::cache::CacheLimits;
@@ -41,7 +41,7 @@ pub struct Settings {
     /// If there are any, every module must be signed by one.
     pub trusted_keys: Vec<PublicKey>,
     /// Where pulled modules are kept.
-    pub pulled: Option<Shelf>,
+    pub pulled: Option<DiskCache>,
     /// Uncompressed.
     pub max_module_size: Bytes,
 }

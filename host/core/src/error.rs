@@ -100,7 +100,7 @@ impl ApiError {
     }
 
     /// Whether the same request may succeed with nobody's help.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.code, 0 | 401 | 408 | 410 | 429 | 500..) && !self.is_rejection()
     }
 }

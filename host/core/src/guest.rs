@@ -47,8 +47,12 @@ pub trait Guest: Send + Sync {
 
     /// Runs one hook for one object, serving its imports from `cluster`. With `replaying`, the guest gets
     /// the clock readings and the randomness of that earlier run.
-    async fn run(&self, invocation: Invocation, replaying: Option<Ambience>, cluster: &mut dyn Cluster)
-    -> Ran<Outcome>;
+    async fn run(
+        &self,
+        invocation: Invocation,
+        replaying: Option<WasiInputs>,
+        cluster: &mut dyn Cluster,
+    ) -> Ran<Outcome>;
 }
 
 /// What came of one call to a guest.
@@ -59,7 +63,7 @@ pub struct Ran<T> {
     /// What it took.
     pub spent: Spent,
     /// What it got through WASI.
-    pub ambience: Ambience,
+    pub wasi_inputs: WasiInputs,
     /// Where it crashed, innermost first.
     pub backtrace: Vec<String>,
 }
@@ -67,7 +71,7 @@ pub struct Ran<T> {
 /// All that a guest can learn other than through its [`Cluster`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Ambience {
+pub struct WasiInputs {
     /// Whatever the guest draws at random follows from this, so it is as secret as that.
     #[serde(with = "crate::forms::encoded")]
     pub seed: [u8; 32],
@@ -80,7 +84,7 @@ pub struct Ambience {
     pub monotonic_clock: Vec<u64>,
 }
 
-impl Ambience {
+impl WasiInputs {
     /// Of each clock. A run that takes more cannot be replayed exactly.
     pub const MAX_READINGS: usize = 10_000;
 }

@@ -67,7 +67,7 @@ enum State {
 #[derive(Debug, Default)]
 pub struct Queue {
     states: HashMap<Key, State>,
-    lanes: BTreeMap<Priority, Lane>,
+    by_priority: BTreeMap<Priority, RoundRobin>,
     timers: BTreeSet<(Instant, Key)>,
     tickets: u64,
     waiting: usize,
@@ -111,7 +111,7 @@ impl Queue {
             [Priority::Routine, Priority::Change]
         };
         let (priority, key) =
-            order.into_iter().find_map(|priority| Some((priority, self.lanes.get_mut(&priority)?.pop()?)))?;
+            order.into_iter().find_map(|priority| Some((priority, self.by_priority.get_mut(&priority)?.pop()?)))?;
         self.changes_in_a_row = if priority == Priority::Change { self.changes_in_a_row.saturating_add(1) } else { 0 };
         self.waiting -= 1;
         match self.states.insert(key.clone(), State::Running(Vec::new())) {
@@ -158,25 +158,25 @@ impl Queue {
                 since = since.min(due);
             }
             Some(State::Waiting(former, ticket, earlier)) => {
-                self.lanes.entry(former).or_default().remove(&key, ticket);
+                self.by_priority.entry(former).or_default().remove(&key, ticket);
                 (self.waiting, since) = (self.waiting - 1, earlier);
             }
             _ => {}
         }
         self.waiting += 1;
         self.states.insert(key.clone(), State::Waiting(priority, self.tickets, since));
-        self.lanes.entry(priority).or_default().push(key, self.tickets);
+        self.by_priority.entry(priority).or_default().push(key, self.tickets);
     }
 }
 
 /// The waiting objects of one priority: in order of arrival, one namespace after another.
 #[derive(Debug, Default)]
-struct Lane {
+struct RoundRobin {
     waiting: HashMap<Arc<str>, BTreeMap<u64, Key>>,
     turns: VecDeque<Arc<str>>,
 }
 
-impl Lane {
+impl RoundRobin {
     fn push(&mut self, key: Key, ticket: u64) {
         let line = self.waiting.entry(key.namespace.clone()).or_insert_with(|| {
             self.turns.push_back(key.namespace.clone());

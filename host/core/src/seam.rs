@@ -39,7 +39,7 @@ pub enum Call {
     Children { kind: Kind, options: String },
     Ensure { child: String, options: String },
     Keep { child: Target, options: String },
-    Write { verb: Write, object: String, options: String },
+    Write { verb: WriteVerb, object: String, options: String },
     Patch { target: Target, patch: String, options: String },
     Delete { target: Target, options: String },
     Discover { kind: Kind, options: String },
@@ -84,9 +84,9 @@ impl Call {
             Self::Children { .. } => "children",
             Self::Ensure { .. } => "ensure",
             Self::Keep { .. } => "keep",
-            Self::Write { verb: Write::Apply, .. } => "apply",
-            Self::Write { verb: Write::Create, .. } => "create",
-            Self::Write { verb: Write::Replace, .. } => "replace",
+            Self::Write { verb: WriteVerb::Apply, .. } => "apply",
+            Self::Write { verb: WriteVerb::Create, .. } => "create",
+            Self::Write { verb: WriteVerb::Replace, .. } => "replace",
             Self::Patch { .. } => "patch",
             Self::Delete { .. } => "delete",
             Self::Discover { .. } => "discover",
@@ -102,7 +102,7 @@ impl Call {
 /// A write that sends a whole object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Write {
+pub enum WriteVerb {
     /// Server-side apply.
     Apply,
     /// POST.

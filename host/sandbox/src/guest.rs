@@ -9,23 +9,23 @@ use std::{
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 use trimtab_core::{
-    Ambience, ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits,
-    LoadError, Outcome, Ran, Reply, RunError, Spent, Verdict,
+    ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
+    Outcome, Ran, Reply, RunError, Spent, Verdict, WasiInputs,
     limits::{Bytes, MAX_DOCUMENT},
     options, text,
 };
 use wasmtime::{FrameInfo, Store, WasmBacktrace, component::Linker};
 
 use crate::{
-    ambience::Surroundings,
     bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
+    executor::TenantShare,
     idle::Watched,
     imports::State,
-    lanes::Share,
     memory::Reserved,
     native::Code,
     stdio::Tail,
+    wasi_inputs::Surroundings,
     yielding,
 };
 
@@ -35,13 +35,13 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
-    share: Arc<Share>,
+    share: Arc<TenantShare>,
     code: Arc<Watched>,
     _room: Reserved,
 }
 
 impl LinkedGuest {
-    pub(crate) fn link(linker: &Linker<State>, code: Code, share: Arc<Share>) -> Result<Self, LoadError> {
+    pub(crate) fn link(linker: &Linker<State>, code: Code, share: Arc<TenantShare>) -> Result<Self, LoadError> {
         let component = &code.component;
         let shape = component.component_type();
         let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| name).collect();
@@ -61,7 +61,7 @@ impl LinkedGuest {
     async fn invoke<T, F>(
         &self,
         limits: &Limits,
-        replaying: Option<Ambience>,
+        replaying: Option<WasiInputs>,
         cluster: &mut dyn Cluster,
         call: impl FnOnce(Reconciler, Store<State>) -> F + Send + 'static,
     ) -> Ran<T>
@@ -100,7 +100,12 @@ impl LinkedGuest {
             }
         }
         let spent = Spent { cpu_time: cpu.used(), memory: Bytes(memory.load(Ordering::Relaxed)) };
-        Ran { result, spent, ambience: surroundings.into_noted(), backtrace: crash_site.try_recv().unwrap_or_default() }
+        Ran {
+            result,
+            spent,
+            wasi_inputs: surroundings.into_noted(),
+            backtrace: crash_site.try_recv().unwrap_or_default(),
+        }
     }
 }
 
@@ -124,7 +129,7 @@ impl Guest for LinkedGuest {
     async fn run(
         &self,
         invocation: Invocation,
-        replaying: Option<Ambience>,
+        replaying: Option<WasiInputs>,
         cluster: &mut dyn Cluster,
     ) -> Ran<Outcome> {
         let Invocation { hook, controller, config, object, limits } = invocation;
@@ -142,8 +147,8 @@ impl Guest for LinkedGuest {
                 Hook::Finalize(_) => guest.call_finalize(&mut store, &object, &context).await,
             }
         });
-        let Ran { result, spent, ambience, backtrace } = outcome.await;
-        Ran { result: result.and_then(check), spent, ambience, backtrace }
+        let Ran { result, spent, wasi_inputs, backtrace } = outcome.await;
+        Ran { result: result.and_then(check), spent, wasi_inputs, backtrace }
     }
 }
 

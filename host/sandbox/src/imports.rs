@@ -1,15 +1,15 @@
 //! The state of one instance, and its imports. Each becomes a [`Call`] and is sent to the seam.
 
 use tokio::sync::{mpsc, oneshot};
-use trimtab_core::{Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, Write, text};
+use trimtab_core::{Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, WriteVerb, text};
 use wasmtime::{Result, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::{
-    ambience::Surroundings,
     bindings::trimtab::reconciler::{cluster, http, report, types},
     memory::MemoryLimit,
     stdio::Tail,
+    wasi_inputs::Surroundings,
 };
 
 /// WASI streams, pollables and the like that one instance may hold.
@@ -116,15 +116,15 @@ impl cluster::Host for State {
     }
 
     async fn apply(&mut self, object: String, options: String) -> Answer<String> {
-        self.one(Call::Write { verb: Write::Apply, object, options }).await
+        self.one(Call::Write { verb: WriteVerb::Apply, object, options }).await
     }
 
     async fn create(&mut self, object: String, options: String) -> Answer<String> {
-        self.one(Call::Write { verb: Write::Create, object, options }).await
+        self.one(Call::Write { verb: WriteVerb::Create, object, options }).await
     }
 
     async fn replace(&mut self, object: String, options: String) -> Answer<String> {
-        self.one(Call::Write { verb: Write::Replace, object, options }).await
+        self.one(Call::Write { verb: WriteVerb::Replace, object, options }).await
     }
 
     async fn patch(&mut self, target: types::Target, patch: String, options: String) -> Answer<String> {

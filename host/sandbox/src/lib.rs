@@ -3,41 +3,41 @@
 //! A module is compiled in a child process, kept as native code in a directory, and linked once.
 //! Each call then takes a fresh instance from a pool.
 
-mod ambience;
 mod bindings;
 mod compiler;
 mod cpu;
 mod engine;
+mod executor;
 mod guest;
 mod heap;
 mod idle;
 mod imports;
-mod lanes;
 mod memory;
 mod native;
 mod priority;
 mod stdio;
+mod wasi_inputs;
 mod yielding;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use trimtab_core::{Guest, LoadError, Loader, Module, background, limits::Bytes, shelf::Shelf};
+use trimtab_core::{Guest, LoadError, Loader, Module, background, disk_cache::DiskCache, limits::Bytes};
 use wasmtime::component::{HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
 
 use crate::{
     compiler::Compiler,
+    executor::Executor,
     guest::LinkedGuest,
     imports::State,
-    lanes::Lanes,
     native::{Code, NativeCache},
 };
 
 /// How to set up a [`Sandbox`].
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct SandboxSettings {
     /// Instances that may exist at once. Further runs wait.
     pub instances: u32,
     /// How to start a compiler process.
@@ -51,7 +51,7 @@ pub struct Settings {
     /// The native code of all the guests that one tenant has loaded.
     pub tenant_code: Bytes,
     /// Where to keep native code. Without it, that stays in memory.
-    pub cache: Option<Shelf>,
+    pub cache: Option<DiskCache>,
 }
 
 /// Why there is no sandbox.
@@ -72,12 +72,12 @@ pub struct Sandbox {
     linker: Linker<State>,
     compiler: Compiler,
     cache: Arc<NativeCache>,
-    lanes: Arc<Lanes>,
+    executor: Arc<Executor>,
 }
 
 impl Sandbox {
     /// Reserves the pool and starts the threads.
-    pub fn new(settings: Settings) -> Result<Self, SetupError> {
+    pub fn new(settings: SandboxSettings) -> Result<Self, SetupError> {
         heap::tune();
         let engine = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
         let mut linker = Linker::new(&engine);
@@ -85,7 +85,7 @@ impl Sandbox {
         bindings::Reconciler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(SetupError::Engine)?;
         Ok(Self {
             linker,
-            lanes: Arc::new(Lanes::start(engine.clone(), &settings)?),
+            executor: Arc::new(Executor::start(engine.clone(), &settings)?),
             compiler: Compiler::new(settings.compiler, settings.compile_limits),
             cache: Arc::new(NativeCache::open(&engine, settings.cache)),
         })
@@ -115,6 +115,6 @@ impl Sandbox {
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
         let code = self.code(module).await?;
-        Ok(Arc::new(LinkedGuest::link(&self.linker, code, self.lanes.share_of(tenant))?))
+        Ok(Arc::new(LinkedGuest::link(&self.linker, code, self.executor.share_of(tenant))?))
     }
 }

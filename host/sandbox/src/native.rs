@@ -9,7 +9,7 @@ use std::{
     path::Path,
 };
 
-use trimtab_core::{Digest, shelf::Shelf};
+use trimtab_core::{Digest, disk_cache::DiskCache};
 use wasmtime::{Engine, component::Component};
 
 use crate::compiler::NativeCode;
@@ -41,24 +41,28 @@ pub(crate) struct NativeCache {
     engine: Engine,
     /// Covers wasmtime's version, its settings and this CPU's features.
     engine_key: u64,
-    shelf: Option<Shelf>,
+    disk_cache: Option<DiskCache>,
 }
 
 impl NativeCache {
-    pub(crate) fn open(engine: &Engine, shelf: Option<Shelf>) -> Self {
+    pub(crate) fn open(engine: &Engine, disk_cache: Option<DiskCache>) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Self { engine: engine.clone(), engine_key: hasher.finish(), shelf }
+        Self { engine: engine.clone(), engine_key: hasher.finish(), disk_cache }
     }
 
     pub(crate) fn find(&self, module: Digest) -> Option<Code> {
         let is_intact = |name: &str, code: &[u8]| name == self.file_name(module, code);
-        let (path, _) = self.shelf.as_ref()?.find(&self.prefix(module), is_intact)?;
+        let (path, _) = self.disk_cache.as_ref()?.find(&self.prefix(module), is_intact)?;
         self.map(&path).ok()
     }
 
     pub(crate) fn add(&self, module: Digest, code: &NativeCode) -> wasmtime::Result<Code> {
-        match self.shelf.as_ref().map(|shelf| shelf.put(&self.file_name(module, code.bytes()), code.bytes())) {
+        match self
+            .disk_cache
+            .as_ref()
+            .map(|disk_cache| disk_cache.put(&self.file_name(module, code.bytes()), code.bytes()))
+        {
             Some(Ok(path)) => {
                 if let Ok(code) = self.map(&path) {
                     return Ok(code);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::task::yield_now;
 use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
 
-use crate::lanes::TICK;
+use crate::executor::TICK;
 
 pub(crate) fn arrange<T: Send>(store: &mut Store<T>) {
     store.set_epoch_deadline(1);

@@ -47,7 +47,7 @@ pub struct HttpReply {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Results {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Ending>,
+    pub outcome: Option<CaseOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +73,7 @@ pub struct Results {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Ending {
+pub enum CaseOutcome {
     Converged,
     Progressing,
     Failed,
@@ -92,7 +92,7 @@ pub struct Event {
 impl Results {
     /// Without what `expected` does not ask about. A failure always counts.
     pub fn as_asked_by(&self, expected: &Self) -> Self {
-        let has_failed = matches!(self.outcome, Some(Ending::Failed | Ending::Terminal));
+        let has_failed = matches!(self.outcome, Some(CaseOutcome::Failed | CaseOutcome::Terminal));
         let is_surprise = has_failed && self.outcome != expected.outcome;
         let asked = expected.to_json();
         self.with_only(|name, _| {

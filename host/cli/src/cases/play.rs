@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use trimtab_api::LimitsSpec;
 use trimtab_controller::{Settings, without_nulls};
 use trimtab_core::{
-    Ambience, ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, Verdict, budget::Budgeted,
+    ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, Verdict, WasiInputs, budget::Budgeted,
     egress::Grants, sent::target_of, yaml,
 };
 
 use super::{
-    case::{Case, Ending, Results},
+    case::{Case, CaseOutcome, Results},
     kinds::Kinds,
     store::{Id, Store},
     web::Web,
@@ -62,8 +62,9 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
             object: object.to_string().into(),
         };
         world.log.clear();
-        let ambience = ambience(now + BETWEEN_RUNS * u32::from(number - 1), number);
-        let ran = loaded.guest.run(invocation, Some(ambience), &mut Budgeted::new(&mut world, settings.budgets)).await;
+        let wasi_inputs = wasi_inputs(now + BETWEEN_RUNS * u32::from(number - 1), number);
+        let ran =
+            loaded.guest.run(invocation, Some(wasi_inputs), &mut Budgeted::new(&mut world, settings.budgets)).await;
         let outcome = match ran.result {
             Ok(outcome) => outcome,
             Err(error) => {
@@ -74,7 +75,7 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
         };
         conclude(&mut world, (&parent, controller), case, outcome, &mut results);
         let changed = first_change(&before, &world.store.contents());
-        match changed.filter(|_| case.finalize.is_none() || results.outcome != Some(Ending::Converged)) {
+        match changed.filter(|_| case.finalize.is_none() || results.outcome != Some(CaseOutcome::Converged)) {
             None => break,
             Some(change) if number == MAX_RUNS => {
                 world.faults.insert(format!("it does not settle: in run {number}, {change}"));
@@ -138,12 +139,12 @@ fn set_up(
 }
 
 /// The same for each run of that number, so that what a guest draws can be expected.
-fn ambience(now: SystemTime, number: u8) -> Ambience {
+fn wasi_inputs(now: SystemTime, number: u8) -> WasiInputs {
     let reading = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX);
-    Ambience {
+    WasiInputs {
         seed: [number; 32],
         hash_seed: [number; 16],
-        wall_clock: vec![reading; Ambience::MAX_READINGS],
+        wall_clock: vec![reading; WasiInputs::MAX_READINGS],
         monotonic_clock: Vec::new(),
     }
 }
@@ -167,13 +168,13 @@ fn conclude(
     }
     let (ending, failure) = match (outcome.verdict, world.failed_child.take()) {
         (Verdict::Failed(failure), _) => {
-            (if failure.is_terminal() { Ending::Terminal } else { Ending::Failed }, Some(failure))
+            (if failure.is_terminal() { CaseOutcome::Terminal } else { CaseOutcome::Failed }, Some(failure))
         }
-        (_, Some(error)) => (Ending::Failed, Some(error.into())),
-        (Verdict::Progressing, None) => (Ending::Progressing, None),
-        (Verdict::Converged, None) => (Ending::Converged, None),
+        (_, Some(error)) => (CaseOutcome::Failed, Some(error.into())),
+        (Verdict::Progressing, None) => (CaseOutcome::Progressing, None),
+        (Verdict::Converged, None) => (CaseOutcome::Converged, None),
     };
-    world.end_run(ending == Ending::Converged && case.finalize != Some(FinalizeCause::Deleted));
+    world.end_run(ending == CaseOutcome::Converged && case.finalize != Some(FinalizeCause::Deleted));
     let (reason, message) = failure.map(|it| (it.reason().to_owned(), it.message().to_owned())).unwrap_or_default();
     (results.outcome, results.reason, results.message) = (Some(ending), Some(reason), Some(message));
     results.requeue_after =

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use trimtab_controller::{rights_lacking, selects};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reason, Reply, Target, Write,
+    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reason, Reply, Target, WriteVerb,
     options::{self, Account, PatchType},
     sent::{document, target_of},
 };
@@ -148,7 +148,7 @@ impl World {
         }
     }
 
-    fn write(&mut self, verb: Write, object: &str, options: options::Write) -> Result<Reply, ApiError> {
+    fn write(&mut self, verb: WriteVerb, object: &str, options: options::Write) -> Result<Reply, ApiError> {
         let mut object = document(object)?;
         let mut target = target_of(&object)?;
         if target.name.is_empty() {
@@ -157,20 +157,20 @@ impl World {
         let (id, subresource) = (self.locate(&target)?, options.subresource.as_deref());
         let live = self.store.objects.get(&id).cloned();
         let verbs: &[&str] = match verb {
-            Write::Apply if live.is_none() => &["create", "patch"],
-            Write::Apply => &["patch"],
-            Write::Create => &["create"],
-            Write::Replace => &["update"],
+            WriteVerb::Apply if live.is_none() => &["create", "patch"],
+            WriteVerb::Apply => &["patch"],
+            WriteVerb::Create => &["create"],
+            WriteVerb::Replace => &["update"],
         };
         self.need(&target.kind, subresource, &target.name, verbs, options.account.as_ref());
         match (verb, live) {
-            (Write::Create, Some(_)) if subresource.is_none() => {
+            (WriteVerb::Create, Some(_)) if subresource.is_none() => {
                 return Err(ApiError::new(409, Reason::AlreadyExists, format!("{id} already exists")));
             }
-            (Write::Replace, None) => return Err(not_found(&id)),
+            (WriteVerb::Replace, None) => return Err(not_found(&id)),
             (_, Some(mut live)) => {
                 check_preconditions(&id, &live, &object["metadata"])?;
-                if verb == Write::Apply {
+                if verb == WriteVerb::Apply {
                     json_patch::merge(&mut live, &object);
                     object = live;
                 }

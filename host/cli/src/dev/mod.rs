@@ -54,7 +54,7 @@ pub struct Args {
     access: crate::registry::Access,
 }
 
-struct Session<'a> {
+struct DevLoop<'a> {
     args: &'a Args,
     project: Project,
     local: Option<&'a LocalCluster>,
@@ -83,7 +83,7 @@ pub async fn run(args: Args) -> Result<()> {
             );
             eprintln!("There is a kubectl at {kubectl}, and the host's log is {log}.\n");
         }
-        Session { args: &args, project, local: local.as_ref(), connection, client, namespace }
+        DevLoop { args: &args, project, local: local.as_ref(), connection, client, namespace }
             .follow(&mut installed)
             .await
     };
@@ -102,7 +102,7 @@ pub async fn run(args: Args) -> Result<()> {
     done
 }
 
-impl Session<'_> {
+impl DevLoop<'_> {
     async fn follow(&self, installed: &mut Option<Handle>) -> Result<()> {
         let config_changed = || self.args.setup.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         let (look, mut reporter) = (|| (self.project.sources(), config_changed()), None);
@@ -172,7 +172,7 @@ impl Session<'_> {
 
 /// Shows the guest's log, and each change of how the Reconciler is doing.
 async fn report(handle: Handle) {
-    let standing = async {
+    let state = async {
         let mut shown = String::new();
         loop {
             let status = handle.get().await.map(|it| it.status).unwrap_or_default();
@@ -188,7 +188,7 @@ async fn report(handle: Handle) {
         }
     };
     tokio::select! {
-        () = standing => {}
+        () = state => {}
         followed = logs::follow(&handle) => followed.err().iter().for_each(crate::complain),
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
-use trimtab_controller::Foreseen;
+use trimtab_controller::PreviewDiff;
 use trimtab_core::{marks, queue::Key};
 
 use crate::show;
@@ -14,7 +14,7 @@ const ANNOTATIONS: [&str; 2] = [marks::PARENT_UID, marks::SEAL];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Change {
+pub struct PrintedChange {
     pub action: &'static str,
     api_version: String,
     kind: String,
@@ -25,9 +25,9 @@ pub struct Change {
     after: Option<Value>,
 }
 
-impl Change {
+impl PrintedChange {
     /// `None` if nothing of note would change.
-    pub fn of(parent: &Key, Foreseen { kind, key, mut before, mut after }: Foreseen) -> Option<Self> {
+    pub fn of(parent: &Key, PreviewDiff { kind, key, mut before, mut after }: PreviewDiff) -> Option<Self> {
         let [create, change, replace, delete] = ACTIONS;
         let action = match (&before, &after) {
             (None, _) => create,

@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_api::API_VERSION;
-use trimtab_controller::{Preview, Tried};
+use trimtab_controller::{Preview, ShadowOutcome};
 use trimtab_core::{ControllerDescription, Failure, text::printable};
 
-use self::{change::Change, rights::Rights};
+use self::{change::PrintedChange, rights::Rights};
 use crate::{
     Comparison, Format, connect::Connection, install::usual_name, module::Loaded, names::check_names, objects::plainly,
     reconciler::collection, registry, setup::Setup, show,
@@ -46,7 +46,7 @@ struct Report {
     /// `None` if the user may not see what the ServiceAccount has.
     rights: Option<Rights>,
     tried: usize,
-    changes: Vec<Change>,
+    changes: Vec<PrintedChange>,
     failed: Vec<Trouble>,
     undecided: Vec<Trouble>,
 }
@@ -120,17 +120,19 @@ async fn as_installed(
 impl Report {
     fn add(&mut self, Preview { key, result, changes }: Preview) {
         self.tried += 1;
-        self.changes.extend(changes.into_iter().filter_map(|change| Change::of(&key, change)));
+        self.changes.extend(changes.into_iter().filter_map(|change| PrintedChange::of(&key, change)));
         let trouble = |message| Trouble { object: key.to_string(), message };
         match result {
-            Tried::Succeeded => {}
-            Tried::Failed(failure) => self.failed.push(trouble(format!("{}: {}", failure.reason(), failure.message()))),
-            Tried::Undecided(why) => self.undecided.push(trouble(why)),
+            ShadowOutcome::Succeeded => {}
+            ShadowOutcome::Failed(failure) => {
+                self.failed.push(trouble(format!("{}: {}", failure.reason(), failure.message())))
+            }
+            ShadowOutcome::Undecided(why) => self.undecided.push(trouble(why)),
         }
     }
 
     fn text(&self) -> Result<String> {
-        let mut text = self.changes.iter().map(Change::text).collect::<Result<String>>()?;
+        let mut text = self.changes.iter().map(PrintedChange::text).collect::<Result<String>>()?;
         match self.rights.as_ref().map(Rights::lines) {
             None => text += "\nIts rights are not compared, since you may not read the roles and their bindings.\n",
             Some(lines) if lines.is_empty() => {}

@@ -25,7 +25,7 @@ use crate::{
 const MANAGER: &str = "trimtab-install";
 const CRD_WAIT: Duration = Duration::from_secs(60);
 
-pub struct Cluster {
+pub struct Installer {
     client: Client,
     address: String,
 }
@@ -72,7 +72,7 @@ fn goes_with(role: &Value, crd: &Value) -> bool {
     role["metadata"]["annotations"][FOR_CRD] == crd["metadata"]["name"]
 }
 
-impl Cluster {
+impl Installer {
     pub async fn connect(connection: &Connection) -> Result<Self> {
         let config = connection.config().await?;
         Ok(Self { address: config.cluster_url.to_string(), client: config.try_into()? })

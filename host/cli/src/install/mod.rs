@@ -16,7 +16,7 @@ use trimtab_api::API_VERSION;
 use trimtab_core::{child::set_field, limits::Bytes, yaml};
 
 use self::{
-    cluster::Cluster,
+    cluster::Installer,
     manifests::{Choices, Installation},
 };
 pub use self::{
@@ -109,7 +109,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         return crate::print(&yaml::documents(&objects)?);
     }
 
-    let cluster = Cluster::connect(&args.connection).await?;
+    let cluster = Installer::connect(&args.connection).await?;
     let installation = plan_update(&args, &loaded, given, &cluster).await?;
     let steps = cluster.survey(&installation, installation.objects(args.crds)?).await?;
     eprint!("{}", steps.summary(&installation));
@@ -125,7 +125,7 @@ async fn plan_update<'a>(
     args: &Args,
     loaded: &'a Loaded,
     given: Choices,
-    cluster: &Cluster,
+    cluster: &Installer,
 ) -> Result<Installation<'a>> {
     let fresh = Installation::plan(args, loaded, given.clone()).await;
     // A module that needs a config does not even give its name without one.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use hyper::Uri;
 use trimtab_controller::{CacheLimits, Settings};
-use trimtab_core::{Limits, budget::Budgets, limits::Bytes, shelf::Shelf};
+use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
 use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::CompileLimits;
 
@@ -194,22 +194,22 @@ fn url(text: &str) -> Result<Uri> {
 }
 
 impl Args {
-    fn shelf(&self) -> Option<Shelf> {
+    fn disk_cache(&self) -> Option<DiskCache> {
         let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let directory = self.cache_dir.clone().or_else(|| Some(user_cache?.join("trimtab")));
-        Some(Shelf::new(directory?.join("modules"), self.max_cache_dir_size))
+        Some(DiskCache::new(directory?.join("modules"), self.max_cache_dir_size))
     }
 
-    pub fn sandbox(&self) -> Result<trimtab_sandbox::Settings> {
-        Ok(trimtab_sandbox::Settings {
+    pub fn sandbox(&self) -> Result<trimtab_sandbox::SandboxSettings> {
+        Ok(trimtab_sandbox::SandboxSettings {
             total_memory: self.max_total_memory,
             tenant_memory: self.max_namespace_memory,
             tenant_code: self.max_namespace_code,
             instances: self.max_instances,
             compiler: crate::sandbox::compiler()?,
             compile_limits: CompileLimits { time: self.max_compile_time, memory: self.max_compile_memory },
-            cache: self.shelf(),
+            cache: self.disk_cache(),
         })
     }
 
@@ -239,7 +239,7 @@ impl Args {
             janitor: self.janitor.clone(),
             registries: self.access.policy(Some(self.allow_registry.clone()))?,
             trusted_keys: keys.collect::<Result<Vec<_>>>()?.concat(),
-            pulled: self.shelf(),
+            pulled: self.disk_cache(),
         })
     }
 }

@@ -30,7 +30,7 @@ const IDLE_CONNECTIONS: usize = 64;
 const IDLE_TIME: Duration = Duration::from_secs(80);
 
 type Connector = HttpsConnector<HttpConnector>;
-type Pool = legacy::Client<Connector, Body>;
+type HttpClient = legacy::Client<Connector, Body>;
 
 pub fn connect(config: Config) -> Result<Client> {
     if config.proxy_url.is_some() {
@@ -59,11 +59,11 @@ pub fn connect(config: Config) -> Result<Client> {
 /// A pool that speaks HTTP/2 has one connection, so there are as many pools as the watches need.
 struct Shared {
     connector: Connector,
-    pools: Mutex<Vec<(Pool, Arc<Semaphore>)>>,
+    pools: Mutex<Vec<(HttpClient, Arc<Semaphore>)>>,
 }
 
 impl Shared {
-    fn seat(&self) -> (Pool, OwnedSemaphorePermit) {
+    fn seat(&self) -> (HttpClient, OwnedSemaphorePermit) {
         let mut pools = self.pools.lock();
         loop {
             let free = pools.iter().find_map(|(pool, seats)| Some((pool, seats.clone().try_acquire_owned().ok()?)));
@@ -75,7 +75,7 @@ impl Shared {
     }
 }
 
-fn pool(connector: Connector) -> Pool {
+fn pool(connector: Connector) -> HttpClient {
     legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())

@@ -9,9 +9,9 @@
 //! They race, and one rule settles it: the highest resourceVersion wins. That is how a run sees
 //! earlier writes without waiting for the watch.
 
-mod feed;
 mod view;
 mod views;
+mod watch;
 mod write;
 
 use std::{
@@ -26,22 +26,22 @@ use http::Method;
 use parking_lot::Mutex;
 use trimtab_core::{ApiError, Reason, limits::Bytes, queue::Key};
 
-use self::feed::{Feed, FeedHandle};
+use self::watch::{Watch, WatchHandle};
 pub(crate) use self::{
     view::View,
     write::{Verb, Write, Written},
 };
 use crate::{
-    allowance::Allowance,
     client::{Client, Request, Resource},
-    monitor::Meter,
+    monitor::Metrics,
     object::Object,
+    quota::NamespaceQuota,
     selector::Selector,
 };
 
 /// Which objects of a kind are wanted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Want {
+pub(crate) enum Query {
     /// An empty namespace means all. This variant sorts first, which routing relies on.
     Many {
         namespace: String,
@@ -51,7 +51,7 @@ pub(crate) enum Want {
     One(Key),
 }
 
-impl Want {
+impl Query {
     pub fn all_in(namespace: &str) -> Self {
         Self::labelled(namespace, Selector::default())
     }
@@ -98,7 +98,7 @@ pub(crate) enum Change<'a> {
     /// An object entered the view, changed or left. `version` is that of the change, if known.
     Object { old: Option<&'a Object>, new: Option<&'a Object>, version: Option<u64> },
     /// Anything may have changed: the watch had a gap, was refused, or is allowed again.
-    Everything,
+    Relist,
 }
 
 pub(crate) type Listener = Arc<dyn Fn(&Change<'_>) + Send + Sync>;
@@ -143,26 +143,26 @@ fn over_budget(budget: std::fmt::Arguments<'_>) -> ApiError {
     ApiError::new(413, Reason::BudgetExceeded, message)
 }
 
-type Feeds = HashMap<(Arc<Resource>, Want), Weak<FeedHandle>>;
+type OpenWatches = HashMap<(Arc<Resource>, Query), Weak<WatchHandle>>;
 
 pub(crate) struct Cache {
     pub client: Client,
-    feeds: Mutex<Feeds>,
+    watches: Mutex<OpenWatches>,
     max_watches: usize,
     /// What paces and counts a tenant's writes.
-    toll: Option<(Arc<Allowance>, Arc<Meter>)>,
+    toll: Option<(Arc<NamespaceQuota>, Arc<Metrics>)>,
     usage: Arc<Usage>,
 }
 
 impl Cache {
-    pub fn new(client: Client, limits: CacheLimits, toll: Option<(Arc<Allowance>, Arc<Meter>)>) -> Self {
+    pub fn new(client: Client, limits: CacheLimits, toll: Option<(Arc<NamespaceQuota>, Arc<Metrics>)>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
-        Self { client, feeds: Mutex::default(), max_watches: limits.watches, toll, usage }
+        Self { client, watches: Mutex::default(), max_watches: limits.watches, toll, usage }
     }
 
     /// What it holds, and through how many watches.
     pub fn size(&self) -> (Bytes, usize) {
-        let watches = self.feeds.lock().values().filter(|feed| feed.strong_count() > 0).count();
+        let watches = self.watches.lock().values().filter(|watch| watch.strong_count() > 0).count();
         (Bytes(self.usage.used.load(Ordering::Relaxed)), watches)
     }
 
@@ -170,55 +170,59 @@ impl Cache {
     pub fn subscribe(
         &self,
         resource: &Arc<Resource>,
-        feed: Want,
-        view: Want,
+        watch: Query,
+        view: Query,
         listener: Listener,
     ) -> Result<Subscription, ApiError> {
         self.usage.check(view.size())?;
-        let key = (resource.clone(), feed);
-        let mut feeds = self.feeds.lock();
-        let feed = match feeds.get(&key).and_then(Weak::upgrade) {
-            Some(feed) => feed,
+        let key = (resource.clone(), watch);
+        let mut watches = self.watches.lock();
+        let watch = match watches.get(&key).and_then(Weak::upgrade) {
+            Some(watch) => watch,
             None => {
-                feeds.retain(|_, feed| feed.strong_count() > 0);
-                if feeds.len() >= self.max_watches {
+                watches.retain(|_, watch| watch.strong_count() > 0);
+                if watches.len() >= self.max_watches {
                     return Err(over_budget(format_args!("{} watches (--max-watches)", self.max_watches)));
                 }
-                let feed = Feed::start(self.client.clone(), resource.clone(), key.1.clone(), self.usage.clone());
-                feeds.insert(key, Arc::downgrade(&feed));
-                feed
+                let watch = Watch::start(self.client.clone(), resource.clone(), key.1.clone(), self.usage.clone());
+                watches.insert(key, Arc::downgrade(&watch));
+                watch
             }
         };
-        drop(feeds);
-        let id = feed.views.lock().subscribe(view.clone(), listener);
-        Ok(Subscription { feed, view, id })
+        drop(watches);
+        let id = watch.views.lock().subscribe(view.clone(), listener);
+        Ok(Subscription { watch, view, id })
     }
 
     /// Follows `want` through a watch of exactly that.
-    pub fn watch(&self, resource: &Arc<Resource>, want: Want, listener: Listener) -> Result<Subscription, ApiError> {
-        self.subscribe(resource, want.clone(), want, listener)
+    pub fn watch(&self, resource: &Arc<Resource>, query: Query, listener: Listener) -> Result<Subscription, ApiError> {
+        self.subscribe(resource, query.clone(), query, listener)
     }
 
     pub fn watches_of(&self, resource: &Resource) -> usize {
-        self.feeds_of(resource).len()
+        self.open_for(resource).len()
     }
 
     /// Whether someone follows this one object by name.
     pub fn follows(&self, resource: &Resource, key: &Key) -> bool {
-        let want = Want::One(key.clone());
-        self.feeds_of(resource).iter().any(|feed| feed.views.lock().has(&want))
+        let query = Query::One(key.clone());
+        self.open_for(resource).iter().any(|watch| watch.views.lock().has(&query))
     }
 
-    fn feeds_of(&self, resource: &Resource) -> Vec<Arc<FeedHandle>> {
-        let feeds = self.feeds.lock();
-        feeds.iter().filter(|((of, _), _)| of.kind == resource.kind).filter_map(|(_, feed)| feed.upgrade()).collect()
+    fn open_for(&self, resource: &Resource) -> Vec<Arc<WatchHandle>> {
+        let watches = self.watches.lock();
+        watches
+            .iter()
+            .filter(|((of, _), _)| of.kind == resource.kind)
+            .filter_map(|(_, watch)| watch.upgrade())
+            .collect()
     }
 }
 
 /// Keeps a view and its feed alive, and a listener on them.
 pub(crate) struct Subscription {
-    feed: Arc<FeedHandle>,
-    view: Want,
+    watch: Arc<WatchHandle>,
+    view: Query,
     id: u64,
 }
 
@@ -226,10 +230,10 @@ impl Subscription {
     /// Looks at the view once it is filled. A view that is not never answers "absent".
     pub async fn read<T>(&self, look: impl Fn(&View) -> T) -> Result<T, ApiError> {
         for _ in 0..8 {
-            if let Some(view) = self.feed.views.lock().filled(&self.view) {
+            if let Some(view) = self.watch.views.lock().filled(&self.view) {
                 return Ok(look(view));
             }
-            self.feed.fill(&self.view).await?;
+            self.watch.fill(&self.view).await?;
         }
         Err(ApiError::new(503, Reason::CacheNotSynced, "the watch keeps breaking off; the host will try again"))
     }
@@ -245,6 +249,6 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.feed.views.lock().unsubscribe(&self.view, self.id);
+        self.watch.views.lock().unsubscribe(&self.view, self.id);
     }
 }

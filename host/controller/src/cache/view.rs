@@ -1,4 +1,4 @@
-//! The objects that one [`Want`] selects, merged from sources that race.
+//! The objects that one [`Query`] selects, merged from sources that race.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -11,7 +11,7 @@ use super::{Change, Listener, Usage};
 use crate::object::Object;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(super) enum FillState {
     Empty,
     /// A list is on its way. What happens meanwhile is kept, as it may be newer.
     Filling,
@@ -20,7 +20,7 @@ pub(super) enum Phase {
 }
 
 pub(crate) struct View {
-    pub(super) phase: Phase,
+    pub(super) state: FillState,
     pub(super) listeners: HashMap<u64, Listener>,
     /// Held while listing, so that readers who come together send one request.
     pub(super) filling: Arc<tokio::sync::Mutex<()>>,
@@ -56,7 +56,7 @@ impl View {
 
     pub(super) fn new(usage: Arc<Usage>) -> Self {
         Self {
-            phase: Phase::Empty,
+            state: FillState::Empty,
             listeners: HashMap::new(),
             filling: Arc::default(),
             objects: BTreeMap::new(),
@@ -72,7 +72,7 @@ impl View {
         if self.covers(key, version) {
             return;
         }
-        if object.is_none() && (ahead || self.phase == Phase::Filling) {
+        if object.is_none() && (ahead || self.state == FillState::Filling) {
             self.departed.insert(key.clone(), version);
         }
         let old = self.set(key, object.cloned());
@@ -87,10 +87,10 @@ impl View {
 
     /// Whether the view has nothing to learn from this version of `key`.
     pub(super) fn covers(&self, key: &Key, version: u64) -> bool {
-        match self.phase {
-            Phase::Empty => true,
-            Phase::Filling => version <= self.version_of(key),
-            Phase::Filled(floor) => version <= floor.max(self.version_of(key)),
+        match self.state {
+            FillState::Empty => true,
+            FillState::Filling => version <= self.version_of(key),
+            FillState::Filled(floor) => version <= floor.max(self.version_of(key)),
         }
     }
 
@@ -119,12 +119,12 @@ impl View {
                 self.set(&object.key.clone(), Some(Arc::new(object)));
             }
         }
-        self.phase = Phase::Filled(version);
+        self.state = FillState::Filled(version);
     }
 
     /// Forgets the departures that the watch has caught up with.
     pub(super) fn tidy(&mut self, progress: u64) {
-        if self.phase != Phase::Filling {
+        if self.state != FillState::Filling {
             self.departed.retain(|_, version| *version > progress);
         }
     }
@@ -132,7 +132,7 @@ impl View {
     /// Empties the view, and tells the listeners.
     pub(super) fn reset(&mut self) {
         self.clear();
-        self.listeners.values().for_each(|listener| listener(&Change::Everything));
+        self.listeners.values().for_each(|listener| listener(&Change::Relist));
     }
 
     pub(super) fn clear(&mut self) {
@@ -140,7 +140,7 @@ impl View {
         self.objects.clear();
         self.by_parent.clear();
         self.departed.clear();
-        self.phase = Phase::Empty;
+        self.state = FillState::Empty;
     }
 
     fn version_of(&self, key: &Key) -> u64 {
@@ -150,7 +150,7 @@ impl View {
 
     fn changed(&self, old: Option<&Object>, new: Option<&Object>, version: Option<u64>) {
         // Until it is filled, nobody has seen anything that could be out of date.
-        if matches!(self.phase, Phase::Filled(_)) {
+        if matches!(self.state, FillState::Filled(_)) {
             self.listeners.values().for_each(|listener| listener(&Change::Object { old, new, version }));
         }
     }

@@ -8,14 +8,14 @@ use std::{
 
 use trimtab_core::queue::Key;
 
-use super::{Listener, Usage, View, Want, view::Phase};
+use super::{Listener, Query, Usage, View, view::FillState};
 use crate::object::Object;
 
 /// Longer than any watch lags.
 const REMEMBER_DELETED: Duration = Duration::from_secs(600);
 
 pub(super) struct Views {
-    views: BTreeMap<Want, View>,
+    views: BTreeMap<Query, View>,
     subscriptions: u64,
     /// The watch has delivered everything after this version, so no older list can fill a view.
     since: u64,
@@ -47,34 +47,34 @@ impl Views {
         }
     }
 
-    pub fn subscribe(&mut self, want: Want, listener: Listener) -> u64 {
+    pub fn subscribe(&mut self, query: Query, listener: Listener) -> u64 {
         self.subscriptions += 1;
         // Each subscriber keeps a copy of what it wants.
-        self.usage.used.fetch_add(want.size(), Ordering::Relaxed);
-        let view = self.views.entry(want).or_insert_with(|| View::new(self.usage.clone()));
+        self.usage.used.fetch_add(query.size(), Ordering::Relaxed);
+        let view = self.views.entry(query).or_insert_with(|| View::new(self.usage.clone()));
         view.listeners.insert(self.subscriptions, listener);
         self.subscriptions
     }
 
-    pub fn unsubscribe(&mut self, want: &Want, id: u64) {
-        self.usage.used.fetch_sub(want.size(), Ordering::Relaxed);
-        let Some(view) = self.views.get_mut(want) else { return };
+    pub fn unsubscribe(&mut self, query: &Query, id: u64) {
+        self.usage.used.fetch_sub(query.size(), Ordering::Relaxed);
+        let Some(view) = self.views.get_mut(query) else { return };
         view.listeners.remove(&id);
         if view.listeners.is_empty() {
-            self.views.remove(want);
+            self.views.remove(query);
         }
     }
 
-    pub fn has(&self, want: &Want) -> bool {
-        self.views.contains_key(want)
+    pub fn has(&self, query: &Query) -> bool {
+        self.views.contains_key(query)
     }
 
-    pub fn view(&mut self, want: &Want) -> Option<&mut View> {
-        self.views.get_mut(want)
+    pub fn view(&mut self, query: &Query) -> Option<&mut View> {
+        self.views.get_mut(query)
     }
 
-    pub fn filled(&self, want: &Want) -> Option<&View> {
-        self.views.get(want).filter(|view| matches!(view.phase, Phase::Filled(_)))
+    pub fn filled(&self, query: &Query) -> Option<&View> {
+        self.views.get(query).filter(|view| matches!(view.state, FillState::Filled(_)))
     }
 
     pub fn progress(&self) -> u64 {
@@ -96,9 +96,9 @@ impl Views {
         self.views.values_mut().for_each(View::reset);
     }
 
-    pub fn fill(&mut self, want: &Want, version: u64, listed: Vec<Object>) {
+    pub fn fill(&mut self, query: &Query, version: u64, listed: Vec<Object>) {
         if let Some(view) =
-            self.views.get_mut(want).filter(|view| view.phase == Phase::Filling && version >= self.since)
+            self.views.get_mut(query).filter(|view| view.state == FillState::Filling && version >= self.since)
         {
             view.fill(version, listed.into_iter().filter(|object| !self.deleted.has(object)));
         }
@@ -118,8 +118,8 @@ impl Views {
         let Some(version) = object.version() else { return };
         self.advance(version);
         let present = present && !self.deleted.has(object);
-        self.route(&object.key, |want, view| {
-            view.observe(&object.key, version, (present && selects(want, object)).then_some(object), false);
+        self.route(&object.key, |query, view| {
+            view.observe(&object.key, version, (present && selects(query, object)).then_some(object), false);
         });
     }
 
@@ -127,16 +127,16 @@ impl Views {
     pub fn answered(&mut self, object: &Arc<Object>) {
         let Some(version) = object.version().filter(|_| !self.deleted.has(object)) else { return };
         let ahead = version > self.progress;
-        self.route(&object.key, |want, view| {
+        self.route(&object.key, |query, view| {
             if !ahead {
                 view.prefer(object);
-            } else if want.has_fields() {
+            } else if query.has_fields() {
                 // Only the server can tell whether the object belongs, so it has to be asked again.
                 if !view.covers(&object.key, version) {
                     view.reset();
                 }
             } else {
-                view.observe(&object.key, version, selects(want, object).then_some(object), true);
+                view.observe(&object.key, version, selects(query, object).then_some(object), true);
             }
         });
     }
@@ -155,23 +155,23 @@ impl Views {
     }
 
     /// Visits the views that `key` could be in.
-    fn route(&mut self, key: &Key, mut visit: impl FnMut(&Want, &mut View)) {
-        for (want, view) in self.views.iter_mut().take_while(|(want, _)| matches!(want, Want::Many { .. })) {
-            if want.namespace().is_empty() || want.namespace() == &*key.namespace {
-                visit(want, view);
+    fn route(&mut self, key: &Key, mut visit: impl FnMut(&Query, &mut View)) {
+        for (query, view) in self.views.iter_mut().take_while(|(query, _)| matches!(query, Query::Many { .. })) {
+            if query.namespace().is_empty() || query.namespace() == &*key.namespace {
+                visit(query, view);
             }
         }
-        let named = Want::One(key.clone());
+        let named = Query::One(key.clone());
         if let Some(view) = self.views.get_mut(&named) {
             visit(&named, view);
         }
     }
 }
 
-fn selects(want: &Want, object: &Object) -> bool {
-    match want {
-        Want::Many { labels, .. } => labels.matches(&object.labels),
-        Want::One(_) => true,
+fn selects(query: &Query, object: &Object) -> bool {
+    match query {
+        Query::Many { labels, .. } => labels.matches(&object.labels),
+        Query::One(_) => true,
     }
 }
 
@@ -189,27 +189,31 @@ mod tests {
         Object::parse(&json!({"metadata": metadata}).to_string(), &Kind::new("v1", "Node")).unwrap()
     }
 
-    fn want() -> Want {
-        Want::labelled("", Selector::equals("app", "web"))
+    fn query() -> Query {
+        Query::labelled("", Selector::equals("app", "web"))
     }
 
     fn filling() -> Views {
         let mut views = Views::new(Arc::new(Usage { used: 0.into(), limit: Bytes::mib(1) }));
-        views.subscribe(want(), Arc::new(|_| {}));
+        views.subscribe(query(), Arc::new(|_| {}));
         views.begin(1);
-        views.view(&want()).unwrap().phase = Phase::Filling;
+        views.view(&query()).unwrap().state = FillState::Filling;
         views
     }
 
     fn held(views: &Views) -> Vec<String> {
-        let all = views.filled(&want()).unwrap().all();
+        let all = views.filled(&query()).unwrap().all();
         all.iter().map(|object| format!("{}@{}", object.key, object.resource_version)).collect()
     }
 
     #[test]
     fn a_lagging_watch_cannot_undo_a_write() {
         let mut views = filling();
-        views.fill(&want(), 2, vec![object("edited", 2, "web"), object("left", 2, "web"), object("deleted", 2, "web")]);
+        views.fill(
+            &query(),
+            2,
+            vec![object("edited", 2, "web"), object("left", 2, "web"), object("deleted", 2, "web")],
+        );
         views.answered(&object("edited", 10, "web").into());
         views.answered(&object("left", 11, "db").into());
         views.deleted(&Key::new("", "deleted"), "deleted");
@@ -223,7 +227,7 @@ mod tests {
     #[test]
     fn a_slow_answer_cannot_revive_what_the_watch_saw_go() {
         let mut views = filling();
-        views.fill(&want(), 2, Vec::new());
+        views.fill(&query(), 2, Vec::new());
         views.watched(&object("a", 3, "web").into(), true);
         views.watched(&object("a", 4, "web").into(), false);
         views.answered(&object("a", 3, "web").into());
@@ -236,7 +240,7 @@ mod tests {
         views.watched(&object("gone-before", 2, "web").into(), true);
         views.watched(&object("edited", 6, "web").into(), true);
         views.watched(&object("gone-after", 7, "web").into(), false);
-        views.fill(&want(), 5, vec![object("edited", 3, "web"), object("gone-after", 4, "web")]);
+        views.fill(&query(), 5, vec![object("edited", 3, "web"), object("gone-after", 4, "web")]);
         assert_eq!(held(&views), ["edited@6"]);
     }
 
@@ -244,14 +248,14 @@ mod tests {
     fn deleting_the_wrong_name_does_not_hide_the_object_with_that_uid() {
         let mut views = filling();
         views.deleted(&Key::new("", "misspelt"), "a");
-        views.fill(&want(), 2, vec![object("a", 2, "web")]);
+        views.fill(&query(), 2, vec![object("a", 2, "web")]);
         assert_eq!(held(&views), ["a@2"]);
     }
 
     #[test]
     fn a_uid_that_no_view_holds_is_not_remembered() {
         let mut views = filling();
-        views.fill(&want(), 2, vec![object("a", 2, "web")]);
+        views.fill(&query(), 2, vec![object("a", 2, "web")]);
         views.deleted_if_held(&Key::new("", "a"), "made-up");
         assert_eq!((views.deleted.0.len(), held(&views).len()), (0, 1));
         views.deleted_if_held(&Key::new("", "a"), "a");
@@ -261,17 +265,17 @@ mod tests {
     #[test]
     fn every_subscriber_of_a_view_counts_against_the_budget() {
         let mut views = filling();
-        let second = views.subscribe(want(), Arc::new(|_| {}));
-        assert_eq!(views.usage.used.load(Ordering::Relaxed), 2 * want().size());
-        views.unsubscribe(&want(), second);
-        assert_eq!(views.usage.used.load(Ordering::Relaxed), want().size());
+        let second = views.subscribe(query(), Arc::new(|_| {}));
+        assert_eq!(views.usage.used.load(Ordering::Relaxed), 2 * query().size());
+        views.unsubscribe(&query(), second);
+        assert_eq!(views.usage.used.load(Ordering::Relaxed), query().size());
     }
 
     #[test]
     fn a_list_from_before_a_gap_fills_nothing() {
         let mut views = filling();
         views.begin(9);
-        views.fill(&want(), 5, Vec::new());
-        assert!(views.filled(&want()).is_none());
+        views.fill(&query(), 5, Vec::new());
+        assert!(views.filled(&query()).is_none());
     }
 }

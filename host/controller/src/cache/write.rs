@@ -161,8 +161,8 @@ impl Cache {
             Err(error) => {
                 self.client.absence(resource, error)?;
                 // A guest may make UIDs up, so only one that is held is worth remembering.
-                for feed in self.feeds_of(resource) {
-                    options.uid.iter().for_each(|uid| feed.views.lock().deleted_if_held(key, uid));
+                for watch in self.open_for(resource) {
+                    options.uid.iter().for_each(|uid| watch.views.lock().deleted_if_held(key, uid));
                 }
                 return Ok(());
             }
@@ -200,9 +200,9 @@ impl Cache {
     }
 
     async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
-        if let Some((allowance, meter)) = &self.toll {
-            allowance.pace_write().await;
-            meter.writes_sent.inc_by(request.has_effect().into());
+        if let Some((quota, metrics)) = &self.toll {
+            quota.pace_write().await;
+            metrics.writes_sent.inc_by(request.has_effect().into());
         }
         client.send(request).await
     }
@@ -211,10 +211,10 @@ impl Cache {
         if object.gone {
             return self.forget(resource, &object.key, &object.uid);
         }
-        self.feeds_of(resource).iter().for_each(|feed| feed.views.lock().answered(object));
+        self.open_for(resource).iter().for_each(|watch| watch.views.lock().answered(object));
     }
 
     fn forget(&self, resource: &Resource, key: &Key, uid: &str) {
-        self.feeds_of(resource).iter().for_each(|feed| feed.views.lock().deleted(key, uid));
+        self.open_for(resource).iter().for_each(|watch| watch.views.lock().deleted(key, uid));
     }
 }

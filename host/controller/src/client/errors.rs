@@ -45,7 +45,7 @@ mod tests {
         let explain = |words| {
             explain(None, ApiError::new(403, Reason::Forbidden, format!("cannot set blockOwnerDeletion {words}")))
         };
-        assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_passing());
+        assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_transient());
         assert!(explain("if an ownerReference refers to a resource you can't set finalizers on").is_forbidden());
     }
 }

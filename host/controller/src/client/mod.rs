@@ -45,7 +45,7 @@ pub(crate) struct Client {
     /// What its writes must pass.
     fence: Option<Fence>,
     is_dry: bool,
-    turns: Option<Arc<Semaphore>>,
+    permits: Option<Arc<Semaphore>>,
     account: Option<Key>,
     account_is_gone: Arc<AtomicBool>,
     discovery: Arc<discovery::Known>,
@@ -124,7 +124,7 @@ impl Client {
             kube,
             fence: None,
             is_dry: false,
-            turns: None,
+            permits: None,
             account: None,
             account_is_gone: Arc::default(),
             discovery: Arc::default(),
@@ -137,7 +137,7 @@ impl Client {
 
     /// A client with so many requests under way at most, watches aside. Those that impersonate are not bound.
     pub fn at_most(self, requests: usize) -> Self {
-        Self { turns: Some(Semaphore::new(requests).into()), ..self }
+        Self { permits: Some(Semaphore::new(requests).into()), ..self }
     }
 
     /// A client that sends no write but a dry run or a question about rights.
@@ -167,7 +167,7 @@ impl Client {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
-        let _turn = OptionFuture::from(self.turns.as_deref().map(Semaphore::acquire)).await;
+        let _permit = OptionFuture::from(self.permits.as_deref().map(Semaphore::acquire)).await;
         let response = self.open(request).await?;
         let redactor = LazyLock::new(|| request.redactor());
         let warnings = response.headers().get_all(header::WARNING).iter().filter_map(|warning| {

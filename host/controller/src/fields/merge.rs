@@ -13,7 +13,7 @@ use super::{
 
 /// Who has set a field that the desired object lacks.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum SetBy {
     /// It has no owner: a default, an allocation, or the work of an admission plugin.
     Server,
     OtherWriter,
@@ -27,7 +27,7 @@ pub(crate) struct Owners<'a> {
 
 impl Owners<'_> {
     /// `desired`, with each further field of `live` that is not just ours and that `keeps` holds of.
-    pub fn merge(&self, desired: &Value, live: &Value, keeps: &mut dyn FnMut(&Path, Source) -> bool) -> Value {
+    pub fn merge(&self, desired: &Value, live: &Value, keeps: &mut dyn FnMut(&Path, SetBy) -> bool) -> Value {
         Merge { path: Path::default(), keeps }.value(desired, live, self)
     }
 
@@ -89,7 +89,7 @@ fn keys_of(item: &Value, names: &BTreeSet<String>) -> Value {
 
 struct Merge<'a> {
     path: Path,
-    keeps: &'a mut dyn FnMut(&Path, Source) -> bool,
+    keeps: &'a mut dyn FnMut(&Path, SetBy) -> bool,
 }
 
 impl Merge<'_> {
@@ -145,12 +145,12 @@ impl Merge<'_> {
         let is_item = matches!(step, Step::Item(_));
         let is_shared = owners.others.iter().any(|node| is_leaf(node) || (is_item && node.get(".").is_some()));
         self.path.0.push(step);
-        let mut unless_refused = |source| (self.keeps)(&self.path, source).then(|| live.clone());
+        let mut unless_refused = |set_by| (self.keeps)(&self.path, set_by).then(|| live.clone());
         let merged = match (desired, owners.ours) {
             (Some(desired), _) => Some(self.value(desired, live, owners)),
-            (None, None) if owners.others.is_empty() => unless_refused(Source::Server),
-            (None, None) => unless_refused(Source::OtherWriter),
-            (None, Some(ours)) if is_shared && (is_item || is_leaf(ours)) => unless_refused(Source::OtherWriter),
+            (None, None) if owners.others.is_empty() => unless_refused(SetBy::Server),
+            (None, None) => unless_refused(SetBy::OtherWriter),
+            (None, Some(ours)) if is_shared && (is_item || is_leaf(ours)) => unless_refused(SetBy::OtherWriter),
             // An item of ours takes along whatever others have set in it.
             (None, Some(_)) if is_item || owners.others.is_empty() => None,
             (None, Some(_)) => {
@@ -177,14 +177,13 @@ mod tests {
         let theirs = json!({"f:shared": {}, "f:map": {"f:theirs": {}}});
         let live = json!({"kept": 1, "dropped": 1, "shared": 1, "map": {"ours": 1, "theirs": 1}, "default": 1});
         let (owners, mut asked) = (Owners { ours: Some(&ours), others: vec![&theirs] }, Vec::new());
-        let merged = owners.merge(&json!({"kept": 2}), &live, &mut |path, source| {
-            asked.push((Vec::from_iter(path.names()).join("."), source));
-            source == Source::OtherWriter
+        let merged = owners.merge(&json!({"kept": 2}), &live, &mut |path, set_by| {
+            asked.push((Vec::from_iter(path.names()).join("."), set_by));
+            set_by == SetBy::OtherWriter
         });
         assert_eq!(merged, json!({"kept": 2, "shared": 1, "map": {"theirs": 1}}));
-        let wanted =
-            [("default", Source::Server), ("map.theirs", Source::OtherWriter), ("shared", Source::OtherWriter)];
-        assert_eq!(asked, wanted.map(|(path, source)| (path.to_owned(), source)));
+        let wanted = [("default", SetBy::Server), ("map.theirs", SetBy::OtherWriter), ("shared", SetBy::OtherWriter)];
+        assert_eq!(asked, wanted.map(|(path, set_by)| (path.to_owned(), set_by)));
     }
 
     #[test]

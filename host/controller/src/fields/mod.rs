@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use trimtab_core::marks::SEAL;
 
 use self::merge::Owners;
-pub(crate) use self::{merge::Source, rewrite::Rewrite, tree::Path};
+pub(crate) use self::{merge::SetBy, rewrite::Rewrite, tree::Path};
 
 const ORPHAN: &str = r#"v:"orphan""#;
 /// It keeps an entry that has lost [`ORPHAN`] from being dropped as empty.

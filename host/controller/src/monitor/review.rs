@@ -12,7 +12,7 @@ const AT_ONCE: usize = 4;
 /// Judges bearer tokens as the API server would.
 pub struct Reviewer {
     client: Client,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 /// Why a caller gets no answer.
@@ -32,12 +32,12 @@ pub enum Refusal {
 impl Reviewer {
     /// `kube` needs the rights to create TokenReviews and SubjectAccessReviews.
     pub fn new(kube: kube::Client) -> Self {
-        Self { client: Client::new(kube), turns: Semaphore::new(AT_ONCE) }
+        Self { client: Client::new(kube), permits: Semaphore::new(AT_ONCE) }
     }
 
     /// Whether the owner of `token` may get `path`.
     pub async fn allow(&self, token: &str, path: &str) -> Result<(), Refusal> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let known = self.client.review("authentication", "TokenReview", json!({"token": token})).await?;
         if known["authenticated"] != true {
             return Err(Refusal::Unknown);

@@ -30,7 +30,7 @@ pub use self::message::Destination;
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEADERS: u32 = 64 << 10;
 
-pub(crate) struct Exchange<'a> {
+pub(crate) struct HttpSender<'a> {
     pub grants: &'a Grants,
     /// How to get a destination granted.
     pub remedy: &'a str,
@@ -38,7 +38,7 @@ pub(crate) struct Exchange<'a> {
     pub limits: Limits,
 }
 
-impl Exchange<'_> {
+impl HttpSender<'_> {
     pub async fn send(&self, request: HttpRequest, options: options::Http) -> Result<HttpResponse, ApiError> {
         let (to, request) = message::read(request)?;
         let timeout = options.timeout_ms.map_or(USUAL_TIMEOUT, Duration::from_millis).min(self.limits.timeout);
@@ -73,8 +73,8 @@ impl Exchange<'_> {
             _ => return Err(denied("that destination is not granted")),
         }
         // A lookup cannot be cancelled, so it keeps its turn for as long as it keeps its thread.
-        let (turn, name) = (self.lookups.clone().acquire_owned().await, (to.host.clone(), to.port));
-        let found = tokio::task::spawn_blocking(move || (name.to_socket_addrs(), turn).0).await;
+        let (permit, name) = (self.lookups.clone().acquire_owned().await, (to.host.clone(), to.port));
+        let found = tokio::task::spawn_blocking(move || (name.to_socket_addrs(), permit).0).await;
         let found = Vec::from_iter(found.map_err(unreachable)?.map_err(unreachable)?);
         let is_allowed = |found: &SocketAddr| self.grants.allow_address(Some(&to.host), found.ip(), to.port);
         match (Vec::from_iter(found.iter().copied().filter(is_allowed)), found.first()) {

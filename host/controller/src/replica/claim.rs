@@ -12,12 +12,12 @@ use trimtab_core::{
 
 use super::{
     LONGEST_RETRY, Replica,
-    lease::{self, Member, Sort, chosen, leases},
+    lease::{self, LeaseKind, Member, chosen, leases},
     subscribe,
 };
 use crate::{
     cache::{Cache, Change, Subscription, Verb, Write},
-    host::MANAGER,
+    services::MANAGER,
 };
 
 /// The Leases of all Reconcilers, and who is waiting for news of each.
@@ -34,9 +34,9 @@ impl Claims {
             Change::Object { old, new, .. } => {
                 new.or(*old).and_then(|lease| all.lock().get(&lease.key).cloned()).inspect(|it| it.notify_one());
             }
-            Change::Everything => all.lock().values().for_each(|it| it.notify_one()),
+            Change::Relist => all.lock().values().for_each(|it| it.notify_one()),
         });
-        Self { leases: subscribe(cache, namespace, Sort::Reconciler, listener), waiting }
+        Self { leases: subscribe(cache, namespace, LeaseKind::Reconciler, listener), waiting }
     }
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Claim<'a> {
 }
 
 /// Why a holder stops.
-pub(crate) enum Parting {
+pub(crate) enum Handover {
     /// Another replica should have the Reconciler, and waits for it.
     Due,
     /// Someone has removed the Lease, so another may be at work already.
@@ -60,7 +60,7 @@ pub(crate) enum Parting {
 
 impl<'a> Claim<'a> {
     pub fn new(replica: &'a Replica, id: &'a ReconcilerId) -> Self {
-        let (key, changed) = (Sort::Reconciler.key(&replica.key.namespace, id.label()), Arc::new(Notify::new()));
+        let (key, changed) = (LeaseKind::Reconciler.key(&replica.key.namespace, id.label()), Arc::new(Notify::new()));
         replica.claims.waiting.lock().insert(key.clone(), changed.clone());
         Self { replica, id, key, has_asked: false, changed, members: replica.members.subscribe() }
     }
@@ -93,7 +93,7 @@ impl<'a> Claim<'a> {
         if chosen(&self.members.borrow(), self.id) != Some(&replica.identity) {
             return Ok(false);
         }
-        let _turn = replica.turns.acquire().await;
+        let _permit = replica.permits.acquire().await;
         self.has_asked = true;
         let body = replica.identity.claim(&self.key, self.id);
         match replica.cache.write(Write::new(Verb::Create, &leases, &self.key, MANAGER, &body)).await {
@@ -113,16 +113,16 @@ impl<'a> Claim<'a> {
         }
     }
 
-    pub async fn parting(&mut self) -> Parting {
+    pub async fn handover(&mut self) -> Handover {
         loop {
             // A watch that is down says nothing. The fence covers for it.
             if let Ok(lease) = self.replica.claims.leases.get(&self.key).await
                 && lease.is_none_or(|lease| lease::holder(&lease) != self.replica.identity)
             {
-                return Parting::Lost;
+                return Handover::Lost;
             }
             if self.has_successor(&self.members.borrow()) {
-                return Parting::Due;
+                return Handover::Due;
             }
             self.change().await;
         }

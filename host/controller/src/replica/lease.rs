@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::{fingerprint, queue::Key};
 
-use crate::{cache::Want, client::Resource, object::Object, selector::Selector};
+use crate::{cache::Query, client::Resource, object::Object, selector::Selector};
 
-const SORT_LABEL: &str = "trimtab.dev/lease-of";
+const KIND_LABEL: &str = "trimtab.dev/lease-of";
 const SERVES: &str = "trimtab.dev/serves";
 const OWNER: &str = "trimtab.dev/owner";
 
 #[derive(Clone, Copy)]
-pub(super) enum Sort {
+pub(super) enum LeaseKind {
     /// Says that a replica is alive, for as long as it is renewed.
     Replica,
     /// Says which replica holds a Reconciler. It lasts as long as that replica's own.
     Reconciler,
 }
 
-impl Sort {
+impl LeaseKind {
     fn word(self) -> &'static str {
         match self {
             Self::Replica => "replica",
@@ -34,15 +34,15 @@ impl Sort {
         Key::new(namespace, &format!("{}-{name}", self.word()))
     }
 
-    pub fn all_in(self, namespace: &str) -> Want {
-        Want::labelled(namespace, Selector::equals(SORT_LABEL, self.word()))
+    pub fn all_in(self, namespace: &str) -> Query {
+        Query::labelled(namespace, Selector::equals(KIND_LABEL, self.word()))
     }
 
     fn lease(self, key: &Key, annotations: Value, spec: Value) -> Value {
         json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": {"name": &*key.name, "labels": {SORT_LABEL: self.word()}, "annotations": annotations},
+            "metadata": {"name": &*key.name, "labels": {KIND_LABEL: self.word()}, "annotations": annotations},
             "spec": spec,
         })
     }
@@ -88,13 +88,13 @@ impl Identity {
 
     pub fn claim(&self, key: &Key, id: &ReconcilerId) -> Value {
         let owner = format!("{}/{}", id.namespace().unwrap_or_default(), id.name());
-        Sort::Reconciler.lease(key, json!({OWNER: owner}), json!({"holderIdentity": self.0, "acquireTime": now()}))
+        LeaseKind::Reconciler.lease(key, json!({OWNER: owner}), json!({"holderIdentity": self.0, "acquireTime": now()}))
     }
 
     pub fn membership(&self, key: &Key, duration: Duration) -> Value {
         let (holder, seconds) = (&self.0, duration.as_secs());
         let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "acquireTime": now(), "renewTime": now()});
-        Sort::Replica.lease(key, json!({SERVES: ""}), spec)
+        LeaseKind::Replica.lease(key, json!({SERVES: ""}), spec)
     }
 
     /// A JSON patch, which fails if the Lease has passed to another.

@@ -33,16 +33,16 @@ use trimtab_core::{
     queue::{Key, backoff},
 };
 
-pub(crate) use self::claim::{Claim, Parting};
+pub(crate) use self::claim::{Claim, Handover};
 use self::{
     claim::Claims,
-    lease::{Identity, Member, Offer, Sort, leases},
+    lease::{Identity, LeaseKind, Member, Offer, leases},
 };
 use crate::{
-    cache::{Cache, CacheLimits, Listener, Subscription, Verb, Want, Write},
+    cache::{Cache, CacheLimits, Listener, Query, Subscription, Verb, Write},
     client::{Client, Deadline, Fence, Resource, no_answer},
-    host::MANAGER,
     object::Object,
+    services::MANAGER,
     settings::Settings,
 };
 
@@ -62,7 +62,7 @@ pub(crate) struct Replica {
     lease_time: Duration,
     offer: watch::Sender<Offer>,
     claims: Claims,
-    turns: Semaphore,
+    permits: Semaphore,
     /// All replicas, once they are known.
     members: watch::Sender<Vec<Member>>,
 }
@@ -84,9 +84,9 @@ impl Replica {
             fence: Fence::default(),
             offer: watch::Sender::default(),
             claims: Claims::follow(&cache, &settings.namespace),
-            turns: Semaphore::new(AT_ONCE),
+            permits: Semaphore::new(AT_ONCE),
             cache,
-            key: Sort::Replica.key(&settings.namespace, &settings.replica_name),
+            key: LeaseKind::Replica.key(&settings.namespace, &settings.replica_name),
             identity: Identity::new(&settings.replica_name),
             lease_time: settings.lease_time,
             members: watch::Sender::default(),
@@ -200,7 +200,7 @@ impl Replica {
             _ => Ok(()),
         };
         let persist = async {
-            let _turn = self.turns.acquire().await;
+            let _permit = self.permits.acquire().await;
             while attempt().await.is_err() {
                 sleep(backoff(1, LONGEST_RETRY)).await;
             }
@@ -218,7 +218,7 @@ impl Replica {
 }
 
 /// Both sorts share one watch.
-fn subscribe(cache: &Cache, namespace: &str, sort: Sort, listener: Listener) -> Subscription {
-    let subscription = cache.subscribe(&leases(), Want::all_in(namespace), sort.all_in(namespace), listener);
+fn subscribe(cache: &Cache, namespace: &str, kind: LeaseKind, listener: Listener) -> Subscription {
+    let subscription = cache.subscribe(&leases(), Query::all_in(namespace), kind.all_in(namespace), listener);
     subscription.expect("only a budget refuses a subscription, and this cache has none")
 }

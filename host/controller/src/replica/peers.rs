@@ -16,7 +16,7 @@ use trimtab_core::ApiError;
 
 use super::{
     AT_ONCE, Replica,
-    lease::{self, Member, Sort, leases},
+    lease::{self, LeaseKind, Member, leases},
     subscribe,
 };
 use crate::{cache::Subscription, object::Object};
@@ -33,9 +33,9 @@ struct Peers<'a> {
 
 pub(super) async fn follow(replica: &Replica) -> Infallible {
     let changed = Arc::new(Notify::new());
-    let [members, claims] = [Sort::Replica, Sort::Reconciler].map(|sort| {
+    let [members, claims] = [LeaseKind::Replica, LeaseKind::Reconciler].map(|kind| {
         let changed = changed.clone();
-        subscribe(&replica.cache, &replica.key.namespace, sort, Arc::new(move |_| changed.notify_one()))
+        subscribe(&replica.cache, &replica.key.namespace, kind, Arc::new(move |_| changed.notify_one()))
     });
     let (mut peers, mut last) = (Peers { replica, members, claims, seen: HashMap::new() }, Ok(()));
     let mut has_changed = true;
@@ -92,7 +92,7 @@ impl Peers<'_> {
         by_holder.retain(|holder, _| members.iter().all(|member| member.identity != *holder));
         for (holder, claims) in by_holder {
             // The cache may be behind. An identity that the server does not have never comes back.
-            let key = Sort::Replica.key(&self.replica.key.namespace, holder.name());
+            let key = LeaseKind::Replica.key(&self.replica.key.namespace, holder.name());
             if self.replica.cache.refresh(&leases(), &key).await?.is_some_and(|lease| lease::holder(&lease) == holder) {
                 continue;
             }

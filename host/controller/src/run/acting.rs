@@ -5,15 +5,15 @@ use trimtab_core::{ApiError, Reason, options::Account, queue::Key};
 
 use super::Run;
 use crate::{
-    cache::Want,
+    cache::Query,
     client::{Client, Resource},
 };
 
 impl Run<'_> {
     /// The client for a call that names `account`, or none. The right is checked once in each run.
     pub(super) async fn client_for(&mut self, account: Option<&Account>) -> Result<Client, ApiError> {
-        let tenant = &self.stage.tenant;
-        let Some(account) = account else { return Ok(tenant.cache.client.clone()) };
+        let context = &self.watches.context;
+        let Some(account) = account else { return Ok(context.cache.client.clone()) };
         let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true);
         let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
         if !self.may_act_as.contains(&key) {
@@ -22,7 +22,7 @@ impl Run<'_> {
                 .map_err(|error| error.during(format_args!("acting as {key}")))?;
             self.may_act_as.insert(key.clone());
         }
-        Ok(tenant.cache.client.impersonating(key))
+        Ok(context.cache.client.impersonating(key))
     }
 
     async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<(), ApiError> {
@@ -32,17 +32,17 @@ impl Run<'_> {
         if !is_name(&key.namespace) || !is_name(&key.name) {
             return Err(ApiError::bad_request("that is not a valid name of a ServiceAccount"));
         }
-        let tenant = &self.stage.tenant;
+        let context = &self.watches.context;
         let attributes = json!({
             "namespace": &*key.namespace, "resource": "serviceaccounts", "name": &*key.name, "verb": "impersonate",
         });
-        if !tenant.cache.client.may(attributes).await? {
+        if !context.cache.client.may(attributes).await? {
             let message = "the Reconciler's ServiceAccount cannot impersonate it; grant that verb on serviceaccounts";
             return Err(ApiError::new(403, Reason::Forbidden, message));
         }
         // The API server does not check this: a binding that names a missing account still grants.
-        let request = Want::One(key.clone()).request(accounts)?.metadata_only();
-        if tenant.host.cache.client.page(accounts, &request).await?.items.is_empty() {
+        let request = Query::One(key.clone()).request(accounts)?.metadata_only();
+        if context.services.cache.client.page(accounts, &request).await?.items.is_empty() {
             return Err(ApiError::new(403, Reason::Forbidden, "the ServiceAccount does not exist; create it"));
         }
         Ok(())

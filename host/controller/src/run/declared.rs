@@ -1,7 +1,7 @@
 //! Holds a preview to the rights that its module declares. It runs as a user, who may have far more.
 
 use serde_json::Value;
-use trimtab_core::{ApiError, Call, Target, Write, sent};
+use trimtab_core::{ApiError, Call, Target, WriteVerb, sent};
 
 use super::Run;
 
@@ -16,9 +16,9 @@ impl Run<'_> {
             Call::Ensure { child, options } => {
                 (all_of(target_of(child)?.kind), &["list", "watch", "create", "patch"], options)
             }
-            Call::Write { verb: Write::Apply, object, options } => (target_of(object)?, &["patch"], options),
-            Call::Write { verb: Write::Create, object, options } => (target_of(object)?, &["create"], options),
-            Call::Write { verb: Write::Replace, object, options } => (target_of(object)?, &["update"], options),
+            Call::Write { verb: WriteVerb::Apply, object, options } => (target_of(object)?, &["patch"], options),
+            Call::Write { verb: WriteVerb::Create, object, options } => (target_of(object)?, &["create"], options),
+            Call::Write { verb: WriteVerb::Replace, object, options } => (target_of(object)?, &["update"], options),
             Call::Patch { target, options, .. } => (target.clone(), &["patch"], options),
             Call::Delete { target, options } => (target.clone(), &["delete"], options),
             _ => return Ok(()),

@@ -14,7 +14,7 @@ use trimtab_core::{
 use super::replicas::ScaleTarget;
 use crate::{
     client::Resource,
-    marks::{Family, Policy},
+    marks::{ChildPolicy, Ownership},
     object::{Object, OwnerReference},
 };
 
@@ -25,7 +25,7 @@ pub(super) struct Desired {
     pub resource: Arc<Resource>,
     pub key: Key,
     pub update: Update,
-    pub policy: Policy,
+    pub policy: ChildPolicy,
     pub hash: String,
     /// The parents that it may be taken over from.
     pub take_from: Vec<String>,
@@ -78,7 +78,7 @@ impl Desired {
         if resource.kind.is("rbac.authorization.k8s.io", "ClusterRole") && content["aggregationRule"].is_object() {
             enforced.iter_mut().chain([&mut content]).for_each(|it| child::remove_field(it, "/rules"));
         }
-        let policy = Policy { retain: options.retain, prunable: options.prunable };
+        let policy = ChildPolicy { retain: options.retain, prunable: options.prunable };
         Ok(Self {
             resource,
             key,
@@ -162,19 +162,19 @@ impl Desired {
     }
 
     /// The whole object, with its marks.
-    pub fn body(&self, family: &Family<'_>) -> Value {
+    pub fn body(&self, ownership: &Ownership<'_>) -> Value {
         let mut body = self.content.clone();
         body["apiVersion"] = json!(self.resource.kind.api_version);
         body["kind"] = json!(self.resource.kind.kind);
         let metadata = &mut body["metadata"];
         metadata["name"] = json!(&*self.key.name);
-        metadata["labels"][marks::RECONCILER_LABEL] = json!(family.id.label());
+        metadata["labels"][marks::RECONCILER_LABEL] = json!(ownership.id.label());
         metadata["annotations"][marks::HASH] = json!(self.hash);
-        let link = family.annotations(&self.resource.kind, &self.key, self.policy);
+        let link = ownership.annotations(&self.resource.kind, &self.key, self.policy);
         for (name, value) in link.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             metadata["annotations"][name] = value.clone();
         }
-        metadata["ownerReferences"] = json!(family.owners(&self.key, self.policy, &self.other_owners));
+        metadata["ownerReferences"] = json!(ownership.owners(&self.key, self.policy, &self.other_owners));
         body
     }
 }

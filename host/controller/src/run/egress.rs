@@ -4,7 +4,7 @@ use trimtab_api::EGRESS_ANNOTATION;
 use trimtab_core::{ApiError, HttpRequest, Reason, Reply, egress::Grants, options, queue::Key};
 
 use super::Run;
-use crate::{client::Resource, outbound::Exchange};
+use crate::{client::Resource, outbound::HttpSender};
 
 impl Run<'_> {
     pub(super) async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<Reply, ApiError> {
@@ -12,8 +12,8 @@ impl Run<'_> {
             // Even a GET may have an effect.
             return Err(shadow.give_up("it sends an HTTP request, which has no dry run".into()));
         }
-        let tenant = &self.stage.tenant;
-        let remedy = match tenant.id.namespace() {
+        let context = &self.watches.context;
+        let remedy = match context.id.namespace() {
             Some(own) => {
                 format!("an administrator can add it to the annotation {EGRESS_ANNOTATION} of Namespace {own}")
             }
@@ -23,18 +23,18 @@ impl Run<'_> {
             Some(grants) => grants,
             None => self.egress.insert(self.grants_of_namespace().await?.into()).clone(),
         };
-        let exchange =
-            Exchange { grants: &grants, remedy: &remedy, lookups: &tenant.allowance.lookups, limits: self.limits };
+        let sender =
+            HttpSender { grants: &grants, remedy: &remedy, lookups: &context.quota.lookups, limits: self.limits };
         // A request may have an effect, so it stops when the replica's writes do.
-        let sent = tenant.host.fence.pass(exchange.send(request, options)).await;
+        let sent = context.services.fence.pass(sender.send(request, options)).await;
         sent.unwrap_or_else(|| Err(ApiError::new(0, Reason::Unreachable, "this replica has lost its Lease")))
             .map(Reply::Http)
     }
 
     /// Read for each run that sends, so that a withdrawal takes effect at once.
     async fn grants_of_namespace(&self) -> Result<Grants, ApiError> {
-        let (tenant, namespaces) = (&self.stage.tenant, Resource::known("v1", "Namespace", "namespaces", false));
-        let namespace = tenant.host.cache.client.get(&namespaces, &Key::new("", tenant.reach()), None).await?;
+        let (context, namespaces) = (&self.watches.context, Resource::known("v1", "Namespace", "namespaces", false));
+        let namespace = context.services.cache.client.get(&namespaces, &Key::new("", context.reach()), None).await?;
         let listed = namespace.and_then(|it| it.annotations().remove(EGRESS_ANNOTATION)).unwrap_or_default();
         Grants::parse(listed.split(|c: char| c == ',' || c.is_whitespace())).map_err(|why| {
             let message =

@@ -18,7 +18,7 @@ use crate::{
     cache::{Verb, Write},
     client::Resource,
     fields::overwriter,
-    marks::{Claim, not_owned},
+    marks::{Relation, not_owned},
     object::Object,
 };
 
@@ -31,7 +31,7 @@ impl Run<'_> {
         let name = desired.to_string();
         let live = self.ensure_once(desired).await.map_err(|error| error.during(format_args!("ensuring {name}")))?;
         if self.writes_sent == 0 && self.shadow.is_none() {
-            self.stage.tenant.meter.writes_skipped.inc();
+            self.watches.context.metrics.writes_skipped.inc();
         }
         Ok(Reply::One(live.json.clone()))
     }
@@ -39,9 +39,9 @@ impl Run<'_> {
     pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(child).await?;
         self.wanted.insert(ChildId::new(&resource.kind, &key));
-        if self.stage.tenant.ledger.kinds().contains(&resource.kind)
-            && let Some(live) = self.stage.children(&resource)?.get(&key).await?
-            && self.family().claim(&resource.kind, &live) == Claim::Unlinked
+        if self.watches.context.inventory.kinds().contains(&resource.kind)
+            && let Some(live) = self.watches.children(&resource)?.get(&key).await?
+            && self.ownership().relation(&resource.kind, &live) == Relation::Unlinked
             && !self.parent.deleting
         {
             let policy = live.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
@@ -53,11 +53,12 @@ impl Run<'_> {
     pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
         let resource = self.resource(kind).await?;
         self.listed.insert(resource.kind.clone());
-        let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         let marked = self
             .seen_all(kind, marked, |live, _| live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key));
-        let children =
-            marked.iter().filter(|live| matches!(self.family().claim(kind, live), Claim::Own | Claim::Unlinked));
+        let children = marked
+            .iter()
+            .filter(|live| matches!(self.ownership().relation(kind, live), Relation::Own | Relation::Unlinked));
         Ok(Reply::Many { items: children.map(|live| live.json.clone()).collect(), next: None })
     }
 
@@ -80,7 +81,7 @@ impl Run<'_> {
         };
         if may_change
             && self.ensured.insert(id, desired.hash.clone()).is_none()
-            && desired.has_dropped_replicas(&live, &self.stage.tenant.manager)
+            && desired.has_dropped_replicas(&live, &self.watches.context.manager)
         {
             self.unscaled.push(desired);
         }
@@ -89,7 +90,7 @@ impl Run<'_> {
 
     /// Most guests stop at their first error. Where that would do harm, they get the child as they gave it.
     async fn go_on_without(&mut self, desired: Desired, refusal: ApiError) -> Result<Arc<Object>, ApiError> {
-        let is_going = refusal.has_cause("NamespaceTerminating") && self.family().is_remote(&desired.key);
+        let is_going = refusal.has_cause("NamespaceTerminating") && self.ownership().is_remote(&desired.key);
         if !is_going && !service::is_taken(&refusal) {
             return Err(refusal);
         }
@@ -108,21 +109,21 @@ impl Run<'_> {
     }
 
     pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
-        let (resource, key, tenant) = (&desired.resource, &desired.key, &self.stage.tenant);
-        let mut live = self.seen(&resource.kind, key, self.stage.children(resource)?.get(key).await?);
+        let (resource, key, context) = (&desired.resource, &desired.key, &self.watches.context);
+        let mut live = self.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
         if live.is_none() {
             self.check_room_for_child().await?;
         }
         // Someone else's object, found in the way by an earlier run, need not be run into again.
-        if live.is_none() && tenant.cache.follows(resource, key) {
+        if live.is_none() && context.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
         }
         if self.shadow.is_none() {
-            tenant.ledger.record_kind(&resource.kind).await?;
+            context.inventory.record_kind(&resource.kind).await?;
             // Until the kind was recorded, the end of a shadow run may have closed its watch.
-            self.stage.children(resource)?;
+            self.watches.children(resource)?;
         }
-        if self.family().is_remote(key) && !desired.policy.retain {
+        if self.ownership().is_remote(key) && !desired.policy.retain {
             self.hold_parent(Some(&resource.kind)).await?;
         }
         for _ in 1..ATTEMPTS {
@@ -132,7 +133,7 @@ impl Run<'_> {
                 Err(error) if was_there && error.is(Reason::NotFound) => {}
                 result => return result,
             }
-            live = tenant.cache.refresh(resource, key).await?;
+            live = context.cache.refresh(resource, key).await?;
         }
         self.converge(desired, live).await
     }
@@ -140,8 +141,8 @@ impl Run<'_> {
     /// Counts what the parent has, not what this run asks for, as a guest that never converges
     /// would otherwise heap children up.
     async fn check_room_for_child(&self) -> Result<(), ApiError> {
-        let (mut count, limit) = (0, self.stage.tenant.host.settings.children_per_object);
-        for children in self.stage.all_children() {
+        let (mut count, limit) = (0, self.watches.context.services.settings.children_per_object);
+        for children in self.watches.all_children() {
             count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
         }
         let message = || format!("over the budget of {limit} children for one object (--max-children); make fewer");
@@ -150,34 +151,36 @@ impl Run<'_> {
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
         let Some(mut live) = live else { return self.create(desired).await };
-        let (kind, family) = (&desired.resource.kind, self.family());
-        let claim = match family.claim(kind, &live) {
-            Claim::Foreign(_) if family.was_stripped(kind, &live, self.stage.former_mark(&live.uid)) => Claim::Unlinked,
-            claim => claim,
+        let (kind, ownership) = (&desired.resource.kind, self.ownership());
+        let relation = match ownership.relation(kind, &live) {
+            Relation::Foreign(_) if ownership.was_stripped(kind, &live, self.watches.former_mark(&live.uid)) => {
+                Relation::Unlinked
+            }
+            relation => relation,
         };
-        let is_linked = match claim {
-            Claim::Foreign(_) if family.may_take(kind, &live, &desired.take_from) => false,
-            Claim::Foreign(why) => {
+        let is_linked = match relation {
+            Relation::Foreign(_) if ownership.may_take(kind, &live, &desired.take_from) => false,
+            Relation::Foreign(why) => {
                 // So that the parent runs again when the obstacle changes or goes.
                 self.read_one(&desired.resource, &desired.key).await?;
                 return Err(not_owned(&why));
             }
             _ if live.deleting => return Err(being_deleted()),
             // Linking it again would have it deleted with a parent that was meant to leave it.
-            Claim::Unlinked if self.parent.deleting => return Ok(live),
-            Claim::Unlinked | Claim::Adoptable => false,
-            Claim::Own => {
+            Relation::Unlinked if self.parent.deleting => return Ok(live),
+            Relation::Unlinked | Relation::Adoptable => false,
+            Relation::Own => {
                 live.mark.as_ref().is_some_and(|mark| mark.policy == desired.policy)
                     && live
                         .labels
                         .get(marks::RECONCILER_LABEL)
-                        .is_some_and(|label| label == self.stage.tenant.id.label())
+                        .is_some_and(|label| label == self.watches.context.id.label())
             }
         };
         if !is_linked {
             live = self.link(&desired.resource, &live, desired.policy).await?;
         }
-        let manager = &self.stage.tenant.manager;
+        let manager = &self.watches.context.manager;
         if desired.update == Update::Never || desired.is_in_place(&live, manager) {
             return Ok(live);
         }
@@ -212,18 +215,18 @@ impl Run<'_> {
 
     /// The whole object, as it is sent to create it.
     pub(super) async fn body(&self, desired: &Desired) -> Result<Value, ApiError> {
-        let mut body = desired.body(&self.family());
+        let mut body = desired.body(&self.ownership());
         if child::has_nulls(&body) {
-            self.stage.tenant.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
+            self.watches.context.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
         }
         Ok(body)
     }
 
     /// A question to the server, which is no write even in a shadow run.
     pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>, ApiError> {
-        let tenant = &self.stage.tenant;
-        let write = Write::new(verb, &desired.resource, &desired.key, &tenant.manager, body);
-        Ok(tenant.cache.write(Write { dry_run: true, ..write }).await?.object)
+        let context = &self.watches.context;
+        let write = Write::new(verb, &desired.resource, &desired.key, &context.manager, body);
+        Ok(context.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
 
     pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
@@ -233,7 +236,7 @@ impl Run<'_> {
             ..Delete::default()
         };
         self.count_write();
-        self.send_delete(&self.stage.tenant.cache.client, resource, &live.key, only_this).await
+        self.send_delete(&self.watches.context.cache.client, resource, &live.key, only_this).await
     }
 
     pub(super) async fn write_child(
@@ -243,7 +246,7 @@ impl Run<'_> {
         key: &Key,
         body: &Value,
     ) -> Result<Arc<Object>, ApiError> {
-        let manager = &self.stage.tenant.manager;
+        let manager = &self.watches.context.manager;
         let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
         self.count_write();
         let written = self.send_write(Write::new(verb, resource, key, manager, body)).await?;

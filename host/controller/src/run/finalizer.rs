@@ -12,12 +12,12 @@ use crate::{
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be. `remote` is the kind of a child that it is for.
     pub async fn hold_parent(&mut self, remote: Option<&Kind>) -> Result<(), ApiError> {
-        let finalizer = self.stage.tenant.id.finalizer();
+        let finalizer = self.watches.context.id.finalizer();
         if self.parent.deleting {
             return Ok(());
         }
         if self.shadow.is_none() {
-            self.stage.tenant.ledger.record_finalizer().await?;
+            self.watches.context.inventory.record_finalizer().await?;
         }
         let parent = self.parent.clone();
         let fields = (self.shadow.is_none() && self.may_have_remote()).then(|| self.with_traces(remote)).flatten();
@@ -31,18 +31,19 @@ impl Run<'_> {
     /// The parent's field managers, if they lack something that its deletion will have to go by. A child that
     /// the garbage collector cannot reach shows no trace of an orphan deletion, and its API may be down by then.
     fn with_traces(&self, remote: Option<&Kind>) -> Option<ManagedFields> {
-        let (tenant, manager, mut fields) = (&self.stage.tenant, self.orphan_manager(), self.parent.managed_fields());
+        let (context, manager, mut fields) =
+            (&self.watches.context, self.orphan_manager(), self.parent.managed_fields());
         let noted = fields.groups_of_children(&manager);
         // One that is held already may have children of any kind.
-        let is_unknown = noted.is_none() && self.parent.has_finalizer(&tenant.id.finalizer());
-        let kinds = if is_unknown { tenant.ledger.kinds() } else { Default::default() };
+        let is_unknown = noted.is_none() && self.parent.has_finalizer(&context.id.finalizer());
+        let kinds = if is_unknown { context.inventory.kinds() } else { Default::default() };
         let mut groups = noted.clone().unwrap_or_default();
         groups
             .extend(kinds.iter().chain(remote).filter(|kind| !kind.is_built_in()).map(|kind| kind.group().to_owned()));
         if noted.as_ref() == Some(&groups) && fields.has_seen_orphaning(&manager) == Some(false) {
             return None;
         }
-        fields.await_orphaning(&manager, &self.stage.resource.kind.api_version, &groups);
+        fields.await_orphaning(&manager, &self.watches.resource.kind.api_version, &groups);
         Some(fields)
     }
 
@@ -54,7 +55,7 @@ impl Run<'_> {
 
     /// Removes the finalizer. From a deleted object, those of a predecessor go with it.
     pub async fn release_parent(&mut self) -> Result<(), ApiError> {
-        let (parent, finalizer) = (self.parent.clone(), self.stage.tenant.id.finalizer());
+        let (parent, finalizer) = (self.parent.clone(), self.watches.context.id.finalizer());
         let is_ours = |held: &String| *held == finalizer || (parent.deleting && self.adopt.finalizers.contains(held));
         let remaining: Vec<_> = parent.finalizers.iter().filter(|held| !is_ours(held)).collect();
         if remaining.len() == parent.finalizers.len() {
@@ -67,7 +68,7 @@ impl Run<'_> {
 
     /// Whether the parent may have children that no owner reference can tie to it.
     fn may_have_remote(&self) -> bool {
-        self.stage.tenant.reach().is_empty() && self.stage.resource.namespaced
+        self.watches.context.reach().is_empty() && self.watches.resource.namespaced
     }
 
     /// Whether the parent's own field managers show an orphan deletion, if they can tell.
@@ -76,7 +77,7 @@ impl Run<'_> {
     }
 
     fn orphan_manager(&self) -> String {
-        format!("{}/orphan", self.stage.tenant.manager)
+        format!("{}/orphan", self.watches.context.manager)
     }
 
     async fn set_finalizers(
@@ -84,12 +85,13 @@ impl Run<'_> {
         finalizers: Vec<&String>,
         fields: Option<ManagedFields>,
     ) -> Result<(), ApiError> {
-        let (stage, key, mut patch) = (self.stage, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
+        let (watches, key, mut patch) =
+            (self.watches, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
         if let Some(fields) = fields {
             patch["metadata"]["managedFields"] = json!(fields);
         }
         let written =
-            self.send_write(Write::new(Verb::MERGE, &stage.resource, &key, &stage.tenant.manager, &patch)).await;
+            self.send_write(Write::new(Verb::MERGE, &watches.resource, &key, &watches.context.manager, &patch)).await;
         self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?.object);
         Ok(())
     }

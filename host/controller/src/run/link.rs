@@ -10,13 +10,13 @@ use crate::{
     cache::Verb,
     client::Resource,
     fields::ManagedFields,
-    marks::{Claim, Policy},
+    marks::{ChildPolicy, Relation},
     object::Object,
 };
 
 impl Run<'_> {
     pub(super) fn is_own(&self, kind: &Kind, live: &Object) -> bool {
-        self.family().claim(kind, live) == Claim::Own
+        self.ownership().relation(kind, live) == Relation::Own
     }
 
     /// Changes nothing else about it.
@@ -24,11 +24,11 @@ impl Run<'_> {
         &mut self,
         resource: &Resource,
         live: &Object,
-        policy: Policy,
+        policy: ChildPolicy,
     ) -> Result<Arc<Object>, ApiError> {
-        let tenant = &self.stage.tenant;
+        let context = &self.watches.context;
         // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
-        let parent = tenant.cache.refresh(&self.stage.resource, &self.parent.key).await?;
+        let parent = context.cache.refresh(&self.watches.resource, &self.parent.key).await?;
         if !parent.is_some_and(|parent| parent.uid == self.parent.uid && parent.deleting == self.parent.deleting) {
             return Err(ApiError::new(410, Reason::ParentDeleted, "its parent has been deleted"));
         }
@@ -41,15 +41,15 @@ impl Run<'_> {
             version =
                 self.write_child(Verb::FORCE_APPLY, resource, &live.key, &nothing).await?.resource_version.clone();
         }
-        let family = self.family();
+        let ownership = self.ownership();
         let mut metadata = json!({
             "uid": live.uid,
             "resourceVersion": version,
-            "labels": {marks::RECONCILER_LABEL: family.id.label()},
-            "annotations": family.annotations(&resource.kind, &live.key, policy),
-            "ownerReferences": family.owners(&live.key, policy, &live.owners),
+            "labels": {marks::RECONCILER_LABEL: ownership.id.label()},
+            "annotations": ownership.annotations(&resource.kind, &live.key, policy),
+            "ownerReferences": ownership.owners(&live.key, policy, &live.owners),
         });
-        if managed.inherit(&self.adopt.field_managers, &tenant.manager, "") {
+        if managed.inherit(&self.adopt.field_managers, &context.manager, "") {
             metadata["managedFields"] = json!(managed);
         }
         self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await

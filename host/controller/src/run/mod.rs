@@ -28,22 +28,23 @@ use tracing::{Instrument, field::Empty};
 use trimtab_api::Adopt;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Kind, Level, Limits, Outcome, Reason, Reply, RunError,
-    Target, budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Tape, text,
+    Target, budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Recorder,
+    text,
 };
 
 use self::desired::Desired;
 pub(crate) use self::{
-    prune::Sweep,
-    shadow::{Change, Shadow},
+    prune::PruneScope,
+    shadow::{ObjectDiff, Shadow},
 };
 use crate::{
-    cache::{Subscription, Want},
+    cache::{Query, Subscription},
+    captures::{Capture, MAX_KEPT},
     client::Resource,
-    marks::Family,
+    controller::{RunConfig, Watches},
+    marks::Ownership,
     object::Object,
-    runner::{Plan, Stage},
     supervisor::Revision,
-    takes::{MAX_KEPT, Take},
 };
 
 const MAX_LOG_LINE: usize = 4096;
@@ -54,14 +55,14 @@ const BULK_WRITES_PER_SECOND: u32 = 50;
 const MAX_WARNINGS: usize = 100;
 
 pub(crate) struct Run<'a> {
-    pub stage: &'a Stage,
+    pub watches: &'a Watches,
     pub revision: &'a Revision,
     pub adopt: &'a Adopt,
     limits: Limits,
     /// The object, as of the run's last write to it.
     pub parent: Arc<Object>,
     /// For each read, the watches that were tried. The last is the one that serves it, if any does.
-    pub reads: HashMap<(Arc<Resource>, Want), Vec<Subscription>>,
+    pub reads: HashMap<(Arc<Resource>, Query), Vec<Subscription>>,
     /// Versions that `ensure`, status and finalizer writes produced.
     pub written: Vec<u64>,
     pub has_written: bool,
@@ -72,9 +73,9 @@ pub(crate) struct Run<'a> {
     /// With this, nothing that the run does has an effect.
     pub shadow: Option<Shadow>,
     /// How much of the guest's calls and their answers to note.
-    pub tape_limit: Bytes,
+    pub record_limit: Bytes,
     /// Once the guest has run: its recording, unless that went over the limit.
-    pub take: Option<Option<Take>>,
+    pub take: Option<Option<Capture>>,
     /// Writes that the call being served has sent.
     writes_sent: usize,
     pace: Bucket,
@@ -115,20 +116,20 @@ impl ChildId {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(stage: &'a Stage, plan: &'a Plan, parent: Arc<Object>) -> Self {
+    pub fn new(watches: &'a Watches, config: &'a RunConfig, parent: Arc<Object>) -> Self {
         Self {
-            stage,
-            revision: &plan.revision,
-            adopt: &plan.adopt,
-            limits: plan.limits,
+            watches,
+            revision: &config.revision,
+            adopt: &config.adopt,
+            limits: config.limits,
             parent,
             reads: HashMap::new(),
             written: Vec::new(),
             has_written: false,
             writes_left: None,
-            egress: plan.egress.clone(),
+            egress: config.egress.clone(),
             shadow: None,
-            tape_limit: MAX_KEPT,
+            record_limit: MAX_KEPT,
             take: None,
             writes_sent: 0,
             pace: Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()),
@@ -160,15 +161,16 @@ impl<'a> Run<'a> {
     }
 
     pub async fn invoke(&mut self, hook: Hook) -> Result<Outcome, RunError> {
-        let (revision, invocation, tenant) = (self.revision, self.invocation(hook), &self.stage.tenant);
-        let limit = self.tape_limit;
-        let mut budgeted = Budgeted::new(self, tenant.host.settings.budgets);
-        let mut tape = Tape::new(&mut budgeted, limit);
-        let ran = revision.guest.run(invocation.clone(), None, &mut tape).await;
-        let take = tape.finish().map(|noted| Take::new(revision, invocation, noted, ran.ambience, &ran.result));
+        let (revision, invocation, context) = (self.revision, self.invocation(hook), &self.watches.context);
+        let limit = self.record_limit;
+        let mut budgeted = Budgeted::new(self, context.services.settings.budgets);
+        let mut recorder = Recorder::new(&mut budgeted, limit);
+        let ran = revision.guest.run(invocation.clone(), None, &mut recorder).await;
+        let take =
+            recorder.finish().map(|noted| Capture::new(revision, invocation, noted, ran.wasi_inputs, &ran.result));
         self.take = Some(take);
         if self.shadow.is_none() {
-            tenant.meter.spent(ran.spent);
+            context.metrics.spent(ran.spent);
         }
         ran.result
     }
@@ -180,19 +182,24 @@ impl<'a> Run<'a> {
     }
 
     pub fn note(&mut self, error: &ApiError) {
-        self.awaits_setup |= error.is_forbidden() || error.is_not_found() || error.is_passing();
+        self.awaits_setup |= error.is_forbidden() || error.is_not_found() || error.is_transient();
         self.shadow.iter_mut().for_each(|shadow| shadow.note(error));
     }
 
-    fn family(&self) -> Family<'_> {
-        Family { id: &self.stage.tenant.id, kind: &self.stage.resource.kind, parent: &self.parent, adopt: self.adopt }
+    fn ownership(&self) -> Ownership<'_> {
+        Ownership {
+            id: &self.watches.context.id,
+            kind: &self.watches.resource.kind,
+            parent: &self.parent,
+            adopt: self.adopt,
+        }
     }
 
     /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
     /// Together they keep a Reconciler in its namespace, whatever rights its ServiceAccount has.
     async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
-        let resource = self.stage.tenant.cache.client.resolve(kind).await?;
-        if !resource.namespaced && self.stage.tenant.id.namespace().is_some() {
+        let resource = self.watches.context.cache.client.resolve(kind).await?;
+        if !resource.namespaced && self.watches.context.id.namespace().is_some() {
             return Err(self.out_of_reach(format_args!("{kind} is cluster-scoped")));
         }
         Ok(resource)
@@ -200,7 +207,7 @@ impl<'a> Run<'a> {
 
     fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str, ApiError> {
         let namespace = asked.filter(|asked| !asked.is_empty()).unwrap_or(&self.parent.key.namespace);
-        match self.stage.tenant.id.namespace() {
+        match self.watches.context.id.namespace() {
             _ if !resource.namespaced => Ok(""),
             Some(own) if own != namespace => Err(self.out_of_reach(format_args!("{namespace:?} is another namespace"))),
             _ if namespace.is_empty() => Err(ApiError::bad_request(format!("name a namespace for {}", resource.kind))),
@@ -209,7 +216,7 @@ impl<'a> Run<'a> {
     }
 
     fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
-        let own = self.stage.tenant.reach();
+        let own = self.watches.context.reach();
         ApiError::new(
             403,
             Reason::Forbidden,
@@ -230,7 +237,7 @@ impl<'a> Run<'a> {
     }
 
     fn charge_writes(&mut self) -> Result<(), RunError> {
-        let burst = self.stage.tenant.host.settings.writes_per_object;
+        let burst = self.watches.context.services.settings.writes_per_object;
         let (now, per_second) = (Instant::now(), burst.div_ceil(100));
         let bucket = self.writes_left.get_or_insert_with(|| Bucket::new(burst, per_second, now));
         (0..std::mem::take(&mut self.writes_sent)).try_for_each(|_| bucket.take(now)).map_err(|_| {
@@ -252,15 +259,15 @@ impl<'a> Run<'a> {
             Level::Warn => tracing::warn!(target: "guest", fields = shown, "{message}"),
             Level::Error => tracing::error!(target: "guest", fields = shown, "{message}"),
         }
-        self.stage.tenant.journal.add(level, &self.parent.key, message, fields);
+        self.watches.context.logs.add(level, &self.parent.key, message, fields);
     }
 
     async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
         if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
             // The cache must refuse too, not only the requests.
-            self.stage.tenant.cache.client.check_account()?;
+            self.watches.context.cache.client.check_account()?;
         }
-        if self.stage.tenant.account.is_none() {
+        if self.watches.context.account.is_none() {
             self.check_declared(&call).await?;
         }
         match call {
@@ -281,7 +288,7 @@ impl<'a> Run<'a> {
                 Ok(Reply::Nothing)
             }
             Call::Log { level, message, fields } => {
-                if self.shadow.is_none() && self.stage.tenant.allowance.may_log() {
+                if self.shadow.is_none() && self.watches.context.quota.may_log() {
                     self.log(level, &message, &fields);
                 }
                 Ok(Reply::Nothing)
@@ -307,7 +314,7 @@ impl Cluster for Run<'_> {
             span.record("refusal", &error.reason);
             self.note(error);
             // The guest may converge without the answer, and no watch says when there is one.
-            self.untracked |= is_read && (error.is_not_found() || error.is_passing());
+            self.untracked |= is_read && (error.is_not_found() || error.is_transient());
             if is_about_child {
                 self.failed_child.get_or_insert_with(|| error.clone());
             }

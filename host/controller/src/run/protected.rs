@@ -5,10 +5,15 @@ use std::collections::HashSet;
 use trimtab_core::{ApiError, Kind, child};
 
 use super::Run;
-use crate::{cache::Want, client::Resource, marks::Policy, object::Object};
+use crate::{cache::Query, client::Resource, marks::ChildPolicy, object::Object};
 
 impl Run<'_> {
-    pub(super) async fn may_delete(&mut self, kind: &Kind, child: &Object, policy: Policy) -> Result<bool, ApiError> {
+    pub(super) async fn may_delete(
+        &mut self,
+        kind: &Kind,
+        child: &Object,
+        policy: ChildPolicy,
+    ) -> Result<bool, ApiError> {
         // The claims that a pod owns are its ephemeral volumes.
         if policy.prunable || kind.is("", "Pod") {
             return Ok(true);
@@ -61,10 +66,10 @@ impl Run<'_> {
             each(object);
             Ok(())
         };
-        let request = Want::all_in(namespace).request(resource)?;
+        let request = Query::all_in(namespace).request(resource)?;
         let request = if resource.is_abridged { request.metadata_only() } else { request };
-        match self.stage.tenant.host.cache.client.list(resource, request, each).await {
-            Err(error) if error.is_forbidden() && self.stage.tenant.account.is_none() => Ok(false),
+        match self.watches.context.services.cache.client.list(resource, request, each).await {
+            Err(error) if error.is_forbidden() && self.watches.context.account.is_none() => Ok(false),
             listed => listed.map(|_| true),
         }
     }

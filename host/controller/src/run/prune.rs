@@ -9,7 +9,7 @@ use crate::{client::Resource, object::Object};
 
 /// Which children go.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Sweep {
+pub(crate) enum PruneScope {
     /// Those that the run neither ensured nor kept.
     Unwanted,
     /// The same, as the parent is let go: so not the retained ones.
@@ -28,24 +28,26 @@ struct Marked {
 
 impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
-    pub async fn prune(&mut self, sweep: Sweep) -> Result<bool, ApiError> {
+    pub async fn prune(&mut self, scope: PruneScope) -> Result<bool, ApiError> {
         let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, false);
         for (kind, error) in unseen {
             let may_be_remote = self.may_have_remote_of(&kind);
             // Once the parent is let go, nothing comes back for its children.
-            if (sweep != Sweep::Unwanted && may_be_remote) || (sweep == Sweep::Deselected && error.is_passing()) {
+            if (scope != PruneScope::Unwanted && may_be_remote)
+                || (scope == PruneScope::Deselected && error.is_transient())
+            {
                 return Err(error);
             }
             // A kind whose API is down, or that the guest has given up with the rights to it, must not fail every run.
-            self.untracked |= error.is_passing();
+            self.untracked |= error.is_transient();
             self.warn(&Failure::transient(Reason::PruneSkipped, error.message));
             needs_finalizer |= may_be_remote;
         }
         for (resource, child) in marked {
-            let (name, is_remote) = (child.key.clone(), self.family().is_remote(&child.key));
+            let (name, is_remote) = (child.key.clone(), self.ownership().is_remote(&child.key));
             let retained = child.mark.as_ref().is_some_and(|mark| mark.policy.retain);
             needs_finalizer |= is_remote && !retained;
-            let pruned = self.prune_one(sweep, &resource, child).await;
+            let pruned = self.prune_one(scope, &resource, child).await;
             pruned.map_err(|error| error.during(format_args!("pruning {} {name}", resource.kind.kind)))?;
         }
         Ok(needs_finalizer)
@@ -56,14 +58,14 @@ impl Run<'_> {
         if self.has_seen_orphaning() == Some(true) {
             return Ok(true);
         }
-        let family = self.family();
-        Ok(self.marked().await?.marked.iter().any(|(resource, child)| family.has_cut_loose(&resource.kind, child)))
+        let ownership = self.ownership();
+        Ok(self.marked().await?.marked.iter().any(|(resource, child)| ownership.has_cut_loose(&resource.kind, child)))
     }
 
     /// Those that a run could prune.
     pub async fn count_children(&self) -> Result<usize, ApiError> {
         let Marked { marked, unseen } = self.marked().await?;
-        if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_passing()) {
+        if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_transient()) {
             return Err(outage);
         }
         Ok(marked.iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).count())
@@ -71,11 +73,11 @@ impl Run<'_> {
 
     async fn marked(&self) -> Result<Marked, ApiError> {
         let mut all = Marked::default();
-        for kind in self.stage.tenant.ledger.kinds() {
+        for kind in self.watches.context.inventory.kinds() {
             match self.marked_of(&kind).await.map_err(|it| it.during(format_args!("looking for {kind} to prune"))) {
                 Ok(marked) => all.marked.extend(marked),
                 Err(error) if error.is_not_found() => {}
-                Err(error) if error.is_forbidden() || error.is_passing() => all.unseen.push((kind, error)),
+                Err(error) if error.is_forbidden() || error.is_transient() => all.unseen.push((kind, error)),
                 Err(error) => return Err(error),
             }
         }
@@ -83,19 +85,24 @@ impl Run<'_> {
     }
 
     async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>, ApiError> {
-        let tenant = &self.stage.tenant;
-        let found = tenant.cache.client.discover_any_version(kind).await?;
-        let Some(resource) = found.filter(|it| it.namespaced || tenant.reach().is_empty()) else {
+        let context = &self.watches.context;
+        let found = context.cache.client.discover_any_version(kind).await?;
+        let Some(resource) = found.filter(|it| it.namespaced || context.reach().is_empty()) else {
             return Ok(Vec::new());
         };
-        let marked = self.stage.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         Ok(marked.into_iter().map(|child| (resource.clone(), child)).collect())
     }
 
-    async fn prune_one(&mut self, sweep: Sweep, resource: &Resource, mut child: Arc<Object>) -> Result<(), ApiError> {
+    async fn prune_one(
+        &mut self,
+        scope: PruneScope,
+        resource: &Resource,
+        mut child: Arc<Object>,
+    ) -> Result<(), ApiError> {
         for attempt in 1.. {
             let policy = child.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
-            if !self.should_go(sweep, &resource.kind, &child)
+            if !self.should_go(scope, &resource.kind, &child)
                 || !self.may_delete(&resource.kind, &child, policy).await?
             {
                 break;
@@ -104,19 +111,19 @@ impl Run<'_> {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 result => return result,
             }
-            let Some(fresh) = self.stage.tenant.cache.refresh(resource, &child.key).await? else { break };
+            let Some(fresh) = self.watches.context.cache.refresh(resource, &child.key).await? else { break };
             child = fresh;
         }
         Ok(())
     }
 
-    fn should_go(&self, sweep: Sweep, kind: &Kind, child: &Object) -> bool {
+    fn should_go(&self, scope: PruneScope, kind: &Kind, child: &Object) -> bool {
         let Some(policy) = child.mark.as_ref().map(|mark| mark.policy) else { return false };
         let unwanted = !self.wanted.contains(&ChildId::new(kind, &child.key));
-        let due = match sweep {
-            Sweep::Unwanted => unwanted,
-            Sweep::Deselected => unwanted && !policy.retain,
-            Sweep::Remote => self.family().is_remote(&child.key) && !policy.retain,
+        let due = match scope {
+            PruneScope::Unwanted => unwanted,
+            PruneScope::Deselected => unwanted && !policy.retain,
+            PruneScope::Remote => self.ownership().is_remote(&child.key) && !policy.retain,
         };
         due && !child.deleting && self.is_own(kind, child)
     }

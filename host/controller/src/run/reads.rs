@@ -8,7 +8,7 @@ use trimtab_core::{ApiError, Failure, Kind, Reason, Reply, Target, options, queu
 
 use super::Run;
 use crate::{
-    cache::{Subscription, Want},
+    cache::{Query, Subscription},
     client::{PAGE, Request, Resource},
     object::Object,
     selector::Selector,
@@ -35,28 +35,28 @@ impl Run<'_> {
         let (resource, is_live) = (self.resource(kind).await?, options.is_live()?);
         let namespace = match options.all_namespaces {
             false => self.namespace(&resource, options.namespace.as_deref())?,
-            true if self.stage.tenant.reach().is_empty() => "",
+            true if self.watches.context.reach().is_empty() => "",
             true => return Err(self.out_of_reach(format_args!("allNamespaces was asked for"))),
         };
         let labels = Selector::parse(&options.label_selector)
             .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
-        let want = Want::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
-        let (client, request) = (self.client_for(options.account.as_ref()).await?, want.request(&resource)?);
+        let query = Query::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
+        let (client, request) = (self.client_for(options.account.as_ref()).await?, query.request(&resource)?);
         if is_live {
             let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
             let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());
             let page = client.page(&resource, &request).await?;
             let objects =
-                self.seen_listed(kind, page.items.into_iter().map(Arc::new).collect(), &want, page.next.is_none());
+                self.seen_listed(kind, page.items.into_iter().map(Arc::new).collect(), &query, page.next.is_none());
             return Ok(Reply::Many {
                 items: objects.iter().map(|object| object.json.clone()).collect(),
                 next: page.next,
             });
         }
-        let objects = match self.tracked(&resource, &want).await? {
+        let objects = match self.tracked(&resource, &query).await? {
             Ok(objects) => objects,
             Err(unwatchable) => {
-                let (mut items, mut room) = (Vec::new(), self.stage.tenant.host.settings.budgets.transfer.0);
+                let (mut items, mut room) = (Vec::new(), self.watches.context.services.settings.budgets.transfer.0);
                 client
                     .list(&resource, request, |object| {
                         room = room.checked_sub(object.json.len()).ok_or_else(|| {
@@ -74,12 +74,12 @@ impl Run<'_> {
                 items
             }
         };
-        let items = self.seen_listed(kind, objects, &want, true).iter().map(|object| object.json.clone()).collect();
+        let items = self.seen_listed(kind, objects, &query, true).iter().map(|object| object.json.clone()).collect();
         Ok(Reply::Many { items, next: None })
     }
 
     pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
-        let Some(resource) = self.stage.tenant.cache.client.discover(kind).await? else {
+        let Some(resource) = self.watches.context.cache.client.discover(kind).await? else {
             self.untracked = true;
             return Ok(Reply::Nothing);
         };
@@ -90,7 +90,7 @@ impl Run<'_> {
 
     pub(super) async fn server_version(&self) -> Result<Reply, ApiError> {
         let request = Request::new(Method::GET, "/version".into());
-        Ok(Reply::One(self.stage.tenant.cache.client.send(&request).await?.body.into()))
+        Ok(Reply::One(self.watches.context.cache.client.send(&request).await?.body.into()))
     }
 
     pub(super) async fn read_one(
@@ -100,10 +100,10 @@ impl Run<'_> {
     ) -> Result<Option<Arc<Object>>, ApiError> {
         // A name that no path can hold must fail the same way whichever route serves it.
         resource.object_path(key, None)?;
-        match self.tracked(resource, &Want::One(key.clone())).await? {
+        match self.tracked(resource, &Query::One(key.clone())).await? {
             Ok(mut found) => Ok(found.pop()),
             Err(unwatchable) => {
-                let object = self.stage.tenant.cache.client.get(resource, key, None).await?;
+                let object = self.watches.context.cache.client.get(resource, key, None).await?;
                 self.admit_untracked(resource, &unwatchable);
                 Ok(object.map(Arc::new))
             }
@@ -115,11 +115,11 @@ impl Run<'_> {
     async fn tracked(
         &mut self,
         resource: &Arc<Resource>,
-        want: &Want,
+        query: &Query,
     ) -> Result<Result<Vec<Arc<Object>>, ApiError>, ApiError> {
-        let (stage, parent) = (self.stage, &self.parent.key);
-        let cache = &stage.tenant.cache;
-        let held: &mut Vec<Subscription> = self.reads.entry((resource.clone(), want.clone())).or_default();
+        let (watches, parent) = (self.watches, &self.parent.key);
+        let cache = &watches.context.cache;
+        let held: &mut Vec<Subscription> = self.reads.entry((resource.clone(), query.clone())).or_default();
         if let Some(subscription) = held.last()
             && let Ok(objects) = subscription.all().await
         {
@@ -128,21 +128,21 @@ impl Run<'_> {
         let _earlier = std::mem::take(held);
 
         // From the watch that most can share, to one that rights on a single name allow.
-        let is_crowded = stage.tenant.reach().is_empty() && cache.watches_of(resource) > WATCHES_BEFORE_WIDENING;
-        let mut feeds = match want.has_fields() {
-            true => vec![want.clone()],
-            false => {
-                Vec::from_iter(is_crowded.then(|| Want::all_in("")).into_iter().chain([Want::all_in(want.namespace())]))
-            }
+        let is_crowded = watches.context.reach().is_empty() && cache.watches_of(resource) > WATCHES_BEFORE_WIDENING;
+        let mut choices = match query.has_fields() {
+            true => vec![query.clone()],
+            false => Vec::from_iter(
+                is_crowded.then(|| Query::all_in("")).into_iter().chain([Query::all_in(query.namespace())]),
+            ),
         };
-        feeds.extend(matches!(want, Want::One(_)).then(|| want.clone()));
-        feeds.dedup();
+        choices.extend(matches!(query, Query::One(_)).then(|| query.clone()));
+        choices.dedup();
 
         let mut refusal = ApiError::bad_request("there is nothing to watch");
-        for feed in feeds {
+        for watch in choices {
             // A refused watch keeps trying, to wake us when it is allowed. One for each name would be too many.
-            let worth_holding = !matches!(feed, Want::One(_));
-            refusal = match cache.subscribe(resource, feed, want.clone(), stage.listener_for(parent)) {
+            let worth_holding = !matches!(watch, Query::One(_));
+            refusal = match cache.subscribe(resource, watch, query.clone(), watches.listener_for(parent)) {
                 Ok(subscription) => {
                     let result = subscription.all().await;
                     held.extend((result.is_ok() || worth_holding).then_some(subscription));

@@ -16,8 +16,8 @@ impl Run<'_> {
         live: &Object,
         mut refusal: ApiError,
     ) -> Result<Arc<Object>, ApiError> {
-        let is_restored =
-            desired.was_applied(live) == Some(true) && !live.managed_fields().has_apply_by(&self.stage.tenant.manager);
+        let is_restored = desired.was_applied(live) == Some(true)
+            && !live.managed_fields().has_apply_by(&self.watches.context.manager);
         let remedy = match desired.update {
             _ if is_restored => "it was restored so, and is made anew only if you delete it",
             Update::Apply => "ensure it with the update Recreate or ApplyOrRecreate",

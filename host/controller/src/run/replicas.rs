@@ -46,15 +46,15 @@ impl Run<'_> {
     }
 
     async fn give_up_replicas_of(&mut self, desired: &Desired) -> Result<(), ApiError> {
-        let (tenant, kind) = (&self.stage.tenant, &desired.resource.kind);
+        let (context, kind) = (&self.watches.context, &desired.resource.kind);
         let is_autoscaled =
             self.scale_targets.iter().any(|it| it.is(desired)) || self.may_be_autoscaled(desired).await?;
-        let live = tenant.cache.refresh(&desired.resource, &desired.key).await?;
-        let is_due = |live: &_| desired.has_dropped_replicas(live, &tenant.manager) && self.is_own(kind, live);
+        let live = context.cache.refresh(&desired.resource, &desired.key).await?;
+        let is_due = |live: &_| desired.has_dropped_replicas(live, &context.manager) && self.is_own(kind, live);
         let Some(live) = live.filter(|live| is_due(live)) else { return Ok(()) };
         if is_autoscaled {
             let mut managed = live.managed_fields();
-            managed.hand_over(&tenant.manager, &kind.api_version, &REPLICAS);
+            managed.hand_over(&context.manager, &kind.api_version, &REPLICAS);
             self.set_managers(desired, live, managed).await?;
         } else {
             self.update(desired, live, &desired.create_only).await?;

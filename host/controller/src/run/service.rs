@@ -64,7 +64,7 @@ impl Run<'_> {
     /// Whether `body` is valid, and needs what a child holds that this run may yet change or prune.
     pub(super) async fn awaits_sibling(&self, desired: &Desired, body: &Value) -> Result<bool, ApiError> {
         let (kind, needed) = (&desired.resource.kind, allocations(body));
-        let siblings = self.stage.children(&desired.resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        let siblings = self.watches.children(&desired.resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         let is_held = siblings.iter().any(|sibling| {
             !self.wanted.contains(&ChildId::new(kind, &sibling.key))
                 && self.is_own(kind, sibling)

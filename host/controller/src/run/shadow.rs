@@ -12,7 +12,7 @@ use trimtab_core::{
 
 use super::{ChildId, Run};
 use crate::{
-    cache::{Verb, Want, Write, Written},
+    cache::{Query, Verb, Write, Written},
     client::{Client, Resource},
     object::Object,
 };
@@ -20,7 +20,7 @@ use crate::{
 /// What a shadow run would have done so far.
 #[derive(Default)]
 pub(crate) struct Shadow {
-    changes: BTreeMap<ChildId, Change>,
+    changes: BTreeMap<ChildId, ObjectDiff>,
     /// Why dry runs cannot tell how the run would go on. It ends there.
     pub undecided: Option<String>,
     /// The first call that a right was lacking for, even if the guest made light of it.
@@ -37,14 +37,14 @@ pub(crate) struct Shadow {
 
 /// What would become of one object. `None` is that it does not exist.
 #[derive(Clone)]
-pub(crate) struct Change {
+pub(crate) struct ObjectDiff {
     pub kind: Kind,
     pub key: Key,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
 }
 
-impl Change {
+impl ObjectDiff {
     fn is_void(&self) -> bool {
         let content = |object: &Option<Arc<Object>>| object.as_ref().map(|object| object.read::<Value>().ok());
         content(&self.before) == content(&self.after)
@@ -58,7 +58,7 @@ impl Change {
 
 impl Shadow {
     /// Without those that would leave their object as it is.
-    pub fn into_changes(self) -> Vec<Change> {
+    pub fn into_changes(self) -> Vec<ObjectDiff> {
         self.changes.into_values().filter(|change| !change.is_void()).collect()
     }
 
@@ -98,7 +98,7 @@ impl Shadow {
     /// The server knows nothing of an earlier dry run, so its refusal of a second one proves nothing.
     fn refused(&mut self, id: &ChildId, error: ApiError) -> ApiError {
         let is_made_or_gone = self.changes.get(id).is_some_and(|it| it.before.is_none() || it.after.is_none());
-        if is_made_or_gone && !error.is_forbidden() && !error.is_passing() {
+        if is_made_or_gone && !error.is_forbidden() && !error.is_transient() {
             return self.give_up(format!("{} {} is written twice, and a dry run cannot build on another", id.1, id.2));
         }
         error
@@ -107,7 +107,7 @@ impl Shadow {
 
 impl Run<'_> {
     pub async fn send_write(&mut self, write: Write<'_>) -> Result<Written, ApiError> {
-        let (cache, id) = (&self.stage.tenant.cache, ChildId::new(&write.resource.kind, write.key));
+        let (cache, id) = (&self.watches.context.cache, ChildId::new(&write.resource.kind, write.key));
         let Some(shadow) = self.shadow.as_mut().filter(|_| !write.dry_run) else { return cache.write(write).await };
         let (client, resource, verb) = (write.client.unwrap_or(&cache.client), write.resource, write.verb);
         let is_whole = matches!(write.subresource, None | Some("status"));
@@ -145,7 +145,7 @@ impl Run<'_> {
             Kind::new(&resource.kind.api_version, format!("{}/{name}", resource.kind.kind))
         });
         let after = Some(written.object.clone()).filter(|object| !object.gone);
-        shadow.changes.insert(ChildId::new(&kind, &key), Change { kind, key, before, after });
+        shadow.changes.insert(ChildId::new(&kind, &key), ObjectDiff { kind, key, before, after });
         Ok(written)
     }
 
@@ -156,7 +156,7 @@ impl Run<'_> {
         key: &Key,
         options: Delete,
     ) -> Result<(), ApiError> {
-        let (cache, id) = (&self.stage.tenant.cache, ChildId::new(&resource.kind, key));
+        let (cache, id) = (&self.watches.context.cache, ChildId::new(&resource.kind, key));
         let Some(shadow) = self.shadow.as_mut().filter(|_| !options.dry_run) else {
             return cache.delete_through(client, resource, key, &options).await;
         };
@@ -170,7 +170,7 @@ impl Run<'_> {
             .or_else(|_| Object::parse(&unread.to_string(), &resource.kind).map(Some))?
             .map(Arc::new);
         let before = shadow.changes.get(&id).map_or(found, |earlier| earlier.before.clone());
-        shadow.changes.insert(id, Change { kind: resource.kind.clone(), key: key.clone(), before, after: None });
+        shadow.changes.insert(id, ObjectDiff { kind: resource.kind.clone(), key: key.clone(), before, after: None });
         Ok(())
     }
 
@@ -217,10 +217,10 @@ impl Run<'_> {
         &self,
         kind: &Kind,
         live: Vec<Arc<Object>>,
-        want: &Want,
+        query: &Query,
         is_last_page: bool,
     ) -> Vec<Arc<Object>> {
-        let Want::Many { namespace, labels, fields } = want else { return live };
+        let Query::Many { namespace, labels, fields } = query else { return live };
         self.seen_all(kind, live, |object, was_listed| {
             let may_join = fields.is_empty() && is_last_page && (is_new(object) || !labels.is_empty());
             (was_listed || may_join)
@@ -232,13 +232,13 @@ impl Run<'_> {
     /// A shadow run leaves no Events.
     pub(super) fn record_event(&self, reason: &str, message: &str, options: &Event) {
         if self.shadow.is_none() {
-            self.stage.tenant.events.record(&self.stage.resource.kind, &self.parent, reason, message, options);
+            self.watches.context.events.record(&self.watches.resource.kind, &self.parent, reason, message, options);
         }
     }
 
     pub fn warn(&self, failure: &Failure) {
         if self.shadow.is_none() {
-            self.stage.tenant.events.warn(&self.stage.resource.kind, &self.parent, failure);
+            self.watches.context.events.warn(&self.watches.resource.kind, &self.parent, failure);
         }
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cache::Verb,
-    fields::{ManagedFields, Path, Rewrite, Source},
+    fields::{ManagedFields, Path, Rewrite, SetBy},
     object::Object,
 };
 
@@ -27,7 +27,7 @@ const MAX_RIVALS: usize = 16;
 const MAX_NAME: usize = 40;
 
 /// One attempt, at one version of the child.
-struct Attempt<'a> {
+struct UpdateAttempt<'a> {
     desired: &'a Desired,
     manager: &'a str,
     managed: ManagedFields,
@@ -38,19 +38,19 @@ struct Attempt<'a> {
     body: Value,
 }
 
-impl Attempt<'_> {
+impl UpdateAttempt<'_> {
     /// The object as the apply would leave it, but without `dropped`.
     fn without(&self, dropped: &[Path]) -> Value {
         self.managed.owners(self.manager).merge(&self.body, &self.stored, &mut |path, _| !dropped.contains(path))
     }
 
     /// The fields from `source` that the apply would leave, other than metadata and status.
-    fn left_by(&self, source: Source) -> Vec<Path> {
+    fn left_by(&self, set_by: SetBy) -> Vec<Path> {
         let (has_status, mut found) = (self.desired.resource.has_subresource("status"), Vec::new());
         self.managed.owners(self.manager).merge(&self.body, &self.stored, &mut |path, from| {
             let is_apart = path.names().next().is_some_and(|top| top == "metadata" || (top == "status" && has_status));
             found.extend(
-                (from == source && !is_apart && !service::is_allocation(self.desired, path)).then(|| path.clone()),
+                (from == set_by && !is_apart && !service::is_allocation(self.desired, path)).then(|| path.clone()),
             );
             true
         });
@@ -80,7 +80,7 @@ impl Run<'_> {
         live: Arc<Object>,
         unchanged: &[String],
     ) -> Result<Arc<Object>, ApiError> {
-        let manager = &self.stage.tenant.manager;
+        let manager = &self.watches.context.manager;
         let mut managed = live.managed_fields();
         managed.take_over(manager);
         let (stored, mut body) = (live.read::<Value>()?, self.body(desired).await?);
@@ -89,9 +89,9 @@ impl Run<'_> {
             set_field(&mut body, pointer, value);
         }
         let former = managed.owners(manager).our_part(&stored);
-        let mut attempt = Attempt { desired, manager, managed, stored, former, body };
+        let mut attempt = UpdateAttempt { desired, manager, managed, stored, former, body };
         if let Some(former) = &attempt.former
-            && !attempt.left_by(Source::OtherWriter).is_empty()
+            && !attempt.left_by(SetBy::OtherWriter).is_empty()
             && let Some(fresh) = self.as_if_created(desired, former).await?
         {
             // Whoever made, restored or replaced it is recorded as the owner of the defaults too.
@@ -121,8 +121,8 @@ impl Run<'_> {
     }
 
     /// The fields that nobody owns, and that the server would not give the new content.
-    async fn stale_defaults(&self, attempt: &Attempt<'_>, rivals: &[Path]) -> Result<Vec<Path>, ApiError> {
-        let (Attempt { desired, stored, managed, .. }, mut stale) = (attempt, attempt.left_by(Source::Server));
+    async fn stale_defaults(&self, attempt: &UpdateAttempt<'_>, rivals: &[Path]) -> Result<Vec<Path>, ApiError> {
+        let (UpdateAttempt { desired, stored, managed, .. }, mut stale) = (attempt, attempt.left_by(SetBy::Server));
         // The server records no owner when it scales a field that had none.
         let (kind, scales) = (&desired.resource.kind, desired.resource.has_subresource("scale"));
         stale.retain(|path| !(scales && path.names().eq(REPLICAS)));
@@ -146,11 +146,11 @@ impl Run<'_> {
     /// `defaulted` is what the server makes of the new content without them.
     async fn only_defaults(
         &self,
-        attempt: &Attempt<'_>,
+        attempt: &UpdateAttempt<'_>,
         mut fields: Vec<Path>,
         defaulted: &Value,
     ) -> Result<Vec<Path>, ApiError> {
-        let Attempt { desired, manager, managed, stored, former, body } = attempt;
+        let UpdateAttempt { desired, manager, managed, stored, former, body } = attempt;
         if let Some(fresh) = self.as_if_created(desired, body).await? {
             fields.retain(|path| path.find(&fresh) == path.find(defaulted));
             return Ok(fields);
@@ -166,8 +166,12 @@ impl Run<'_> {
 
     /// Those of `fields` that a new object gets from the old content and not from the new. It is for
     /// when some of them must stay, as a Job's selector does.
-    async fn owed_to_old_content(&self, attempt: &Attempt<'_>, mut fields: Vec<Path>) -> Result<Vec<Path>, ApiError> {
-        let Attempt { desired, stored, former, body, .. } = attempt;
+    async fn owed_to_old_content(
+        &self,
+        attempt: &UpdateAttempt<'_>,
+        mut fields: Vec<Path>,
+    ) -> Result<Vec<Path>, ApiError> {
+        let UpdateAttempt { desired, stored, former, body, .. } = attempt;
         let Some(fresh) = self.as_if_created(desired, body).await? else { return Ok(Vec::new()) };
         fields.retain(|path| path.find(&fresh) != path.find(stored));
         let Some(former) = former.as_ref().filter(|_| !fields.is_empty()) else { return Ok(Vec::new()) };
@@ -177,17 +181,22 @@ impl Run<'_> {
     }
 
     /// The fields of other writers that the server's `refusal` is owed to.
-    async fn rivals(&self, attempt: &Attempt<'_>, stale: &[Path], refusal: &ApiError) -> Result<Vec<Path>, ApiError> {
+    async fn rivals(
+        &self,
+        attempt: &UpdateAttempt<'_>,
+        stale: &[Path],
+        refusal: &ApiError,
+    ) -> Result<Vec<Path>, ApiError> {
         let (mut causes, mut rivals) = (refusal.causes(), Vec::new());
         // Nothing of theirs goes just to make room.
         let faulty = causes.iter().filter(|cause| !cause.reason.starts_with("FieldValueToo"));
-        let mut suspects = attempt.left_by(Source::OtherWriter);
+        let mut suspects = attempt.left_by(SetBy::OtherWriter);
         suspects.retain(|path| faulty.clone().any(|cause| path.is_near(&cause.field)));
         for suspect in suspects.into_iter().take(MAX_RIVALS) {
             rivals.push(suspect);
             match self.dry_run(Verb::Overwrite, attempt.desired, &attempt.without(&[stale, &rivals].concat())).await {
                 Ok(_) => break,
-                Err(error) if error.is_passing() || error.is_conflict() => return Err(error),
+                Err(error) if error.is_transient() || error.is_conflict() => return Err(error),
                 Err(error) if (1..causes.len()).contains(&error.causes().len()) => causes = error.causes(),
                 Err(_) => drop(rivals.pop()),
             }
@@ -195,7 +204,7 @@ impl Run<'_> {
         Ok(rivals)
     }
 
-    async fn write_without(&mut self, attempt: &Attempt<'_>, dropped: &[Path]) -> Result<Arc<Object>, ApiError> {
+    async fn write_without(&mut self, attempt: &UpdateAttempt<'_>, dropped: &[Path]) -> Result<Arc<Object>, ApiError> {
         let (desired, mut body) = (attempt.desired, attempt.body.clone());
         if !dropped.is_empty() || attempt.may_lose_an_empty_list() {
             // The whole change at once: half of it may be invalid, or roll pods out.
@@ -213,11 +222,11 @@ impl Run<'_> {
     /// Leaves other writers only what they have set themselves, so that the next change can remove the rest.
     async fn conclude(
         &mut self,
-        attempt: &Attempt<'_>,
+        attempt: &UpdateAttempt<'_>,
         old: &Object,
         new: Arc<Object>,
     ) -> Result<Arc<Object>, ApiError> {
-        let (Attempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
+        let (UpdateAttempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
         self.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
         let (mut latest, mut retries) = (new.clone(), 1..ATTEMPTS);
         loop {
@@ -227,7 +236,7 @@ impl Run<'_> {
             match self.set_managers(desired, latest.clone(), managed).await {
                 // The child's own controller is quick to answer a change, and no later run knows what that was.
                 Err(error) if error.is_conflict() && retries.next().is_some() => {
-                    let again = self.stage.tenant.cache.refresh(&desired.resource, &desired.key).await?;
+                    let again = self.watches.context.cache.refresh(&desired.resource, &desired.key).await?;
                     latest = again.filter(|again| again.uid == new.uid).ok_or(error)?;
                 }
                 // Whatever came between may have been an edit.
@@ -252,7 +261,7 @@ impl Run<'_> {
     async fn unless_refused(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Option<Value>, ApiError> {
         match self.dry_run(verb, desired, body).await {
             Ok(object) => object.read().map(Some),
-            Err(error) if error.is_passing() || error.is_conflict() => Err(error),
+            Err(error) if error.is_transient() || error.is_conflict() => Err(error),
             Err(_) => Ok(None),
         }
     }

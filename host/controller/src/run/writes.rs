@@ -15,15 +15,15 @@ const MAX_MANAGER_SUFFIX: usize = 48;
 impl Run<'_> {
     pub(super) async fn write(
         &mut self,
-        verb: trimtab_core::Write,
+        verb: trimtab_core::WriteVerb,
         object: &str,
         options: options::Write,
     ) -> Result<Reply, ApiError> {
         let object = document(object)?;
         let verb = match verb {
-            trimtab_core::Write::Apply => Verb::Apply { force: options.force },
-            trimtab_core::Write::Create => Verb::Create,
-            trimtab_core::Write::Replace => Verb::Replace,
+            trimtab_core::WriteVerb::Apply => Verb::Apply { force: options.force },
+            trimtab_core::WriteVerb::Create => Verb::Create,
+            trimtab_core::WriteVerb::Replace => Verb::Replace,
         };
         self.send(verb, &target_of(&object)?, &object, &options).await
     }
@@ -52,12 +52,12 @@ impl Run<'_> {
         body: &Value,
         options: &options::Write,
     ) -> Result<Reply, ApiError> {
-        let tenant = &self.stage.tenant;
+        let context = &self.watches.context;
         let (resource, key) = self.locate(target).await?;
         // Not the manager of children or of status, whose fields an apply here would remove.
         let manager = match &options.field_manager {
-            None => format!("{}/guest", tenant.manager),
-            Some(suffix) if suffix.len() <= MAX_MANAGER_SUFFIX => format!("{}/guest/{suffix}", tenant.manager),
+            None => format!("{}/guest", context.manager),
+            Some(suffix) if suffix.len() <= MAX_MANAGER_SUFFIX => format!("{}/guest/{suffix}", context.manager),
             Some(_) => return Err(ApiError::bad_request(format!("fieldManager is over {MAX_MANAGER_SUFFIX} bytes"))),
         };
         let client = self.client_for(options.account.as_ref()).await?;
@@ -71,7 +71,7 @@ impl Run<'_> {
         if is_whole
             && !options.dry_run
             && written.object.uid == self.parent.uid
-            && resource.kind == self.stage.resource.kind
+            && resource.kind == self.watches.resource.kind
         {
             // The run has now seen this version, so its status may be written on top of it.
             self.parent = written.object.clone();

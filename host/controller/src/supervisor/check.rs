@@ -8,18 +8,18 @@ use trimtab_modules::oci::Image;
 
 use super::{
     Origin, Revision, crds,
-    revision::Recipe,
+    permit::LoadPermit,
+    revision::RevisionSpec,
     rights::{self, Right},
     rollout::Rollout,
     signers,
     source::{self, Source},
-    turn::Turn,
-    verdict::Verdict,
+    verdict::ShadowReport,
 };
-use crate::runner::{Plan, Runner, Stage, Tenant};
+use crate::controller::{Controller, ReconcilerContext, RunConfig, Watches};
 
 pub(super) struct Check {
-    pub tenant: Arc<Tenant>,
+    pub context: Arc<ReconcilerContext>,
     pub spec: ReconcilerSpec,
     pub limits: Limits,
     pub generation: i64,
@@ -28,7 +28,7 @@ pub(super) struct Check {
     pub candidate: Option<Candidate>,
     /// How far that has got, here or on another replica.
     pub progress: Option<CandidateStatus>,
-    pub stage: Option<Stage>,
+    pub watches: Option<Watches>,
     /// The last manifest that was pulled for this spec, and how that ended. It is not pulled twice.
     pub judged: Option<(Digest, Result<(), Failure>)>,
     pub awaited: Option<Awaited>,
@@ -42,9 +42,9 @@ pub(super) struct Awaited {
 }
 
 /// What should be active. That may be the revision that is, from another origin.
-pub(super) type Candidate = (Arc<Revision>, Recipe);
+pub(super) type Candidate = (Arc<Revision>, RevisionSpec);
 
-pub(super) type Checked = (Candidate, Verdict);
+pub(super) type Checked = (Candidate, ShadowReport);
 
 impl Check {
     /// `None` if the manifest is the one that passed last time.
@@ -53,49 +53,53 @@ impl Check {
             Source::Oci(oci) => self.pull(&oci).await,
             Source::ConfigMap { name, key, .. } => {
                 self.await_rights(None).await?;
-                let config_map = source::config_map(&self.tenant, &name).await?;
+                let config_map = source::config_map(&self.context, &name).await?;
                 let encoded = source::entry(&config_map, &key)?;
-                let (module, turn) = source::unpack_entry(&self.tenant, &encoded).await?;
-                let signers = signers::of_entry(&self.tenant.host, &turn, (&config_map, &key), &module).await?;
+                let (module, permit) = source::unpack_entry(&self.context, &encoded).await?;
+                let signers = signers::of_entry(&self.context.services, &permit, (&config_map, &key), &module).await?;
                 let signature = source::entry(&config_map, &format!("{key}.sig")).ok();
-                let recipe =
-                    Recipe { signers, signature, ..Recipe::new(&self.spec, Origin::ConfigMap(encoded.into())) };
-                self.judge((module, turn), recipe).await.map(Some)
+                let revision_spec = RevisionSpec {
+                    signers,
+                    signature,
+                    ..RevisionSpec::new(&self.spec, Origin::ConfigMap(encoded.into()))
+                };
+                self.judge((module, permit), revision_spec).await.map(Some)
             }
         }
     }
 
     async fn pull(&mut self, oci: &OciSource) -> Result<Option<Checked>, Failure> {
-        let tenant = self.tenant.clone();
+        let context = self.context.clone();
         let image: Image = oci.image.parse()?;
         let pull_secret = oci.pull_secret.as_ref().map(|secret| {
-            Key::new(tenant.id.namespace().or(secret.namespace.as_deref()).unwrap_or_default(), &secret.name)
+            Key::new(context.id.namespace().or(secret.namespace.as_deref()).unwrap_or_default(), &secret.name)
         });
-        let mut repository = source::open(&tenant, &image, pull_secret.as_ref()).await?;
-        let manifest = repository.resolve().await.map_err(|error| source::heed(&tenant, error))?;
+        let mut repository = source::open(&context, &image, pull_secret.as_ref()).await?;
+        let manifest = repository.resolve().await.map_err(|error| source::heed(&context, error))?;
         if let Some((_, verdict)) = self.judged.as_ref().filter(|(judged, _)| *judged == manifest) {
             return verdict.clone().map(|()| None);
         }
         self.judged = None;
         self.await_rights(Some(manifest)).await?;
         // Before the module is fetched, so that nothing unsigned is ever parsed.
-        let signers = signers::of_image(&tenant, oci, &mut repository, manifest).await?;
+        let signers = signers::of_image(&context, oci, &mut repository, manifest).await?;
 
         let pinned = Arc::new(image.pinned_to(manifest));
-        let held = self.loaded().find_map(|(_, recipe)| match &recipe.origin {
+        let held = self.loaded().find_map(|(_, revision_spec)| match &revision_spec.origin {
             Origin::Oci { pinned: held, module, .. } if *held == pinned => Some(*module),
             _ => None,
         });
-        let kept = if let Some(module) = held { source::kept(&tenant, module).await? } else { None };
-        let (module, turn) = match kept {
+        let kept = if let Some(module) = held { source::kept(&context, module).await? } else { None };
+        let (module, permit) = match kept {
             Some(kept) => kept,
-            None => match source::pull(&tenant, &mut repository, manifest).await? {
+            None => match source::pull(&context, &mut repository, manifest).await? {
                 Ok(pulled) => pulled,
                 Err(failure) => return self.remember(manifest, Err(failure)),
             },
         };
         let origin = Origin::Oci { pinned, module: module.digest(), pull_secret };
-        let judged = self.judge((module, turn), Recipe { signers, ..Recipe::new(&self.spec, origin) }).await;
+        let judged =
+            self.judge((module, permit), RevisionSpec { signers, ..RevisionSpec::new(&self.spec, origin) }).await;
         self.remember(manifest, judged)
     }
 
@@ -105,7 +109,7 @@ impl Check {
 
     async fn await_rights(&self, manifest: Option<Digest>) -> Result<(), Failure> {
         match self.awaited.as_ref().filter(|awaited| awaited.manifest == manifest) {
-            Some(awaited) => rights::check(&self.tenant, &awaited.rights).await,
+            Some(awaited) => rights::check(&self.context, &awaited.rights).await,
             None => Ok(()),
         }
     }
@@ -117,9 +121,13 @@ impl Check {
         judged.map(Some)
     }
 
-    async fn judge(&mut self, (module, turn): (Module, Turn), recipe: Recipe) -> Result<Checked, Failure> {
+    async fn judge(
+        &mut self,
+        (module, permit): (Module, LoadPermit),
+        revision_spec: RevisionSpec,
+    ) -> Result<Checked, Failure> {
         let spec = &self.spec;
-        if recipe.config.len() > MAX_CONFIG.0 {
+        if revision_spec.config.len() > MAX_CONFIG.0 {
             let message = format!(
                 "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
             );
@@ -133,15 +141,19 @@ impl Check {
             );
             return Err(Failure::terminal(Reason::DigestMismatch, message));
         }
-        let (wanted, id) = (spec.target.kind(), recipe.revision_id(digest));
+        let (wanted, id) = (spec.target.kind(), revision_spec.revision_id(digest));
         let of_this_module = Vec::from_iter(self.loaded().map(|(it, _)| it.clone()).filter(|it| it.digest == digest));
         let revision = match of_this_module.iter().find(|it| it.id == id && it.kind == wanted) {
             Some(loaded) => loaded.clone(),
-            None => {
-                Revision::load(&self.tenant, &recipe, &module, &self.limits, of_this_module.first().map(Arc::as_ref))
-                    .await?
-                    .into()
-            }
+            None => Revision::load(
+                &self.context,
+                &revision_spec,
+                &module,
+                &self.limits,
+                of_this_module.first().map(Arc::as_ref),
+            )
+            .await?
+            .into(),
         };
         if revision.kind != wanted {
             let message = format!(
@@ -150,22 +162,22 @@ impl Check {
             );
             return Err(Failure::terminal(Reason::KindMismatch, message));
         }
-        if let Origin::Oci { .. } = recipe.origin {
-            source::keep(&self.tenant.host, &turn, &module).await?;
+        if let Origin::Oci { .. } = revision_spec.origin {
+            source::keep(&self.context.services, &permit, &module).await?;
         }
         // A shadow run can take minutes, for which the namespace's other modules need not wait.
-        drop((module, turn));
-        if let Err(failure) = rights::check(&self.tenant, &revision.rights).await {
-            let manifest = if let Origin::Oci { pinned, .. } = &recipe.origin { pinned.digest() } else { None };
+        drop((module, permit));
+        if let Err(failure) = rights::check(&self.context, &revision.rights).await {
+            let manifest = if let Origin::Oci { pinned, .. } = &revision_spec.origin { pinned.digest() } else { None };
             self.awaited = Some(Awaited { manifest, rights: revision.rights.clone() });
             return Err(failure);
         }
-        Ok(((revision.clone(), recipe), self.weigh(revision).await?))
+        Ok(((revision.clone(), revision_spec), self.weigh(revision).await?))
     }
 
     /// What speaks against `revision`, beside the one that it would replace.
-    async fn weigh(&self, revision: Arc<Revision>) -> Result<Verdict, Failure> {
-        let (tenant, spec, policy) = (&self.tenant, &self.spec, &self.spec.rollout);
+    async fn weigh(&self, revision: Arc<Revision>) -> Result<ShadowReport, Failure> {
+        let (context, spec, policy) = (&self.context, &self.spec, &self.spec.rollout);
         let active = self.active.as_ref().map(|(active, _)| active);
         let held = self.progress.as_ref().filter(|it| it.revision.revision == revision.id && it.phase == Phase::Held);
         if let Some(held) =
@@ -173,15 +185,15 @@ impl Check {
         {
             let objection =
                 Some("it was held before, and the active revision cannot be loaded to compare it again".into());
-            return Ok(Verdict { objection, findings: held.findings.clone(), ..Verdict::default() });
+            return Ok(ShadowReport { objection, findings: held.findings.clone(), ..ShadowReport::default() });
         }
         if active.map_or(!policy.is_manual(), |active| Arc::ptr_eq(active, &revision)) {
-            return Ok(Verdict::default());
+            return Ok(ShadowReport::default());
         }
         // Whatever the strategy, a version that cannot be watched must not replace one that can.
         let own_watches = match active.is_some_and(|active| active.kind == revision.kind) {
             true => None,
-            false => Some(Runner::prepare(tenant.clone(), revision.target(spec), Arc::default()).await?),
+            false => Some(Controller::prepare(context.clone(), revision.target(spec), Arc::default()).await?),
         };
         let is_past_it =
             |it: &CandidateStatus| it.revision.revision == revision.id && Rollout::is_past_shadow(it, self.generation);
@@ -189,23 +201,24 @@ impl Check {
             || policy.approves(&revision.id)
             || self.progress.as_ref().is_some_and(is_past_it)
         {
-            return Ok(Verdict::default());
+            return Ok(ShadowReport::default());
         }
         if let Some(active) = active {
-            let findings = crds::check(tenant, &revision, active).await?;
+            let findings = crds::check(context, &revision, active).await?;
             if !findings.is_empty() {
-                return Ok(Verdict::for_want_of_crds(findings));
+                return Ok(ShadowReport::for_want_of_crds(findings));
             }
         }
         let waiting =
             || Failure::transient(Reason::Loading, "the new revision is tried once its objects can be watched");
-        let stage = own_watches.as_ref().map(|it| it.stage()).or(self.stage.clone()).ok_or_else(waiting)?;
-        let mut baseline = active.map(|active| Plan::new(tenant, active.clone(), spec));
+        let watches = own_watches.as_ref().map(|it| it.watches()).or(self.watches.clone()).ok_or_else(waiting)?;
+        let mut baseline = active.map(|active| RunConfig::new(context, active.clone(), spec));
         // Limits that are lowered along with the change must not excuse it.
-        baseline.iter_mut().for_each(|plan| plan.limits = tenant.host.settings.ceilings);
-        let (plan, baseline) = (Plan::new(tenant, revision, spec), self.stage.as_ref().zip(baseline.as_ref()));
-        let verdict = Verdict::of_shadow((&stage, &plan), baseline, policy).await;
-        stage.close_idle_watches();
+        baseline.iter_mut().for_each(|config| config.limits = context.services.settings.ceilings);
+        let (config, baseline) =
+            (RunConfig::new(context, revision, spec), self.watches.as_ref().zip(baseline.as_ref()));
+        let verdict = ShadowReport::of_shadow((&watches, &config), baseline, policy).await;
+        watches.close_idle_watches();
         Ok(verdict?)
     }
 }

@@ -8,14 +8,18 @@ use serde_json::Value;
 use trimtab_api::Finding;
 use trimtab_core::{Description, Failure, Kind, Reason, text};
 
-use super::{Revision, turn::Turn};
-use crate::runner::Tenant;
+use super::{Revision, permit::LoadPermit};
+use crate::controller::ReconcilerContext;
 
 const NAMED: usize = 5;
 
 /// What the cluster lacks for `candidate`. Whatever the active revision already does without is no objection.
-pub(super) async fn check(tenant: &Tenant, candidate: &Revision, active: &Revision) -> Result<Vec<Finding>, Failure> {
-    let limits = &tenant.host.settings.ceilings;
+pub(super) async fn check(
+    context: &ReconcilerContext,
+    candidate: &Revision,
+    active: &Revision,
+) -> Result<Vec<Finding>, Failure> {
+    let limits = &context.services.settings.ceilings;
     let [new, old] = [
         candidate.guest.describe(&candidate.config, limits).await?,
         active.guest.describe(&active.config, limits).await?,
@@ -23,12 +27,12 @@ pub(super) async fn check(tenant: &Tenant, candidate: &Revision, active: &Revisi
     if new.crds == old.crds {
         return Ok(Vec::new());
     }
-    let [new, old] = Turn::take(tenant).await.work(move || [new, old].map(|it| declared(&it))).await?;
+    let [new, old] = LoadPermit::take(context).await.work(move || [new, old].map(|it| declared(&it))).await?;
     let mut findings = Vec::new();
     for crd in new.iter().filter(|crd| !old.contains(crd)) {
-        let (name, mut lacking) = (&crd["metadata"]["name"], gaps(tenant, crd).await?);
+        let (name, mut lacking) = (&crd["metadata"]["name"], gaps(context, crd).await?);
         if let Some(former) = old.iter().find(|former| former["metadata"]["name"] == *name) {
-            lacking = &lacking - &gaps(tenant, former).await?;
+            lacking = &lacking - &gaps(context, former).await?;
         }
         if !lacking.is_empty() {
             let more = if lacking.len() > NAMED { ", and more" } else { "" };
@@ -48,8 +52,8 @@ fn declared(description: &Description) -> Vec<Value> {
     objects.filter(|crd| crd["kind"] == "CustomResourceDefinition").take(256).collect()
 }
 
-async fn gaps(tenant: &Tenant, crd: &Value) -> Result<BTreeSet<String>, Failure> {
-    let (client, spec, mut gaps) = (&tenant.cache.client, &crd["spec"], BTreeSet::new());
+async fn gaps(context: &ReconcilerContext, crd: &Value) -> Result<BTreeSet<String>, Failure> {
+    let (client, spec, mut gaps) = (&context.cache.client, &crd["spec"], BTreeSet::new());
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     for version in
         spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true).take(32)

@@ -1,9 +1,11 @@
 //! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
 
 mod check;
-mod courier;
 mod crds;
+mod exporter;
 mod goal;
+mod holder;
+mod permit;
 mod release;
 mod report;
 mod revision;
@@ -13,8 +15,6 @@ mod session;
 mod signers;
 mod source;
 pub(crate) mod store;
-mod tenure;
-mod turn;
 mod update;
 mod verdict;
 
@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use tokio::sync::Notify;
-use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, Standing};
+use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
 use trimtab_core::{
     ApiError, Failure, Limits, Reason,
     options::Event,
@@ -31,18 +31,18 @@ use trimtab_core::{
 
 pub use self::rights::rights_lacking;
 use self::{
-    courier::Courier,
+    exporter::Exporter,
     session::Session,
     update::{Progress, Updater},
 };
-pub(crate) use self::{revision::Revision, source::Origin, tenure::supervise};
+pub(crate) use self::{holder::supervise, revision::Revision, source::Origin};
 use crate::{
     cache::Subscription,
     client::Resource,
-    host::{Host, reconciler_resource},
+    controller::{Canary, Controller, ReconcilerContext, Records, Routing, RunConfig},
     monitor::Shown,
     object::Object,
-    runner::{Canary, Plan, Plans, Records, Runner, Tenant},
+    services::{Services, reconciler_resource},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -62,7 +62,7 @@ struct Reported {
 }
 
 struct Supervisor {
-    host: Arc<Host>,
+    services: Arc<Services>,
     id: ReconcilerId,
     resource: Arc<Resource>,
     records: Records,
@@ -74,24 +74,24 @@ struct Supervisor {
     failing_changed: Arc<Notify>,
     session: Option<Session>,
     updater: Updater,
-    courier: Courier,
-    runner: Option<Runner>,
+    exporter: Exporter,
+    controller: Option<Controller>,
 }
 
 impl Supervisor {
-    fn new(host: Arc<Host>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
+    fn new(services: Arc<Services>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
         let Reported { status } = reconciler.read().unwrap_or_default();
         Self {
             resource: reconciler_resource(id.scope()),
-            records: Records::new(&host, &id, reconciler),
+            records: Records::new(&services, &id, reconciler),
             seniors: 0,
             shown: None,
             updater: Updater::new(&reconciler.uid, status.candidate, waker.clone()),
-            courier: Courier::default(),
+            exporter: Exporter::default(),
             failing_changed: Arc::default(),
             session: None,
-            runner: None,
-            host,
+            controller: None,
+            services,
             id,
             waker,
         }
@@ -101,7 +101,7 @@ impl Supervisor {
     async fn follow(&mut self, reconcilers: &Subscription, first: &Object) {
         // One that has been served before is being handed over, and must not wait.
         if first.read::<Reported>().is_ok_and(|reported| reported.status.conditions.is_empty()) {
-            self.host.admit(&self.id).await;
+            self.services.admit(&self.id).await;
         }
         let mut failures = 0;
         loop {
@@ -117,7 +117,7 @@ impl Supervisor {
             // A time that was already past when the step began is one that it could not act on.
             let due = self.updater.due().filter(|due| *due > began);
             // The further over its budget a namespace goes, the less often each of the surplus asks.
-            let crowding = (self.seniors / self.host.settings.reconcilers_per_namespace).clamp(1, 1000) as u32;
+            let crowding = (self.seniors / self.services.settings.reconcilers_per_namespace).clamp(1, 1000) as u32;
             tokio::select! {
                 () = tokio::time::sleep_until(due.unwrap_or(began).into()), if due.is_some() => {}
                 () = self.waker.notified() => {}
@@ -132,23 +132,23 @@ impl Supervisor {
 
     /// Returns whether there is nothing to do until something changes.
     async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool, ApiError> {
-        let standing = match object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name)) {
+        let state = match object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name)) {
             Ok(spec) if object.deleting => match self.release(object, &spec).await {
                 Ok(()) => return Ok(true),
-                Err(failure) => Some(Standing::Down(failure)),
+                Err(failure) => Some(ServingState::Down(failure)),
             },
             Ok(_) if self.is_surplus(object, all).await? => {
                 self.rest().await;
                 self.shown = None;
-                let limit = self.host.settings.reconcilers_per_namespace;
+                let limit = self.services.settings.reconcilers_per_namespace;
                 let message = format!(
                     "the namespace is over its budget of {limit} Reconcilers (--max-reconcilers); delete another"
                 );
-                Some(Standing::Down(Failure::transient(Reason::BudgetExceeded, message)))
+                Some(ServingState::Down(Failure::transient(Reason::BudgetExceeded, message)))
             }
             Ok(spec) => {
-                self.shown.get_or_insert_with(|| self.host.monitor.show(self.records.meter.clone()));
-                self.records.ledger.repair(object).await?;
+                self.shown.get_or_insert_with(|| self.services.monitor.show(self.records.metrics.clone()));
+                self.records.inventory.repair(object).await?;
                 self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
@@ -156,47 +156,47 @@ impl Supervisor {
                 Some(self.troubled(Failure::terminal(Reason::InvalidSpec, message)))
             }
         };
-        let Some(standing) = standing else { return Ok(false) };
-        self.report(object, &standing).await?;
+        let Some(state) = state else { return Ok(false) };
+        self.report(object, &state).await?;
         Ok(!self.updater.has_unsaved()
-            && !matches!(standing, Standing::Down(failure) | Standing::Degraded(failure) if !failure.is_terminal()))
+            && !matches!(state, ServingState::Down(failure) | ServingState::Degraded(failure) if !failure.is_terminal()))
     }
 
     /// The oldest are served, so that the choice is the same after a restart.
     async fn is_surplus(&mut self, reconciler: &Object, all: &Subscription) -> Result<bool, ApiError> {
         let is_senior = |other: &&Arc<Object>| (&other.created, &other.key) < (&reconciler.created, &reconciler.key);
         self.seniors = all.read(|view| view.in_namespace(&reconciler.key.namespace).filter(is_senior).count()).await?;
-        Ok(self.id.namespace().is_some() && self.seniors >= self.host.settings.reconcilers_per_namespace)
+        Ok(self.id.namespace().is_some() && self.seniors >= self.services.settings.reconcilers_per_namespace)
     }
 
     /// Ends all runs and watches.
     async fn rest(&mut self) {
         self.updater.abandon();
-        self.stop_runner().await;
+        self.stop_controller().await;
         self.session = None;
     }
 
-    fn troubled(&self, failure: Failure) -> Standing {
-        if self.runner.is_some() { Standing::Degraded(failure) } else { Standing::Down(failure) }
+    fn troubled(&self, failure: Failure) -> ServingState {
+        if self.controller.is_some() { ServingState::Degraded(failure) } else { ServingState::Down(failure) }
     }
 
     /// `None` while a load is too young to be worth a status write.
-    async fn converge(&mut self, object: &Object, spec: &ReconcilerSpec) -> Result<Option<Standing>, Failure> {
+    async fn converge(&mut self, object: &Object, spec: &ReconcilerSpec) -> Result<Option<ServingState>, Failure> {
         if spec.suspend {
             self.rest().await;
-            return Ok(Some(Standing::Suspended));
+            return Ok(Some(ServingState::Suspended));
         }
         let session = self.sign_in(spec).await?;
-        let tenant = session.tenant.clone();
+        let context = session.context.clone();
         let source = session.source(&spec.module).await;
-        let (limits, excess) = spec.limits.resolve(Limits::default(), &self.host.settings.ceilings);
+        let (limits, excess) = spec.limits.resolve(Limits::default(), &self.services.settings.ceilings);
 
         // The last good revision serves first, however the new one turns out.
-        self.updater.restore(&tenant).await;
-        let mut serving = self.serve(&tenant, spec).await;
-        let stage = self.runner.as_ref().map(Runner::stage);
+        self.updater.restore(&context).await;
+        let mut serving = self.serve(&context, spec).await;
+        let watches = self.controller.as_ref().map(Controller::watches);
         let progress = match source {
-            Ok(source) => self.updater.advance(&tenant, (object.generation, spec), limits, source, stage).await,
+            Ok(source) => self.updater.advance(&context, (object.generation, spec), limits, source, watches).await,
             Err(failure) => {
                 self.updater.abandon();
                 self.updater.drop_candidate();
@@ -206,7 +206,7 @@ impl Supervisor {
         if let Ok(Progress::Swapped(revision)) = &progress {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
             tracing::info!("{message}");
-            self.records.meter.swaps.inc();
+            self.records.metrics.swaps.inc();
             self.records.events.record(
                 &self.resource.kind,
                 object,
@@ -216,9 +216,9 @@ impl Supervisor {
             );
         }
         if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
-            serving = self.serve(&tenant, spec).await;
+            serving = self.serve(&context, spec).await;
         }
-        let saved = self.updater.save(&tenant).await;
+        let saved = self.updater.save(&context).await;
         serving?;
         match progress? {
             Progress::Loading { slow: false } => return Ok(None),
@@ -229,7 +229,7 @@ impl Supervisor {
         }
         saved?;
         spec.grants()?;
-        excess.map_or(Ok(Some(Standing::Ready)), Err)
+        excess.map_or(Ok(Some(ServingState::Ready)), Err)
     }
 
     /// Takes on the ServiceAccount's identity. Nothing runs without one.
@@ -240,18 +240,22 @@ impl Supervisor {
             Some(session) => session,
             None => {
                 self.rest().await;
-                let tenant =
-                    Tenant::new(self.host.clone(), self.id.clone(), Some(account.clone()), self.records.clone());
-                Session::new(tenant, account.clone(), self.waker.clone())?
+                let context = ReconcilerContext::new(
+                    self.services.clone(),
+                    self.id.clone(),
+                    Some(account.clone()),
+                    self.records.clone(),
+                );
+                Session::new(context, account.clone(), self.waker.clone())?
             }
         };
         let exists = session.account_exists().await;
         if exists == Ok(false) {
             session.close_watches();
             self.updater.abandon();
-            self.stop_runner().await;
+            self.stop_controller().await;
         }
-        self.records.meter.follow(&session.tenant);
+        self.records.metrics.follow(&session.context);
         let session = self.session.insert(session);
         if exists? {
             session.confirm_identity().await?;
@@ -262,39 +266,44 @@ impl Supervisor {
     }
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.
-    async fn serve(&mut self, tenant: &Arc<Tenant>, spec: &ReconcilerSpec) -> Result<(), Failure> {
+    async fn serve(&mut self, context: &Arc<ReconcilerContext>, spec: &ReconcilerSpec) -> Result<(), Failure> {
         let Some(revision) = self.updater.active() else { return Ok(()) };
-        let (target, plan) = (revision.target(spec), |revision| Arc::new(Plan::new(tenant, revision, spec)));
-        let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, plan: candidate.map(plan) });
-        let plans = Plans { active: plan(revision), canary };
-        if let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_good_for(&target)) {
-            runner.switch_to(plans);
+        let (target, config) = (revision.target(spec), |revision| Arc::new(RunConfig::new(context, revision, spec)));
+        let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
+        let routing = Routing { active: config(revision), canary };
+        if let Some(controller) = self.controller.as_mut().filter(|controller| controller.is_good_for(&target)) {
+            controller.switch_to(routing);
             return Ok(());
         }
         // The new watches open before the old ones close, so that those in common stay up.
-        let ready = Runner::prepare(tenant.clone(), target, self.waker.clone()).await;
-        let replaces_sound_one = self.runner.as_ref().is_some_and(Runner::is_sound);
+        let ready = Controller::prepare(context.clone(), target, self.waker.clone()).await;
+        let replaces_sound_one = self.controller.as_ref().is_some_and(Controller::is_sound);
         if replaces_sound_one && ready.is_err() {
             // It goes on with the objects that it has, and a rollout must reach those.
-            let is_same_kind = |runner: &&mut Runner| runner.stage().resource.kind == plans.active.revision.kind;
-            self.runner.as_mut().filter(is_same_kind).into_iter().for_each(|runner| runner.switch_to(plans.clone()));
+            let is_same_kind =
+                |controller: &&mut Controller| controller.watches().resource.kind == routing.active.revision.kind;
+            self.controller
+                .as_mut()
+                .filter(is_same_kind)
+                .into_iter()
+                .for_each(|controller| controller.switch_to(routing.clone()));
             return ready.map(drop);
         }
-        let replaces_one = self.runner.is_some();
-        self.stop_runner().await;
+        let replaces_one = self.controller.is_some();
+        self.stop_controller().await;
         let ready = ready?;
         if replaces_one {
             ready.rescan().await?;
         }
-        self.runner = Some(ready.start(plans, self.failing_changed.clone()));
+        self.controller = Some(ready.start(routing, self.failing_changed.clone()));
         Ok(())
     }
 
     /// Waits for the runs under way, so that two never overlap for one object.
-    async fn stop_runner(&mut self) {
-        if let Some(runner) = &mut self.runner {
-            runner.stop().await;
+    async fn stop_controller(&mut self) {
+        if let Some(controller) = &mut self.controller {
+            controller.stop().await;
         }
-        self.runner = None;
+        self.controller = None;
     }
 }

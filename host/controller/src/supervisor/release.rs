@@ -7,7 +7,7 @@ use trimtab_api::ReconcilerSpec;
 use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
 
 use super::Supervisor;
-use crate::{host::MANAGER, ledger::RELEASE_FINALIZER, object::Object, runner::Tenant};
+use crate::{controller::ReconcilerContext, inventory::RELEASE_FINALIZER, object::Object, services::MANAGER};
 
 /// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
 /// finalized in the ordinary way.
@@ -16,10 +16,10 @@ const LAST_CHANCE: Duration = Duration::from_secs(10);
 impl Supervisor {
     pub(super) async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
         self.updater.abandon();
-        if let Some(runner) = &self.runner {
-            let _ = tokio::time::timeout(LAST_CHANCE, runner.stage().until_finalized()).await;
+        if let Some(controller) = &self.controller {
+            let _ = tokio::time::timeout(LAST_CHANCE, controller.watches().until_finalized()).await;
         }
-        self.stop_runner().await;
+        self.stop_controller().await;
         if !reconciler.has_finalizer(RELEASE_FINALIZER) {
             return Ok(());
         }
@@ -32,7 +32,7 @@ impl Supervisor {
             Failure::transient(Reason::ReleaseBlocked, message)
         })?;
         let remaining = reconciler.finalizers.iter().filter(|finalizer| *finalizer != RELEASE_FINALIZER).collect();
-        match self.host.cache.set_finalizers(&self.resource, reconciler, MANAGER, remaining).await {
+        match self.services.cache.set_finalizers(&self.resource, reconciler, MANAGER, remaining).await {
             // The change that came between is on its way, and causes another step.
             Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
             _ => Ok(()),
@@ -42,13 +42,14 @@ impl Supervisor {
     /// As the Reconciler's ServiceAccount, or else as the janitor: deleting a namespace takes that
     /// account and its rights away at once.
     async fn release_objects(&mut self, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), Failure> {
-        let own = match self.sign_in(spec).await.map(|session| session.tenant.clone()) {
-            Ok(tenant) => release_as(&tenant, spec, skipped).await.map_err(Failure::from),
+        let own = match self.sign_in(spec).await.map(|session| session.context.clone()) {
+            Ok(context) => release_as(&context, spec, skipped).await.map_err(Failure::from),
             Err(failure) => Err(failure),
         };
         let Err(own) = own else { return Ok(()) };
-        let janitor = Key::new(&self.host.settings.namespace, &self.host.settings.janitor);
-        let janitor = Tenant::new(self.host.clone(), self.id.clone(), Some(janitor), self.records.clone());
+        let janitor = Key::new(&self.services.settings.namespace, &self.services.settings.janitor);
+        let janitor =
+            ReconcilerContext::new(self.services.clone(), self.id.clone(), Some(janitor), self.records.clone());
         release_as(&janitor, spec, skipped).await.map_err(|error| {
             // The janitor sees more than the tenant may, so its error is not for the tenant's status.
             tracing::warn!(%error, "the janitor cannot release the objects either; is deploy/janitor.yaml applied?");
@@ -60,7 +61,7 @@ impl Supervisor {
     /// which puts it in `default`.
     fn report_skipped(&self, kind: &Kind, skipped: &[Object]) {
         let namespaces = Kind::new("v1", "Namespace");
-        let name = self.id.namespace().unwrap_or(&self.host.settings.namespace);
+        let name = self.id.namespace().unwrap_or(&self.services.settings.namespace);
         let Ok(namespace) = Object::parse(&json!({"metadata": {"name": name}}).to_string(), &namespaces) else {
             return;
         };
@@ -79,15 +80,19 @@ impl Supervisor {
     }
 }
 
-async fn release_as(tenant: &Tenant, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), ApiError> {
-    let found = tenant.cache.client.discover_any_version(&spec.target.kind()).await?;
-    let Some(resource) = found.filter(|resource| resource.namespaced || tenant.reach().is_empty()) else {
+async fn release_as(
+    context: &ReconcilerContext,
+    spec: &ReconcilerSpec,
+    skipped: &mut Vec<Object>,
+) -> Result<(), ApiError> {
+    let found = context.cache.client.discover_any_version(&spec.target.kind()).await?;
+    let Some(resource) = found.filter(|resource| resource.namespaced || context.reach().is_empty()) else {
         return Ok(());
     };
-    let finalizer = tenant.id.finalizer();
-    for object in tenant.bearing_finalizer(&resource).await? {
+    let finalizer = context.id.finalizer();
+    for object in context.bearing_finalizer(&resource).await? {
         let remaining = object.finalizers.iter().filter(|held| **held != finalizer).collect();
-        match tenant.cache.set_finalizers(&resource, &object, &tenant.manager, remaining).await {
+        match context.cache.set_finalizers(&resource, &object, &context.manager, remaining).await {
             Err(error) if !error.is_not_found() => return Err(error),
             Ok(_) if object.deleting => skipped.push(object),
             _ => {}

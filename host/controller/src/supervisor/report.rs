@@ -2,15 +2,15 @@
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use trimtab_api::{LogRequest, Logs, Standing};
+use trimtab_api::{LogRequest, Logs, ServingState};
 use trimtab_core::{ApiError, Reason, options::PatchType};
 
-use super::{Reported, Supervisor, courier::Stock};
+use super::{Reported, Supervisor, exporter::ExportSources};
 use crate::{
     cache::{Verb, Write},
-    host::MANAGER,
+    controller::Controller,
     object::Object,
-    runner::Runner,
+    services::MANAGER,
 };
 
 /// These reasons for not being ready are no cause for a warning.
@@ -23,32 +23,32 @@ impl Supervisor {
         if last.as_ref().is_some_and(|last| last.request == request.id) {
             return last;
         }
-        self.host.allowance(&self.id).pace_log_answer().await;
-        Some(self.records.journal.answer(&request))
+        self.services.quota(&self.id).pace_log_answer().await;
+        Some(self.records.logs.answer(&request))
     }
 
-    pub(super) async fn report(&mut self, object: &Object, standing: &Standing) -> Result<(), ApiError> {
+    pub(super) async fn report(&mut self, object: &Object, state: &ServingState) -> Result<(), ApiError> {
         let Reported { status: old } = object.read()?;
         let mut status = old.clone();
-        status.set_standing(standing, object.generation, Timestamp::now());
-        status.failing = self.runner.as_ref().and_then(Runner::failing);
+        status.set_state(state, object.generation, Timestamp::now());
+        status.failing = self.controller.as_ref().and_then(Controller::failing);
         status.active = self.updater.status().or(status.active);
         status.candidate = self.updater.candidate();
         status.history = self.updater.history.clone().unwrap_or(status.history);
-        let stock = Stock {
-            host: self.host.clone(),
+        let sources = ExportSources {
+            services: self.services.clone(),
             id: self.id.clone(),
-            tenant: self.session.as_ref().map(|session| session.tenant.clone()),
-            stage: self.runner.as_ref().map(Runner::stage),
+            context: self.session.as_ref().map(|session| session.context.clone()),
+            watches: self.controller.as_ref().map(Controller::watches),
             waker: self.waker.clone(),
         };
-        status.parcel = self.courier.answer(object, stock);
+        status.parcel = self.exporter.answer(object, sources);
         status.logs = self.logs(object, status.logs.take()).await;
-        self.records.meter.reported(standing, &status);
+        self.records.metrics.reported(state, &status);
         if status == old {
             return Ok(());
         }
-        if let Standing::Down(failure) | Standing::Degraded(failure) = standing
+        if let ServingState::Down(failure) | ServingState::Degraded(failure) = state
             && status.conditions != old.conditions
             && !ROUTINE.map(Reason::as_str).contains(&failure.reason())
         {
@@ -60,7 +60,7 @@ impl Supervisor {
             {"op": "add", "path": "/status", "value": status},
         ]);
         let write = Write::new(Verb::Patch(PatchType::Json), &self.resource, &object.key, MANAGER, &patch);
-        match self.host.cache.write(Write { subresource: Some("status"), ..write }).await {
+        match self.services.cache.write(Write { subresource: Some("status"), ..write }).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }

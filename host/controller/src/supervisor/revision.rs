@@ -11,7 +11,7 @@ use super::{
     Origin,
     rights::{self, Right},
 };
-use crate::runner::Tenant;
+use crate::controller::ReconcilerContext;
 
 pub(crate) struct Revision {
     pub id: String,
@@ -32,7 +32,7 @@ pub(crate) struct Revision {
 
 /// All that a revision is made from.
 #[derive(Clone)]
-pub(super) struct Recipe {
+pub(super) struct RevisionSpec {
     pub origin: Origin,
     /// Those of the host's trusted keys that signed the module.
     pub signers: Vec<String>,
@@ -45,7 +45,7 @@ pub(super) struct Recipe {
     pub config: Json,
 }
 
-impl Recipe {
+impl RevisionSpec {
     pub fn new(spec: &ReconcilerSpec, origin: Origin) -> Self {
         let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string().into();
         Self {
@@ -60,7 +60,7 @@ impl Recipe {
 
     /// For two recipes of one revision: whether storing this one would add nothing.
     pub fn is_stored_like(&self, other: &Self) -> bool {
-        let place = |recipe: &Self| match &recipe.origin {
+        let place = |revision_spec: &Self| match &revision_spec.origin {
             Origin::ConfigMap(_) => None,
             Origin::Oci { pinned, pull_secret, .. } => Some((pinned.clone(), pull_secret.clone())),
         };
@@ -75,21 +75,22 @@ impl Recipe {
 impl Revision {
     /// `loaded` spares loading a module that is running already.
     pub(super) async fn load(
-        tenant: &Tenant,
-        recipe: &Recipe,
+        context: &ReconcilerContext,
+        revision_spec: &RevisionSpec,
         module: &Module,
         limits: &Limits,
         loaded: Option<&Self>,
     ) -> Result<Self, Failure> {
         let guest = match loaded.filter(|loaded| loaded.digest == module.digest()) {
             Some(loaded) => loaded.guest.clone(),
-            None => tenant.host.loader.load(module, tenant.reach()).await?,
+            None => context.services.loader.load(module, context.reach()).await?,
         };
-        let description = guest.describe(&recipe.config, limits).await.map_err(|error| match error.blames_guest() {
-            true => Failure::terminal(error.reason(), error.to_string()),
-            false => error.into(),
-        })?;
-        let controller = description.controller(recipe.controller.as_deref()).map_err(|why| {
+        let description =
+            guest.describe(&revision_spec.config, limits).await.map_err(|error| match error.blames_guest() {
+                true => Failure::terminal(error.reason(), error.to_string()),
+                false => error.into(),
+            })?;
+        let controller = description.controller(revision_spec.controller.as_deref()).map_err(|why| {
             Failure::terminal(Reason::ControllerNotFound, format!("set spec.controller to a name that fits: {why}"))
         })?;
         let asked =
@@ -100,23 +101,27 @@ impl Revision {
                 )
             })?;
         Ok(Self {
-            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &tenant.host.settings.ceilings).0,
-            id: recipe.revision_id(module.digest()),
+            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &context.services.settings.ceilings).0,
+            id: revision_spec.revision_id(module.digest()),
             digest: module.digest(),
             module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),
-            config: recipe.config.clone(),
+            config: revision_spec.config.clone(),
             controller: controller.name.clone(),
             kind: controller.kind.clone(),
             finalizes: controller.finalizes,
             rights: rights::declared(&controller.rules)?.into(),
-            origin: recipe.origin.clone().into(),
+            origin: revision_spec.origin.clone().into(),
             guest,
         })
     }
 
-    pub async fn for_preview(tenant: &Tenant, spec: &ReconcilerSpec, module: &Module) -> Result<Self, Failure> {
-        let recipe = Recipe::new(spec, Origin::ConfigMap("".into()));
-        Self::load(tenant, &recipe, module, &tenant.host.settings.ceilings, None).await
+    pub async fn for_preview(
+        context: &ReconcilerContext,
+        spec: &ReconcilerSpec,
+        module: &Module,
+    ) -> Result<Self, Failure> {
+        let revision_spec = RevisionSpec::new(spec, Origin::ConfigMap("".into()));
+        Self::load(context, &revision_spec, module, &context.services.settings.ceilings, None).await
     }
 
     /// Refuses `verbs` on a group, resource and name, unless the module declares them.
@@ -135,15 +140,15 @@ impl Revision {
         For { api_version: self.kind.api_version.clone(), ..spec.target.clone() }
     }
 
-    pub fn limits(&self, tenant: &Tenant, asked: &LimitsSpec) -> Limits {
-        asked.resolve(self.usual_limits, &tenant.host.settings.ceilings).0
+    pub fn limits(&self, context: &ReconcilerContext, asked: &LimitsSpec) -> Limits {
+        asked.resolve(self.usual_limits, &context.services.settings.ceilings).0
     }
 
-    pub(super) fn status(&self, recipe: &Recipe) -> RevisionStatus {
+    pub(super) fn status(&self, revision_spec: &RevisionSpec) -> RevisionStatus {
         RevisionStatus {
             revision: self.id.clone(),
             digest: self.digest.to_string(),
-            image: recipe.origin.image(),
+            image: revision_spec.origin.image(),
             module: self.module.clone(),
         }
     }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use trimtab_core::{ApiError, Failure, PolicyRule, Reason};
 
-use crate::runner::Tenant;
+use crate::controller::ReconcilerContext;
 
 const MAX_RIGHTS: usize = 10_000;
 /// Each right that RBAC does not list takes a request, so the search ends at this many missing ones.
@@ -52,14 +52,14 @@ pub(super) fn declared(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
 }
 
 /// Nothing tells when a right is granted, so the failure is one to retry.
-pub(super) async fn check(tenant: &Tenant, rights: &[Right]) -> Result<(), Failure> {
-    let missing = missing(tenant, rights).await.map_err(|error| error.during("checking the module's rights"))?;
+pub(super) async fn check(context: &ReconcilerContext, rights: &[Right]) -> Result<(), Failure> {
+    let missing = missing(context, rights).await.map_err(|error| error.during("checking the module's rights"))?;
     if missing.is_empty() {
         return Ok(());
     }
     let list = in_words(&missing);
     let more = if missing.len() == MAX_LISTED { "; and perhaps more" } else { "" };
-    let place = if tenant.reach().is_empty() { " cluster-wide" } else { "" };
+    let place = if context.reach().is_empty() { " cluster-wide" } else { "" };
     let message =
         format!("the module declares rights that its ServiceAccount lacks; grant it{place}: {}{more}", list.join("; "));
     Err(Failure::transient(Reason::MissingRights, message))
@@ -99,11 +99,11 @@ pub(super) fn undeclared(declared: &[Right], [group, resource, name]: [&str; 3],
     in_words(&Vec::from_iter(lacking.map(|verb| right("", verb)))).pop()
 }
 
-async fn missing(tenant: &Tenant, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
+async fn missing(context: &ReconcilerContext, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
     if rights.is_empty() {
         return Ok(Vec::new());
     }
-    let (client, namespace) = (&tenant.cache.client, tenant.reach());
+    let (client, namespace) = (&context.cache.client, context.reach());
     let question = json!({"namespace": if namespace.is_empty() { NO_NAMESPACE } else { namespace }});
     let held = client.review("authorization", "SelfSubjectRulesReview", question).await?;
     let held = held["resourceRules"].as_array().map_or(&[][..], Vec::as_slice);

@@ -8,8 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{CanaryStatus, CandidateStatus, Finding, Phase, Rollout as Policy, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::{check::Candidate, verdict::Verdict};
-use crate::runner::{Census, Share, Stage};
+use super::{check::Candidate, verdict::ShadowReport};
+use crate::controller::{CanaryStats, Share, Watches};
 
 /// How often a canary's objects are looked at.
 const WATCH: Duration = Duration::from_millis(500);
@@ -24,8 +24,8 @@ pub(super) struct Rollout {
 
 impl Rollout {
     /// It goes on from `earlier`, if that is about the same revision.
-    pub fn new(candidate: Candidate, verdict: Verdict, generation: i64, earlier: Option<CandidateStatus>) -> Self {
-        let Verdict { shadow, findings, objection, .. } = verdict;
+    pub fn new(candidate: Candidate, verdict: ShadowReport, generation: i64, earlier: Option<CandidateStatus>) -> Self {
+        let ShadowReport { shadow, findings, objection, .. } = verdict;
         let revision = candidate.0.status(&candidate.1);
         let mut status = CandidateStatus {
             revision,
@@ -54,7 +54,7 @@ impl Rollout {
         &mut self,
         policy: &Policy,
         may_have_canary: bool,
-        stage: Option<&Stage>,
+        watches: Option<&Watches>,
     ) -> Result<(), Failure> {
         let id = self.candidate.0.id.clone();
         let example = |findings: &[Finding]| {
@@ -82,8 +82,8 @@ impl Rollout {
                 return Ok(());
             }
             self.status.phase = Phase::Canary;
-            if let Some(stage) = stage
-                && self.step(policy, stage).await
+            if let Some(watches) = watches
+                && self.step(policy, watches).await
             {
                 return Ok(());
             }
@@ -102,26 +102,26 @@ impl Rollout {
     }
 
     /// Rejects the candidate if its canary does badly, and else says how that does.
-    pub async fn watch(&mut self, stage: &Stage) -> Option<Census> {
+    pub async fn watch(&mut self, watches: &Watches) -> Option<CanaryStats> {
         let step = self.status.canary.as_ref().filter(|_| self.status.phase == Phase::Canary)?;
-        let census = stage.census(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
-        if !is_worse(&census, step, census.share.failing_surely) {
+        let stats = watches.stats(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
+        if !is_worse(&stats, step, stats.share.failing_surely) {
             self.due = Some(Instant::now() + WATCH);
-            return Some(census);
+            return Some(stats);
         }
         let finding = |(key, failure): &(_, Failure)| Finding::new(key, failure);
-        (self.status.phase, self.status.findings) = (Phase::Rejected, census.failures.iter().map(finding).collect());
+        (self.status.phase, self.status.findings) = (Phase::Rejected, stats.failures.iter().map(finding).collect());
         None
     }
 
     /// Returns whether the last step is through.
-    async fn step(&mut self, policy: &Policy, stage: &Stage) -> bool {
+    async fn step(&mut self, policy: &Policy, watches: &Watches) -> bool {
         let reached = self.status.canary.clone();
         if let Some(step) = &reached {
-            let Some(census) = self.watch(stage).await else { return false };
+            let Some(stats) = self.watch(watches).await else { return false };
             let age = step.since.parse().ok().and_then(|since| Timestamp::now().duration_since(since).try_into().ok());
             let has_paused = age.is_some_and(|age: Duration| age >= policy.pause());
-            if !has_paused || census.share.pending > 0 || is_worse(&census, step, census.share.failing) {
+            if !has_paused || stats.share.pending > 0 || is_worse(&stats, step, stats.share.failing) {
                 return false;
             }
         }
@@ -129,22 +129,22 @@ impl Rollout {
             policy.steps().iter().copied().find(|percent| reached.as_ref().is_none_or(|step| *percent > step.percent));
         let Some(percent) = next else { return true };
         // How the objects do under the active revision must be known before they are taken from it.
-        let Some(census) = stage.census(Share::Percent(percent.unsigned_abs() as usize)).await else { return false };
-        if census.share.pending == 0 {
+        let Some(stats) = watches.stats(Share::Percent(percent.unsigned_abs() as usize)).await else { return false };
+        if stats.share.pending == 0 {
             self.status.canary = Some(CanaryStatus {
                 percent,
-                bound: i64::from(census.bound).max(reached.map_or(0, |step| step.bound)),
+                bound: i64::from(stats.bound).max(reached.map_or(0, |step| step.bound)),
                 since: Timestamp::now().to_string(),
-                failing_before: census.share.failing,
-                looping_before: census.share.looping,
+                failing_before: stats.share.failing,
+                looping_before: stats.share.looping,
             });
         }
-        census.share.objects + census.rest.objects == 0
+        stats.share.objects + stats.rest.objects == 0
     }
 }
 
 /// An outage that fails the active revision's objects as much is not the candidate's doing.
-fn is_worse(Census { share, rest, .. }: &Census, step: &CanaryStatus, failing: i64) -> bool {
+fn is_worse(CanaryStats { share, rest, .. }: &CanaryStats, step: &CanaryStatus, failing: i64) -> bool {
     let fails_more =
         failing > step.failing_before && (rest.objects == 0 || failing * rest.objects > rest.failing * share.objects);
     fails_more || share.looping > step.looping_before

@@ -8,13 +8,13 @@ use trimtab_core::{ApiError, Failure, Reason, queue::Key};
 
 use super::source::{self, Source};
 use crate::{
-    cache::{Change, Listener, Subscription, View, Want},
+    cache::{Change, Listener, Query, Subscription, View},
     client::Resource,
-    runner::Tenant,
+    controller::ReconcilerContext,
 };
 
 pub(super) struct Session {
-    pub tenant: Arc<Tenant>,
+    pub context: Arc<ReconcilerContext>,
     account: Key,
     account_watch: Subscription,
     is_confirmed: bool,
@@ -23,11 +23,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(tenant: Tenant, account: Key, waker: Arc<Notify>) -> Result<Self, ApiError> {
+    pub fn new(context: ReconcilerContext, account: Key, waker: Arc<Notify>) -> Result<Self, ApiError> {
         let listener: Listener = Arc::new(move |_| waker.notify_one());
         let accounts = Arc::new(Resource::known("v1", "ServiceAccount", "serviceaccounts", true));
-        let (feed, view) = (tenant.host.feed_for(&account.namespace), Want::One(account.clone()));
-        let (client, wake) = (tenant.cache.client.clone(), listener.clone());
+        let (watch, view) = (context.services.widest_query(&account.namespace), Query::One(account.clone()));
+        let (client, wake) = (context.cache.client.clone(), listener.clone());
         // Here, not in the supervisor, which may be busy: runs under way must lose their rights now.
         let on_account = Arc::new(move |change: &Change<'_>| {
             if let Change::Object { new, .. } = change {
@@ -35,8 +35,15 @@ impl Session {
             }
             wake(change);
         });
-        let account_watch = tenant.host.cache.subscribe(&accounts, feed, view, on_account)?;
-        Ok(Self { tenant: Arc::new(tenant), account, account_watch, is_confirmed: false, module_watch: None, listener })
+        let account_watch = context.services.cache.subscribe(&accounts, watch, view, on_account)?;
+        Ok(Self {
+            context: Arc::new(context),
+            account,
+            account_watch,
+            is_confirmed: false,
+            module_watch: None,
+            listener,
+        })
     }
 
     pub fn is_for(&self, account: &Key) -> bool {
@@ -47,7 +54,7 @@ impl Session {
     pub async fn account_exists(&self) -> Result<bool, ApiError> {
         let look = |view: &View| {
             let exists = view.get(&self.account).is_some();
-            self.tenant.cache.client.set_account_exists(exists);
+            self.context.cache.client.set_account_exists(exists);
             exists
         };
         self.account_watch.read(look).await
@@ -56,7 +63,7 @@ impl Session {
     /// Nothing may be asked as the ServiceAccount until the API server has shown that it sees that one.
     pub async fn confirm_identity(&mut self) -> Result<(), ApiError> {
         if !self.is_confirmed {
-            self.tenant.cache.client.check_impersonation().await?;
+            self.context.cache.client.check_impersonation().await?;
             self.is_confirmed = true;
         }
         Ok(())
@@ -74,12 +81,12 @@ impl Session {
             return module.oci.clone().map(Source::Oci).ok_or_else(neither);
         };
         let key =
-            Key::new(self.tenant.id.namespace().or(source.namespace.as_deref()).unwrap_or_default(), &source.name);
+            Key::new(self.context.id.namespace().or(source.namespace.as_deref()).unwrap_or_default(), &source.name);
         let (_, watch) = match self.module_watch.take() {
             Some(watch) if watch.0 == key => self.module_watch.insert(watch),
             _ => {
                 let config_maps = Arc::new(Resource { is_abridged: true, ..source::config_maps() });
-                let watch = self.tenant.cache.watch(&config_maps, Want::One(key.clone()), self.listener.clone())?;
+                let watch = self.context.cache.watch(&config_maps, Query::One(key.clone()), self.listener.clone())?;
                 self.module_watch.insert((key.clone(), watch))
             }
         };

@@ -5,16 +5,16 @@ use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, Reason};
 use trimtab_modules::{oci::Repository, signature::PublicKey};
 
-use super::{source, turn::Turn};
-use crate::{host::Host, object::Object, runner::Tenant};
+use super::{permit::LoadPermit, source};
+use crate::{controller::ReconcilerContext, object::Object, services::Services};
 
 const HOSTS_KEYS: &str = "a key that the host requires (--trusted-key)";
 const MAX_OWN_KEYS: usize = 16;
 
 /// For a ConfigMap's module, by the signature in `<key>.sig`.
 pub(super) async fn of_entry(
-    host: &Host,
-    turn: &Turn,
+    services: &Services,
+    permit: &LoadPermit,
     (config_map, key): (&Object, &str),
     module: &Module,
 ) -> Result<Vec<String>, Failure> {
@@ -22,22 +22,22 @@ pub(super) async fn of_entry(
     let signature = signature.ok().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let signature = String::from_utf8(signature.unwrap_or_default()).unwrap_or_default();
     let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
-    let (trusted, module) = (host.settings.trusted_keys.clone(), module.clone());
-    turn.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), HOSTS_KEYS, &remedy)).await?
+    let (trusted, module) = (services.settings.trusted_keys.clone(), module.clone());
+    permit.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), HOSTS_KEYS, &remedy)).await?
 }
 
 /// For an image. One of the spec's own keys must have signed too, if it has any.
 pub(super) async fn of_image(
-    tenant: &Tenant,
+    context: &ReconcilerContext,
     oci: &OciSource,
     repository: &mut Repository<'_>,
     manifest: Digest,
 ) -> Result<Vec<String>, Failure> {
-    let (own, trusted) = (own_keys(oci)?, tenant.host.settings.trusted_keys.clone());
+    let (own, trusted) = (own_keys(oci)?, context.services.settings.trusted_keys.clone());
     if own.is_empty() && trusted.is_empty() {
         return Ok(Vec::new());
     }
-    let signatures = repository.signatures(manifest).await.map_err(|error| source::heed(tenant, error))?;
+    let signatures = repository.signatures(manifest).await.map_err(|error| source::heed(context, error))?;
     let check = move || {
         let signed = |key: &PublicKey| signatures.include_one_by(key);
         let remedy = format!("sign {manifest} with `cosign sign --key`");
@@ -48,7 +48,7 @@ pub(super) async fn of_image(
         }
         verified
     };
-    Turn::take(tenant).await.work(check).await?
+    LoadPermit::take(context).await.work(check).await?
 }
 
 fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {

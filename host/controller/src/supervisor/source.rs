@@ -8,8 +8,8 @@ use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, Reason, RunError, queue::Key};
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
-use super::turn::Turn;
-use crate::{cache::Want, client::Resource, host::Host, object::Object, runner::Tenant};
+use super::permit::LoadPermit;
+use crate::{cache::Query, client::Resource, controller::ReconcilerContext, object::Object, services::Services};
 
 /// Where the spec says that the module is.
 #[derive(Clone)]
@@ -42,20 +42,20 @@ impl Origin {
     }
 
     /// The module, for a Reconciler that has been given it before.
-    pub(super) async fn fetch_again(&self, tenant: &Tenant) -> Result<(Module, Turn), Failure> {
+    pub(super) async fn fetch_again(&self, context: &ReconcilerContext) -> Result<(Module, LoadPermit), Failure> {
         let (pinned, digest, pull_secret) = match self {
-            Self::ConfigMap(encoded) => return unpack_entry(tenant, encoded).await,
+            Self::ConfigMap(encoded) => return unpack_entry(context, encoded).await,
             Self::Oci { pinned, module, pull_secret } => (pinned, *module, pull_secret),
         };
-        tenant.host.settings.registries.admit(pinned)?;
-        if let Some(kept) = kept(tenant, digest).await? {
+        context.services.settings.registries.admit(pinned)?;
+        if let Some(kept) = kept(context, digest).await? {
             return Ok(kept);
         }
-        let mut repository = open(tenant, pinned, pull_secret.as_ref()).await?;
+        let mut repository = open(context, pinned, pull_secret.as_ref()).await?;
         let manifest = repository.resolve().await?;
-        let (module, turn) = pull(tenant, &mut repository, manifest).await??;
-        keep(&tenant.host, &turn, &module).await?;
-        Ok((module, turn))
+        let (module, permit) = pull(context, &mut repository, manifest).await??;
+        keep(&context.services, &permit, &module).await?;
+        Ok((module, permit))
     }
 }
 
@@ -66,17 +66,19 @@ fn file_name(module: Digest) -> String {
 /// A pulled module from disk, only ever for a Reconciler that has been given it before. A first
 /// pull always goes to the registry, so naming a digest gets nobody a module that someone else's
 /// credentials fetched.
-pub(super) async fn kept(tenant: &Tenant, digest: Digest) -> Result<Option<(Module, Turn)>, Failure> {
-    let (shelf, turn) = (tenant.host.settings.pulled.clone(), Turn::take(tenant).await);
+pub(super) async fn kept(context: &ReconcilerContext, digest: Digest) -> Result<Option<(Module, LoadPermit)>, Failure> {
+    let (disk_cache, permit) = (context.services.settings.pulled.clone(), LoadPermit::take(context).await);
     let is_intact = move |_: &str, bytes: &[u8]| Digest::of(bytes) == digest;
-    let module = turn.work(move || Some(Module::new(shelf?.find(&file_name(digest), is_intact)?.1))).await?;
-    Ok(module.map(|module| (module, turn)))
+    let module = permit.work(move || Some(Module::new(disk_cache?.find(&file_name(digest), is_intact)?.1))).await?;
+    Ok(module.map(|module| (module, permit)))
 }
 
 /// Puts a pulled module on disk, for a restart during an outage of its registry.
-pub(super) async fn keep(host: &Host, turn: &Turn, module: &Module) -> Result<(), Failure> {
-    let (shelf, module) = (host.settings.pulled.clone(), module.clone());
-    if let Some(Err(error)) = turn.work(move || Some(shelf?.put(&file_name(module.digest()), module.bytes()))).await? {
+pub(super) async fn keep(services: &Services, permit: &LoadPermit, module: &Module) -> Result<(), Failure> {
+    let (disk_cache, module) = (services.settings.pulled.clone(), module.clone());
+    if let Some(Err(error)) =
+        permit.work(move || Some(disk_cache?.put(&file_name(module.digest()), module.bytes()))).await?
+    {
         tracing::warn!(%error, "cannot write to --cache-dir; a restart will need the registry");
     }
     Ok(())
@@ -84,33 +86,33 @@ pub(super) async fn keep(host: &Host, turn: &Turn, module: &Module) -> Result<()
 
 /// The inner error is one that this manifest will always give.
 pub(super) async fn pull(
-    tenant: &Tenant,
+    context: &ReconcilerContext,
     repository: &mut Repository<'_>,
     manifest: Digest,
-) -> Result<Result<(Module, Turn), Failure>, Failure> {
-    let _downloading = tenant.allowance.downloading.lock().await;
-    match repository.pull(manifest, tenant.host.settings.max_module_size, None).await {
-        Ok(stored) => Ok(unpack(tenant, stored).await),
+) -> Result<Result<(Module, LoadPermit), Failure>, Failure> {
+    let _downloading = context.quota.downloading.lock().await;
+    match repository.pull(manifest, context.services.settings.max_module_size, None).await {
+        Ok(stored) => Ok(unpack(context, stored).await),
         Err(error) if error.is_about_content() => Ok(Err(error.into())),
-        Err(error) => Err(heed(tenant, error)),
+        Err(error) => Err(heed(context, error)),
     }
 }
 
 /// Notes when a registry says to come back.
-pub(super) fn heed(tenant: &Tenant, error: oci::Error) -> Failure {
+pub(super) fn heed(context: &ReconcilerContext, error: oci::Error) -> Failure {
     if let oci::Error::Throttled(Some(wait)) = error {
-        *tenant.may_pull_at.lock() = Instant::now() + wait;
+        *context.may_pull_at.lock() = Instant::now() + wait;
     }
     error.into()
 }
 
-pub(super) async fn unpack_entry(tenant: &Tenant, encoded: &str) -> Result<(Module, Turn), Failure> {
-    unpack(tenant, BASE64_STANDARD.decode(encoded).map_err(|error| RunError::Host(error.to_string()))?).await
+pub(super) async fn unpack_entry(context: &ReconcilerContext, encoded: &str) -> Result<(Module, LoadPermit), Failure> {
+    unpack(context, BASE64_STANDARD.decode(encoded).map_err(|error| RunError::Host(error.to_string()))?).await
 }
 
-async fn unpack(tenant: &Tenant, stored: Vec<u8>) -> Result<(Module, Turn), Failure> {
-    let (turn, max_size) = (Turn::take(tenant).await, tenant.host.settings.max_module_size);
-    Ok((turn.work(move || trimtab_modules::unpack(&stored, max_size)).await??, turn))
+async fn unpack(context: &ReconcilerContext, stored: Vec<u8>) -> Result<(Module, LoadPermit), Failure> {
+    let (permit, max_size) = (LoadPermit::take(context).await, context.services.settings.max_module_size);
+    Ok((permit.work(move || trimtab_modules::unpack(&stored, max_size)).await??, permit))
 }
 
 pub(super) fn config_maps() -> Resource {
@@ -123,9 +125,9 @@ pub(super) fn no_config_map(name: &Key) -> Failure {
 }
 
 /// It is too large to keep cached. A list takes no right beyond those of its watch.
-pub(super) async fn config_map(tenant: &Tenant, name: &Key) -> Result<Object, Failure> {
-    let request = Want::One(name.clone()).request(&config_maps())?;
-    let page = tenant.cache.client.page(&config_maps(), &request).await;
+pub(super) async fn config_map(context: &ReconcilerContext, name: &Key) -> Result<Object, Failure> {
+    let request = Query::One(name.clone()).request(&config_maps())?;
+    let page = context.cache.client.page(&config_maps(), &request).await;
     let mut page = page.map_err(|error| error.during("reading the module's ConfigMap"))?;
     page.items.pop().ok_or_else(|| no_config_map(name))
 }
@@ -146,21 +148,21 @@ pub(super) fn entry(config_map: &Object, key: &str) -> Result<String, Failure> {
 
 /// The repository of `image`, with the credentials in `pull_secret` as the ServiceAccount reads them.
 pub(super) async fn open<'a>(
-    tenant: &'a Tenant,
+    context: &'a ReconcilerContext,
     image: &Image,
     pull_secret: Option<&Key>,
 ) -> Result<Repository<'a>, Failure> {
-    tenant.host.settings.registries.admit(image)?;
-    let Some(key) = pull_secret else { return Ok(tenant.host.registries.open(image, None)?) };
+    context.services.settings.registries.admit(image)?;
+    let Some(key) = pull_secret else { return Ok(context.services.registries.open(image, None)?) };
     let unusable = |why: &str| {
         let advice = "make one with `kubectl create secret docker-registry`, or correct spec.module.oci.pullSecret";
         Failure::terminal(Reason::InvalidPullSecret, format!("cannot use Secret {key}: {why}; {advice}"))
     };
-    let secret = tenant.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
+    let secret = context.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
     let secret = secret.map_err(|error| error.during("reading the pull secret"))?;
     let secret: Value = secret.ok_or_else(|| unusable("it does not exist"))?.read()?;
     let config = secret["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let config = config.ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
     let credentials = Credentials::from_docker_config(&config, image).map_err(|why| unusable(&why))?;
-    Ok(tenant.host.registries.open(image, Some(credentials))?)
+    Ok(context.services.registries.open(image, Some(credentials))?)
 }

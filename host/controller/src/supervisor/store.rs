@@ -12,13 +12,13 @@ use tokio::sync::{Mutex, Semaphore};
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 
-use super::{Origin, revision::Recipe};
+use super::{Origin, revision::RevisionSpec};
 use crate::{
-    cache::{Subscription, Verb, Want, Write},
+    cache::{Query, Subscription, Verb, Write},
     client::Resource,
-    host::{Host, MANAGER, reconciler_resource},
     object::Object,
     selector::Selector,
+    services::{MANAGER, Services, reconciler_resource},
 };
 
 /// The active one included.
@@ -51,8 +51,8 @@ fn secrets() -> Resource {
 
 /// Those of the Reconciler with one UID. An earlier one of its name does not count.
 #[derive(Clone, Copy)]
-pub(super) struct Store<'a> {
-    pub host: &'a Host,
+pub(super) struct RevisionStore<'a> {
+    pub services: &'a Services,
     pub id: &'a ReconcilerId,
     pub uid: &'a str,
 }
@@ -97,15 +97,15 @@ impl Entry {
     }
 }
 
-impl Store<'_> {
+impl RevisionStore<'_> {
     fn key(&self, revision: &str) -> Key {
-        Key::new(&self.host.settings.namespace, &format!("revision-{}-{revision}", self.id.label()))
+        Key::new(&self.services.settings.namespace, &format!("revision-{}-{revision}", self.id.label()))
     }
 
     /// Newest first, and a namesake's last.
     async fn entries(&self) -> Result<Vec<Entry>, ApiError> {
-        let (listings, asked, owner) = (&self.host.listings, Instant::now(), self.id.label());
-        let mut entries = if let Ok(_turn) = listings.own.try_acquire() {
+        let (listings, asked, owner) = (&self.services.listings, Instant::now(), self.id.label());
+        let mut entries = if let Ok(_permit) = listings.own.try_acquire() {
             self.list(Selector::equals(OWNER_LABEL, owner)).await?.remove(owner).unwrap_or_default()
         } else {
             let mut shared = listings.shared.lock().await;
@@ -121,8 +121,8 @@ impl Store<'_> {
 
     async fn list(&self, labels: Selector) -> Result<ByOwner, ApiError> {
         let (resource, mut all) = (secrets(), ByOwner::new());
-        let request = Want::labelled(&self.host.settings.namespace, labels).request(&resource)?.metadata_only();
-        let listing = self.host.cache.client.list(&resource, request, |secret| {
+        let request = Query::labelled(&self.services.settings.namespace, labels).request(&resource)?.metadata_only();
+        let listing = self.services.cache.client.list(&resource, request, |secret| {
             if let Some(owner) = secret.labels.get(OWNER_LABEL) {
                 all.entry(owner.clone()).or_default().push(Entry::of(&secret));
             }
@@ -148,8 +148,8 @@ impl Store<'_> {
             .collect())
     }
 
-    pub async fn load(&self, revision: &str) -> Result<Option<Recipe>, ApiError> {
-        let found = self.host.cache.client.get(&secrets(), &self.key(revision), None).await;
+    pub async fn load(&self, revision: &str) -> Result<Option<RevisionSpec>, ApiError> {
+        let found = self.services.cache.client.get(&secrets(), &self.key(revision), None).await;
         let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
         let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
         let mut take = |name| annotations.remove(name).filter(|value| !value.is_empty());
@@ -162,7 +162,7 @@ impl Store<'_> {
             }
             _ => Origin::ConfigMap(secret["data"]["module"].as_str().unwrap_or_default().into()),
         };
-        Ok(is_ours.then(|| Recipe {
+        Ok(is_ours.then(|| RevisionSpec {
             origin,
             signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
             signature: take(SIGNATURE),
@@ -173,9 +173,13 @@ impl Store<'_> {
     }
 
     /// Makes it the newest, drops the oldest, and returns the history.
-    pub async fn save(&self, revision: RevisionStatus, recipe: &Recipe) -> Result<Vec<PastRevision>, ApiError> {
+    pub async fn save(
+        &self,
+        revision: RevisionStatus,
+        revision_spec: &RevisionSpec,
+    ) -> Result<Vec<PastRevision>, ApiError> {
         let (key, mut entries) = (self.key(&revision.revision), self.entries().await?);
-        let (encoded, pull_secret) = match &recipe.origin {
+        let (encoded, pull_secret) = match &revision_spec.origin {
             Origin::ConfigMap(encoded) => (&**encoded, None),
             Origin::Oci { pull_secret, .. } => ("", pull_secret.as_ref().map(Key::to_string)),
         };
@@ -189,11 +193,11 @@ impl Store<'_> {
             MODULE: past.revision.module,
             DIGEST: past.revision.digest,
             IMAGE: past.revision.image.as_deref().unwrap_or_default(),
-            CONTROLLER: recipe.controller.as_deref().unwrap_or_default(),
-            API_VERSION: recipe.api_version,
-            CONFIG: &*recipe.config,
-            SIGNERS: recipe.signers.join(","),
-            SIGNATURE: recipe.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),
+            CONTROLLER: revision_spec.controller.as_deref().unwrap_or_default(),
+            API_VERSION: revision_spec.api_version,
+            CONFIG: &*revision_spec.config,
+            SIGNERS: revision_spec.signers.join(","),
+            SIGNATURE: revision_spec.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),
             PULL_SECRET: pull_secret.unwrap_or_default(),
         });
         let labels = json!({OWNER_KIND_LABEL: self.id.scope().kind(), OWNER_LABEL: self.id.label()});
@@ -202,7 +206,7 @@ impl Store<'_> {
         // The API server reads an apply as YAML, which for a module costs it many times more.
         let verb =
             if entries.extract_if(.., |entry| entry.key == key).count() == 0 { Verb::Create } else { Verb::MERGE };
-        self.host.cache.write(Write::new(verb, &secrets(), &key, MANAGER, &body)).await?;
+        self.services.cache.write(Write::new(verb, &secrets(), &key, MANAGER, &body)).await?;
 
         let surplus = entries.split_off(entries.iter().take(KEPT - 1).filter(|entry| self.owns(entry)).count());
         self.delete(surplus).await?;
@@ -215,7 +219,7 @@ impl Store<'_> {
 
     async fn delete(&self, entries: Vec<Entry>) -> Result<(), ApiError> {
         for entry in entries {
-            self.host.cache.delete(&secrets(), &entry.key, &Delete::default()).await?;
+            self.services.cache.delete(&secrets(), &entry.key, &Delete::default()).await?;
         }
         Ok(())
     }
@@ -223,17 +227,18 @@ impl Store<'_> {
 
 /// Removes the revisions of Reconcilers that were deleted while no host was running.
 pub(crate) async fn sweep(
-    host: &Host,
+    services: &Services,
     scope: Scope,
     namespace: &str,
     reconcilers: &Subscription,
 ) -> Result<(), ApiError> {
     let resource = secrets();
-    let want = Want::labelled(&host.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
+    let query = Query::labelled(&services.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
     let mut stored = Vec::new();
-    host.cache
+    services
+        .cache
         .client
-        .list(&resource, want.request(&resource)?.metadata_only(), |secret| {
+        .list(&resource, query.request(&resource)?.metadata_only(), |secret| {
             let owner = secret.annotations().remove(OWNER).unwrap_or_default();
             stored.extend(
                 owner.split_once('/').map(|(namespace, name)| (Key::new(namespace, name), secret.key, secret.uid)),
@@ -245,9 +250,9 @@ pub(crate) async fn sweep(
         // Another replica may have stored it for a Reconciler that our cache has yet to see.
         if (namespace.is_empty() || *owner.namespace == *namespace)
             && reconcilers.get(&owner).await?.is_none()
-            && host.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
+            && services.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
         {
-            host.cache.delete(&resource, &key, &Delete { uid: Some(uid), ..Delete::default() }).await?;
+            services.cache.delete(&resource, &key, &Delete { uid: Some(uid), ..Delete::default() }).await?;
         }
     }
     Ok(())

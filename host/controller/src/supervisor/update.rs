@@ -13,12 +13,12 @@ use super::{
     Revision,
     check::{Candidate, Check},
     goal::{Attempt, Goal},
-    revision::Recipe,
+    revision::RevisionSpec,
     rollout::Rollout,
     source::Source,
-    store::Store,
+    store::RevisionStore,
 };
-use crate::runner::{Stage, Tenant};
+use crate::controller::{ReconcilerContext, Watches};
 
 /// A load that takes longer than this is shown in status.
 const SLOW: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ pub(super) enum Progress {
 pub(super) struct Updater {
     uid: String,
     waker: Arc<Notify>,
-    active: Option<(Arc<Revision>, Recipe)>,
+    active: Option<(Arc<Revision>, RevisionSpec)>,
     unsaved: bool,
     /// Once the store has been read.
     pub history: Option<Vec<PastRevision>>,
@@ -70,7 +70,7 @@ impl Updater {
     }
 
     pub fn status(&self) -> Option<trimtab_api::RevisionStatus> {
-        self.active.as_ref().map(|(revision, recipe)| revision.status(recipe))
+        self.active.as_ref().map(|(revision, revision_spec)| revision.status(revision_spec))
     }
 
     pub fn candidate(&self) -> Option<CandidateStatus> {
@@ -106,14 +106,14 @@ impl Updater {
 
     /// Takes up the revision that ran before the host restarted. While that cannot be done it is
     /// tried again now and then, and a new revision need not wait for it.
-    pub async fn restore(&mut self, tenant: &Tenant) {
+    pub async fn restore(&mut self, context: &ReconcilerContext) {
         if self.restore_at.is_some_and(|at| at <= Instant::now()) {
-            self.restore_now(tenant).await;
+            self.restore_now(context).await;
         }
     }
 
-    async fn restore_now(&mut self, tenant: &Tenant) {
-        match self.load_stored(tenant).await {
+    async fn restore_now(&mut self, context: &ReconcilerContext) {
+        match self.load_stored(context).await {
             Ok(stored) => {
                 (self.active, self.restore_at) = (stored, None);
                 if self.active.is_some() {
@@ -124,35 +124,37 @@ impl Updater {
                 tracing::warn!("cannot take up the stored revision: {}", failure.message());
                 self.restore_failures += 1;
                 let again_at = Instant::now() + backoff(self.restore_failures, LONGEST_RETRY);
-                self.restore_at = Some(again_at.max(*tenant.may_pull_at.lock()));
+                self.restore_at = Some(again_at.max(*context.may_pull_at.lock()));
             }
         }
     }
 
-    async fn load_stored(&mut self, tenant: &Tenant) -> Result<Option<Candidate>, Failure> {
-        let settings = &tenant.host.settings;
-        let is_trusted = |recipe: &Recipe| {
+    async fn load_stored(&mut self, context: &ReconcilerContext) -> Result<Option<Candidate>, Failure> {
+        let settings = &context.services.settings;
+        let is_trusted = |revision_spec: &RevisionSpec| {
             settings.trusted_keys.is_empty()
-                || settings.trusted_keys.iter().any(|key| recipe.signers.contains(&key.id()))
+                || settings.trusted_keys.iter().any(|key| revision_spec.signers.contains(&key.id()))
         };
-        let store = Store { host: &tenant.host, id: &tenant.id, uid: &self.uid };
+        let store = RevisionStore { services: &context.services, id: &context.id, uid: &self.uid };
         let Some(newest) = self.history.insert(store.history().await?).first() else { return Ok(None) };
-        let Some(recipe) = store.load(&newest.revision.revision).await?.filter(is_trusted) else { return Ok(None) };
-        let (module, _turn) = recipe.origin.fetch_again(tenant).await?;
+        let Some(revision_spec) = store.load(&newest.revision.revision).await?.filter(is_trusted) else {
+            return Ok(None);
+        };
+        let (module, _permit) = revision_spec.origin.fetch_again(context).await?;
         // It passed this check once, so limits that were lowered since must not fail it now.
-        let revision = Revision::load(tenant, &recipe, &module, &settings.ceilings, None).await?;
-        Ok(Some((Arc::new(revision), recipe)))
+        let revision = Revision::load(context, &revision_spec, &module, &settings.ceilings, None).await?;
+        Ok(Some((Arc::new(revision), revision_spec)))
     }
 
     /// Starts, or looks in on, an attempt at what `spec` and `source` ask for. It runs in the
     /// background, and a newer spec ends it.
     pub async fn advance(
         &mut self,
-        tenant: &Arc<Tenant>,
+        context: &Arc<ReconcilerContext>,
         (generation, spec): (i64, &ReconcilerSpec),
         limits: Limits,
         source: Source,
-        stage: Option<Stage>,
+        watches: Option<Watches>,
     ) -> Result<Progress, Failure> {
         let version = if let Source::ConfigMap { version, .. } = &source { version } else { "" };
         let inputs = (generation, version.to_owned());
@@ -161,12 +163,12 @@ impl Updater {
         }
         if self.goal.again_at.take_if(|at| *at <= Instant::now()).is_some() {
             let check = Check {
-                tenant: tenant.clone(),
+                context: context.clone(),
                 spec: spec.clone(),
                 active: self.active.clone(),
                 candidate: self.rollout.as_ref().map(|rollout| rollout.candidate.clone()),
                 progress: self.candidate(),
-                stage: stage.clone(),
+                watches: watches.clone(),
                 judged: self.goal.judged.clone(),
                 awaited: self.goal.awaited.take(),
                 generation,
@@ -174,15 +176,15 @@ impl Updater {
             };
             self.goal.running = Some(Attempt::start(check, source.clone(), self.waker.clone()));
         }
-        let may_pull_at = *tenant.may_pull_at.lock();
+        let may_pull_at = *context.may_pull_at.lock();
         if let Some((candidate, verdict)) = self.goal.collect(&source, may_pull_at) {
             self.rollout = Some(Rollout::new(candidate, verdict, generation, self.candidate()));
             self.interrupted = None;
         }
         let Some(verdict) = self.goal.verdict.clone() else {
             // A canary goes on until the check says what the spec now asks for.
-            if let Some((rollout, stage)) = self.rollout.as_mut().zip(stage) {
-                rollout.watch(&stage).await;
+            if let Some((rollout, watches)) = self.rollout.as_mut().zip(watches) {
+                rollout.watch(&watches).await;
             }
             return Ok(Progress::Loading { slow: self.goal.has_been_loading_for(SLOW) });
         };
@@ -201,7 +203,7 @@ impl Updater {
                 self.goal.judged.take_if(|(_, judged)| judged.is_ok());
             }
         }
-        match self.roll_out(tenant, spec, stage).await {
+        match self.roll_out(context, spec, watches).await {
             Ok(progress @ Progress::Swapped(_)) => Ok(progress),
             progress => verdict.and(progress),
         }
@@ -209,9 +211,9 @@ impl Updater {
 
     async fn roll_out(
         &mut self,
-        tenant: &Tenant,
+        context: &ReconcilerContext,
         spec: &ReconcilerSpec,
-        stage: Option<Stage>,
+        watches: Option<Watches>,
     ) -> Result<Progress, Failure> {
         let Some(rollout) = &mut self.rollout else { return Ok(Progress::Current) };
         let revision = &rollout.candidate.0;
@@ -220,34 +222,34 @@ impl Updater {
                 && self.history.iter().flatten().any(|past| past.revision.revision == revision.id);
             // One runner watches one version of a kind.
             let is_same_kind = self.active.as_ref().is_some_and(|(active, _)| active.kind == revision.kind);
-            rollout.advance(&spec.rollout, is_same_kind && !is_rollback, stage.as_ref()).await?;
+            rollout.advance(&spec.rollout, is_same_kind && !is_rollback, watches.as_ref()).await?;
         }
         // It was not tried against the stored revision, which may be within reach again.
         if self.restore_at.is_some() {
-            self.restore_now(tenant).await;
+            self.restore_now(context).await;
         }
         let Some(rollout) = self.rollout.take() else {
             self.waker.notify_one();
             return Ok(Progress::Loading { slow: false });
         };
-        Ok(self.activate(tenant, rollout.candidate).await)
+        Ok(self.activate(context, rollout.candidate).await)
     }
 
-    async fn activate(&mut self, tenant: &Tenant, (revision, recipe): Candidate) -> Progress {
-        let former = self.active.replace((revision.clone(), recipe.clone()));
+    async fn activate(&mut self, context: &ReconcilerContext, (revision, revision_spec): Candidate) -> Progress {
+        let former = self.active.replace((revision.clone(), revision_spec.clone()));
         let is_new = former.as_ref().is_none_or(|(former, _)| !Arc::ptr_eq(former, &revision));
-        self.unsaved |= is_new || former.is_some_and(|(_, former)| !former.is_stored_like(&recipe));
+        self.unsaved |= is_new || former.is_some_and(|(_, former)| !former.is_stored_like(&revision_spec));
         self.restore_at = None;
         // Stored before it runs, so that a restart never goes back to an earlier one. If that fails,
         // the revision runs all the same, and the next `save` reports it.
-        let _ = self.save(tenant).await;
+        let _ = self.save(context).await;
         if is_new { Progress::Swapped(revision) } else { Progress::Current }
     }
 
-    pub async fn save(&mut self, tenant: &Tenant) -> Result<(), Failure> {
-        if let Some((revision, recipe)) = self.active.as_ref().filter(|_| self.unsaved) {
-            let store = Store { host: &tenant.host, id: &tenant.id, uid: &self.uid };
-            let history = store.save(revision.status(recipe), recipe).await.map_err(|error| {
+    pub async fn save(&mut self, context: &ReconcilerContext) -> Result<(), Failure> {
+        if let Some((revision, revision_spec)) = self.active.as_ref().filter(|_| self.unsaved) {
+            let store = RevisionStore { services: &context.services, id: &context.id, uid: &self.uid };
+            let history = store.save(revision.status(revision_spec), revision_spec).await.map_err(|error| {
                 Failure::transient(
                     Reason::RevisionNotStored,
                     format!("the revision runs, but cannot be kept for a restart: {error}"),
@@ -256,9 +258,9 @@ impl Updater {
             self.history = Some(history);
         }
         self.unsaved = false;
-        if let Some((revision, recipe)) = &mut self.active {
+        if let Some((revision, revision_spec)) = &mut self.active {
             revision.origin.lock().forget_bytes();
-            recipe.origin.forget_bytes();
+            revision_spec.origin.forget_bytes();
         }
         Ok(())
     }

@@ -6,15 +6,15 @@ use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
 use trimtab_core::{ApiError, Failure, Reason, limits::Bytes, queue::Key};
 
 use crate::{
-    run::Change,
-    runner::{Plan, Stage, Trial, Tried},
+    controller::{RunConfig, ShadowOutcome, ShadowRun, Watches},
+    run::ObjectDiff,
 };
 
 const SHOWN: usize = 10;
-const NO_TAPE: Bytes = Bytes(0);
+const NO_RECORDING: Bytes = Bytes(0);
 
 #[derive(Clone, Default)]
-pub(super) struct Verdict {
+pub(super) struct ShadowReport {
     pub shadow: Option<ShadowStatus>,
     /// Those that hold it come first.
     pub findings: Vec<Finding>,
@@ -25,28 +25,31 @@ pub(super) struct Verdict {
 }
 
 /// A revision, and the watches at the version of the kind that it was written for.
-pub(super) type Side<'a> = (&'a Stage, &'a Plan);
+pub(super) type Side<'a> = (&'a Watches, &'a RunConfig);
 
-impl Verdict {
+impl ShadowReport {
     pub fn for_want_of_crds(mut findings: Vec<Finding>) -> Self {
         findings.truncate(SHOWN);
         Self { objection: Some("the cluster's CRDs do not satisfy it".into()), findings, may_mend: true, shadow: None }
     }
 
     pub async fn of_shadow(candidate: Side<'_>, active: Option<Side<'_>>, rollout: &Rollout) -> Result<Self, ApiError> {
-        let mut tally = Tally::default();
-        let mut trials =
-            std::pin::pin!(candidate.0.try_each(candidate.1, candidate.0.sample(rollout.sample()).await?, NO_TAPE));
-        while let Some(trial) = trials.next().await.transpose()? {
+        let mut tally = ShadowTally::default();
+        let mut shadow_runs = std::pin::pin!(candidate.0.try_each(
+            candidate.1,
+            candidate.0.sample(rollout.sample()).await?,
+            NO_RECORDING
+        ));
+        while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
             // The active revision is asked only about what might be held against the candidate.
-            let is_clean = !matches!(trial.result, Tried::Failed(_))
-                && trial.forbidden.is_none()
-                && deleted(&trial).next().is_none();
+            let is_clean = !matches!(shadow_run.result, ShadowOutcome::Failed(_))
+                && shadow_run.forbidden.is_none()
+                && deleted(&shadow_run).next().is_none();
             let baseline = match active.filter(|_| !is_clean) {
-                Some((stage, plan)) => stage.try_on(plan, &trial.key, NO_TAPE).await?,
+                Some((watches, config)) => watches.try_on(config, &shadow_run.key, NO_RECORDING).await?,
                 None => None,
             };
-            tally.add(&trial, baseline.as_ref());
+            tally.add(&shadow_run, baseline.as_ref());
             // This is looked at again and again, so it had better be brief.
             if tally.forbidden.len() >= SHOWN {
                 break;
@@ -57,7 +60,7 @@ impl Verdict {
 }
 
 #[derive(Default)]
-struct Tally {
+struct ShadowTally {
     counts: ShadowStatus,
     failures: Vec<Finding>,
     forbidden: Vec<Finding>,
@@ -66,58 +69,59 @@ struct Tally {
     has_met_a_fault: bool,
 }
 
-fn deleted(trial: &Trial) -> impl Iterator<Item = &Change> {
+fn deleted(shadow_run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
     // Replacing a Job that is stuck is how a guest mends it, and that takes two runs.
-    let is_mended = |change: &Change| {
+    let is_mended = |change: &ObjectDiff| {
         let job =
             change.before.as_ref().filter(|_| change.kind.is("batch", "Job")).and_then(|it| it.read::<Value>().ok());
         job.is_some_and(|job| job["status"]["completionTime"].is_null())
-            && (change.after.is_some() || !trial.has_converged)
+            && (change.after.is_some() || !shadow_run.has_converged)
     };
-    trial.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
+    shadow_run.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
 }
 
 fn note(findings: &mut Vec<Finding>, key: &Key, failure: &Failure) {
     findings.extend((findings.len() < SHOWN).then(|| Finding::new(key, failure)));
 }
 
-impl Tally {
-    fn add(&mut self, trial: &Trial, active: Option<&Trial>) {
-        let (counts, key) = (&mut self.counts, &trial.key);
-        let is_also_gone = |change: &&Change| {
+impl ShadowTally {
+    fn add(&mut self, shadow_run: &ShadowRun, active: Option<&ShadowRun>) {
+        let (counts, key) = (&mut self.counts, &shadow_run.key);
+        let is_also_gone = |change: &&ObjectDiff| {
             active.into_iter().flat_map(deleted).any(|it| it.kind == change.kind && it.key == change.key)
         };
         let deletes = Vec::from_iter(
-            deleted(trial).filter(|it| !is_also_gone(it)).map(|it| format!("{} {}", it.kind.kind, it.key.name)),
+            deleted(shadow_run).filter(|it| !is_also_gone(it)).map(|it| format!("{} {}", it.kind.kind, it.key.name)),
         );
-        self.has_met_a_fault |= trial.has_met_a_fault || active.is_some_and(|it| it.has_met_a_fault);
+        self.has_met_a_fault |= shadow_run.has_met_a_fault || active.is_some_and(|it| it.has_met_a_fault);
         counts.tried += 1;
-        counts.children += trial.children as i64;
-        counts.creates += trial.changes.iter().filter(|it| it.before.is_none()).count() as i64;
-        counts.changes += trial.changes.iter().filter(|it| it.before.is_some() && !it.is_deletion()).count() as i64;
+        counts.children += shadow_run.children as i64;
+        counts.creates += shadow_run.changes.iter().filter(|it| it.before.is_none()).count() as i64;
+        counts.changes +=
+            shadow_run.changes.iter().filter(|it| it.before.is_some() && !it.is_deletion()).count() as i64;
         counts.deletes += deletes.len() as i64;
         if !deletes.is_empty() {
             note(&mut self.deletions, key, &Failure::terminal(Reason::WouldDelete, deletes.join(", ")));
         }
         let is_refused_too = |error: &&ApiError| active.and_then(|it| it.forbidden.as_ref()) == Some(*error);
-        if let Some(error) = trial.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
+        if let Some(error) = shadow_run.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
             counts.failed += 1;
             return note(&mut self.forbidden, key, &Failure::transient(Reason::Forbidden, &error.message));
         }
-        match (&trial.result, active.map(|it| &it.result)) {
-            (Tried::Succeeded, _) | (Tried::Failed(_), None | Some(Tried::Failed(_))) => {}
-            (Tried::Failed(failure), Some(_)) => {
+        match (&shadow_run.result, active.map(|it| &it.result)) {
+            (ShadowOutcome::Succeeded, _) | (ShadowOutcome::Failed(_), None | Some(ShadowOutcome::Failed(_))) => {}
+            (ShadowOutcome::Failed(failure), Some(_)) => {
                 counts.failed += 1;
                 note(&mut self.failures, key, failure);
             }
-            (Tried::Undecided(why), _) => {
+            (ShadowOutcome::Undecided(why), _) => {
                 counts.undecided += 1;
                 note(&mut self.undecided, key, &Failure::terminal(Reason::Undecided, why));
             }
         }
     }
 
-    fn verdict(self, rollout: &Rollout) -> Verdict {
+    fn verdict(self, rollout: &Rollout) -> ShadowReport {
         let (ShadowStatus { tried, failed, undecided, children, deletes, .. }, allowed) =
             (self.counts.clone(), rollout.max_deleted_percent());
         let lacks_a_right = !self.forbidden.is_empty();
@@ -145,6 +149,6 @@ impl Tally {
         let objection = holding.first().map(|(_, why, _)| why.clone());
         let findings = holding.into_iter().chain(others).flat_map(|(.., findings)| findings).take(SHOWN).collect();
         let may_mend = lacks_a_right || (self.has_met_a_fault && objection.is_some());
-        Verdict { shadow: Some(self.counts), findings, objection, may_mend }
+        ShadowReport { shadow: Some(self.counts), findings, objection, may_mend }
     }
 }

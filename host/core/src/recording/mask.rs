@@ -19,7 +19,7 @@ impl Recording {
         let mut secrets = Secrets::default();
         secrets.hide_in_place(self);
         Copies::new(&secrets)?.hide(self);
-        (self.ambience.seed, self.masked) = (Default::default(), true);
+        (self.wasi_inputs.seed, self.masked) = (Default::default(), true);
         Ok(())
     }
 }

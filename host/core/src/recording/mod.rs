@@ -4,17 +4,17 @@ mod answer;
 mod copies;
 mod mask;
 mod playback;
-mod tape;
+mod recorder;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
     copies::Copies,
-    playback::{Parting, Playback},
-    tape::Tape,
+    playback::{Divergence, Playback},
+    recorder::Recorder,
 };
-use crate::{Ambience, Call, CallError, Invocation, Outcome, Reason, Reply, RunError, Verdict, limits::Bytes};
+use crate::{Call, CallError, Invocation, Outcome, Reason, Reply, RunError, Verdict, WasiInputs, limits::Bytes};
 
 /// The format that is written. A later one must go on reading this one.
 pub const VERSION: u64 = 1;
@@ -36,7 +36,8 @@ pub struct Recording {
     /// What the guest was given.
     pub invocation: Invocation,
     /// Its clocks and randomness.
-    pub ambience: Ambience,
+    #[serde(rename = "ambience")]
+    pub wasi_inputs: WasiInputs,
     /// What it asked, and what it was told.
     pub calls: Vec<Exchange>,
     /// How it ended.

@@ -20,7 +20,7 @@ pub struct Playback<'a> {
 
 /// Where a run first differs from its recording. Each side is what it did there, as JSON.
 #[derive(Debug)]
-pub struct Parting {
+pub struct Divergence {
     /// How many calls were the same before.
     pub after: usize,
     /// The recording's call, or its ending.
@@ -36,13 +36,13 @@ impl<'a> Playback<'a> {
     }
 
     /// `None` if the run that ended in `ending` was the recorded one.
-    pub fn parting(&self, ending: &Ending) -> Option<Parting> {
+    pub fn divergence(&self, ending: &Ending) -> Option<Divergence> {
         let (recorded, replayed) = (&self.recording.calls, &self.calls);
         let after = recorded.iter().zip(replayed).take_while(|(a, b)| self.is_same(&a.call, &b.call)).count();
         let step =
             |calls: &[Exchange], ending| calls.get(after).map_or_else(|| unfolded(ending), |it| unfolded(&it.call));
         let is_whole = after == recorded.len().max(replayed.len()) && self.is_same(&self.recording.ending, ending);
-        (!is_whole).then(|| Parting {
+        (!is_whole).then(|| Divergence {
             after,
             recorded: step(recorded, &self.recording.ending),
             replayed: step(replayed, ending),

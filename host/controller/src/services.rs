@@ -9,14 +9,14 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::{API_VERSION, ReconcilerId, Scope};
-use trimtab_core::{ApiError, Loader, PerTenant, queue::Key, rate::Bucket};
+use trimtab_core::{ApiError, Loader, WeakMap, queue::Key, rate::Bucket};
 use trimtab_modules::oci::Registries;
 
 use crate::{
-    allowance::{Allowance, pace},
-    cache::{Cache, CacheLimits, Change, Subscription, Want},
+    cache::{Cache, CacheLimits, Change, Query, Subscription},
     client::{Client, Fence, Resource},
     monitor::Monitor,
+    quota::{NamespaceQuota, pace},
     replica::{Loss, Replica},
     settings::Settings,
     supervisor::{store, supervise},
@@ -31,7 +31,7 @@ const ARRIVALS_PER_SECOND: u32 = 5;
 const OWN_REQUESTS: usize = 16;
 
 /// What all Reconcilers share, for as long as the replica has one Lease.
-pub(crate) struct Host {
+pub(crate) struct Services {
     pub settings: Settings,
     pub loader: Arc<dyn Loader>,
     /// Under the host's own identity.
@@ -41,14 +41,14 @@ pub(crate) struct Host {
     /// Open while the replica may act.
     pub fence: Fence,
     pub monitor: Arc<Monitor>,
-    allowances: PerTenant<Allowance>,
+    quotas: WeakMap<NamespaceQuota>,
     arrivals: tokio::sync::Mutex<Bucket>,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
     pub shutdown: CancellationToken,
 }
 
-impl Host {
+impl Services {
     pub fn new(
         client: Client,
         fence: Fence,
@@ -61,7 +61,7 @@ impl Host {
             cache: Cache::new(client.at_most(OWN_REQUESTS), CacheLimits::NONE, None),
             listings: store::Listings::default(),
             registries: Registries::new(settings.registries.clone()),
-            allowances: PerTenant::default(),
+            quotas: WeakMap::default(),
             arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
             background: TaskTracker::new(),
             settings,
@@ -73,21 +73,21 @@ impl Host {
     }
 
     /// ClusterReconcilers count as one namespace.
-    pub fn allowance(&self, id: &ReconcilerId) -> Arc<Allowance> {
-        self.allowances.get(id.namespace().unwrap_or_default(), || Allowance::new(&self.settings))
+    pub fn quota(&self, id: &ReconcilerId) -> Arc<NamespaceQuota> {
+        self.quotas.get(id.namespace().unwrap_or_default(), || NamespaceQuota::new(&self.settings))
     }
 
     /// Waits for a new Reconciler's turn. A start takes some twenty requests, so many at once would
     /// stall those that are running.
     pub async fn admit(&self, id: &ReconcilerId) {
-        let allowance = self.allowance(id);
-        let _first_of_its_namespace = allowance.arriving.lock().await;
+        let quota = self.quota(id);
+        let _first_of_its_namespace = quota.arriving.lock().await;
         pace(&self.arrivals).await;
     }
 
     /// The widest watch that the host may have on things in `namespace`.
-    pub fn feed_for(&self, namespace: &str) -> Want {
-        Want::all_in(if self.settings.watch_namespaces.is_empty() { "" } else { namespace })
+    pub fn widest_query(&self, namespace: &str) -> Query {
+        Query::all_in(if self.settings.watch_namespaces.is_empty() { "" } else { namespace })
     }
 }
 
@@ -114,13 +114,14 @@ pub async fn run(
     while let Some(replica) = shutdown.run_until_cancelled(Replica::join(client.clone(), &settings)).await {
         let (fence, replica) = (replica.fence.clone(), Arc::new(replica));
         let fenced = client.clone().behind(fence.clone());
-        let host = Host::new(fenced, fence, loader.clone(), settings.clone(), monitor.clone(), shutdown.clone());
-        monitor.follow(&host, &replica);
+        let services =
+            Services::new(fenced, fence, loader.clone(), settings.clone(), monitor.clone(), shutdown.clone());
+        monitor.follow(&services, &replica);
         // A loss drops all the work, whose fence never opens again.
         let loss = tokio::select! {
             biased;
             loss = replica.stay(&shutdown) => Some(loss),
-            () = serve_all(&host, &replica) => None,
+            () = serve_all(&services, &replica) => None,
         };
         match loss {
             None => replica.leave().await,
@@ -131,28 +132,28 @@ pub async fn run(
     Ok(())
 }
 
-async fn serve_all(host: &Arc<Host>, replica: &Arc<Replica>) {
-    let scopes = match host.settings.watch_namespaces.as_slice() {
+async fn serve_all(services: &Arc<Services>, replica: &Arc<Replica>) {
+    let scopes = match services.settings.watch_namespaces.as_slice() {
         [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
         listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
     };
-    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(host, replica, scope, namespace)))
+    futures::future::join_all(scopes.into_iter().map(|(scope, namespace)| serve(services, replica, scope, namespace)))
         .await;
-    host.background.close();
-    host.background.wait().await;
+    services.background.close();
+    services.background.wait().await;
 }
 
-async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace: &str) {
+async fn serve(services: &Arc<Services>, replica: &Arc<Replica>, scope: Scope, namespace: &str) {
     // A key, or `None` for all of them.
     let (sender, mut changes) = mpsc::unbounded_channel();
     let notices = sender.clone();
     let listener = Arc::new(move |change: &Change<'_>| {
         let _ = notices.send(match change {
             Change::Object { old, new, .. } => new.or(*old).map(|object| object.key.clone()),
-            Change::Everything => None,
+            Change::Relist => None,
         });
     });
-    let reconcilers = match host.cache.watch(&reconciler_resource(scope), Want::all_in(namespace), listener) {
+    let reconcilers = match services.cache.watch(&reconciler_resource(scope), Query::all_in(namespace), listener) {
         Ok(subscription) => Arc::new(subscription),
         Err(error) => return tracing::error!(%error, "cannot watch {}s", scope.kind()),
     };
@@ -163,7 +164,7 @@ async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace
     loop {
         let keys = tokio::select! {
             biased;
-            () = host.shutdown.cancelled() => break,
+            () = services.shutdown.cancelled() => break,
             Some(Ok(key)) = supervisors.join_next() => {
                 wakers.remove(&key);
                 // It may have been made anew while its supervisor was leaving.
@@ -172,8 +173,8 @@ async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace
             Some(change) = changes.recv() => match change {
                 Some(key) => vec![key],
                 None => {
-                    let listing = list_patiently(host, replica, scope, namespace, &reconcilers);
-                    let listed = host.shutdown.run_until_cancelled(listing).await.unwrap_or_default();
+                    let listing = list_patiently(services, replica, scope, namespace, &reconcilers);
+                    let listed = services.shutdown.run_until_cancelled(listing).await.unwrap_or_default();
                     wakers.keys().cloned().chain(listed).collect()
                 }
             },
@@ -182,7 +183,7 @@ async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace
             let waker = wakers.entry(key.clone()).or_insert_with(|| {
                 let waker = Arc::new(Notify::new());
                 let supervising =
-                    supervise(host.clone(), replica.clone(), key.clone(), reconcilers.clone(), waker.clone());
+                    supervise(services.clone(), replica.clone(), key.clone(), reconcilers.clone(), waker.clone());
                 supervisors.spawn(std::panic::AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
                     if ended.is_err() {
                         // A bug must cost one Reconciler a moment, not its supervisor for good.
@@ -200,7 +201,7 @@ async fn serve(host: &Arc<Host>, replica: &Arc<Replica>, scope: Scope, namespace
 
 /// Waits for as long as the API server is away, or Trimtab's CRDs are.
 async fn list_patiently(
-    host: &Host,
+    services: &Services,
     replica: &Replica,
     scope: Scope,
     namespace: &str,
@@ -212,7 +213,7 @@ async fn list_patiently(
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
                 replica.offer(scope, namespace);
-                if let Err(error) = store::sweep(host, scope, namespace, reconcilers).await {
+                if let Err(error) = store::sweep(services, scope, namespace, reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }
                 return all.iter().map(|reconciler| reconciler.key.clone()).collect();

@@ -7,7 +7,7 @@ use crate::{Call, CallError, Cluster, Reply, limits::Bytes};
 const OVERHEAD: usize = size_of::<Exchange>() + 64;
 
 /// A [`Cluster`] that notes every call and its answer.
-pub struct Tape<'a> {
+pub struct Recorder<'a> {
     inner: &'a mut dyn Cluster,
     /// `None` once there have been too many.
     calls: Option<Vec<Exchange>>,
@@ -15,7 +15,7 @@ pub struct Tape<'a> {
     limit: Bytes,
 }
 
-impl<'a> Tape<'a> {
+impl<'a> Recorder<'a> {
     /// Going over `limit` costs the tape, and does nothing to the run.
     pub fn new(inner: &'a mut dyn Cluster, limit: Bytes) -> Self {
         Self { inner, calls: Some(Vec::new()), size: 0, limit }
@@ -33,7 +33,7 @@ impl<'a> Tape<'a> {
 }
 
 #[async_trait]
-impl Cluster for Tape<'_> {
+impl Cluster for Recorder<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let (address, content) = call.sizes();
         self.grow(OVERHEAD + address + content);

@@ -30,16 +30,16 @@ pub(super) struct Health<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct CanaryStats {
     pub bound: u32,
-    pub share: Tally,
-    pub rest: Tally,
+    pub share: ObjectCounts,
+    pub rest: ObjectCounts,
     /// Of the share.
     pub failures: Vec<(Key, Failure)>,
 }
 
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ObjectCounts {
     pub objects: i64,
     /// Those that have yet to run under the revision that they have now.
     pub pending: i64,
@@ -48,7 +48,7 @@ pub(crate) struct Tally {
     pub looping: i64,
 }
 
-impl Census {
+impl CanaryStats {
     pub(super) fn take(mut all: Vec<Health<'_>>, share: Share) -> Self {
         all.sort_by_key(|it| it.rank);
         let bound = match share {
@@ -58,17 +58,17 @@ impl Census {
                 all.get((all.len() * percent).div_ceil(100).saturating_sub(1)).map_or(0, |it| it.rank)
             }
         };
-        let mut census = Self { bound, ..Self::default() };
+        let mut stats = Self { bound, ..Self::default() };
         for it in all {
-            let tally = if it.rank <= bound { &mut census.share } else { &mut census.rest };
+            let tally = if it.rank <= bound { &mut stats.share } else { &mut stats.rest };
             tally.objects += 1;
             tally.pending += i64::from(!it.is_current);
             tally.failing += i64::from(it.failure.is_some());
             tally.failing_surely += i64::from(it.is_failing_surely);
             tally.looping += i64::from(it.is_looping);
-            let example = it.failure.filter(|_| it.rank <= bound && census.failures.len() < EXAMPLES);
-            census.failures.extend(example.map(|failure| (it.key.clone(), failure.clone())));
+            let example = it.failure.filter(|_| it.rank <= bound && stats.failures.len() < EXAMPLES);
+            stats.failures.extend(example.map(|failure| (it.key.clone(), failure.clone())));
         }
-        census
+        stats
     }
 }

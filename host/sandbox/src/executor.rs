@@ -23,11 +23,11 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::PollSemaphore;
-use trimtab_core::{Limits, PerTenant, RunError, limits::Bytes};
+use trimtab_core::{Limits, RunError, WeakMap, limits::Bytes};
 use wasmtime::Engine;
 
 use crate::{
-    Settings,
+    SandboxSettings,
     cpu::CpuMeter,
     heap,
     idle::{Sweeper, Watched},
@@ -48,9 +48,9 @@ const QUICK: Duration = Duration::from_millis(10);
 /// So many of a tenant's runs may use any instance. Its others leave a quarter free.
 const FIRST_RUNS: usize = 2;
 
-pub(crate) struct Lanes {
-    quick: Lane,
-    slow: Lane,
+pub(crate) struct Executor {
+    quick: ThreadPool,
+    slow: ThreadPool,
     instances: Semaphore,
     further_runs: Semaphore,
     running: Arc<AtomicUsize>,
@@ -60,12 +60,12 @@ pub(crate) struct Lanes {
     memory: Arc<Pool>,
     tenant_memory: Bytes,
     tenant_code: Bytes,
-    shares: PerTenant<Share>,
+    shares: WeakMap<TenantShare>,
 }
 
 /// One tenant's part of the lanes.
-pub(crate) struct Share {
-    lanes: Arc<Lanes>,
+pub(crate) struct TenantShare {
+    executor: Arc<Executor>,
     first_runs: Semaphore,
     quick_threads: Arc<Semaphore>,
     slow_threads: Arc<Semaphore>,
@@ -73,8 +73,8 @@ pub(crate) struct Share {
     pub(crate) code: Arc<Pool>,
 }
 
-impl Lanes {
-    pub(crate) fn start(engine: Engine, settings: &Settings) -> io::Result<Self> {
+impl Executor {
+    pub(crate) fn start(engine: Engine, settings: &SandboxSettings) -> io::Result<Self> {
         let instances = settings.instances as usize;
         let running = Arc::new(AtomicUsize::new(0));
         let (watched, sweeper) = (Arc::downgrade(&running), Arc::<Sweeper>::default());
@@ -97,14 +97,14 @@ impl Lanes {
             }
         })?;
         Ok(Self {
-            quick: Lane::start("guest", || {})?,
-            slow: Lane::start("guest-slow", priority::give_way)?,
+            quick: ThreadPool::start("guest", || {})?,
+            slow: ThreadPool::start("guest-slow", priority::give_way)?,
             instances: Semaphore::new(instances),
             further_runs: Semaphore::new(instances - instances / 4),
             memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),
             tenant_memory: settings.tenant_memory,
             tenant_code: settings.tenant_code,
-            shares: PerTenant::default(),
+            shares: WeakMap::default(),
             running,
             computing,
             sweeper,
@@ -112,10 +112,10 @@ impl Lanes {
         })
     }
 
-    pub(crate) fn share_of(self: &Arc<Self>, tenant: &str) -> Arc<Share> {
+    pub(crate) fn share_of(self: &Arc<Self>, tenant: &str) -> Arc<TenantShare> {
         let half = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        self.shares.get(tenant, || Share {
-            lanes: self.clone(),
+        self.shares.get(tenant, || TenantShare {
+            executor: self.clone(),
             first_runs: Semaphore::new(FIRST_RUNS),
             quick_threads: Arc::new(Semaphore::new(half)),
             slow_threads: Arc::new(Semaphore::new(half)),
@@ -132,13 +132,13 @@ impl Lanes {
     }
 }
 
-impl Share {
+impl TenantShare {
     pub(crate) fn watch(&self, code: Code) -> Arc<Watched> {
-        self.lanes.sweeper.watch(code)
+        self.executor.sweeper.watch(code)
     }
 
     pub(crate) fn memory_limit(&self, limits: &Limits) -> MemoryLimit {
-        MemoryLimit::new(limits.memory, [self.memory.clone(), self.lanes.memory.clone()])
+        MemoryLimit::new(limits.memory, [self.memory.clone(), self.executor.memory.clone()])
     }
 
     /// Runs `work`, which makes one instance, within the CPU and wall-clock limits.
@@ -148,23 +148,23 @@ impl Share {
         cpu: &CpuMeter,
         work: impl Future<Output = Result<T, RunError>> + Send + 'static,
     ) -> Result<T, RunError> {
-        let lanes = &self.lanes;
+        let executor = &self.executor;
         let _place = tokio::select! {
             biased;
             place = self.first_runs.acquire() => place,
-            place = lanes.further_runs.acquire() => place,
+            place = executor.further_runs.acquire() => place,
         };
-        let _instance = lanes.instances.acquire().await;
-        let _ticking = lanes.tick();
+        let _instance = executor.instances.acquire().await;
+        let _ticking = executor.tick();
         let deadline = Instant::now() + limits.timeout;
-        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone(), computing: lanes.computing.clone() };
+        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone(), computing: executor.computing.clone() };
         let stints = [
-            (&lanes.quick, &self.quick_threads, QUICK.min(limits.cpu_time)),
-            (&lanes.slow, &self.slow_threads, limits.cpu_time),
+            (&executor.quick, &self.quick_threads, QUICK.min(limits.cpu_time)),
+            (&executor.slow, &self.slow_threads, limits.cpu_time),
         ];
-        for (lane, threads, allowance) in stints {
+        for (pool, threads, allowance) in stints {
             let threads = PollSemaphore::new(threads.clone());
-            let stint = lane.spawn(async move { (timeout_at(deadline, work.until(allowance, threads)).await, work) });
+            let stint = pool.spawn(async move { (timeout_at(deadline, work.until(allowance, threads)).await, work) });
             match stint.await? {
                 (Ok(Some(result)), _) => return result,
                 (Ok(None), unfinished) => work = unfinished,
@@ -205,9 +205,9 @@ impl<T> Metered<T> {
     }
 }
 
-struct Lane(Option<Runtime>);
+struct ThreadPool(Option<Runtime>);
 
-impl Lane {
+impl ThreadPool {
     fn start(name: &str, on_thread_start: fn()) -> io::Result<Self> {
         let mut builder = Builder::new_multi_thread();
         // One poll can take a whole tick, so look for new work and due timers after each.
@@ -222,7 +222,7 @@ impl Lane {
     }
 }
 
-impl Drop for Lane {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         // A runtime's own `drop` blocks, which async code may not.
         if let Some(runtime) = self.0.take() {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use trimtab_api::{Adopt, ReconcilerSpec};
 use trimtab_core::{Limits, egress::Grants, queue::Key};
 
-use super::{Tenant, canary::rank};
+use super::{ReconcilerContext, canary::rank};
 use crate::supervisor::Revision;
 
 /// A run keeps the plan that it started under, and an object has one run at a time, so two
 /// revisions never write for it at once.
-pub(crate) struct Plan {
+pub(crate) struct RunConfig {
     pub revision: Arc<Revision>,
     pub limits: Limits,
     pub adopt: Adopt,
@@ -18,14 +18,14 @@ pub(crate) struct Plan {
     pub egress: Option<Arc<Grants>>,
 }
 
-impl Plan {
-    pub fn new(tenant: &Tenant, revision: Arc<Revision>, spec: &ReconcilerSpec) -> Self {
-        let egress = tenant.id.namespace().is_none().then(|| spec.grants().unwrap_or_default().into());
-        Self { limits: revision.limits(tenant, &spec.limits), revision, adopt: spec.adopt.clone(), egress }
+impl RunConfig {
+    pub fn new(context: &ReconcilerContext, revision: Arc<Revision>, spec: &ReconcilerSpec) -> Self {
+        let egress = context.id.namespace().is_none().then(|| spec.grants().unwrap_or_default().into());
+        Self { limits: revision.limits(context, &spec.limits), revision, adopt: spec.adopt.clone(), egress }
     }
 }
 
-impl PartialEq for Plan {
+impl PartialEq for RunConfig {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.revision, &other.revision)
             && (self.limits, &self.adopt, &self.egress) == (other.limits, &other.adopt, &other.egress)
@@ -33,8 +33,8 @@ impl PartialEq for Plan {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Plans {
-    pub active: Arc<Plan>,
+pub(crate) struct Routing {
+    pub active: Arc<RunConfig>,
     pub canary: Option<Canary>,
 }
 
@@ -43,13 +43,13 @@ pub(crate) struct Plans {
 pub(crate) struct Canary {
     pub bound: u32,
     /// `None` while it is being loaded again after a restart. The objects wait, so as not to go back and forth.
-    pub plan: Option<Arc<Plan>>,
+    pub config: Option<Arc<RunConfig>>,
 }
 
-impl Plans {
-    pub(super) fn of(&self, key: &Key) -> Option<&Arc<Plan>> {
+impl Routing {
+    pub(super) fn of(&self, key: &Key) -> Option<&Arc<RunConfig>> {
         match &self.canary {
-            Some(canary) if rank(key) <= canary.bound => canary.plan.as_ref(),
+            Some(canary) if rank(key) <= canary.bound => canary.config.as_ref(),
             _ => Some(&self.active),
         }
     }

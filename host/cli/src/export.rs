@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use kube::api::PostParams;
 use serde_json::{Value, json};
-use trimtab_api::{Order, ReconcilerStatus, Wanted};
+use trimtab_api::{ExportRequest, ReconcilerStatus, Wanted};
 use trimtab_modules::sealing::Recipient;
 
 use crate::{
@@ -18,11 +18,12 @@ use crate::{
 
 pub async fn fetch(handle: &Handle, reconciler: &Reconciler, wanted: Wanted, timeout: Duration) -> Result<Vec<u8>> {
     let (recipient, key) = Recipient::generate();
-    let mut order = Order { key, wanted, token: String::new(), part: 0 };
-    if let Wanted::Run { .. } = order.wanted {
-        order.token = token(handle, reconciler, &order).await?;
+    let mut request = ExportRequest { key, wanted, token: String::new(), part: 0 };
+    if let Wanted::Run { .. } = request.wanted {
+        request.token = token(handle, reconciler, &request).await?;
     }
-    let sealed = handle.asking(Order::ANNOTATION, collect(handle, order, timeout)).await?.context("interrupted")?;
+    let sealed =
+        handle.asking(ExportRequest::ANNOTATION, collect(handle, request, timeout)).await?.context("interrupted")?;
     let packed = recipient.open(&sealed).context("someone else has asked the host at the same time; try again")?;
     let mut content = Vec::new();
     GzDecoder::new(&*packed).take(MAX_FILE.0 as u64 + 1).read_to_end(&mut content)?;
@@ -30,36 +31,38 @@ pub async fn fetch(handle: &Handle, reconciler: &Reconciler, wanted: Wanted, tim
     Ok(content)
 }
 
-async fn collect(handle: &Handle, mut order: Order, timeout: Duration) -> Result<Vec<u8>> {
+async fn collect(handle: &Handle, mut request: ExportRequest, timeout: Duration) -> Result<Vec<u8>> {
     let mut sealed = Vec::new();
     loop {
         let answer = |status: ReconcilerStatus| {
-            status.parcel.filter(|it| it.order == order.key && (it.part == order.part as i64 || !it.refusal.is_empty()))
+            status
+                .parcel
+                .filter(|it| it.order == request.key && (it.part == request.part as i64 || !it.refusal.is_empty()))
         };
-        let parcel = handle.ask((Order::ANNOTATION, &json!(order).to_string()), timeout, answer).await?;
+        let parcel = handle.ask((ExportRequest::ANNOTATION, &json!(request).to_string()), timeout, answer).await?;
         ensure!(parcel.refusal.is_empty(), "{}", parcel.refusal);
         BASE64_STANDARD.decode_vec(&parcel.data, &mut sealed).context("the host's answer is damaged")?;
-        order.part += 1;
-        if order.part as i64 >= parcel.parts || parcel.data.is_empty() || sealed.len() > MAX_FILE.0 {
+        request.part += 1;
+        if request.part as i64 >= parcel.parts || parcel.data.is_empty() || sealed.len() > MAX_FILE.0 {
             return Ok(sealed);
         }
     }
 }
 
 /// It is good for this order alone, so others may see it.
-async fn token(handle: &Handle, reconciler: &Reconciler, order: &Order) -> Result<String> {
+async fn token(handle: &Handle, reconciler: &Reconciler, request: &ExportRequest) -> Result<String> {
     let (spec, uid) = (&reconciler.spec, reconciler.object.metadata.uid.as_deref().unwrap_or_default());
     let namespace = reconciler.namespace_for(&spec.service_account_namespace);
     let accounts = api(
         &handle.client,
         &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace}}),
     );
-    let request = json!({
+    let token_request = json!({
         "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest",
-        "spec": {"audiences": [order.audience(uid)], "expirationSeconds": 600},
+        "spec": {"audiences": [request.audience(uid)], "expirationSeconds": 600},
     });
     let issued = accounts
-        .create_subresource::<_, Value>("token", &spec.service_account_name, &PostParams::default(), &request)
+        .create_subresource::<_, Value>("token", &spec.service_account_name, &PostParams::default(), &token_request)
         .await;
     let issued = issued.map_err(plainly).context(
         "a recording holds what the guest has read, so it takes the right to make a token of its ServiceAccount",

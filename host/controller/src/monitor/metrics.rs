@@ -10,10 +10,10 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntGauge, IntGaugeVec, Opts, Registry, Result, core::Collector,
     exponential_buckets, proto::MetricFamily,
 };
-use trimtab_api::{ReconcilerStatus, Standing};
+use trimtab_api::{ReconcilerStatus, ServingState};
 use trimtab_core::{Spent, queue::Key};
 
-use crate::runner::Tenant;
+use crate::controller::ReconcilerContext;
 
 const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
 
@@ -37,7 +37,7 @@ impl RunOutcome {
     }
 }
 
-pub(crate) struct Meter {
+pub(crate) struct Metrics {
     /// `namespace/name`, or a ClusterReconciler's name.
     pub controller: String,
     pub queue_depth: IntGauge,
@@ -61,7 +61,7 @@ pub(crate) struct Meter {
     revision: IntGaugeVec,
     cache_bytes: IntGauge,
     watches: IntGauge,
-    tenant: Mutex<Weak<Tenant>>,
+    context: Mutex<Weak<ReconcilerContext>>,
 }
 
 struct Builder<'a> {
@@ -99,7 +99,7 @@ impl Builder<'_> {
     }
 }
 
-impl Meter {
+impl Metrics {
     pub fn new(reconciler: &Key) -> Arc<Self> {
         Arc::new(Self::build(reconciler.to_string()).expect("the names and buckets are constants, and valid"))
     }
@@ -138,14 +138,14 @@ impl Meter {
             revision: new.add(IntGaugeVec::new(revision, &["revision", "digest"])?)?,
             cache_bytes: new.gauge("trimtab_cache_bytes", "Cached objects, as --max-cached counts them.")?,
             watches: new.gauge("trimtab_watches", "Open watches.")?,
-            tenant: Mutex::default(),
+            context: Mutex::default(),
             registry: new.registry,
             controller,
         })
     }
 
-    pub fn follow(&self, tenant: &Arc<Tenant>) {
-        *self.tenant.lock() = Arc::downgrade(tenant);
+    pub fn follow(&self, context: &Arc<ReconcilerContext>) {
+        *self.context.lock() = Arc::downgrade(context);
     }
 
     pub fn ran(&self, outcome: RunOutcome, has_requeue_time: bool, duration: Duration) {
@@ -168,12 +168,12 @@ impl Meter {
         self.memory.observe(spent.memory.0 as f64);
     }
 
-    pub fn reported(&self, standing: &Standing, status: &ReconcilerStatus) {
-        self.ready.set(matches!(standing, Standing::Ready | Standing::Suspended).into());
-        self.serving.set(matches!(standing, Standing::Ready | Standing::Degraded(_)).into());
+    pub fn reported(&self, state: &ServingState, status: &ReconcilerStatus) {
+        self.ready.set(matches!(state, ServingState::Ready | ServingState::Suspended).into());
+        self.serving.set(matches!(state, ServingState::Ready | ServingState::Degraded(_)).into());
         self.failing.set(status.failing.as_ref().map_or(0, |failing| failing.count));
         // So that no scrape comes between the two.
-        let _gathering = self.tenant.lock();
+        let _gathering = self.context.lock();
         self.revision.reset();
         if let Some(active) = &status.active {
             self.revision.with_label_values(&[&active.revision, &active.digest]).set(1);
@@ -181,8 +181,8 @@ impl Meter {
     }
 
     pub(super) fn gather(&self) -> Vec<MetricFamily> {
-        let tenant = self.tenant.lock();
-        let (bytes, watches) = tenant.upgrade().map(|tenant| tenant.cache.size()).unwrap_or_default();
+        let context = self.context.lock();
+        let (bytes, watches) = context.upgrade().map(|context| context.cache.size()).unwrap_or_default();
         self.cache_bytes.set(bytes.0 as i64);
         self.watches.set(watches as i64);
         self.registry.gather()

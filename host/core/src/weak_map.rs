@@ -5,15 +5,15 @@ use std::{
 
 /// One `T` for each tenant, for as long as someone holds it.
 #[derive(Debug)]
-pub struct PerTenant<T>(Mutex<HashMap<String, Weak<T>>>);
+pub struct WeakMap<T>(Mutex<HashMap<String, Weak<T>>>);
 
-impl<T> Default for PerTenant<T> {
+impl<T> Default for WeakMap<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> PerTenant<T> {
+impl<T> WeakMap<T> {
     /// The `T` of `tenant`, made by `make` if nobody holds one.
     pub fn get(&self, tenant: &str, make: impl FnOnce() -> T) -> Arc<T> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);

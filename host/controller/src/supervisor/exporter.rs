@@ -6,16 +6,16 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_api::{Order, Parcel, ReconcilerId, StoredRevision, Wanted};
+use trimtab_api::{ExportRequest, Parcel, ReconcilerId, StoredRevision, Wanted};
 use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
 use trimtab_modules::sealing;
 
-use super::{Origin, store::Store, turn::Turn};
+use super::{Origin, permit::LoadPermit, store::RevisionStore};
 use crate::{
-    host::Host,
+    captures::{Capture, MAX_KEPT},
+    controller::{ReconcilerContext, Watches},
     object::Object,
-    runner::{Stage, Tenant},
-    takes::{MAX_KEPT, Take},
+    services::Services,
 };
 
 /// In base64, and beside the guest's log, a part still fits the Reconciler.
@@ -25,7 +25,7 @@ type Filled = Result<Vec<u8>, Failure>;
 
 /// The one order that is being served.
 #[derive(Default)]
-pub(super) struct Courier(Option<Job>);
+pub(super) struct Exporter(Option<Job>);
 
 struct Job {
     key: String,
@@ -35,19 +35,21 @@ struct Job {
 }
 
 /// What an order is filled from.
-pub(super) struct Stock {
-    pub host: Arc<Host>,
+pub(super) struct ExportSources {
+    pub services: Arc<Services>,
     pub id: ReconcilerId,
-    pub tenant: Option<Arc<Tenant>>,
-    pub stage: Option<Stage>,
+    pub context: Option<Arc<ReconcilerContext>>,
+    pub watches: Option<Watches>,
     pub waker: Arc<Notify>,
 }
 
-impl Courier {
+impl Exporter {
     /// What the status is to show of the order on `reconciler`, if there is one and it is filled.
-    pub fn answer(&mut self, reconciler: &Object, stock: Stock) -> Option<Parcel> {
-        let order =
-            reconciler.annotations().get(Order::ANNOTATION).and_then(|text| serde_json::from_str::<Order>(text).ok());
+    pub fn answer(&mut self, reconciler: &Object, sources: ExportSources) -> Option<Parcel> {
+        let order = reconciler
+            .annotations()
+            .get(ExportRequest::ANNOTATION)
+            .and_then(|text| serde_json::from_str::<ExportRequest>(text).ok());
         let order = order.filter(|order| order.key.len() <= 64);
         self.0.take_if(|job| order.as_ref().is_none_or(|order| order.key != job.key));
         let order = order?;
@@ -55,8 +57,8 @@ impl Courier {
             let ((sender, filling), order, uid) = (oneshot::channel(), order.clone(), reconciler.uid.clone());
             let key = order.key.clone();
             let task = tokio::spawn(async move {
-                let _ = sender.send(stock.fill(order, &uid).await);
-                stock.waker.notify_one();
+                let _ = sender.send(sources.fill(order, &uid).await);
+                sources.waker.notify_one();
             });
             Job { key, filling, filled: None, _task: AbortOnDropHandle::new(task) }
         });
@@ -78,26 +80,26 @@ fn refusal(message: impl AsRef<str>) -> Failure {
     Failure::terminal(Reason::BadRequest, message)
 }
 
-impl Stock {
-    async fn fill(&self, order: Order, uid: &str) -> Filled {
-        let allowance = self.host.allowance(&self.id);
-        allowance.pace_log_answer().await;
-        let store = Store { host: &self.host, id: &self.id, uid };
+impl ExportSources {
+    async fn fill(&self, order: ExportRequest, uid: &str) -> Filled {
+        let quota = self.services.quota(&self.id);
+        quota.pace_log_answer().await;
+        let store = RevisionStore { services: &self.services, id: &self.id, uid };
         let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &order.wanted {
             Wanted::Revision(id) => {
                 let stored = stored(store, id).await?;
                 Box::new(move || serde_json::to_vec(&stored).map_err(|error| error.to_string()))
             }
             Wanted::Run { namespace, name, failed, show_secrets } => {
-                let tenant = self
-                    .tenant
+                let context = self
+                    .context
                     .as_ref()
                     .ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
-                authorize(tenant, &order, uid).await?;
-                let (take, is_masked) = (self.take(tenant, namespace, name, *failed).await?, !show_secrets);
+                authorize(context, &order, uid).await?;
+                let (take, is_masked) = (self.take(context, namespace, name, *failed).await?, !show_secrets);
                 let origin = match &take.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
-                        store.load(&take.recording.revision.id).await?.map(|recipe| recipe.origin)
+                        store.load(&take.recording.revision.id).await?.map(|revision_spec| revision_spec.origin)
                     }
                     origin => Some(origin.clone()),
                 };
@@ -108,26 +110,32 @@ impl Stock {
             sealing::seal(&order.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
                 .map_err(|it| it.to_string())
         };
-        Turn::within(&allowance).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
+        LoadPermit::within(&quota).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
     }
 
-    async fn take(&self, tenant: &Tenant, namespace: &str, name: &str, has_failed: bool) -> Result<Arc<Take>, Failure> {
-        let stage = self.stage.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
-        let key = Key::new(if stage.resource.namespaced { namespace } else { "" }, name);
+    async fn take(
+        &self,
+        context: &ReconcilerContext,
+        namespace: &str,
+        name: &str,
+        has_failed: bool,
+    ) -> Result<Arc<Capture>, Failure> {
+        let watches = self.watches.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
+        let key = Key::new(if watches.resource.namespaced { namespace } else { "" }, name);
         if has_failed {
-            return tenant.takes.failure(&key).map_err(|others| {
+            return context.captures.failure(&key).map_err(|others| {
                 refusal(format!(
                     "no failed run of {key} is kept, as none is that is over {MAX_KEPT}; there are those of [{}]",
                     others.join(", ")
                 ))
             });
         }
-        let run = tenant.takes.commission(key.clone());
-        stage.wake(key.clone());
+        let run = context.captures.request(key.clone());
+        watches.wake(key.clone());
         let run = run.await.map_err(|_| {
             refusal(format!(
                 "the Reconciler does not run for {} {key}; check its name and the selectors",
-                stage.resource.kind.kind
+                watches.resource.kind.kind
             ))
         })?;
         run.ok_or_else(|| refusal(format!("the run's calls and answers are over the limit of {MAX_SIZE}")))
@@ -135,14 +143,14 @@ impl Stock {
 }
 
 /// A recording holds what the guest has read, so it is for those who can act as its ServiceAccount.
-async fn authorize(tenant: &Tenant, order: &Order, uid: &str) -> Result<(), Failure> {
+async fn authorize(context: &ReconcilerContext, order: &ExportRequest, uid: &str) -> Result<(), Failure> {
     let denied = || refusal("a recording takes a token of the Reconciler's ServiceAccount, made for this order");
-    let (Some(Key { namespace, name }), false) = (&tenant.account, order.token.is_empty()) else {
+    let (Some(Key { namespace, name }), false) = (&context.account, order.token.is_empty()) else {
         return Err(denied());
     };
     let audiences = json!([order.audience(uid)]);
-    let review = tenant
-        .host
+    let review = context
+        .services
         .cache
         .client
         .review("authentication", "TokenReview", json!({"token": order.token, "audiences": audiences}))
@@ -153,7 +161,7 @@ async fn authorize(tenant: &Tenant, order: &Order, uid: &str) -> Result<(), Fail
         .ok_or_else(denied)
 }
 
-fn written(take: &Take, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u8>, String> {
+fn written(take: &Capture, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u8>, String> {
     let mut recording = take.recording.clone();
     if is_masked {
         recording.mask()?;
@@ -171,22 +179,23 @@ fn written(take: &Take, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u
 }
 
 /// Whoever may annotate the Reconciler gave it this, or could have, so no more is asked.
-async fn stored(store: Store<'_>, revision: &str) -> Result<StoredRevision, Failure> {
-    let recipe = store.load(revision).await?;
-    let recipe = recipe.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;
-    let (module, pull_secret) = match recipe.origin {
+async fn stored(store: RevisionStore<'_>, revision: &str) -> Result<StoredRevision, Failure> {
+    let revision_spec = store.load(revision).await?;
+    let revision_spec =
+        revision_spec.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;
+    let (module, pull_secret) = match revision_spec.origin {
         Origin::ConfigMap(encoded) => (Some(encoded.to_string()), None),
         Origin::Oci { pull_secret, .. } => {
             (None, pull_secret.map(|key| (key.namespace.to_string(), key.name.to_string())))
         }
     };
-    let config = serde_json::from_str(&recipe.config).unwrap_or_default();
+    let config = serde_json::from_str(&revision_spec.config).unwrap_or_default();
     Ok(StoredRevision {
-        api_version: recipe.api_version,
-        controller: recipe.controller,
+        api_version: revision_spec.api_version,
+        controller: revision_spec.controller,
         config,
         module,
-        signature: recipe.signature,
+        signature: revision_spec.signature,
         pull_secret,
     })
 }

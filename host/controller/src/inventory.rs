@@ -11,8 +11,8 @@ use trimtab_core::{ApiError, Kind, Reason, queue::Key};
 
 use crate::{
     cache::{Verb, Write},
-    host::{Host, MANAGER, reconciler_resource},
     object::Object,
+    services::{MANAGER, Services, reconciler_resource},
 };
 
 /// Lists the kinds in which there may be children to prune, as in `apps/v1/Deployment,v1/Service`.
@@ -38,17 +38,23 @@ impl Facts {
     }
 }
 
-pub(crate) struct Ledger {
-    host: Arc<Host>,
+pub(crate) struct Inventory {
+    services: Arc<Services>,
     id: ReconcilerId,
     uid: String,
     facts: Mutex<Facts>,
     writing: tokio::sync::Mutex<()>,
 }
 
-impl Ledger {
-    pub fn new(host: Arc<Host>, id: ReconcilerId, reconciler: &Object) -> Self {
-        Self { host, id, uid: reconciler.uid.clone(), facts: Facts::of(reconciler).into(), writing: Default::default() }
+impl Inventory {
+    pub fn new(services: Arc<Services>, id: ReconcilerId, reconciler: &Object) -> Self {
+        Self {
+            services,
+            id,
+            uid: reconciler.uid.clone(),
+            facts: Facts::of(reconciler).into(),
+            writing: Default::default(),
+        }
     }
 
     pub fn kinds(&self) -> BTreeSet<Kind> {
@@ -105,7 +111,7 @@ impl Ledger {
             },
         });
         let key = Key::new(self.id.namespace().unwrap_or_default(), self.id.name());
-        let written = self.host.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await;
+        let written = self.services.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await;
         written.map_err(|error| {
             ApiError::new(503, Reason::HostFault, error.message).during(format_args!("updating {}", self.id))
         })?;

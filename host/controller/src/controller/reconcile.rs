@@ -8,19 +8,19 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Reason, Verdict, queue::Key, rate::Bucket};
 
-use super::{Plan, Stage, status};
+use super::{RunConfig, Watches, status};
 use crate::{
     cache::Subscription,
     monitor::RunOutcome,
     object::Object,
-    run::{Run, Sweep},
+    run::{PruneScope, Run},
 };
 
 /// What the dispatcher knows of an object that the cache does not.
 #[derive(Clone, Default)]
-pub(super) struct Memory {
+pub(super) struct ObjectState {
     /// How often it has left the watch while bearing our finalizer.
-    pub strays: u32,
+    pub deselections: u32,
     /// The UID under which it was seen being deleted without its children.
     pub orphaning: Option<String>,
     /// What is left of its budget of writes.
@@ -28,19 +28,19 @@ pub(super) struct Memory {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Ending {
+pub(super) enum RunResult {
     Done,
     /// There is nothing to follow any more, as far as this many stray notices go.
     Gone {
-        strays: u32,
+        deselections: u32,
     },
     /// The object changed under the run. That is no failure, and the next run is on its way.
     Outdated,
     Failed(Failure),
 }
 
-pub(super) struct Report {
-    pub ending: Ending,
+pub(super) struct RunReport {
+    pub result: RunResult,
     pub requeue_after: Option<Duration>,
     pub reads: Vec<Subscription>,
     /// Versions that the pass wrote, and that are no reason for another.
@@ -60,10 +60,10 @@ pub(super) struct Report {
     pub is_left_alone: bool,
 }
 
-impl Report {
-    pub fn of(ending: Ending) -> Self {
+impl RunReport {
+    pub fn of(result: RunResult) -> Self {
         Self {
-            ending,
+            result,
             requeue_after: None,
             reads: Vec::new(),
             written: Vec::new(),
@@ -79,51 +79,52 @@ impl Report {
     }
 }
 
-pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -> Report {
-    let (commission, tape_limit) = stage.tenant.takes.begin(key);
-    let (object, hook) = match choose(stage, plan, key, &memory).await {
+pub(super) async fn run(watches: &Watches, config: &RunConfig, key: &Key, state: ObjectState) -> RunReport {
+    let (request, record_limit) = watches.context.captures.begin(key);
+    let (object, hook) = match choose(watches, config, key, &state).await {
         Ok(Ok(chosen)) => chosen,
-        Ok(Err(ending)) => return Report { is_left_alone: true, ..Report::of(ending) },
-        Err(error) => return Report { awaits_setup: true, ..Report::of(Ending::Failed(error.into())) },
+        Ok(Err(result)) => return RunReport { is_left_alone: true, ..RunReport::of(result) },
+        Err(error) => return RunReport { awaits_setup: true, ..RunReport::of(RunResult::Failed(error.into())) },
     };
-    let orphaning = memory.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
+    let orphaning = state.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
     let (found_at, began) = (object.generation, Instant::now());
-    let mut pass = Pass::new(Run::new(stage, plan, object));
-    (pass.run.writes_left, pass.run.tape_limit) = (memory.writes, tape_limit);
+    let mut reconcile = Reconcile::new(Run::new(watches, config, object));
+    (reconcile.run.writes_left, reconcile.run.record_limit) = (state.writes, record_limit);
     // No watch shows a deselected object any more.
-    pass.run.untracked = hook != Hook::Reconcile && memory.strays > 0;
-    let ending = pass.perform(hook, orphaning).await;
-    let Pass { mut run, requeue_after, crashed, is_progressing } = pass;
-    let has_failed = matches!(ending, Ending::Failed(_));
-    if let Some(take) = run.take.take().filter(|_| has_failed || commission.is_some()) {
-        let title = format!("{} {key} under {} at {:.0}", stage.resource.kind.kind, stage.tenant.id, Timestamp::now());
+    reconcile.run.untracked = hook != Hook::Reconcile && state.deselections > 0;
+    let result = reconcile.perform(hook, orphaning).await;
+    let Reconcile { mut run, requeue_after, crashed, is_progressing } = reconcile;
+    let has_failed = matches!(result, RunResult::Failed(_));
+    if let Some(take) = run.take.take().filter(|_| has_failed || request.is_some()) {
+        let title =
+            format!("{} {key} under {} at {:.0}", watches.resource.kind.kind, watches.context.id, Timestamp::now());
         let take = take.map(|take| take.titled(title));
         if has_failed {
-            stage.tenant.takes.keep_failure(key, take.clone());
+            watches.context.captures.keep_failure(key, take.clone());
         }
-        commission.into_iter().for_each(|commission| drop(commission.send(take.clone())));
+        request.into_iter().for_each(|request| drop(request.send(take.clone())));
     }
-    let outcome = match &ending {
-        Ending::Failed(_) if crashed => RunOutcome::Crashed,
-        Ending::Failed(failure) if failure.is_terminal() => RunOutcome::Terminal,
-        Ending::Failed(_) => RunOutcome::Failed,
-        Ending::Outdated => RunOutcome::Outdated,
+    let outcome = match &result {
+        RunResult::Failed(_) if crashed => RunOutcome::Crashed,
+        RunResult::Failed(failure) if failure.is_terminal() => RunOutcome::Terminal,
+        RunResult::Failed(_) => RunOutcome::Failed,
+        RunResult::Outdated => RunOutcome::Outdated,
         _ if is_progressing => RunOutcome::Progressing,
         _ => RunOutcome::Converged,
     };
-    stage.tenant.meter.ran(outcome, requeue_after.is_some(), began.elapsed());
-    if let Ending::Failed(failure) = &ending {
-        if stage.tenant.allowance.may_log() {
+    watches.context.metrics.ran(outcome, requeue_after.is_some(), began.elapsed());
+    if let RunResult::Failed(failure) = &result {
+        if watches.context.quota.may_log() {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
             let line = format!("{}: {}", failure.reason(), failure.message());
-            stage.tenant.journal.add(Level::Error, key, line, String::new());
+            watches.context.logs.add(Level::Error, key, line, String::new());
         }
         run.warn(failure);
     }
     tracing::debug!(outcome = outcome.word(), "run ended");
     tracing::Span::current().record("outcome", outcome.word());
-    Report {
-        ending,
+    RunReport {
+        result,
         requeue_after,
         generations: (found_at, run.parent.generation),
         wrote: run.has_written.then_some(run.parent),
@@ -140,57 +141,57 @@ pub(super) async fn run(stage: &Stage, plan: &Plan, key: &Key, memory: Memory) -
 
 /// The object and the hook that is due, or how the pass ends without one.
 async fn choose(
-    stage: &Stage,
-    plan: &Plan,
+    watches: &Watches,
+    config: &RunConfig,
     key: &Key,
-    memory: &Memory,
-) -> Result<Result<(Arc<Object>, Hook), Ending>, ApiError> {
-    let tenant = &stage.tenant;
-    let finalizer = tenant.id.finalizer();
-    let object = match stage.parents.get(key).await? {
-        None if memory.strays > 0 => {
-            tenant.cache.refresh(&stage.resource, key).await?.filter(|object| object.has_finalizer(&finalizer))
+    state: &ObjectState,
+) -> Result<Result<(Arc<Object>, Hook), RunResult>, ApiError> {
+    let context = &watches.context;
+    let finalizer = context.id.finalizer();
+    let object = match watches.parents.get(key).await? {
+        None if state.deselections > 0 => {
+            context.cache.refresh(&watches.resource, key).await?.filter(|object| object.has_finalizer(&finalizer))
         }
         cached => cached,
     };
-    let Some(object) = object else { return Ok(Err(Ending::Gone { strays: memory.strays })) };
+    let Some(object) = object else { return Ok(Err(RunResult::Gone { deselections: state.deselections })) };
     let held = object.has_finalizer(&finalizer);
-    let inherited = plan.adopt.finalizers.iter().any(|finalizer| object.has_finalizer(finalizer));
-    let hook = match (object.deleting, stage.selects(&object).await?) {
+    let inherited = config.adopt.finalizers.iter().any(|finalizer| object.has_finalizer(finalizer));
+    let hook = match (object.deleting, watches.selects(&object).await?) {
         (false, true) => Hook::Reconcile,
         (false, false) if held => Hook::Finalize(FinalizeCause::Deselected),
         (true, selected) if held || (selected && inherited) => Hook::Finalize(FinalizeCause::Deleted),
-        _ => return Ok(Err(Ending::Done)),
+        _ => return Ok(Err(RunResult::Done)),
     };
     Ok(Ok((object, hook)))
 }
 
-pub(super) struct Pass<'a> {
+pub(super) struct Reconcile<'a> {
     pub run: Run<'a>,
     crashed: bool,
     pub is_progressing: bool,
     requeue_after: Option<Duration>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconcile<'a> {
     pub fn new(run: Run<'a>) -> Self {
         Self { run, requeue_after: None, crashed: false, is_progressing: false }
     }
 
-    pub async fn perform(&mut self, hook: Hook, orphaning: bool) -> Ending {
+    pub async fn perform(&mut self, hook: Hook, orphaning: bool) -> RunResult {
         match self.attempt(hook, orphaning).await {
-            Ok(ending) => ending,
+            Ok(result) => result,
             // The object was edited, or went, between being read and being written.
-            Err(error) if error.is_conflict() || error.is(Reason::NotFound) => Ending::Outdated,
+            Err(error) if error.is_conflict() || error.is(Reason::NotFound) => RunResult::Outdated,
             Err(error) => {
                 self.run.note(&error);
                 self.requeue_after = None;
-                Ending::Failed(error.into())
+                RunResult::Failed(error.into())
             }
         }
     }
 
-    async fn attempt(&mut self, hook: Hook, orphaning: bool) -> Result<Ending, ApiError> {
+    async fn attempt(&mut self, hook: Hook, orphaning: bool) -> Result<RunResult, ApiError> {
         let run = &mut self.run;
         let finalizes = run.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
@@ -202,7 +203,7 @@ impl<'a> Pass<'a> {
                 Ok(outcome) => outcome,
                 Err(error) => {
                     self.crashed = error.blames_guest();
-                    return Ok(Ending::Failed(error.into()));
+                    return Ok(RunResult::Failed(error.into()));
                 }
             };
             self.requeue_after = outcome.requeue_after;
@@ -212,7 +213,7 @@ impl<'a> Pass<'a> {
                 None => Ok(()),
             };
             match (outcome.verdict, status) {
-                (Verdict::Failed(failure), Ok(())) => return Ok(Ending::Failed(failure)),
+                (Verdict::Failed(failure), Ok(())) => return Ok(RunResult::Failed(failure)),
                 (Verdict::Failed(failure), Err(error)) if !error.is_conflict() => {
                     run.warn(&failure);
                     return Err(error);
@@ -223,19 +224,19 @@ impl<'a> Pass<'a> {
                     // Even if the guest made light of it, a child is not as it should be.
                     if let Some(error) = run.failed_child.take() {
                         self.requeue_after = None;
-                        return Ok(Ending::Failed(error.into()));
+                        return Ok(RunResult::Failed(error.into()));
                     }
                     if verdict == Verdict::Progressing {
                         self.is_progressing = true;
                         run.ensure_postponed().await?;
-                        return Ok(Ending::Done);
+                        return Ok(RunResult::Done);
                     }
                 }
             }
         }
         match hook {
             Hook::Reconcile => {
-                let needs_finalizer = run.prune(Sweep::Unwanted).await?;
+                let needs_finalizer = run.prune(PruneScope::Unwanted).await?;
                 run.ensure_postponed().await?;
                 run.give_up_replicas().await?;
                 if !finalizes && !needs_finalizer {
@@ -243,18 +244,18 @@ impl<'a> Pass<'a> {
                 }
             }
             Hook::Finalize(cause) => {
-                let sweep = match cause {
-                    FinalizeCause::Deselected if finalizes => Sweep::Deselected,
-                    _ => Sweep::Remote,
+                let scope = match cause {
+                    FinalizeCause::Deselected if finalizes => PruneScope::Deselected,
+                    _ => PruneScope::Remote,
                 };
                 if !(cause == FinalizeCause::Deleted && (orphaning || run.was_orphaned().await?)) {
-                    run.prune(sweep).await?;
+                    run.prune(scope).await?;
                 }
                 run.ensure_postponed().await?;
                 run.release_parent().await?;
                 run.reads.clear();
             }
         }
-        Ok(Ending::Done)
+        Ok(RunResult::Done)
     }
 }

@@ -15,7 +15,7 @@ const EVENTS_PER_SECOND: u32 = 10;
 const LOG_ANSWER_BURST: u32 = 10;
 const LOG_ANSWERS_PER_SECOND: u32 = 2;
 
-pub(crate) struct Allowance {
+pub(crate) struct NamespaceQuota {
     pub runs: Semaphore,
     /// Held from unpacking a module until it is loaded, since all that time it takes memory.
     pub loading: Arc<Mutex<()>>,
@@ -33,7 +33,7 @@ pub(crate) struct Allowance {
     events: parking_lot::Mutex<Bucket>,
 }
 
-impl Allowance {
+impl NamespaceQuota {
     pub fn new(settings: &Settings) -> Self {
         let now = Instant::now();
         Self {

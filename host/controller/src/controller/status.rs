@@ -21,9 +21,9 @@ pub(super) async fn write(run: &mut Run<'_>, status: Map<String, Value>) -> Resu
 }
 
 async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
-    let (tenant, resource) = (&run.stage.tenant, &run.stage.resource);
+    let (context, resource) = (&run.watches.context, &run.watches.resource);
     // The object may be a child of the same Reconciler, and that apply must not undo this one.
-    let manager = format!("{}/status", tenant.manager);
+    let manager = format!("{}/status", context.manager);
     // For a missing subresource the server gives the same 404 as for a deleted object.
     let subresource = resource.has_subresource("status").then_some("status");
     let key = run.parent.key.clone();
@@ -42,7 +42,7 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     let hash = fingerprint(&[&wanted.to_string()]);
     if run.parent.is_settled(&hash) || is_applied(&run.parent, &manager, &wanted)? {
         run.parent.settle(&hash);
-        tenant.meter.writes_skipped.inc_by(run.shadow.is_none().into());
+        context.metrics.writes_skipped.inc_by(run.shadow.is_none().into());
         return Ok(());
     }
     let mut body = wanted.clone();
@@ -60,7 +60,7 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
         Err(error) => error.is_not_found(),
     };
     if is_suspect {
-        run.stage.recheck_discovery().await;
+        run.watches.recheck_discovery().await;
     }
     let written = written?;
     written.object.settle(&hash);

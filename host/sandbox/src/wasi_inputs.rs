@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rand::{SeedableRng, rngs::ChaCha20Rng};
-use trimtab_core::Ambience;
+use trimtab_core::WasiInputs;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
 pub(crate) struct Surroundings {
@@ -18,11 +18,11 @@ pub(crate) struct Surroundings {
 }
 
 impl Surroundings {
-    pub(crate) fn new(replaying: Option<Ambience>) -> Self {
-        let Ambience { seed, hash_seed, wall_clock, monotonic_clock } = replaying.unwrap_or_else(|| Ambience {
+    pub(crate) fn new(replaying: Option<WasiInputs>) -> Self {
+        let WasiInputs { seed, hash_seed, wall_clock, monotonic_clock } = replaying.unwrap_or_else(|| WasiInputs {
             seed: rand::random(),
             hash_seed: rand::random(),
-            ..Ambience::default()
+            ..WasiInputs::default()
         });
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
@@ -41,10 +41,10 @@ impl Surroundings {
         wasi.wall_clock(self.wall.clone()).monotonic_clock(self.monotonic.clone());
     }
 
-    pub(crate) fn into_noted(self) -> Ambience {
+    pub(crate) fn into_noted(self) -> WasiInputs {
         let [wall_clock, monotonic_clock] =
             [self.wall, self.monotonic].map(|clock| std::mem::take(&mut clock.0.lock().taken));
-        Ambience { seed: self.seed, hash_seed: self.hash_seed, wall_clock, monotonic_clock }
+        WasiInputs { seed: self.seed, hash_seed: self.hash_seed, wall_clock, monotonic_clock }
     }
 }
 
@@ -72,7 +72,7 @@ impl Clock {
             }
             None => readings.anchor.1.saturating_add(nanoseconds(readings.anchor.0.elapsed())),
         };
-        if readings.taken.len() < Ambience::MAX_READINGS {
+        if readings.taken.len() < WasiInputs::MAX_READINGS {
             readings.taken.push(now);
         }
         now

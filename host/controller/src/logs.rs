@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 256 << 10;
 const OVERHEAD: usize = 128;
 
 #[derive(Default)]
-pub(crate) struct Journal(Mutex<Lines>);
+pub(crate) struct LogBuffer(Mutex<Lines>);
 
 #[derive(Default)]
 struct Lines {
@@ -25,7 +25,7 @@ fn size(line: &LogLine) -> usize {
     OVERHEAD + line.object.len() + line.message.len() + line.fields.len()
 }
 
-impl Journal {
+impl LogBuffer {
     /// The text must be printable already.
     pub fn add(&self, level: Level, object: &Key, message: String, fields: String) {
         let mut all = self.0.lock();
@@ -56,14 +56,14 @@ mod tests {
 
     #[test]
     fn the_oldest_lines_go_and_a_reader_can_resume_after_any() {
-        let journal = Journal::default();
+        let logs = LogBuffer::default();
         for n in 0..5000 {
-            journal.add(Level::Info, &Key::new("a", "b"), format!("{n:\"<100}"), String::new());
+            logs.add(Level::Info, &Key::new("a", "b"), format!("{n:\"<100}"), String::new());
         }
-        let all = journal.answer(&"x".parse().unwrap());
+        let all = logs.answer(&"x".parse().unwrap());
         assert!(all.lines.len() > 1000 && serde_json::to_vec(&all).unwrap().len() < 2 * MAX_BYTES);
         assert!(all.lines.last().unwrap().message.starts_with("4999"));
-        let rest = journal.answer(&format!("y@{}", all.lines[10].time).parse().unwrap());
+        let rest = logs.answer(&format!("y@{}", all.lines[10].time).parse().unwrap());
         assert_eq!(rest.lines, all.lines[11..]);
     }
 }

@@ -5,41 +5,41 @@ use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
 
 use crate::{
-    allowance::Allowance,
-    cache::{Cache, Want},
+    cache::{Cache, Query},
+    captures::Captures,
     client::Resource,
-    events::Recorder,
-    host::Host,
-    journal::Journal,
-    ledger::Ledger,
-    monitor::Meter,
+    events::EventRecorder,
+    inventory::Inventory,
+    logs::LogBuffer,
+    monitor::Metrics,
     object::Object,
-    takes::Takes,
+    quota::NamespaceQuota,
+    services::Services,
 };
 
 /// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
 #[derive(Clone)]
 pub(crate) struct Records {
-    pub ledger: Arc<Ledger>,
-    pub events: Arc<Recorder>,
-    pub meter: Arc<Meter>,
-    pub journal: Arc<Journal>,
+    pub inventory: Arc<Inventory>,
+    pub events: Arc<EventRecorder>,
+    pub metrics: Arc<Metrics>,
+    pub logs: Arc<LogBuffer>,
 }
 
 impl Records {
-    pub fn new(host: &Arc<Host>, id: &ReconcilerId, reconciler: &Object) -> Self {
+    pub fn new(services: &Arc<Services>, id: &ReconcilerId, reconciler: &Object) -> Self {
         Self {
-            ledger: Arc::new(Ledger::new(host.clone(), id.clone(), reconciler)),
-            events: Arc::new(Recorder::new(host.clone(), id.clone())),
-            meter: Meter::new(&reconciler.key),
-            journal: Arc::default(),
+            inventory: Arc::new(Inventory::new(services.clone(), id.clone(), reconciler)),
+            events: Arc::new(EventRecorder::new(services.clone(), id.clone())),
+            metrics: Metrics::new(&reconciler.key),
+            logs: Arc::default(),
         }
     }
 }
 
 /// One Reconciler under one ServiceAccount.
-pub(crate) struct Tenant {
-    pub host: Arc<Host>,
+pub(crate) struct ReconcilerContext {
+    pub services: Arc<Services>,
     pub id: ReconcilerId,
     /// `None` acts as the host's client does, which in a preview is the user.
     pub account: Option<Key>,
@@ -47,37 +47,37 @@ pub(crate) struct Tenant {
     pub manager: String,
     /// Under the ServiceAccount's identity.
     pub cache: Cache,
-    pub allowance: Arc<Allowance>,
-    pub ledger: Arc<Ledger>,
-    pub events: Arc<Recorder>,
-    pub meter: Arc<Meter>,
-    pub journal: Arc<Journal>,
+    pub quota: Arc<NamespaceQuota>,
+    pub inventory: Arc<Inventory>,
+    pub events: Arc<EventRecorder>,
+    pub metrics: Arc<Metrics>,
+    pub logs: Arc<LogBuffer>,
     /// They hold what this ServiceAccount has read, so they end with it.
-    pub takes: Takes,
+    pub captures: Captures,
     /// When a registry has said to come back.
     pub may_pull_at: Mutex<Instant>,
 }
 
-impl Tenant {
-    pub fn new(host: Arc<Host>, id: ReconcilerId, account: Option<Key>, records: Records) -> Self {
-        let (Records { ledger, events, meter, journal }, allowance) = (records, host.allowance(&id));
-        let toll = Some((allowance.clone(), meter.clone()));
+impl ReconcilerContext {
+    pub fn new(services: Arc<Services>, id: ReconcilerId, account: Option<Key>, records: Records) -> Self {
+        let (Records { inventory, events, metrics, logs }, quota) = (records, services.quota(&id));
+        let toll = Some((quota.clone(), metrics.clone()));
         let client =
-            account.clone().map_or_else(|| host.cache.client.clone(), |it| host.cache.client.impersonating(it));
-        let cache = Cache::new(client, host.settings.cache, toll);
+            account.clone().map_or_else(|| services.cache.client.clone(), |it| services.cache.client.impersonating(it));
+        let cache = Cache::new(client, services.settings.cache, toll);
         let (manager, may_pull_at) = (id.field_manager(), Instant::now().into());
         Self {
-            host,
+            services,
             id,
             account,
-            takes: Takes::default(),
+            captures: Captures::default(),
             manager,
             cache,
-            allowance,
-            ledger,
+            quota,
+            inventory,
             events,
-            meter,
-            journal,
+            metrics,
+            logs,
             may_pull_at,
         }
     }
@@ -90,7 +90,7 @@ impl Tenant {
     /// The metadata of every object that bears its finalizer, selected or not.
     pub async fn bearing_finalizer(&self, resource: &Resource) -> Result<Vec<Object>, ApiError> {
         let (finalizer, mut found) = (self.id.finalizer(), Vec::new());
-        let request = Want::all_in(self.reach()).request(resource)?.metadata_only();
+        let request = Query::all_in(self.reach()).request(resource)?.metadata_only();
         self.cache
             .client
             .list(resource, request, |object| {

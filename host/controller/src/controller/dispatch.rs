@@ -21,9 +21,9 @@ use trimtab_core::{
 };
 
 use super::{
-    Census, Plans, Share, Stage,
+    CanaryStats, Routing, Share, Watches,
     canary::{Health, rank},
-    pass::{self, Ending, Memory, Report},
+    reconcile::{self, ObjectState, RunReport, RunResult},
 };
 use crate::cache::Subscription;
 
@@ -44,11 +44,11 @@ pub(crate) enum Message {
     WakeNamespace(Arc<str>),
     WakeAll,
     /// The object may bear our finalizer although the watch no longer shows it.
-    Stray(Key),
+    Deselected(Key),
     /// The object with this UID is being deleted without its children.
     Orphaning(Key, String),
-    Plans(Plans),
-    Census(Share, oneshot::Sender<Census>),
+    Routing(Routing),
+    CanaryStats(Share, oneshot::Sender<CanaryStats>),
     Stop,
     /// Stop, without waiting for the passes under way.
     Abort,
@@ -56,7 +56,7 @@ pub(crate) enum Message {
 
 #[derive(Default)]
 struct Tracked {
-    memory: Memory,
+    state: ObjectState,
     failures: u32,
     breaker: Breaker,
     /// The generation that its last run left it at.
@@ -66,68 +66,68 @@ struct Tracked {
     /// Counts the changes of its plan.
     epoch: u32,
     /// That in which its last pass began, once one has ended.
-    passed_in: Option<u32>,
+    ran_in: Option<u32>,
     /// Its last pass had no hook to run.
     is_left_alone: bool,
     is_looping: bool,
 }
 
 pub(super) struct Dispatcher {
-    stage: Stage,
-    plans: Plans,
+    watches: Watches,
+    routing: Routing,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
     failing: BTreeMap<Key, Failure>,
     publish: watch::Sender<Option<FailingObjects>>,
     failing_changed: Arc<Notify>,
     stopping: bool,
-    passes: JoinSet<(Key, u32, Report)>,
+    runs: JoinSet<(Key, u32, RunReport)>,
 }
 
 impl Dispatcher {
     pub fn new(
-        stage: Stage,
-        plans: Plans,
+        watches: Watches,
+        routing: Routing,
         publish: watch::Sender<Option<FailingObjects>>,
         failing_changed: Arc<Notify>,
     ) -> Self {
         Self {
-            plans,
+            routing,
             queue: Queue::default(),
             objects: HashMap::new(),
             failing: BTreeMap::new(),
             stopping: false,
-            passes: JoinSet::new(),
-            stage,
+            runs: JoinSet::new(),
+            watches,
             publish,
             failing_changed,
         }
     }
 
     pub async fn run(mut self, mut messages: UnboundedReceiver<Message>) {
-        let meter = self.stage.tenant.meter.clone();
-        while !(self.stopping && self.passes.is_empty()) {
+        let metrics = self.watches.context.metrics.clone();
+        while !(self.stopping && self.runs.is_empty()) {
             let mut has_room = false;
-            while !self.stopping && self.passes.len() < self.plans.active.limits.concurrency && !has_room {
+            while !self.stopping && self.runs.len() < self.routing.active.limits.concurrency && !has_room {
                 match self.queue.pop(Instant::now()) {
                     Some((key, waited)) => {
-                        meter.queue_wait.observe(waited.as_secs_f64());
-                        let pass = self.pass(key);
-                        self.passes.spawn(pass);
+                        metrics.queue_wait.observe(waited.as_secs_f64());
+                        let reconcile = self.reconcile(key);
+                        self.runs.spawn(reconcile);
                     }
                     None => has_room = true,
                 }
             }
-            meter.queue_depth.set(self.queue.waiting() as i64);
-            meter.active_runs.set(self.passes.len() as i64);
-            meter.concurrency.set(self.plans.active.limits.concurrency as i64);
+            metrics.queue_depth.set(self.queue.waiting() as i64);
+            metrics.active_runs.set(self.runs.len() as i64);
+            metrics.concurrency.set(self.routing.active.limits.concurrency as i64);
             let due = self.queue.next_due().filter(|_| has_room);
             let ended = tokio::select! {
                 Some(message) = messages.recv() => {
                     self.handle(message);
                     None
                 }
-                Some(ended) = self.passes.join_next() => ended.ok(),
+                Some(ended) = self.runs.join_next() => ended.ok(),
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
             };
             // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
@@ -138,8 +138,8 @@ impl Dispatcher {
                 self.finish(key, epoch, report);
             }
         }
-        meter.queue_depth.set(0);
-        meter.active_runs.set(0);
+        metrics.queue_depth.set(0);
+        metrics.active_runs.set(0);
     }
 
     fn handle(&mut self, message: Message) {
@@ -151,24 +151,25 @@ impl Dispatcher {
             }
             Message::WakeNamespace(namespace) => self.wake(|key| key.namespace == namespace),
             Message::WakeAll => self.wake(|_| true),
-            Message::Stray(key) => {
+            Message::Deselected(key) => {
                 self.queue.push(&key, Priority::Change, None);
-                self.objects.entry(key).or_default().memory.strays += 1;
+                self.objects.entry(key).or_default().state.deselections += 1;
             }
-            Message::Orphaning(key, uid) => self.objects.entry(key).or_default().memory.orphaning = Some(uid),
-            Message::Plans(plans) => {
-                for (key, tracked) in self.objects.iter_mut().filter(|(key, _)| self.plans.of(key) != plans.of(key)) {
+            Message::Orphaning(key, uid) => self.objects.entry(key).or_default().state.orphaning = Some(uid),
+            Message::Routing(routing) => {
+                for (key, tracked) in self.objects.iter_mut().filter(|(key, _)| self.routing.of(key) != routing.of(key))
+                {
                     (tracked.failures, tracked.epoch) = (0, tracked.epoch.wrapping_add(1));
                     tracked.breaker.reset();
                     self.queue.push(key, Priority::Routine, None);
                 }
-                self.plans = plans;
+                self.routing = routing;
             }
-            Message::Census(share, answer) => drop(answer.send(self.census(share))),
+            Message::CanaryStats(share, answer) => drop(answer.send(self.stats(share))),
             Message::Stop => self.stopping = true,
             Message::Abort => {
                 self.stopping = true;
-                self.passes.abort_all();
+                self.runs.abort_all();
             }
         }
     }
@@ -177,9 +178,9 @@ impl Dispatcher {
         self.objects.keys().filter(|key| which(key)).for_each(|key| self.queue.push(key, Priority::Routine, None));
     }
 
-    fn census(&self, share: Share) -> Census {
+    fn stats(&self, share: Share) -> CanaryStats {
         let all = self.objects.iter().filter(|(_, tracked)| !tracked.is_left_alone).map(|(key, tracked)| {
-            let (failure, is_current) = (self.failing.get(key), tracked.passed_in == Some(tracked.epoch));
+            let (failure, is_current) = (self.failing.get(key), tracked.ran_in == Some(tracked.epoch));
             let is_failing_surely =
                 is_current && failure.is_some_and(|it| it.is_terminal() || tracked.failures >= SURELY);
             Health {
@@ -191,55 +192,56 @@ impl Dispatcher {
                 is_looping: is_current && tracked.is_looping,
             }
         });
-        Census::take(all.collect(), share)
+        CanaryStats::take(all.collect(), share)
     }
 
-    fn pass(&mut self, key: Key) -> impl Future<Output = (Key, u32, Report)> + use<> {
+    fn reconcile(&mut self, key: Key) -> impl Future<Output = (Key, u32, RunReport)> + use<> {
         let tracked = self.objects.entry(key.clone()).or_default();
-        let (memory, epoch) = (tracked.memory.clone(), tracked.epoch);
-        let (stage, plan) = (self.stage.clone(), self.plans.of(&key).cloned());
-        let revision = plan.as_ref().map_or("", |plan| &plan.revision.id);
+        let (state, epoch) = (tracked.state.clone(), tracked.epoch);
+        let (watches, config) = (self.watches.clone(), self.routing.of(&key).cloned());
+        let revision = config.as_ref().map_or("", |config| &config.revision.id);
         // Without a parent, each run is a trace of its own.
         let span = tracing::error_span!(
             parent: None, "run",
-            reconciler = %stage.tenant.meter.controller, revision = %revision, outcome = Empty, object = %key,
+            reconciler = %watches.context.metrics.controller, revision = %revision, outcome = Empty, object = %key,
         );
         async move {
-            let Some(plan) = plan else { return (key, epoch, Report::of(Ending::Done)) };
-            let _slot = stage.tenant.allowance.runs.acquire().await;
+            let Some(config) = config else { return (key, epoch, RunReport::of(RunResult::Done)) };
+            let _slot = watches.context.quota.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.
-            let report = AssertUnwindSafe(pass::run(&stage, &plan, &key, memory)).catch_unwind().await;
+            let report = AssertUnwindSafe(reconcile::run(&watches, &config, &key, state)).catch_unwind().await;
             (
                 key,
                 epoch,
-                report.unwrap_or_else(|_| Report::of(Ending::Failed(RunError::Host("it has a bug".into()).into()))),
+                report
+                    .unwrap_or_else(|_| RunReport::of(RunResult::Failed(RunError::Host("it has a bug".into()).into()))),
             )
         }
         .instrument(span)
     }
 
-    fn finish(&mut self, key: Key, epoch: u32, report: Report) {
+    fn finish(&mut self, key: Key, epoch: u32, report: RunReport) {
         let tracked = self.objects.entry(key.clone()).or_default();
-        (tracked.passed_in, tracked.is_left_alone) = (Some(epoch), report.is_left_alone);
-        let resync = jittered(self.stage.tenant.host.settings.resync);
+        (tracked.ran_in, tracked.is_left_alone) = (Some(epoch), report.is_left_alone);
+        let resync = jittered(self.watches.context.services.settings.resync);
         let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
-        tracked.failures = match report.ending {
-            Ending::Failed(_) | Ending::Outdated => {
+        tracked.failures = match report.result {
+            RunResult::Failed(_) | RunResult::Outdated => {
                 tracked.failures.saturating_add(1).max(if report.crashed { CRASH } else { 0 })
             }
             _ => 0,
         };
-        let (wait, priority) = match (&report.ending, report.requeue_after) {
-            (Ending::Outdated, _) => (backoff(tracked.failures, POLL), Priority::Change),
+        let (wait, priority) = match (&report.result, report.requeue_after) {
+            (RunResult::Outdated, _) => (backoff(tracked.failures, POLL), Priority::Change),
             (_, Some(wait)) => (wait.max(SHORTEST_REQUEUE), Priority::Change),
-            (Ending::Failed(failure), _) if !failure.is_terminal() => {
+            (RunResult::Failed(failure), _) if !failure.is_terminal() => {
                 (backoff(tracked.failures, longest), Priority::Routine)
             }
             _ => (resync, Priority::Routine),
         };
         let wait = wait.min(if report.untracked { jittered(POLL).min(resync) } else { resync });
         tracked.reads = report.reads;
-        tracked.memory.writes = report.writes_left.or(tracked.memory.writes.take());
+        tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
 
         // A new spec excuses the writes, unless the run rewrote the spec itself.
         let (found_at, left_at) = report.generations;
@@ -254,19 +256,21 @@ impl Dispatcher {
             );
             let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
             let failure = Failure::transient(Reason::HotLoop, message);
-            report.wrote.inspect(|object| self.stage.tenant.events.warn(&self.stage.resource.kind, object, &failure));
-            self.set_failing(&key, Some(if let Ending::Failed(own) = report.ending { own } else { failure }));
+            report
+                .wrote
+                .inspect(|object| self.watches.context.events.warn(&self.watches.resource.kind, object, &failure));
+            self.set_failing(&key, Some(if let RunResult::Failed(own) = report.result { own } else { failure }));
             return self.queue.hold(key, Instant::now() + pause);
         }
 
         // A stray notice that came during the pass is for the next one.
-        let gone = report.ending == Ending::Gone { strays: tracked.memory.strays };
+        let gone = report.result == RunResult::Gone { deselections: tracked.state.deselections };
         if gone {
             self.objects.remove(&key);
         }
-        match report.ending {
-            Ending::Failed(failure) => self.set_failing(&key, Some(failure)),
-            Ending::Outdated => {}
+        match report.result {
+            RunResult::Failed(failure) => self.set_failing(&key, Some(failure)),
+            RunResult::Outdated => {}
             _ => self.set_failing(&key, None),
         }
         self.queue.finish(key, &report.written, (!gone).then(|| (Instant::now() + wait, priority)));

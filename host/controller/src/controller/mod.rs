@@ -1,13 +1,13 @@
 //! Reconciles the objects of one Reconciler.
 
 mod canary;
+mod config;
+mod context;
 mod dispatch;
-mod pass;
-mod plan;
-mod stage;
+mod reconcile;
+mod shadow_run;
 mod status;
-mod tenant;
-mod trial;
+mod watches;
 
 use std::sync::Arc;
 
@@ -19,24 +19,24 @@ use trimtab_core::Failure;
 
 use self::dispatch::{Dispatcher, Message};
 pub(crate) use self::{
-    canary::{Census, Share},
-    plan::{Canary, Plan, Plans},
-    stage::Stage,
-    tenant::{Records, Tenant},
-    trial::Trial,
+    canary::{CanaryStats, Share},
+    config::{Canary, Routing, RunConfig},
+    context::{ReconcilerContext, Records},
+    shadow_run::ShadowRun,
+    watches::Watches,
 };
-pub use self::{status::without_nulls, trial::Tried};
+pub use self::{shadow_run::ShadowOutcome, status::without_nulls};
 
-pub(crate) struct Runner {
-    stage: Stage,
-    plans: Plans,
+pub(crate) struct Controller {
+    watches: Watches,
+    routing: Routing,
     failing: watch::Receiver<Option<FailingObjects>>,
     task: Option<AbortOnDropHandle<()>>,
 }
 
 /// A runner whose watches are open, and which has yet to run anything.
 pub(crate) struct Prepared {
-    stage: Stage,
+    watches: Watches,
     messages: mpsc::UnboundedReceiver<Message>,
 }
 
@@ -44,46 +44,50 @@ impl Prepared {
     /// Looks again for objects that bear the finalizer, which a runner that was still at work may
     /// have added since.
     pub async fn rescan(&self) -> Result<(), Failure> {
-        Ok(self.stage.queue_all().await?)
+        Ok(self.watches.queue_all().await?)
     }
 
-    pub fn stage(&self) -> Stage {
-        self.stage.clone()
+    pub fn watches(&self) -> Watches {
+        self.watches.clone()
     }
 
-    pub fn start(self, plans: Plans, failing_changed: Arc<Notify>) -> Runner {
+    pub fn start(self, routing: Routing, failing_changed: Arc<Notify>) -> Controller {
         let (publish, failing) = watch::channel(None);
-        let dispatcher = Dispatcher::new(self.stage.clone(), plans.clone(), publish, failing_changed);
+        let dispatcher = Dispatcher::new(self.watches.clone(), routing.clone(), publish, failing_changed);
         let task = tokio::spawn(dispatcher.run(self.messages).in_current_span());
-        Runner { stage: self.stage, plans, failing, task: Some(AbortOnDropHandle::new(task)) }
+        Controller { watches: self.watches, routing, failing, task: Some(AbortOnDropHandle::new(task)) }
     }
 }
 
-impl Runner {
+impl Controller {
     /// Opens the watches. `broken` is notified if the runner has to be replaced.
-    pub async fn prepare(tenant: Arc<Tenant>, target: For, broken: Arc<Notify>) -> Result<Prepared, Failure> {
+    pub async fn prepare(
+        context: Arc<ReconcilerContext>,
+        target: For,
+        broken: Arc<Notify>,
+    ) -> Result<Prepared, Failure> {
         let (sender, messages) = mpsc::unbounded_channel();
-        Ok(Prepared { stage: Stage::open(tenant, target, sender, broken).await?, messages })
+        Ok(Prepared { watches: Watches::open(context, target, sender, broken).await?, messages })
     }
 
-    pub fn stage(&self) -> Stage {
-        self.stage.clone()
+    pub fn watches(&self) -> Watches {
+        self.watches.clone()
     }
 
     /// Whether it has seen every change since it started.
     pub fn is_sound(&self) -> bool {
-        !self.stage.is_broken() && self.task.as_ref().is_some_and(|task| !task.is_finished())
+        !self.watches.is_broken() && self.task.as_ref().is_some_and(|task| !task.is_finished())
     }
 
     pub fn is_good_for(&self, target: &For) -> bool {
-        self.is_sound() && self.stage.target == *target
+        self.is_sound() && self.watches.target == *target
     }
 
     /// Each object whose plan is news runs again under it. The watches stay as they are.
-    pub fn switch_to(&mut self, plans: Plans) {
-        if self.plans != plans {
-            self.stage.send(Message::Plans(plans.clone()));
-            self.plans = plans;
+    pub fn switch_to(&mut self, routing: Routing) {
+        if self.routing != routing {
+            self.watches.send(Message::Routing(routing.clone()));
+            self.routing = routing;
         }
     }
 
@@ -102,7 +106,7 @@ impl Runner {
     }
 
     async fn end(&mut self, how: Message) {
-        self.stage.send(how);
+        self.watches.send(how);
         if let Some(task) = &mut self.task {
             let _ = task.await;
         }

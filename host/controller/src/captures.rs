@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use trimtab_core::{
-    Ambience, Invocation, Outcome, RunError,
+    Invocation, Outcome, RunError, WasiInputs,
     limits::Bytes,
     queue::Key,
     recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
@@ -19,18 +19,18 @@ const KEPT: usize = 10;
 pub(crate) const MAX_KEPT: Bytes = Bytes::mib(4);
 
 /// A recording that has yet to get its module.
-pub(crate) struct Take {
+pub(crate) struct Capture {
     pub recording: Recording,
     pub origin: Origin,
     pub size: usize,
 }
 
-impl Take {
+impl Capture {
     pub fn new(
         revision: &Revision,
         invocation: Invocation,
         (calls, size): (Vec<Exchange>, usize),
-        ambience: Ambience,
+        wasi_inputs: WasiInputs,
         result: &Result<Outcome, RunError>,
     ) -> Self {
         let (ending, origin) = (Ending::of(result), revision.origin.lock().clone());
@@ -46,7 +46,7 @@ impl Take {
             masked: false,
             module: None,
             invocation,
-            ambience,
+            wasi_inputs,
             calls,
             ending,
         };
@@ -61,31 +61,31 @@ impl Take {
 }
 
 /// `None` is a run that was too large.
-pub(crate) type Commission = oneshot::Sender<Option<Arc<Take>>>;
+pub(crate) type CaptureRequest = oneshot::Sender<Option<Arc<Capture>>>;
 
 #[derive(Default)]
-pub(crate) struct Takes {
+pub(crate) struct Captures {
     /// Oldest first.
-    failed: Mutex<VecDeque<(Key, Arc<Take>)>>,
-    wanted: Mutex<Option<(Key, Commission)>>,
+    failed: Mutex<VecDeque<(Key, Arc<Capture>)>>,
+    wanted: Mutex<Option<(Key, CaptureRequest)>>,
 }
 
-impl Takes {
+impl Captures {
     /// Asks for the next run of `key` to begin.
-    pub fn commission(&self, key: Key) -> oneshot::Receiver<Option<Arc<Take>>> {
+    pub fn request(&self, key: Key) -> oneshot::Receiver<Option<Arc<Capture>>> {
         let (sender, receiver) = oneshot::channel();
         *self.wanted.lock() = Some((key, sender));
         receiver
     }
 
     /// Whoever is waiting for the run of `key` that is about to begin, and how much of it to note.
-    pub fn begin(&self, key: &Key) -> (Option<Commission>, Bytes) {
-        let commission = self.wanted.lock().take_if(|(wanted, _)| wanted == key).map(|(_, commission)| commission);
-        let limit = if commission.is_some() { MAX_SIZE } else { MAX_KEPT };
-        (commission, limit)
+    pub fn begin(&self, key: &Key) -> (Option<CaptureRequest>, Bytes) {
+        let request = self.wanted.lock().take_if(|(wanted, _)| wanted == key).map(|(_, request)| request);
+        let limit = if request.is_some() { MAX_SIZE } else { MAX_KEPT };
+        (request, limit)
     }
 
-    pub fn keep_failure(&self, key: &Key, take: Option<Arc<Take>>) {
+    pub fn keep_failure(&self, key: &Key, take: Option<Arc<Capture>>) {
         let mut failed = self.failed.lock();
         failed.retain(|(of, _)| of != key);
         failed.extend(take.filter(|take| take.size <= MAX_KEPT.0).map(|take| (key.clone(), take)));
@@ -95,7 +95,7 @@ impl Takes {
     }
 
     /// The error lists the objects that have one.
-    pub fn failure(&self, key: &Key) -> Result<Arc<Take>, Vec<String>> {
+    pub fn failure(&self, key: &Key) -> Result<Arc<Capture>, Vec<String>> {
         let failed = self.failed.lock();
         let found = failed.iter().find(|(of, _)| of == key).map(|(_, take)| take.clone());
         found.ok_or_else(|| failed.iter().map(|(of, _)| of.to_string()).collect())

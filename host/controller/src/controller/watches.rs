@@ -19,9 +19,9 @@ use trimtab_core::{
     queue::{Key, Priority},
 };
 
-use super::{Census, Share, Tenant, dispatch::Message};
+use super::{CanaryStats, ReconcilerContext, Share, dispatch::Message};
 use crate::{
-    cache::{Change, Listener, Subscription, Want},
+    cache::{Change, Listener, Query, Subscription},
     client::Resource,
     marks::Mark,
     object::Object,
@@ -32,10 +32,10 @@ use crate::{
 const MAX_FORMER_MARKS: usize = 256;
 
 #[derive(Clone)]
-pub(crate) struct Stage(Arc<Shared>);
+pub(crate) struct Watches(Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub tenant: Arc<Tenant>,
+    pub context: Arc<ReconcilerContext>,
     pub target: For,
     /// The kind that is reconciled.
     pub resource: Arc<Resource>,
@@ -51,7 +51,7 @@ pub(crate) struct Shared {
     supervisor: Arc<Notify>,
 }
 
-impl Deref for Stage {
+impl Deref for Watches {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
@@ -59,17 +59,17 @@ impl Deref for Stage {
     }
 }
 
-impl Stage {
+impl Watches {
     /// Fills the caches, and queues every object.
     pub(super) async fn open(
-        tenant: Arc<Tenant>,
+        context: Arc<ReconcilerContext>,
         target: For,
         sender: UnboundedSender<Message>,
         waker: Arc<Notify>,
     ) -> Result<Self, Failure> {
         let kind = target.kind();
-        let resource = tenant.cache.client.resolve(&kind).await?;
-        if !resource.namespaced && tenant.id.namespace().is_some() {
+        let resource = context.cache.client.resolve(&kind).await?;
+        if !resource.namespaced && context.id.namespace().is_some() {
             let message =
                 format!("{kind} is cluster-scoped, and a Reconciler stays in its namespace; use a ClusterReconciler");
             return Err(Failure::terminal(Reason::KindNotNamespaced, message));
@@ -82,19 +82,19 @@ impl Stage {
         let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;
 
         let broken = Arc::new(AtomicBool::new(false));
-        let listener = parent_listener(&tenant, !labels.is_empty(), sender.clone(), broken.clone(), waker.clone());
-        let parents = tenant.cache.watch(&resource, Want::labelled(tenant.reach(), labels.clone()), listener)?;
+        let listener = parent_listener(&context, !labels.is_empty(), sender.clone(), broken.clone(), waker.clone());
+        let parents = context.cache.watch(&resource, Query::labelled(context.reach(), labels.clone()), listener)?;
         let namespaces = (resource.namespaced && !namespace_labels.is_empty()).then(|| {
             let namespaces = Arc::new(Resource::known("v1", "Namespace", "namespaces", false));
-            let view = Want::labelled("", namespace_labels);
-            tenant.host.cache.subscribe(&namespaces, Want::all_in(""), view, namespace_listener(sender.clone()))
+            let view = Query::labelled("", namespace_labels);
+            context.services.cache.subscribe(&namespaces, Query::all_in(""), view, namespace_listener(sender.clone()))
         });
-        let stage = Self(Arc::new(Shared {
+        let watches = Self(Arc::new(Shared {
             annotations: Selector::of_annotations(target.annotation_selector.as_ref()),
             namespaces: namespaces.transpose()?,
             children: Mutex::default(),
             former_marks: Arc::default(),
-            tenant,
+            context,
             target,
             resource,
             parents,
@@ -103,8 +103,8 @@ impl Stage {
             broken,
             supervisor: waker,
         }));
-        stage.queue_all().await.map_err(|error| error.during(format_args!("watching {kind}")))?;
-        Ok(stage)
+        watches.queue_all().await.map_err(|error| error.during(format_args!("watching {kind}")))?;
+        Ok(watches)
     }
 }
 
@@ -115,9 +115,9 @@ impl Shared {
         }
         // A filtered watch says nothing of what was deselected while nobody was watching.
         if !self.labels.is_empty() {
-            for object in self.tenant.bearing_finalizer(&self.resource).await? {
+            for object in self.context.bearing_finalizer(&self.resource).await? {
                 if !self.labels.matches(&object.labels) {
-                    self.send(Message::Stray(object.key));
+                    self.send(Message::Deselected(object.key));
                 }
             }
         }
@@ -134,10 +134,10 @@ impl Shared {
     }
 
     /// `None` if the runner has stopped.
-    pub async fn census(&self, share: Share) -> Option<Census> {
-        let (sender, census) = oneshot::channel();
-        self.send(Message::Census(share, sender));
-        census.await.ok()
+    pub async fn stats(&self, share: Share) -> Option<CanaryStats> {
+        let (sender, stats) = oneshot::channel();
+        self.send(Message::CanaryStats(share, sender));
+        stats.await.ok()
     }
 
     pub(super) fn is_broken(&self) -> bool {
@@ -147,7 +147,7 @@ impl Shared {
     /// Has the runner replaced if the kind is now served differently, as when its CRD gains a status
     /// subresource. No watch tells of that.
     pub(super) async fn recheck_discovery(&self) {
-        let client = &self.tenant.cache.client;
+        let client = &self.context.cache.client;
         client.vanished(&self.resource);
         if client.discover(&self.resource.kind).await.is_ok_and(|now| now.as_ref() != Some(&self.resource)) {
             self.broken.store(true, Ordering::Release);
@@ -185,10 +185,10 @@ impl Shared {
                     let _ = sender.send(Message::Wake(mark.parent.clone(), Priority::Change, *version));
                 }
             }
-            Change::Everything => drop(sender.send(Message::WakeAll)),
+            Change::Relist => drop(sender.send(Message::WakeAll)),
         });
-        let want = Want::labelled(self.tenant.reach(), Selector::equals(RECONCILER_LABEL, self.tenant.id.label()));
-        let children = Arc::new(self.tenant.cache.watch(resource, want, listener)?);
+        let query = Query::labelled(self.context.reach(), Selector::equals(RECONCILER_LABEL, self.context.id.label()));
+        let children = Arc::new(self.context.cache.watch(resource, query, listener)?);
         all.insert(resource.clone(), children.clone());
         Ok(children)
     }
@@ -199,7 +199,7 @@ impl Shared {
 
     /// Closes the watches that only a shadow run can have needed, since no child of their kind has been made.
     pub fn close_idle_watches(&self) {
-        let kinds = self.tenant.ledger.kinds();
+        let kinds = self.context.inventory.kinds();
         self.children
             .lock()
             .retain(|resource, _| kinds.iter().any(|it| it.is(resource.kind.group(), &resource.kind.kind)));
@@ -216,14 +216,14 @@ impl Shared {
         Arc::new(move |change| {
             let _ = sender.send(match change {
                 Change::Object { version, .. } => Message::Wake(parent.clone(), Priority::Change, *version),
-                Change::Everything => Message::Wake(parent.clone(), Priority::Routine, None),
+                Change::Relist => Message::Wake(parent.clone(), Priority::Routine, None),
             });
         })
     }
 
     /// Returns once no deleted object is waiting for this Reconciler.
     pub async fn until_finalized(&self) {
-        let finalizer = self.tenant.id.finalizer();
+        let finalizer = self.context.id.finalizer();
         let waits = |parent: &Arc<Object>| parent.deleting && parent.has_finalizer(&finalizer);
         while self.parents.all().await.is_ok_and(|all| all.iter().any(waits)) {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -232,13 +232,13 @@ impl Shared {
 }
 
 fn parent_listener(
-    tenant: &Tenant,
+    context: &ReconcilerContext,
     filtered: bool,
     sender: UnboundedSender<Message>,
     broken: Arc<AtomicBool>,
     waker: Arc<Notify>,
 ) -> Listener {
-    let finalizer = tenant.id.finalizer();
+    let finalizer = context.id.finalizer();
     Arc::new(move |change| {
         let message = match *change {
             Change::Object { new: Some(new), version, .. } => {
@@ -250,11 +250,11 @@ fn parent_listener(
             }
             // A filtered watch reports deselection as it does deletion.
             Change::Object { old: Some(old), .. } if filtered && old.has_finalizer(&finalizer) => {
-                Message::Stray(old.key.clone())
+                Message::Deselected(old.key.clone())
             }
             Change::Object { old: Some(old), .. } => Message::Wake(old.key.clone(), Priority::Change, None),
             Change::Object { .. } => return,
-            Change::Everything => {
+            Change::Relist => {
                 broken.store(true, Ordering::Release);
                 return waker.notify_one();
             }
@@ -270,7 +270,7 @@ fn namespace_listener(sender: UnboundedSender<Message>) -> Listener {
                 Message::WakeNamespace(it.key.name.clone())
             }
             Change::Object { .. } => return,
-            Change::Everything => Message::WakeAll,
+            Change::Relist => Message::WakeAll,
         });
     })
 }

@@ -7,11 +7,11 @@ use tracing::Instrument;
 use trimtab_api::ReconcilerId;
 use trimtab_core::queue::Key;
 
-use super::{Supervisor, store::Store};
+use super::{Supervisor, store::RevisionStore};
 use crate::{
     cache::Subscription,
-    host::{Host, reconciler_resource},
-    replica::{Claim, Parting, Replica},
+    replica::{Claim, Handover, Replica},
+    services::{Services, reconciler_resource},
 };
 
 /// What the runs under way get while another replica waits. That one repeats those that are cut short.
@@ -21,7 +21,7 @@ const RETRY: Duration = Duration::from_millis(200);
 /// Supervises the Reconciler `key` until it is gone, another replica takes it, or the host stops.
 /// The host calls this again if there is still need.
 pub(crate) async fn supervise(
-    host: Arc<Host>,
+    services: Arc<Services>,
     replica: Arc<Replica>,
     key: Key,
     reconcilers: Arc<Subscription>,
@@ -39,12 +39,12 @@ pub(crate) async fn supervise(
         };
         let is_held = tokio::select! {
             biased;
-            () = host.shutdown.cancelled() => false,
+            () = services.shutdown.cancelled() => false,
             () = gone => false,
             () = claim.acquire() => true,
         };
         if is_held {
-            hold(&host, &id, &mut claim, &reconcilers, waker.clone()).await;
+            hold(&services, &id, &mut claim, &reconcilers, waker.clone()).await;
         }
         claim.release().await;
     }
@@ -52,34 +52,41 @@ pub(crate) async fn supervise(
     .await;
 }
 
-async fn hold(host: &Arc<Host>, id: &ReconcilerId, claim: &mut Claim<'_>, all: &Subscription, waker: Arc<Notify>) {
+async fn hold(
+    services: &Arc<Services>,
+    id: &ReconcilerId,
+    claim: &mut Claim<'_>,
+    all: &Subscription,
+    waker: Arc<Notify>,
+) {
     // The cache may not show yet what the last holder wrote.
     let (resource, key) = (reconciler_resource(id.scope()), Key::new(id.namespace().unwrap_or_default(), id.name()));
-    let Some(Ok(Some(first))) = host.shutdown.run_until_cancelled(host.cache.refresh(&resource, &key)).await else {
+    let Some(Ok(Some(first))) = services.shutdown.run_until_cancelled(services.cache.refresh(&resource, &key)).await
+    else {
         return tokio::time::sleep(RETRY).await;
     };
     tracing::info!("holding its Lease");
-    let mut supervisor = Supervisor::new(host.clone(), id.clone(), &first, waker);
-    let parting = tokio::select! {
+    let mut supervisor = Supervisor::new(services.clone(), id.clone(), &first, waker);
+    let handover = tokio::select! {
         biased;
-        () = host.shutdown.cancelled() => Some(Parting::Due),
-        parting = claim.parting() => Some(parting),
+        () = services.shutdown.cancelled() => Some(Handover::Due),
+        handover = claim.handover() => Some(handover),
         () = supervisor.follow(all, &first) => None,
     };
-    if let Some(runner) = &mut supervisor.runner {
+    if let Some(controller) = &mut supervisor.controller {
         let out_of_time = async {
-            if !matches!(parting, Some(Parting::Lost)) {
+            if !matches!(handover, Some(Handover::Lost)) {
                 claim.successor().await;
                 tokio::time::sleep(HANDOVER).await;
             }
         };
         tokio::select! {
-            () = runner.stop() => {}
-            () = out_of_time => runner.abort().await,
+            () = controller.stop() => {}
+            () = out_of_time => controller.abort().await,
         }
     }
-    if parting.is_none()
-        && let Err(error) = (Store { host, id, uid: &first.uid }).clear().await
+    if handover.is_none()
+        && let Err(error) = (RevisionStore { services, id, uid: &first.uid }).clear().await
     {
         tracing::warn!(%error, "cannot remove the stored revision");
     }

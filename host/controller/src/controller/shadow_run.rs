@@ -6,13 +6,13 @@ use futures::{Stream, StreamExt, stream};
 use trimtab_core::{ApiError, Failure, Hook, limits::Bytes, queue::Key, recording::Recording};
 
 use super::{
-    Plan, Stage,
+    RunConfig, Watches,
     canary::rank,
-    pass::{Ending, Pass},
+    reconcile::{Reconcile, RunResult},
 };
 use crate::{
     object::Object,
-    run::{Change, Run, Shadow},
+    run::{ObjectDiff, Run, Shadow},
 };
 
 /// An object that keeps changing under its trial is given up on.
@@ -20,10 +20,10 @@ const ATTEMPTS: usize = 4;
 /// The active revision is at work meanwhile, and needs the room more.
 const AT_ONCE: usize = 4;
 
-pub(crate) struct Trial {
+pub(crate) struct ShadowRun {
     pub key: Key,
-    pub result: Tried,
-    pub changes: Vec<Change>,
+    pub result: ShadowOutcome,
+    pub changes: Vec<ObjectDiff>,
     /// A call that was refused, whether or not the run failed for it.
     pub forbidden: Option<ApiError>,
     /// The API server failed at a call, as it may not do again.
@@ -38,7 +38,7 @@ pub(crate) struct Trial {
 
 /// How a shadow run ended.
 #[derive(Clone, Debug)]
-pub enum Tried {
+pub enum ShadowOutcome {
     /// It converged, or is waiting for something.
     Succeeded,
     /// As a real run would have.
@@ -47,7 +47,7 @@ pub enum Tried {
     Undecided(String),
 }
 
-impl Stage {
+impl Watches {
     /// Up to `limit` of the objects that are reconciled. It is the same ones each time.
     pub async fn sample(&self, limit: usize) -> Result<Vec<Key>, ApiError> {
         let mut keys = Vec::new();
@@ -63,55 +63,68 @@ impl Stage {
     /// In the order of `keys`, without those that have gone.
     pub fn try_each<'a>(
         &'a self,
-        plan: &'a Plan,
+        config: &'a RunConfig,
         keys: Vec<Key>,
-        tape_limit: Bytes,
-    ) -> impl Stream<Item = Result<Trial, ApiError>> + Send + 'a {
-        let trials =
-            stream::iter(keys).map(move |key| async move { self.try_on(plan, &key, tape_limit).await.transpose() });
-        trials.buffered(AT_ONCE.min(plan.limits.concurrency)).filter_map(std::future::ready)
+        record_limit: Bytes,
+    ) -> impl Stream<Item = Result<ShadowRun, ApiError>> + Send + 'a {
+        let shadow_runs =
+            stream::iter(keys).map(move |key| async move { self.try_on(config, &key, record_limit).await.transpose() });
+        shadow_runs.buffered(AT_ONCE.min(config.limits.concurrency)).filter_map(std::future::ready)
     }
 
     /// An error is an outage, which says nothing of the revision.
-    pub async fn try_on(&self, plan: &Plan, key: &Key, tape_limit: Bytes) -> Result<Option<Trial>, ApiError> {
-        let _slot = self.tenant.allowance.runs.acquire().await;
+    pub async fn try_on(
+        &self,
+        config: &RunConfig,
+        key: &Key,
+        record_limit: Bytes,
+    ) -> Result<Option<ShadowRun>, ApiError> {
+        let _slot = self.context.quota.runs.acquire().await;
         for attempt in 1.. {
             let object = if attempt == 1 {
                 self.parents.get(key).await?
             } else {
-                self.tenant.cache.refresh(&self.resource, key).await?
+                self.context.cache.refresh(&self.resource, key).await?
             };
             let Some(object) = object.filter(|object| !object.deleting) else { break };
-            let (is_settled, trial) = self.try_once(plan, object, tape_limit).await?;
+            let (is_settled, shadow_run) = self.try_once(config, object, record_limit).await?;
             if is_settled || attempt == ATTEMPTS {
-                return Ok(Some(trial));
+                return Ok(Some(shadow_run));
             }
         }
         Ok(None)
     }
 
     /// With whether another attempt would come to the same.
-    async fn try_once(&self, plan: &Plan, object: Arc<Object>, tape_limit: Bytes) -> Result<(bool, Trial), ApiError> {
-        let (key, mut run) = (object.key.clone(), Run::new(self, plan, object));
+    async fn try_once(
+        &self,
+        config: &RunConfig,
+        object: Arc<Object>,
+        record_limit: Bytes,
+    ) -> Result<(bool, ShadowRun), ApiError> {
+        let (key, mut run) = (object.key.clone(), Run::new(self, config, object));
         let children = run.count_children().await?;
-        (run.shadow, run.tape_limit) = (Some(Shadow::default()), tape_limit);
-        let mut pass = Pass::new(run);
-        let ending = pass.perform(Hook::Reconcile, false).await;
-        let mut shadow = pass.run.shadow.take().unwrap_or_default();
-        let result = match (shadow.undecided.take(), &ending) {
-            (Some(why), _) => Tried::Undecided(why),
-            (_, Ending::Outdated) => Tried::Undecided("the object kept changing".into()),
-            (_, Ending::Failed(failure)) => shadow.outage.take().map_or(Ok(Tried::Failed(failure.clone())), Err)?,
-            _ => Tried::Succeeded,
+        (run.shadow, run.record_limit) = (Some(Shadow::default()), record_limit);
+        let mut reconcile = Reconcile::new(run);
+        let ended = reconcile.perform(Hook::Reconcile, false).await;
+        let mut shadow = reconcile.run.shadow.take().unwrap_or_default();
+        let result = match (shadow.undecided.take(), &ended) {
+            (Some(why), _) => ShadowOutcome::Undecided(why),
+            (_, RunResult::Outdated) => ShadowOutcome::Undecided("the object kept changing".into()),
+            (_, RunResult::Failed(failure)) => {
+                shadow.outage.take().map_or(Ok(ShadowOutcome::Failed(failure.clone())), Err)?
+            }
+            _ => ShadowOutcome::Succeeded,
         };
         // The guest may have made light of it.
-        let result = shadow.undeclared.take().map_or(result, |refusal| Tried::Failed(refusal.into()));
-        let has_converged = ending == Ending::Done && !pass.is_progressing;
-        let recording = pass.run.take.flatten().map(|take| take.recording);
-        let is_settled = ending != Ending::Outdated && !(shadow.has_conflicted && matches!(result, Tried::Failed(_)));
+        let result = shadow.undeclared.take().map_or(result, |refusal| ShadowOutcome::Failed(refusal.into()));
+        let has_converged = ended == RunResult::Done && !reconcile.is_progressing;
+        let recording = reconcile.run.take.flatten().map(|take| take.recording);
+        let is_settled =
+            ended != RunResult::Outdated && !(shadow.has_conflicted && matches!(result, ShadowOutcome::Failed(_)));
         Ok((
             is_settled,
-            Trial {
+            ShadowRun {
                 key,
                 result,
                 forbidden: shadow.forbidden.take(),

@@ -18,7 +18,7 @@ use tokio_util::{
 };
 use trimtab_core::{ApiError, Reason, queue::backoff};
 
-use super::{Usage, Want, view::Phase, views::Views};
+use super::{Query, Usage, view::FillState, views::Views};
 use crate::{
     client::{Client, Request, Resource, no_answer, status_error},
     object::{Object, unreadable},
@@ -31,65 +31,65 @@ const GRACE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const MAX_EVENT: usize = 32 << 20;
 
-pub(super) struct Feed {
+pub(super) struct Watch {
     pub views: Mutex<Views>,
     /// `None` while the watch is being opened.
     health: watch::Sender<Option<Result<(), ApiError>>>,
     client: Client,
     resource: Arc<Resource>,
-    want: Want,
+    query: Query,
     usage: Arc<Usage>,
 }
 
 /// Dropping it closes the watch.
-pub(super) struct FeedHandle {
-    feed: Arc<Feed>,
+pub(super) struct WatchHandle {
+    watch: Arc<Watch>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Deref for FeedHandle {
-    type Target = Feed;
+impl Deref for WatchHandle {
+    type Target = Watch;
 
-    fn deref(&self) -> &Feed {
-        &self.feed
+    fn deref(&self) -> &Watch {
+        &self.watch
     }
 }
 
-impl Feed {
-    pub fn start(client: Client, resource: Arc<Resource>, want: Want, usage: Arc<Usage>) -> Arc<FeedHandle> {
+impl Watch {
+    pub fn start(client: Client, resource: Arc<Resource>, query: Query, usage: Arc<Usage>) -> Arc<WatchHandle> {
         let views = Mutex::new(Views::new(usage.clone()));
-        let feed = Arc::new(Self { views, health: watch::Sender::new(None), client, resource, want, usage });
-        Arc::new(FeedHandle { _task: AbortOnDropHandle::new(tokio::spawn(feed.clone().run())), feed })
+        let watch = Arc::new(Self { views, health: watch::Sender::new(None), client, resource, query, usage });
+        Arc::new(WatchHandle { _task: AbortOnDropHandle::new(tokio::spawn(watch.clone().run())), watch })
     }
 
     /// Lists the objects of one view. The caller checks whether that filled it, as a gap may have
     /// come between.
-    pub async fn fill(&self, want: &Want) -> Result<(), ApiError> {
+    pub async fn fill(&self, query: &Query) -> Result<(), ApiError> {
         let health = self.health.subscribe().wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
         health.transpose()?;
-        let Some(filling) = self.views.lock().view(want).map(|view| view.filling.clone()) else { return Ok(()) };
+        let Some(filling) = self.views.lock().view(query).map(|view| view.filling.clone()) else { return Ok(()) };
         let _filling = filling.lock().await;
-        match self.views.lock().view(want) {
-            Some(view) if !matches!(view.phase, Phase::Filled(_)) => view.phase = Phase::Filling,
+        match self.views.lock().view(query) {
+            Some(view) if !matches!(view.state, FillState::Filled(_)) => view.state = FillState::Filling,
             _ => return Ok(()),
         }
-        let listed = self.list(want).await;
+        let listed = self.list(query).await;
         let mut views = self.views.lock();
         match listed {
-            Ok((version, objects)) => views.fill(want, version, objects),
+            Ok((version, objects)) => views.fill(query, version, objects),
             Err(error) => {
-                views.view(want).into_iter().for_each(super::View::clear);
+                views.view(query).into_iter().for_each(super::View::clear);
                 return Err(error);
             }
         }
         Ok(())
     }
 
-    async fn list(&self, want: &Want) -> Result<(u64, Vec<Object>), ApiError> {
+    async fn list(&self, query: &Query) -> Result<(u64, Vec<Object>), ApiError> {
         let (mut objects, mut size) = (Vec::new(), 0);
         let version = self
             .client
-            .list(&self.resource, self.abridged(want.request(&self.resource)?), |object| {
+            .list(&self.resource, self.abridged(query.request(&self.resource)?), |object| {
                 size += object.size();
                 objects.push(object);
                 self.usage.check(size)
@@ -128,7 +128,7 @@ impl Feed {
             let opened = Instant::now();
             match self.stream().await {
                 Err(error) if error.is_not_found() => return Err(self.client.vanished(&self.resource)),
-                Err(error) if error.code == 410 || !error.is_passing() || !self.is_healthy() => return Err(error),
+                Err(error) if error.code == 410 || !error.is_transient() || !self.is_healthy() => return Err(error),
                 Err(error) => tracing::debug!(kind = %self.resource.kind, %error, "resuming a watch"),
                 Ok(()) => {}
             }
@@ -142,7 +142,8 @@ impl Feed {
 
     async fn present_version(&self) -> Result<u64, ApiError> {
         // One object is the least that can be listed, and a selector could make the server scan all.
-        let probe = if let Want::One(_) = self.want { self.want.clone() } else { Want::all_in(self.want.namespace()) };
+        let probe =
+            if let Query::One(_) = self.query { self.query.clone() } else { Query::all_in(self.query.namespace()) };
         let probe = probe.request(&self.resource)?.metadata_only().with("limit", 1);
         self.ordered(&self.client.page(&self.resource, &probe).await?.resource_version)
     }
@@ -151,7 +152,7 @@ impl Feed {
     async fn stream(&self) -> Result<(), ApiError> {
         let seconds = fastrand::u64(WATCH_SECONDS);
         let from = self.views.lock().progress();
-        let request = self.want.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
+        let request = self.query.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
         let request = request.with("allowWatchBookmarks", true).with("timeoutSeconds", seconds);
         let response = self.client.open(&self.abridged(request)).await?;
         if let Some(Err(_)) = self.health.send_replace(Some(Ok(()))) {

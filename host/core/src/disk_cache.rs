@@ -13,12 +13,12 @@ use crate::limits::Bytes;
 
 /// Files that are replaced and unlinked but never changed, the least recently used going first.
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct DiskCache {
     directory: PathBuf,
     capacity: Bytes,
 }
 
-impl Shelf {
+impl DiskCache {
     /// Nothing is touched until it is used.
     pub fn new(directory: PathBuf, capacity: Bytes) -> Self {
         Self { directory, capacity }
@@ -88,16 +88,16 @@ mod tests {
     #[test]
     fn the_least_recently_used_file_makes_room() {
         let root = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(root.path().join("shelf"), Bytes(25));
+        let disk_cache = DiskCache::new(root.path().join("shelf"), Bytes(25));
         for (age, name) in [(200, "older"), (100, "newer")] {
-            let file = File::open(shelf.put(name, &[0; 10]).unwrap()).unwrap();
+            let file = File::open(disk_cache.put(name, &[0; 10]).unwrap()).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
         }
-        assert!(shelf.find("older", |_, _| true).is_some());
-        shelf.put("third", &[0; 10]).unwrap();
-        assert!(shelf.put("huge", &[0; 26]).is_err());
+        assert!(disk_cache.find("older", |_, _| true).is_some());
+        disk_cache.put("third", &[0; 10]).unwrap();
+        assert!(disk_cache.put("huge", &[0; 26]).is_err());
         assert_eq!(
-            ["older", "newer", "third"].map(|name| shelf.find(name, |_, _| true).is_some()),
+            ["older", "newer", "third"].map(|name| disk_cache.find(name, |_, _| true).is_some()),
             [true, false, true]
         );
     }
@@ -105,9 +105,9 @@ mod tests {
     #[test]
     fn a_directory_that_others_can_write_is_not_used() {
         let root = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(root.path().join("shelf"), Bytes(25));
-        let path = shelf.put("code", b"x").unwrap();
+        let disk_cache = DiskCache::new(root.path().join("shelf"), Bytes(25));
+        let path = disk_cache.put("code", b"x").unwrap();
         fs::set_permissions(path.parent().unwrap(), fs::Permissions::from_mode(0o777)).unwrap();
-        assert!(shelf.find("code", |_, _| true).is_none() && shelf.put("more", b"x").is_err());
+        assert!(disk_cache.find("code", |_, _| true).is_none() && disk_cache.put("more", b"x").is_err());
     }
 }
