@@ -1,6 +1,6 @@
 use std::fmt;
 
-use trimtab_core::fingerprint;
+use trimtab_core::{fingerprint, queue::Key};
 
 use crate::Scope;
 
@@ -22,6 +22,11 @@ impl ReconcilerId {
         let stem: String = name.chars().take(46).collect();
         let label = format!("{}-{hash}", stem.trim_end_matches(['-', '.']));
         Self { namespace: namespace.map(str::to_owned), name: name.to_owned(), label }
+    }
+
+    /// That of the object with this key.
+    pub fn of(key: &Key) -> Self {
+        Self::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name)
     }
 
     /// Which of the two kinds it is.

@@ -1,11 +1,13 @@
+//! A map whose values last only for as long as someone else holds them.
+
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-/// One `T` for each tenant, for as long as someone holds it.
+/// One `T` for each key, such as a tenant.
 #[derive(Debug)]
-pub struct WeakMap<T>(Mutex<HashMap<String, Weak<T>>>);
+pub struct WeakMap<T>(Mutex<BTreeMap<String, Weak<T>>>);
 
 impl<T> Default for WeakMap<T> {
     fn default() -> Self {
@@ -14,12 +16,17 @@ impl<T> Default for WeakMap<T> {
 }
 
 impl<T> WeakMap<T> {
-    /// The `T` of `tenant`, made by `make` if nobody holds one.
-    pub fn get(&self, tenant: &str, make: impl FnOnce() -> T) -> Arc<T> {
+    /// The `T` of `key`, made by `make` if nobody holds one.
+    pub fn get(&self, key: &str, make: impl FnOnce() -> T) -> Arc<T> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, held| held.strong_count() > 0);
-        let held = all.get(tenant).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(make()));
-        all.insert(tenant.to_owned(), Arc::downgrade(&held));
+        let held = all.get(key).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(make()));
+        all.insert(key.to_owned(), Arc::downgrade(&held));
         held
+    }
+
+    /// Those that are held, in the order of their keys.
+    pub fn values(&self) -> Vec<Arc<T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade).collect()
     }
 }

@@ -33,10 +33,9 @@ pub(crate) use self::{
 };
 use crate::{
     client::{Client, Request, Resource},
-    monitor::Metrics,
     object::Object,
-    quota::NamespaceQuota,
     selector::Selector,
+    services::{Metrics, NamespaceQuota},
 };
 
 /// Which objects of a kind are wanted.

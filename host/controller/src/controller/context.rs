@@ -8,13 +8,8 @@ use crate::{
     cache::{Cache, Query},
     captures::Captures,
     client::Resource,
-    events::EventRecorder,
-    inventory::Inventory,
-    logs::LogBuffer,
-    monitor::Metrics,
     object::Object,
-    quota::NamespaceQuota,
-    services::Services,
+    services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services},
 };
 
 /// What is kept of a Reconciler's doings, whichever ServiceAccount it has.

@@ -11,9 +11,9 @@ use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Reason, Verdic
 use super::{RunConfig, Watches, status};
 use crate::{
     cache::Subscription,
-    monitor::RunOutcome,
     object::Object,
     run::{PruneScope, Run},
+    services::RunOutcome,
 };
 
 /// What the dispatcher knows of an object that the cache does not.

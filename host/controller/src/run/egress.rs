@@ -4,7 +4,7 @@ use trimtab_api::EGRESS_ANNOTATION;
 use trimtab_core::{ApiError, HttpRequest, Reason, Reply, egress::Grants, options, queue::Key};
 
 use super::Run;
-use crate::{client::Resource, outbound::HttpSender};
+use crate::{client::Resource, services::HttpSender};
 
 impl Run<'_> {
     pub(super) async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<Reply, ApiError> {

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_api::{ExportRequest, Parcel, ReconcilerId, StoredRevision, Wanted};
+use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
 use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
 use trimtab_modules::sealing;
 
@@ -15,7 +15,6 @@ use crate::{
     captures::{Capture, MAX_KEPT},
     controller::{ReconcilerContext, Watches},
     object::Object,
-    services::Services,
 };
 
 /// In base64, and beside the guest's log, a part still fits the Reconciler.
@@ -36,8 +35,7 @@ struct Job {
 
 /// What an order is filled from.
 pub(super) struct ExportSources {
-    pub services: Arc<Services>,
-    pub id: ReconcilerId,
+    pub store: Arc<RevisionStore>,
     pub context: Option<Arc<ReconcilerContext>>,
     pub watches: Option<Watches>,
     pub waker: Arc<Notify>,
@@ -54,10 +52,10 @@ impl Exporter {
         self.0.take_if(|job| order.as_ref().is_none_or(|order| order.key != job.key));
         let order = order?;
         let job = self.0.get_or_insert_with(|| {
-            let ((sender, filling), order, uid) = (oneshot::channel(), order.clone(), reconciler.uid.clone());
+            let ((sender, filling), order) = (oneshot::channel(), order.clone());
             let key = order.key.clone();
             let task = tokio::spawn(async move {
-                let _ = sender.send(sources.fill(order, &uid).await);
+                let _ = sender.send(sources.fill(order).await);
                 sources.waker.notify_one();
             });
             Job { key, filling, filled: None, _task: AbortOnDropHandle::new(task) }
@@ -81,10 +79,9 @@ fn refusal(message: impl AsRef<str>) -> Failure {
 }
 
 impl ExportSources {
-    async fn fill(&self, order: ExportRequest, uid: &str) -> Filled {
-        let quota = self.services.quota(&self.id);
+    async fn fill(&self, order: ExportRequest) -> Filled {
+        let (store, quota) = (&self.store, self.store.services.quota(&self.store.id));
         quota.pace_log_answer().await;
-        let store = RevisionStore { services: &self.services, id: &self.id, uid };
         let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &order.wanted {
             Wanted::Revision(id) => {
                 let stored = stored(store, id).await?;
@@ -95,7 +92,7 @@ impl ExportSources {
                     .context
                     .as_ref()
                     .ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
-                authorize(context, &order, uid).await?;
+                authorize(context, &order, &store.uid).await?;
                 let (take, is_masked) = (self.take(context, namespace, name, *failed).await?, !show_secrets);
                 let origin = match &take.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
@@ -179,7 +176,7 @@ fn written(take: &Capture, origin: Option<Origin>, is_masked: bool) -> Result<Ve
 }
 
 /// Whoever may annotate the Reconciler gave it this, or could have, so no more is asked.
-async fn stored(store: RevisionStore<'_>, revision: &str) -> Result<StoredRevision, Failure> {
+async fn stored(store: &RevisionStore, revision: &str) -> Result<StoredRevision, Failure> {
     let revision_spec = store.load(revision).await?;
     let revision_spec =
         revision_spec.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;

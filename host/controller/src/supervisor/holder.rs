@@ -7,11 +7,12 @@ use tracing::Instrument;
 use trimtab_api::ReconcilerId;
 use trimtab_core::queue::Key;
 
-use super::{Supervisor, store::RevisionStore};
+use super::{Listings, Supervisor, store::RevisionStore};
 use crate::{
     cache::Subscription,
-    replica::{Claim, Handover, Replica},
-    services::{Services, reconciler_resource},
+    config::reconciler_resource,
+    membership::{Claim, Handover, Replica},
+    services::Services,
 };
 
 /// What the runs under way get while another replica waits. That one repeats those that are cut short.
@@ -23,11 +24,12 @@ const RETRY: Duration = Duration::from_millis(200);
 pub(crate) async fn supervise(
     services: Arc<Services>,
     replica: Arc<Replica>,
+    listings: Arc<Listings>,
     key: Key,
     reconcilers: Arc<Subscription>,
     waker: Arc<Notify>,
 ) {
-    let id = ReconcilerId::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name);
+    let id = ReconcilerId::of(&key);
     // At this level, the name is on every line that is logged.
     let span = tracing::error_span!("reconciler", name = %key);
     async {
@@ -44,7 +46,7 @@ pub(crate) async fn supervise(
             () = claim.acquire() => true,
         };
         if is_held {
-            hold(&services, &id, &mut claim, &reconcilers, waker.clone()).await;
+            hold(&services, listings, &key, &mut claim, &reconcilers, waker.clone()).await;
         }
         claim.release().await;
     }
@@ -54,19 +56,22 @@ pub(crate) async fn supervise(
 
 async fn hold(
     services: &Arc<Services>,
-    id: &ReconcilerId,
+    listings: Arc<Listings>,
+    key: &Key,
     claim: &mut Claim<'_>,
     all: &Subscription,
     waker: Arc<Notify>,
 ) {
     // The cache may not show yet what the last holder wrote.
-    let (resource, key) = (reconciler_resource(id.scope()), Key::new(id.namespace().unwrap_or_default(), id.name()));
-    let Some(Ok(Some(first))) = services.shutdown.run_until_cancelled(services.cache.refresh(&resource, &key)).await
+    let id = ReconcilerId::of(key);
+    let resource = reconciler_resource(id.scope());
+    let Some(Ok(Some(first))) = services.shutdown.run_until_cancelled(services.cache.refresh(&resource, key)).await
     else {
         return tokio::time::sleep(RETRY).await;
     };
     tracing::info!("holding its Lease");
-    let mut supervisor = Supervisor::new(services.clone(), id.clone(), &first, waker);
+    let store = Arc::new(RevisionStore { services: services.clone(), listings, id, uid: first.uid.clone() });
+    let mut supervisor = Supervisor::new(store.clone(), &first, waker);
     let handover = tokio::select! {
         biased;
         () = services.shutdown.cancelled() => Some(Handover::Due),
@@ -86,7 +91,7 @@ async fn hold(
         }
     }
     if handover.is_none()
-        && let Err(error) = (RevisionStore { services, id, uid: &first.uid }).clear().await
+        && let Err(error) = store.clear().await
     {
         tracing::warn!(%error, "cannot remove the stored revision");
     }

@@ -14,7 +14,7 @@ mod rollout;
 mod session;
 mod signers;
 mod source;
-pub(crate) mod store;
+mod store;
 mod update;
 mod verdict;
 
@@ -33,16 +33,22 @@ pub use self::rights::rights_lacking;
 use self::{
     exporter::Exporter,
     session::Session,
+    store::RevisionStore,
     update::{Progress, Updater},
 };
-pub(crate) use self::{holder::supervise, revision::Revision, source::Origin};
+pub(crate) use self::{
+    holder::supervise,
+    revision::Revision,
+    source::Origin,
+    store::{Listings, sweep_store},
+};
 use crate::{
     cache::Subscription,
     client::Resource,
+    config::reconciler_resource,
     controller::{Canary, Controller, ReconcilerContext, Records, Routing, RunConfig},
-    monitor::Shown,
     object::Object,
-    services::{Services, reconciler_resource},
+    services::{Metrics, Services},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -66,10 +72,11 @@ struct Supervisor {
     id: ReconcilerId,
     resource: Arc<Resource>,
     records: Records,
+    store: Arc<RevisionStore>,
     /// How many in its namespace are older.
     seniors: usize,
     /// A Reconciler over the budget gets no metrics, or there would be no end to them.
-    shown: Option<Shown>,
+    shown: Option<Arc<Arc<Metrics>>>,
     waker: Arc<Notify>,
     failing_changed: Arc<Notify>,
     session: Option<Session>,
@@ -79,20 +86,22 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(services: Arc<Services>, id: ReconcilerId, reconciler: &Object, waker: Arc<Notify>) -> Self {
+    fn new(store: Arc<RevisionStore>, reconciler: &Object, waker: Arc<Notify>) -> Self {
+        let (services, id) = (store.services.clone(), store.id.clone());
         let Reported { status } = reconciler.read().unwrap_or_default();
         Self {
             resource: reconciler_resource(id.scope()),
             records: Records::new(&services, &id, reconciler),
             seniors: 0,
             shown: None,
-            updater: Updater::new(&reconciler.uid, status.candidate, waker.clone()),
+            updater: Updater::new(store.clone(), status.candidate, waker.clone()),
             exporter: Exporter::default(),
             failing_changed: Arc::default(),
             session: None,
             controller: None,
             services,
             id,
+            store,
             waker,
         }
     }
@@ -147,7 +156,8 @@ impl Supervisor {
                 Some(ServingState::Down(Failure::transient(Reason::BudgetExceeded, message)))
             }
             Ok(spec) => {
-                self.shown.get_or_insert_with(|| self.services.monitor.show(self.records.metrics.clone()));
+                let metrics = &self.records.metrics;
+                self.shown.get_or_insert_with(|| self.services.metrics.get(&metrics.controller, || metrics.clone()));
                 self.records.inventory.repair(object).await?;
                 self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
@@ -218,7 +228,7 @@ impl Supervisor {
         if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
             serving = self.serve(&context, spec).await;
         }
-        let saved = self.updater.save(&context).await;
+        let saved = self.updater.save().await;
         serving?;
         match progress? {
             Progress::Loading { slow: false } => return Ok(None),
@@ -255,7 +265,8 @@ impl Supervisor {
             self.updater.abandon();
             self.stop_controller().await;
         }
-        self.records.metrics.follow(&session.context);
+        let context = Arc::downgrade(&session.context);
+        self.records.metrics.follow(Box::new(move || Some(context.upgrade()?.cache.size())));
         let session = self.session.insert(session);
         if exists? {
             session.confirm_identity().await?;

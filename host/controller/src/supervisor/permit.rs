@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
 use trimtab_core::{Failure, RunError, background};
 
-use crate::{controller::ReconcilerContext, quota::NamespaceQuota};
+use crate::{controller::ReconcilerContext, services::NamespaceQuota};
 
 pub(super) struct LoadPermit(Arc<OwnedMutexGuard<()>>);
 

@@ -7,7 +7,7 @@ use trimtab_api::ReconcilerSpec;
 use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
 
 use super::Supervisor;
-use crate::{controller::ReconcilerContext, inventory::RELEASE_FINALIZER, object::Object, services::MANAGER};
+use crate::{config::MANAGER, controller::ReconcilerContext, object::Object, services::RELEASE_FINALIZER};
 
 /// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
 /// finalized in the ordinary way.

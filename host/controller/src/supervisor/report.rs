@@ -8,9 +8,9 @@ use trimtab_core::{ApiError, Reason, options::PatchType};
 use super::{Reported, Supervisor, exporter::ExportSources};
 use crate::{
     cache::{Verb, Write},
+    config::MANAGER,
     controller::Controller,
     object::Object,
-    services::MANAGER,
 };
 
 /// These reasons for not being ready are no cause for a warning.
@@ -36,8 +36,7 @@ impl Supervisor {
         status.candidate = self.updater.candidate();
         status.history = self.updater.history.clone().unwrap_or(status.history);
         let sources = ExportSources {
-            services: self.services.clone(),
-            id: self.id.clone(),
+            store: self.store.clone(),
             context: self.session.as_ref().map(|session| session.context.clone()),
             watches: self.controller.as_ref().map(Controller::watches),
             waker: self.waker.clone(),

@@ -4,11 +4,11 @@
 //! by its digests. The rest is in annotations, so that one write stores the whole.
 //! A tenant can neither read nor change them.
 
-use std::{collections::HashMap, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 
@@ -16,9 +16,10 @@ use super::{Origin, revision::RevisionSpec};
 use crate::{
     cache::{Query, Subscription, Verb, Write},
     client::Resource,
+    config::{MANAGER, reconciler_resource},
     object::Object,
     selector::Selector,
-    services::{MANAGER, Services, reconciler_resource},
+    services::Services,
 };
 
 /// The active one included.
@@ -50,28 +51,23 @@ fn secrets() -> Resource {
 }
 
 /// Those of the Reconciler with one UID. An earlier one of its name does not count.
-#[derive(Clone, Copy)]
-pub(super) struct RevisionStore<'a> {
-    pub services: &'a Services,
-    pub id: &'a ReconcilerId,
-    pub uid: &'a str,
+pub(crate) struct RevisionStore {
+    pub services: Arc<Services>,
+    pub listings: Arc<Listings>,
+    pub id: ReconcilerId,
+    pub uid: String,
 }
 
 /// The API server reads the whole store for each list of it, however few it selects. So when many
 /// Reconcilers ask at once, as after a restart, they share one list of everything.
+#[derive(Default)]
 pub(crate) struct Listings {
-    own: Semaphore,
+    own: Mutex<()>,
     /// With the time at which it was asked for.
     shared: Mutex<Option<(Instant, ByOwner)>>,
 }
 
 type ByOwner = HashMap<String, Vec<Entry>>;
-
-impl Default for Listings {
-    fn default() -> Self {
-        Self { own: Semaphore::new(1), shared: Mutex::default() }
-    }
-}
 
 #[derive(Clone)]
 struct Entry {
@@ -97,15 +93,15 @@ impl Entry {
     }
 }
 
-impl RevisionStore<'_> {
+impl RevisionStore {
     fn key(&self, revision: &str) -> Key {
         Key::new(&self.services.settings.namespace, &format!("revision-{}-{revision}", self.id.label()))
     }
 
     /// Newest first, and a namesake's last.
     async fn entries(&self) -> Result<Vec<Entry>, ApiError> {
-        let (listings, asked, owner) = (&self.services.listings, Instant::now(), self.id.label());
-        let mut entries = if let Ok(_permit) = listings.own.try_acquire() {
+        let (listings, asked, owner) = (&self.listings, Instant::now(), self.id.label());
+        let mut entries = if let Ok(_permit) = listings.own.try_lock() {
             self.list(Selector::equals(OWNER_LABEL, owner)).await?.remove(owner).unwrap_or_default()
         } else {
             let mut shared = listings.shared.lock().await;
@@ -158,7 +154,7 @@ impl RevisionStore<'_> {
             (Some(pinned), Some(module)) => {
                 let pull_secret = take(PULL_SECRET)
                     .and_then(|it| it.split_once('/').map(|(namespace, name)| Key::new(namespace, name)));
-                Origin::Oci { pinned: std::sync::Arc::new(pinned), module, pull_secret }
+                Origin::Oci { pinned: Arc::new(pinned), module, pull_secret }
             }
             _ => Origin::ConfigMap(secret["data"]["module"].as_str().unwrap_or_default().into()),
         };
@@ -226,7 +222,7 @@ impl RevisionStore<'_> {
 }
 
 /// Removes the revisions of Reconcilers that were deleted while no host was running.
-pub(crate) async fn sweep(
+pub(crate) async fn sweep_store(
     services: &Services,
     scope: Scope,
     namespace: &str,

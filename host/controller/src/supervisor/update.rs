@@ -33,7 +33,7 @@ pub(super) enum Progress {
 }
 
 pub(super) struct Updater {
-    uid: String,
+    store: Arc<RevisionStore>,
     waker: Arc<Notify>,
     active: Option<(Arc<Revision>, RevisionSpec)>,
     unsaved: bool,
@@ -49,10 +49,10 @@ pub(super) struct Updater {
 }
 
 impl Updater {
-    pub fn new(uid: &str, interrupted: Option<CandidateStatus>, waker: Arc<Notify>) -> Self {
+    pub fn new(store: Arc<RevisionStore>, interrupted: Option<CandidateStatus>, waker: Arc<Notify>) -> Self {
         let restore_at = Some(Instant::now());
         Self {
-            uid: uid.to_owned(),
+            store,
             waker,
             active: None,
             unsaved: false,
@@ -135,9 +135,8 @@ impl Updater {
             settings.trusted_keys.is_empty()
                 || settings.trusted_keys.iter().any(|key| revision_spec.signers.contains(&key.id()))
         };
-        let store = RevisionStore { services: &context.services, id: &context.id, uid: &self.uid };
-        let Some(newest) = self.history.insert(store.history().await?).first() else { return Ok(None) };
-        let Some(revision_spec) = store.load(&newest.revision.revision).await?.filter(is_trusted) else {
+        let Some(newest) = self.history.insert(self.store.history().await?).first() else { return Ok(None) };
+        let Some(revision_spec) = self.store.load(&newest.revision.revision).await?.filter(is_trusted) else {
             return Ok(None);
         };
         let (module, _permit) = revision_spec.origin.fetch_again(context).await?;
@@ -232,24 +231,23 @@ impl Updater {
             self.waker.notify_one();
             return Ok(Progress::Loading { slow: false });
         };
-        Ok(self.activate(context, rollout.candidate).await)
+        Ok(self.activate(rollout.candidate).await)
     }
 
-    async fn activate(&mut self, context: &ReconcilerContext, (revision, revision_spec): Candidate) -> Progress {
+    async fn activate(&mut self, (revision, revision_spec): Candidate) -> Progress {
         let former = self.active.replace((revision.clone(), revision_spec.clone()));
         let is_new = former.as_ref().is_none_or(|(former, _)| !Arc::ptr_eq(former, &revision));
         self.unsaved |= is_new || former.is_some_and(|(_, former)| !former.is_stored_like(&revision_spec));
         self.restore_at = None;
         // Stored before it runs, so that a restart never goes back to an earlier one. If that fails,
         // the revision runs all the same, and the next `save` reports it.
-        let _ = self.save(context).await;
+        let _ = self.save().await;
         if is_new { Progress::Swapped(revision) } else { Progress::Current }
     }
 
-    pub async fn save(&mut self, context: &ReconcilerContext) -> Result<(), Failure> {
+    pub async fn save(&mut self) -> Result<(), Failure> {
         if let Some((revision, revision_spec)) = self.active.as_ref().filter(|_| self.unsaved) {
-            let store = RevisionStore { services: &context.services, id: &context.id, uid: &self.uid };
-            let history = store.save(revision.status(revision_spec), revision_spec).await.map_err(|error| {
+            let history = self.store.save(revision.status(revision_spec), revision_spec).await.map_err(|error| {
                 Failure::transient(
                     Reason::RevisionNotStored,
                     format!("the revision runs, but cannot be kept for a restart: {error}"),

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cache::{Cache, Change, Subscription, Verb, Write},
-    services::MANAGER,
+    config::MANAGER,
 };
 
 /// The Leases of all Reconcilers, and who is waiting for news of each.

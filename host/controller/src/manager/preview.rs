@@ -10,11 +10,11 @@ use trimtab_core::{Failure, Kind, Loader, Module, Reason, RunError, limits::Byte
 
 use crate::{
     client::{Client, Fence},
+    config::Settings,
     controller::{Controller, ReconcilerContext, Records, RunConfig, ShadowOutcome, ShadowRun},
     object::Object,
     run::ObjectDiff,
     services::Services,
-    settings::Settings,
     supervisor::Revision,
 };
 
@@ -51,18 +51,9 @@ pub async fn preview(
     let spec: ReconcilerSpec = serde_json::from_value(reconciler["spec"].clone())
         .map_err(|why| Failure::terminal(Reason::InvalidSpec, why.to_string()))?;
     let reconciler = Object::parse(&reconciler.to_string(), &Kind::new("", ""))?;
-    let id = ReconcilerId::new(
-        Some(&*reconciler.key.namespace).filter(|namespace| !namespace.is_empty()),
-        &reconciler.key.name,
-    );
-    let services = Services::new(
-        Client::new(kube).without_writes(),
-        Fence::default(),
-        loader,
-        settings,
-        Arc::default(),
-        CancellationToken::new(),
-    );
+    let id = ReconcilerId::of(&reconciler.key);
+    let services =
+        Services::new(Client::new(kube).without_writes(), Fence::default(), loader, settings, CancellationToken::new());
     let context =
         Arc::new(ReconcilerContext::new(services.clone(), id.clone(), None, Records::new(&services, &id, &reconciler)));
     let revision = Arc::new(Revision::for_preview(&context, &spec, module).await?);

@@ -17,12 +17,12 @@ use trimtab_core::{
     text,
 };
 
+use super::{NamespaceQuota, Services};
 use crate::{
     cache::{Verb, Write},
     client::Resource,
+    config::MANAGER,
     object::Object,
-    quota::NamespaceQuota,
-    services::{MANAGER, Services},
 };
 
 /// A repeat within this time is only counted.

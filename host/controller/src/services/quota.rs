@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use tokio::sync::{Mutex, Semaphore};
 use trimtab_core::rate::Bucket;
 
-use crate::settings::Settings;
+use crate::config::Settings;
 
 const LOOKUPS: usize = 8;
 const LOG_BURST: u32 = 5000;

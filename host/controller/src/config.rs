@@ -1,9 +1,13 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use trimtab_api::{API_VERSION, Scope};
 use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
-use crate::cache::CacheLimits;
+use crate::{cache::CacheLimits, client::Resource};
+
+/// The field manager of what the host writes as itself.
+pub(crate) const MANAGER: &str = "trimtab";
 
 /// What an administrator decides for the whole host.
 #[derive(Clone, Debug)]
@@ -44,4 +48,8 @@ pub struct Settings {
     pub pulled: Option<DiskCache>,
     /// Uncompressed.
     pub max_module_size: Bytes,
+}
+
+pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {
+    Arc::new(Resource::known(API_VERSION, scope.kind(), scope.plural(), scope == Scope::Namespaced))
 }

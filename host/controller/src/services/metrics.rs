@@ -1,9 +1,6 @@
 //! The metrics of one Reconciler. No label comes from a guest or an object, so their number is fixed.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus::{
@@ -11,9 +8,7 @@ use prometheus::{
     exponential_buckets, proto::MetricFamily,
 };
 use trimtab_api::{ReconcilerStatus, ServingState};
-use trimtab_core::{Spent, queue::Key};
-
-use crate::controller::ReconcilerContext;
+use trimtab_core::{Spent, limits::Bytes, queue::Key};
 
 const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
 
@@ -36,6 +31,9 @@ impl RunOutcome {
         OUTCOMES[self as usize]
     }
 }
+
+/// Gives the bytes and the watches of a cache.
+type CacheSize = Box<dyn Fn() -> Option<(Bytes, usize)> + Send>;
 
 pub(crate) struct Metrics {
     /// `namespace/name`, or a ClusterReconciler's name.
@@ -61,7 +59,7 @@ pub(crate) struct Metrics {
     revision: IntGaugeVec,
     cache_bytes: IntGauge,
     watches: IntGauge,
-    context: Mutex<Weak<ReconcilerContext>>,
+    cache_size: Mutex<Option<CacheSize>>,
 }
 
 struct Builder<'a> {
@@ -138,14 +136,14 @@ impl Metrics {
             revision: new.add(IntGaugeVec::new(revision, &["revision", "digest"])?)?,
             cache_bytes: new.gauge("trimtab_cache_bytes", "Cached objects, as --max-cached counts them.")?,
             watches: new.gauge("trimtab_watches", "Open watches.")?,
-            context: Mutex::default(),
+            cache_size: Mutex::default(),
             registry: new.registry,
             controller,
         })
     }
 
-    pub fn follow(&self, context: &Arc<ReconcilerContext>) {
-        *self.context.lock() = Arc::downgrade(context);
+    pub fn follow(&self, cache_size: CacheSize) {
+        *self.cache_size.lock() = Some(cache_size);
     }
 
     pub fn ran(&self, outcome: RunOutcome, has_requeue_time: bool, duration: Duration) {
@@ -173,16 +171,16 @@ impl Metrics {
         self.serving.set(matches!(state, ServingState::Ready | ServingState::Degraded(_)).into());
         self.failing.set(status.failing.as_ref().map_or(0, |failing| failing.count));
         // So that no scrape comes between the two.
-        let _gathering = self.context.lock();
+        let _gathering = self.cache_size.lock();
         self.revision.reset();
         if let Some(active) = &status.active {
             self.revision.with_label_values(&[&active.revision, &active.digest]).set(1);
         }
     }
 
-    pub(super) fn gather(&self) -> Vec<MetricFamily> {
-        let context = self.context.lock();
-        let (bytes, watches) = context.upgrade().map(|context| context.cache.size()).unwrap_or_default();
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        let cache_size = self.cache_size.lock();
+        let (bytes, watches) = cache_size.as_ref().and_then(|ask| ask()).unwrap_or_default();
         self.cache_bytes.set(bytes.0 as i64);
         self.watches.set(watches as i64);
         self.registry.gather()

@@ -9,10 +9,11 @@ use serde_json::json;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, Kind, Reason, queue::Key};
 
+use super::Services;
 use crate::{
     cache::{Verb, Write},
+    config::{MANAGER, reconciler_resource},
     object::Object,
-    services::{MANAGER, Services, reconciler_resource},
 };
 
 /// Lists the kinds in which there may be children to prune, as in `apps/v1/Deployment,v1/Service`.

@@ -41,9 +41,8 @@ use self::{
 use crate::{
     cache::{Cache, CacheLimits, Listener, Query, Subscription, Verb, Write},
     client::{Client, Deadline, Fence, Resource, no_answer},
+    config::{MANAGER, Settings},
     object::Object,
-    services::MANAGER,
-    settings::Settings,
 };
 
 /// A Lease that is not given up by then runs out by itself.

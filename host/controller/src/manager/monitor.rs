@@ -1,8 +1,5 @@
 //! What the host shows of itself: whether it is ready, and its metrics.
 
-mod metrics;
-mod review;
-
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     sync::{Arc, Weak},
@@ -11,26 +8,13 @@ use std::{
 use parking_lot::Mutex;
 use prometheus::{IntGauge, Opts, TextEncoder, core::Collector, proto::MetricFamily};
 
-pub(crate) use self::metrics::{Metrics, RunOutcome};
-pub use self::review::{Refusal, Reviewer};
-use crate::{replica::Replica, services::Services};
+use crate::{membership::Replica, services::Services};
 
 /// Outlasts each [`run`](crate::run) that it is given to.
 #[derive(Default)]
 pub struct Monitor {
     services: Mutex<Weak<Services>>,
     replica: Mutex<Weak<Replica>>,
-    /// Of the Reconcilers that this replica holds, by their `controller` label.
-    shown: Mutex<BTreeMap<String, Arc<Metrics>>>,
-}
-
-/// Keeps a [`Metrics`] among the metrics.
-pub(crate) struct Shown(Arc<Monitor>, Arc<Metrics>);
-
-impl Drop for Shown {
-    fn drop(&mut self) {
-        self.0.shown.lock().retain(|_, metrics| !Arc::ptr_eq(metrics, &self.1));
-    }
 }
 
 impl Monitor {
@@ -53,7 +37,7 @@ impl Monitor {
         let build = IntGauge::with_opts(build)?;
         build.set(1);
 
-        let shown: Vec<_> = self.shown.lock().values().cloned().collect();
+        let shown = self.services.lock().upgrade().map(|services| services.metrics.values()).unwrap_or_default();
         // The default registry has those of the process.
         let own = [prometheus::gather(), ready.collect(), build.collect()];
         let mut families = BTreeMap::<String, MetricFamily>::new();
@@ -66,13 +50,8 @@ impl Monitor {
         TextEncoder::new().encode_to_string(&Vec::from_iter(families.into_values()))
     }
 
-    pub(crate) fn follow(&self, services: &Arc<Services>, replica: &Arc<Replica>) {
+    pub(super) fn follow(&self, services: &Arc<Services>, replica: &Arc<Replica>) {
         *self.replica.lock() = Arc::downgrade(replica);
         *self.services.lock() = Arc::downgrade(services);
-    }
-
-    pub(crate) fn show(self: &Arc<Self>, metrics: Arc<Metrics>) -> Shown {
-        self.shown.lock().insert(metrics.controller.clone(), metrics.clone());
-        Shown(self.clone(), metrics)
     }
 }

@@ -1,0 +1,95 @@
+//! What all Reconcilers share.
+
+mod events;
+mod inventory;
+mod logs;
+mod metrics;
+mod outbound;
+mod quota;
+
+use std::sync::Arc;
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use trimtab_api::ReconcilerId;
+use trimtab_core::{Loader, WeakMap, rate::Bucket};
+use trimtab_modules::oci::Registries;
+
+pub use self::outbound::Destination;
+use self::quota::pace;
+pub(crate) use self::{
+    events::EventRecorder,
+    inventory::{Inventory, RELEASE_FINALIZER},
+    logs::LogBuffer,
+    metrics::{Metrics, RunOutcome},
+    outbound::HttpSender,
+    quota::NamespaceQuota,
+};
+use crate::{
+    cache::{Cache, CacheLimits, Query},
+    client::{Client, Fence},
+    config::Settings,
+};
+
+const ARRIVAL_BURST: u32 = 2;
+const ARRIVALS_PER_SECOND: u32 = 5;
+/// The API server queues the host's own requests as one flow, so a flood of them would hold up its Lease.
+const OWN_REQUESTS: usize = 16;
+
+/// What all Reconcilers share, for as long as the replica has one Lease.
+pub(crate) struct Services {
+    pub settings: Settings,
+    pub loader: Arc<dyn Loader>,
+    /// Under the host's own identity.
+    pub cache: Cache,
+    pub registries: Registries,
+    /// Open while the replica may act.
+    pub fence: Fence,
+    /// Of the Reconcilers that this replica serves, each for as long as its supervisor holds the entry.
+    pub metrics: WeakMap<Arc<Metrics>>,
+    quotas: WeakMap<NamespaceQuota>,
+    arrivals: tokio::sync::Mutex<Bucket>,
+    /// Work that nothing waits for but shutdown.
+    pub background: TaskTracker,
+    pub shutdown: CancellationToken,
+}
+
+impl Services {
+    pub fn new(
+        client: Client,
+        fence: Fence,
+        loader: Arc<dyn Loader>,
+        settings: Settings,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            cache: Cache::new(client.at_most(OWN_REQUESTS), CacheLimits::NONE, None),
+            registries: Registries::new(settings.registries.clone()),
+            quotas: WeakMap::default(),
+            arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
+            background: TaskTracker::new(),
+            settings,
+            loader,
+            fence,
+            metrics: WeakMap::default(),
+            shutdown,
+        })
+    }
+
+    /// ClusterReconcilers count as one namespace.
+    pub fn quota(&self, id: &ReconcilerId) -> Arc<NamespaceQuota> {
+        self.quotas.get(id.namespace().unwrap_or_default(), || NamespaceQuota::new(&self.settings))
+    }
+
+    /// Waits for a new Reconciler's turn. A start takes some twenty requests, so many at once would
+    /// stall those that are running.
+    pub async fn admit(&self, id: &ReconcilerId) {
+        let quota = self.quota(id);
+        let _first_of_its_namespace = quota.arriving.lock().await;
+        pace(&self.arrivals).await;
+    }
+
+    /// The widest watch that the host may have on things in `namespace`.
+    pub fn widest_query(&self, namespace: &str) -> Query {
+        Query::all_in(if self.settings.watch_namespaces.is_empty() { "" } else { namespace })
+    }
+}
