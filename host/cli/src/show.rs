@@ -54,7 +54,7 @@ impl Format {
     pub fn render(self, data: &impl Serialize, text: impl FnOnce() -> Result<String>) -> Result<String> {
         match self {
             Self::Text => text(),
-            Self::Json => Ok(trimtab_controller::yaml_safe_json(&serde_json::to_value(data)?) + "\n"),
+            Self::Json => Ok(trimtab_kube::yaml_safe_json(&serde_json::to_value(data)?) + "\n"),
             Self::Yaml => Ok(trimtab_core::yaml::documents(&[serde_json::to_value(data)?])?),
         }
     }

@@ -2,9 +2,8 @@ use std::{sync::Arc, time::Duration};
 
 use trimtab_api::{API_VERSION, Scope};
 use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
+use trimtab_kube::{CacheLimits, Resource};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
-
-use crate::{cache::CacheLimits, client::Resource};
 
 /// The field manager of what the host writes as itself.
 pub(crate) const MANAGER: &str = "trimtab";

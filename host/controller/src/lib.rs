@@ -9,26 +9,18 @@
 //! cache        one for each identity: watches, and the writes that go through them
 //! ```
 
-mod cache;
 mod captures;
-mod client;
 mod config;
 mod controller;
-mod fields;
 mod manager;
 mod marks;
 mod membership;
-mod object;
 mod run;
-mod selector;
 mod services;
 mod supervisor;
 
-pub use cache::CacheLimits;
-pub use client::yaml_safe_json;
 pub use config::Settings;
 pub use controller::{ShadowOutcome, without_nulls};
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
-pub use selector::selects;
 pub use services::Destination;
 pub use supervisor::rights_lacking;

@@ -5,48 +5,14 @@
 //! leaves marks behind. So a mark is sealed to the one child that it was written for, and a child
 //! is only [`Relation::Own`] when the parent's UID, the owner reference and managedFields agree.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
 use trimtab_core::{
     ApiError, Kind, Reason, fingerprint,
-    marks::{HASH, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
+    marks::{ChildPolicy, Mark, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
     queue::Key,
 };
-
-use crate::object::{Object, OwnerReference};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Mark {
-    pub parent: Key,
-    parent_uid: String,
-    seal: String,
-    /// Of the desired object that was last applied.
-    pub hash: Option<String>,
-    pub policy: ChildPolicy,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ChildPolicy {
-    pub retain: bool,
-    pub prunable: bool,
-}
-
-impl Mark {
-    pub fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
-        let parent = annotations.get(PARENT)?;
-        let (namespace, name) = parent.split_once('/').unwrap_or(("", parent));
-        let is_set = |name| annotations.get(name).is_some_and(|value| value == "true");
-        Some(Self {
-            parent: Key::new(namespace, name),
-            parent_uid: annotations.get(PARENT_UID).cloned().unwrap_or_default(),
-            seal: annotations.get(SEAL).cloned().unwrap_or_default(),
-            hash: annotations.get(HASH).cloned(),
-            policy: ChildPolicy { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) },
-        })
-    }
-}
+use trimtab_kube::{Object, OwnerReference};
 
 fn seal(reconciler: &str, parent: &Key, kind: &Kind, child: &Key) -> String {
     fingerprint(&[reconciler, &parent.to_string(), kind.group(), &kind.kind, &child.to_string()])

@@ -21,6 +21,11 @@ impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
+
+    /// Its place in an order of objects that is spread evenly, and is the same on every replica.
+    pub fn rank(&self) -> u32 {
+        u32::from_str_radix(&crate::Digest::of(self.to_string().as_bytes()).hex()[..8], 16).unwrap_or_default()
+    }
 }
 
 impl fmt::Display for Key {

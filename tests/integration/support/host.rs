@@ -38,7 +38,7 @@ impl Host {
         if !arguments.iter().any(|it| it.starts_with("--cache-dir")) {
             command.arg("--cache-dir").arg(folder.join("cache"));
         }
-        Self(command.env("RUST_LOG", "info,trimtab_controller=debug").stderr(log).spawn().unwrap())
+        Self(command.env("RUST_LOG", "info,trimtab_controller=debug,trimtab_kube=debug").stderr(log).spawn().unwrap())
     }
 
     pub fn id(&self) -> u32 {

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use trimtab_controller::{rights_lacking, selects};
+use trimtab_controller::rights_lacking;
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reason, Reply, Target, WriteVerb,
     options::{self, Account, PatchType},
     sent::{document, target_of},
 };
+use trimtab_kube::Selector;
 
 use super::{
     case::Event,
@@ -125,10 +126,10 @@ impl World {
         options.is_live()?;
         self.need(kind, None, "", &["list"], options.account.as_ref());
         let place = self.store.id(&Target { kind: kind.clone(), namespace: options.namespace, name: String::new() });
-        let has_labels = selects(&options.label_selector).map_err(ApiError::bad_request)?;
+        let labels = Selector::parse(&options.label_selector).map_err(ApiError::bad_request)?;
         let all = self.listed(kind, |id, object| {
             (options.all_namespaces || id.key.namespace == place.key.namespace)
-                && has_labels(&serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
+                && labels.matches(&serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
                 && options.field_selector.split_terminator(',').all(|term| has_field(object, term))
         });
         let start: usize = options.next.and_then(|token| token.parse().ok()).unwrap_or(0);

@@ -200,7 +200,7 @@ impl Installer {
         let mut request = kube::core::Request::new(api.resource_url())
             .patch(text(&object, "/metadata/name"), &parameters, &Patch::Apply(()))
             .map_err(kube::Error::BuildRequest)?;
-        *request.body_mut() = trimtab_controller::yaml_safe_json(&object).into();
+        *request.body_mut() = trimtab_kube::yaml_safe_json(&object).into();
         Ok(self.client.request::<DynamicObject>(request).await?.metadata.resource_version)
     }
 

@@ -5,8 +5,9 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use hyper::Uri;
-use trimtab_controller::{CacheLimits, Settings};
+use trimtab_controller::Settings;
 use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
+use trimtab_kube::CacheLimits;
 use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::CompileLimits;
 

@@ -1,13 +1,8 @@
 //! Which objects a candidate has during a canary, and how they are doing beside the rest.
 
-use trimtab_core::{Digest, Failure, queue::Key};
+use trimtab_core::{Failure, queue::Key};
 
 const EXAMPLES: usize = 10;
-
-/// An order of objects that is spread evenly, and is the same on every replica.
-pub(crate) fn rank(key: &Key) -> u32 {
-    u32::from_str_radix(&Digest::of(key.to_string().as_bytes()).hex()[..8], 16).unwrap_or_default()
-}
 
 /// Which objects to count apart.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_api::{Adopt, ReconcilerSpec};
 use trimtab_core::{Limits, egress::Grants, queue::Key};
 
-use super::{ReconcilerContext, canary::rank};
+use super::ReconcilerContext;
 use crate::supervisor::Revision;
 
 /// A run keeps the plan that it started under, and an object has one run at a time, so two
@@ -38,7 +38,7 @@ pub(crate) struct Routing {
     pub canary: Option<Canary>,
 }
 
-/// The objects whose [`rank`] is at most `bound`.
+/// The objects whose [`Key::rank`] is at most `bound`.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Canary {
     pub bound: u32,
@@ -49,7 +49,7 @@ pub(crate) struct Canary {
 impl Routing {
     pub(super) fn of(&self, key: &Key) -> Option<&Arc<RunConfig>> {
         match &self.canary {
-            Some(canary) if rank(key) <= canary.bound => canary.config.as_ref(),
+            Some(canary) if key.rank() <= canary.bound => canary.config.as_ref(),
             _ => Some(&self.active),
         }
     }

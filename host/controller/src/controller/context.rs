@@ -1,14 +1,13 @@
 use std::{sync::Arc, time::Instant};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
+use trimtab_kube::{Cache, Object, Query, Request, Resource, Throttle};
 
 use crate::{
-    cache::{Cache, Query},
     captures::Captures,
-    client::Resource,
-    object::Object,
     services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services},
 };
 
@@ -56,10 +55,10 @@ pub(crate) struct ReconcilerContext {
 impl ReconcilerContext {
     pub fn new(services: Arc<Services>, id: ReconcilerId, account: Option<Key>, records: Records) -> Self {
         let (Records { inventory, events, metrics, logs }, quota) = (records, services.quota(&id));
-        let toll = Some((quota.clone(), metrics.clone()));
+        let throttle = Box::new(WriteRate(quota.clone(), metrics.clone()));
         let client =
             account.clone().map_or_else(|| services.cache.client.clone(), |it| services.cache.client.impersonating(it));
-        let cache = Cache::new(client, services.settings.cache, toll);
+        let cache = Cache::new(client, services.settings.cache, Some(throttle));
         let (manager, may_pull_at) = (id.field_manager(), Instant::now().into());
         Self {
             services,
@@ -94,5 +93,15 @@ impl ReconcilerContext {
             })
             .await?;
         Ok(found)
+    }
+}
+
+struct WriteRate(Arc<NamespaceQuota>, Arc<Metrics>);
+
+#[async_trait]
+impl Throttle for WriteRate {
+    async fn before_write(&self, request: &Request) {
+        self.0.pace_write().await;
+        self.1.writes_sent.inc_by(request.has_effect().into());
     }
 }

@@ -19,13 +19,13 @@ use trimtab_core::{
     breaker::Breaker,
     queue::{Key, Priority, Queue, backoff, jittered},
 };
+use trimtab_kube::Subscription;
 
 use super::{
     CanaryStats, Routing, Share, Watches,
-    canary::{Health, rank},
+    canary::Health,
     reconcile::{self, ObjectState, RunReport, RunResult},
 };
-use crate::cache::Subscription;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// A crash backs off as this many failures do: for about three seconds, not a fifth of one.
@@ -185,7 +185,7 @@ impl Dispatcher {
                 is_current && failure.is_some_and(|it| it.is_terminal() || tracked.failures >= SURELY);
             Health {
                 key,
-                rank: rank(key),
+                rank: key.rank(),
                 is_current,
                 failure,
                 is_failing_surely,

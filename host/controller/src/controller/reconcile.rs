@@ -7,11 +7,10 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Reason, Verdict, queue::Key, rate::Bucket};
+use trimtab_kube::{Object, Subscription};
 
 use super::{RunConfig, Watches, status};
 use crate::{
-    cache::Subscription,
-    object::Object,
     run::{PruneScope, Run},
     services::RunOutcome,
 };

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
 use trimtab_core::{ApiError, Failure, Hook, limits::Bytes, queue::Key, recording::Recording};
+use trimtab_kube::Object;
 
 use super::{
     RunConfig, Watches,
-    canary::rank,
     reconcile::{Reconcile, RunResult},
 };
-use crate::{
-    object::Object,
-    run::{ObjectDiff, Run, Shadow},
-};
+use crate::run::{ObjectDiff, Run, Shadow};
 
 /// An object that keeps changing under its trial is given up on.
 const ATTEMPTS: usize = 4;
@@ -54,7 +51,7 @@ impl Watches {
         for object in self.parents.all().await? {
             keys.extend((!object.deleting && self.selects(&object).await?).then(|| object.key.clone()));
         }
-        keys.sort_by_cached_key(rank);
+        keys.sort_by_cached_key(Key::rank);
         keys.truncate(limit);
         keys.sort();
         Ok(keys)

@@ -3,12 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trimtab_core::{ApiError, Reason, child::Nulls, fingerprint};
+use trimtab_kube::{Object, Verb, Write};
 
-use crate::{
-    cache::{Verb, Write},
-    object::Object,
-    run::Run,
-};
+use crate::run::Run;
 
 pub(super) async fn write(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
     apply(run, status).await.map_err(|error| match error.is_rejection() {

@@ -15,18 +15,12 @@ use tokio::sync::{Notify, mpsc::UnboundedSender, oneshot};
 use trimtab_api::For;
 use trimtab_core::{
     ApiError, Failure, Reason,
-    marks::RECONCILER_LABEL,
+    marks::{Mark, RECONCILER_LABEL},
     queue::{Key, Priority},
 };
+use trimtab_kube::{Change, Listener, Object, Query, Resource, Selector, Subscription};
 
 use super::{CanaryStats, ReconcilerContext, Share, dispatch::Message};
-use crate::{
-    cache::{Change, Listener, Query, Subscription},
-    client::Resource,
-    marks::Mark,
-    object::Object,
-    selector::Selector,
-};
 
 /// A child's parent runs as soon as it loses its marks, so they need not be remembered for long.
 const MAX_FORMER_MARKS: usize = 256;
@@ -81,6 +75,9 @@ impl Watches {
         let labels = selector("labelSelector", target.label_selector.as_ref())?;
         let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;
 
+        let annotations =
+            target.annotation_selector.as_ref().map(|it| Selector::of(&it.match_annotations, &it.match_expressions));
+
         let broken = Arc::new(AtomicBool::new(false));
         let listener = parent_listener(&context, !labels.is_empty(), sender.clone(), broken.clone(), waker.clone());
         let parents = context.cache.watch(&resource, Query::labelled(context.reach(), labels.clone()), listener)?;
@@ -90,7 +87,7 @@ impl Watches {
             context.services.cache.subscribe(&namespaces, Query::all_in(""), view, namespace_listener(sender.clone()))
         });
         let watches = Self(Arc::new(Shared {
-            annotations: Selector::of_annotations(target.annotation_selector.as_ref()),
+            annotations: annotations.unwrap_or_default(),
             namespaces: namespaces.transpose()?,
             children: Mutex::default(),
             former_marks: Arc::default(),

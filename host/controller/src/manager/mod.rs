@@ -14,6 +14,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use trimtab_api::Scope;
 use trimtab_core::{ApiError, Loader, queue::Key};
+use trimtab_kube::{Change, Client, Query, Subscription};
 
 pub use self::{
     monitor::Monitor,
@@ -21,8 +22,6 @@ pub use self::{
     review::{Refusal, Reviewer},
 };
 use crate::{
-    cache::{Change, Query, Subscription},
-    client::Client,
     config::{Settings, reconciler_resource},
     membership::{Loss, Replica},
     services::Services,

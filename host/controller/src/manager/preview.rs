@@ -7,12 +7,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
 use trimtab_core::{Failure, Kind, Loader, Module, Reason, RunError, limits::Bytes, queue::Key, recording::Copies};
+use trimtab_kube::{Client, Fence, Object};
 
 use crate::{
-    client::{Client, Fence},
     config::Settings,
     controller::{Controller, ReconcilerContext, Records, RunConfig, ShadowOutcome, ShadowRun},
-    object::Object,
     run::ObjectDiff,
     services::Services,
     supervisor::Revision,

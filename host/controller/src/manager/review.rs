@@ -3,8 +3,7 @@
 use serde_json::json;
 use tokio::sync::Semaphore;
 use trimtab_core::ApiError;
-
-use crate::client::Client;
+use trimtab_kube::Client;
 
 /// Anyone who can connect can cause a review, and must not flood the API server through us.
 const AT_ONCE: usize = 4;

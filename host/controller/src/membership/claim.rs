@@ -9,16 +9,14 @@ use trimtab_core::{
     ApiError, Reason,
     queue::{Key, backoff},
 };
+use trimtab_kube::{Cache, Change, Subscription, Verb, Write};
 
 use super::{
     LONGEST_RETRY, Replica,
     lease::{self, LeaseKind, Member, chosen, leases},
     subscribe,
 };
-use crate::{
-    cache::{Cache, Change, Subscription, Verb, Write},
-    config::MANAGER,
-};
+use crate::config::MANAGER;
 
 /// The Leases of all Reconcilers, and who is waiting for news of each.
 pub(super) struct Claims {

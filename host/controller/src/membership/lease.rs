@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::{fingerprint, queue::Key};
-
-use crate::{cache::Query, client::Resource, object::Object, selector::Selector};
+use trimtab_kube::{Object, Query, Resource, Selector};
 
 const KIND_LABEL: &str = "trimtab.dev/lease-of";
 const SERVES: &str = "trimtab.dev/serves";

@@ -32,18 +32,17 @@ use trimtab_core::{
     options::{Delete, PatchType},
     queue::{Key, backoff},
 };
+use trimtab_kube::{
+    Cache, CacheLimits, Client, Deadline, Fence, Listener, Object, Query, Resource, Subscription, Verb, Write,
+    no_answer,
+};
 
 pub(crate) use self::claim::{Claim, Handover};
 use self::{
     claim::Claims,
     lease::{Identity, LeaseKind, Member, Offer, leases},
 };
-use crate::{
-    cache::{Cache, CacheLimits, Listener, Query, Subscription, Verb, Write},
-    client::{Client, Deadline, Fence, Resource, no_answer},
-    config::{MANAGER, Settings},
-    object::Object,
-};
+use crate::config::{MANAGER, Settings};
 
 /// A Lease that is not given up by then runs out by itself.
 const FAREWELL: Duration = Duration::from_secs(5);

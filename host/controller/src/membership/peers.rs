@@ -13,13 +13,13 @@ use tokio::{
     time::{Instant, timeout},
 };
 use trimtab_core::ApiError;
+use trimtab_kube::{Object, Subscription};
 
 use super::{
     AT_ONCE, Replica,
     lease::{self, LeaseKind, Member, leases},
     subscribe,
 };
-use crate::{cache::Subscription, object::Object};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 

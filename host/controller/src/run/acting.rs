@@ -2,12 +2,9 @@
 
 use serde_json::json;
 use trimtab_core::{ApiError, Reason, options::Account, queue::Key};
+use trimtab_kube::{Client, Query, Resource};
 
 use super::Run;
-use crate::{
-    cache::Query,
-    client::{Client, Resource},
-};
 
 impl Run<'_> {
     /// The client for a call that names `account`, or none. The right is checked once in each run.

@@ -5,18 +5,16 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, child, fingerprint, marks,
+    ApiError, child, fingerprint,
+    marks::{self, ChildPolicy},
     options::{self, Update},
     queue::Key,
     sent,
 };
+use trimtab_kube::{Object, OwnerReference, Resource};
 
 use super::replicas::ScaleTarget;
-use crate::{
-    client::Resource,
-    marks::{ChildPolicy, Ownership},
-    object::{Object, OwnerReference},
-};
+use crate::marks::Ownership;
 
 pub(super) const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const REPLICAS_POINTER: &str = "/spec/replicas";

@@ -2,9 +2,10 @@
 
 use trimtab_api::EGRESS_ANNOTATION;
 use trimtab_core::{ApiError, HttpRequest, Reason, Reply, egress::Grants, options, queue::Key};
+use trimtab_kube::Resource;
 
 use super::Run;
-use crate::{client::Resource, services::HttpSender};
+use crate::services::HttpSender;
 
 impl Run<'_> {
     pub(super) async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<Reply, ApiError> {

@@ -12,15 +12,10 @@ use trimtab_core::{
     queue::Key,
     sent,
 };
+use trimtab_kube::{Object, Resource, Verb, Write, fields::overwriter};
 
 use super::{ChildId, Run, desired::Desired, service};
-use crate::{
-    cache::{Verb, Write},
-    client::Resource,
-    fields::overwriter,
-    marks::{Relation, not_owned},
-    object::Object,
-};
+use crate::marks::{Relation, not_owned};
 
 /// How often to read a child afresh when a write finds it changed.
 pub(super) const ATTEMPTS: usize = 6;

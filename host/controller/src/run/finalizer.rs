@@ -2,12 +2,9 @@
 
 use serde_json::json;
 use trimtab_core::{ApiError, Kind};
+use trimtab_kube::{Verb, Write, fields::ManagedFields};
 
 use super::Run;
-use crate::{
-    cache::{Verb, Write},
-    fields::ManagedFields,
-};
 
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be. `remote` is the kind of a child that it is for.

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use trimtab_core::{ApiError, Kind, Reason, marks};
+use trimtab_core::{
+    ApiError, Kind, Reason,
+    marks::{self, ChildPolicy},
+};
+use trimtab_kube::{Object, Resource, Verb, fields::ManagedFields};
 
 use super::{Run, desired::Desired};
-use crate::{
-    cache::Verb,
-    client::Resource,
-    fields::ManagedFields,
-    marks::{ChildPolicy, Relation},
-    object::Object,
-};
+use crate::marks::Relation;
 
 impl Run<'_> {
     pub(super) fn is_own(&self, kind: &Kind, live: &Object) -> bool {

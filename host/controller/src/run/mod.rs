@@ -31,6 +31,7 @@ use trimtab_core::{
     Target, budget::Budgeted, egress::Grants, limits::Bytes, options, queue::Key, rate::Bucket, recording::Recorder,
     text,
 };
+use trimtab_kube::{Object, Query, Resource, Subscription};
 
 use self::desired::Desired;
 pub(crate) use self::{
@@ -38,12 +39,9 @@ pub(crate) use self::{
     shadow::{ObjectDiff, Shadow},
 };
 use crate::{
-    cache::{Query, Subscription},
     captures::{Capture, MAX_KEPT},
-    client::Resource,
     controller::{RunConfig, Watches},
     marks::Ownership,
-    object::Object,
     supervisor::Revision,
 };
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use trimtab_core::{ApiError, Kind, child};
+use trimtab_core::{ApiError, Kind, child, marks::ChildPolicy};
+use trimtab_kube::{Object, Query, Resource};
 
 use super::Run;
-use crate::{cache::Query, client::Resource, marks::ChildPolicy, object::Object};
 
 impl Run<'_> {
     pub(super) async fn may_delete(

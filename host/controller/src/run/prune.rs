@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use trimtab_core::{ApiError, Failure, Kind, Reason};
+use trimtab_kube::{Object, Resource};
 
 use super::{ChildId, Run, ensure::ATTEMPTS};
-use crate::{client::Resource, object::Object};
 
 /// Which children go.
 #[derive(Clone, Copy, PartialEq)]

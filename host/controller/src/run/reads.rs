@@ -5,14 +5,9 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::json;
 use trimtab_core::{ApiError, Failure, Kind, Reason, Reply, Target, options, queue::Key};
+use trimtab_kube::{Object, PAGE, Query, Request, Resource, Selector, Subscription};
 
 use super::Run;
-use crate::{
-    cache::{Query, Subscription},
-    client::{PAGE, Request, Resource},
-    object::Object,
-    selector::Selector,
-};
 
 /// Beyond this many watches of one kind, a ClusterReconciler tries one for the whole cluster.
 const WATCHES_BEFORE_WIDENING: usize = 8;

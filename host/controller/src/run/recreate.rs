@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use trimtab_core::{ApiError, options::Update, wording};
+use trimtab_kube::{Object, Verb};
 
 use super::{Run, desired::Desired, ensure::blame_module, service};
-use crate::{cache::Verb, object::Object};
 
 impl Run<'_> {
     /// Goes on from the API server's `refusal` to change `live`.

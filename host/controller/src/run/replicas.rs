@@ -5,12 +5,12 @@
 
 use serde_json::Value;
 use trimtab_core::{ApiError, queue::Key};
+use trimtab_kube::{Object, Resource};
 
 use super::{
     Run,
     desired::{Desired, REPLICAS},
 };
-use crate::{client::Resource, object::Object};
 
 /// What an autoscaler is for.
 pub(super) struct ScaleTarget {

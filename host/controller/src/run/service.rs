@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use trimtab_core::{ApiError, Reason, wording};
+use trimtab_kube::fields::Path;
 
 use super::{ChildId, Run, desired::Desired};
-use crate::fields::Path;
 
 const ALLOCATED: [&str; 4] = ["clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort"];
 const HEADLESS: &str = "None";

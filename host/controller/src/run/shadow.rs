@@ -9,13 +9,9 @@ use trimtab_core::{
     options::{Delete, Event},
     queue::Key,
 };
+use trimtab_kube::{Client, Object, Query, Resource, Verb, Write, Written};
 
 use super::{ChildId, Run};
-use crate::{
-    cache::{Query, Verb, Write, Written},
-    client::{Client, Resource},
-    object::Object,
-};
 
 /// What a shadow run would have done so far.
 #[derive(Default)]

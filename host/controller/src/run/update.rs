@@ -8,17 +8,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trimtab_core::{ApiError, child::set_field};
+use trimtab_kube::{
+    Object, Verb,
+    fields::{ManagedFields, Path, Rewrite, SetBy},
+};
 
 use super::{
     Run,
     desired::{Desired, REPLICAS},
     ensure::ATTEMPTS,
     service,
-};
-use crate::{
-    cache::Verb,
-    fields::{ManagedFields, Path, Rewrite, SetBy},
-    object::Object,
 };
 
 /// Each takes a dry run.

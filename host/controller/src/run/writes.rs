@@ -5,9 +5,9 @@ use trimtab_core::{
     ApiError, Reply, Target, options,
     sent::{document, target_of},
 };
+use trimtab_kube::{Verb, Write};
 
 use super::Run;
-use crate::cache::{Verb, Write};
 
 /// With the Reconciler's own part, a field manager's name stays within the server's 128 bytes.
 const MAX_MANAGER_SUFFIX: usize = 48;

@@ -16,14 +16,10 @@ use trimtab_core::{
     queue::Key,
     text,
 };
+use trimtab_kube::{Object, Resource, Verb, Write};
 
 use super::{NamespaceQuota, Services};
-use crate::{
-    cache::{Verb, Write},
-    client::Resource,
-    config::MANAGER,
-    object::Object,
-};
+use crate::config::MANAGER;
 
 /// A repeat within this time is only counted.
 const FOLD: Duration = Duration::from_secs(300);

@@ -8,13 +8,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, Kind, Reason, queue::Key};
+use trimtab_kube::{Object, Verb, Write};
 
 use super::Services;
-use crate::{
-    cache::{Verb, Write},
-    config::{MANAGER, reconciler_resource},
-    object::Object,
-};
+use crate::config::{MANAGER, reconciler_resource};
 
 /// Lists the kinds in which there may be children to prune, as in `apps/v1/Deployment,v1/Service`.
 const CHILD_KINDS: &str = "trimtab.dev/child-kinds";

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::ReconcilerId;
 use trimtab_core::{Loader, WeakMap, rate::Bucket};
+use trimtab_kube::{Cache, CacheLimits, Client, Fence, Query};
 use trimtab_modules::oci::Registries;
 
 pub use self::outbound::Destination;
@@ -24,11 +25,7 @@ pub(crate) use self::{
     outbound::HttpSender,
     quota::NamespaceQuota,
 };
-use crate::{
-    cache::{Cache, CacheLimits, Query},
-    client::{Client, Fence},
-    config::Settings,
-};
+use crate::config::Settings;
 
 const ARRIVAL_BURST: u32 = 2;
 const ARRIVALS_PER_SECOND: u32 = 5;

@@ -8,13 +8,13 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
 use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
+use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
 use super::{Origin, permit::LoadPermit, store::RevisionStore};
 use crate::{
     captures::{Capture, MAX_KEPT},
     controller::{ReconcilerContext, Watches},
-    object::Object,
 };
 
 /// In base64, and beside the guest's log, a part still fits the Reconciler.

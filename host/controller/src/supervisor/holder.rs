@@ -6,10 +6,10 @@ use tokio::sync::Notify;
 use tracing::Instrument;
 use trimtab_api::ReconcilerId;
 use trimtab_core::queue::Key;
+use trimtab_kube::Subscription;
 
 use super::{Listings, Supervisor, store::RevisionStore};
 use crate::{
-    cache::Subscription,
     config::reconciler_resource,
     membership::{Claim, Handover, Replica},
     services::Services,

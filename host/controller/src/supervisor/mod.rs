@@ -28,6 +28,7 @@ use trimtab_core::{
     options::Event,
     queue::{Key, backoff},
 };
+use trimtab_kube::{Object, Resource, Subscription};
 
 pub use self::rights::rights_lacking;
 use self::{
@@ -43,11 +44,8 @@ pub(crate) use self::{
     store::{Listings, sweep_store},
 };
 use crate::{
-    cache::Subscription,
-    client::Resource,
     config::reconciler_resource,
     controller::{Canary, Controller, ReconcilerContext, Records, Routing, RunConfig},
-    object::Object,
     services::{Metrics, Services},
 };
 

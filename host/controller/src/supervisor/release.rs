@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use trimtab_api::ReconcilerSpec;
 use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
+use trimtab_kube::Object;
 
 use super::Supervisor;
-use crate::{config::MANAGER, controller::ReconcilerContext, object::Object, services::RELEASE_FINALIZER};
+use crate::{config::MANAGER, controller::ReconcilerContext, services::RELEASE_FINALIZER};
 
 /// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
 /// finalized in the ordinary way.

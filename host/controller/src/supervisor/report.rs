@@ -4,14 +4,10 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use trimtab_api::{LogRequest, Logs, ServingState};
 use trimtab_core::{ApiError, Reason, options::PatchType};
+use trimtab_kube::{Object, Verb, Write};
 
 use super::{Reported, Supervisor, exporter::ExportSources};
-use crate::{
-    cache::{Verb, Write},
-    config::MANAGER,
-    controller::Controller,
-    object::Object,
-};
+use crate::{config::MANAGER, controller::Controller};
 
 /// These reasons for not being ready are no cause for a warning.
 const ROUTINE: [Reason; 3] = [Reason::Loading, Reason::AwaitingApproval, Reason::Canary];

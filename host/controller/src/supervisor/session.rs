@@ -5,13 +5,10 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use trimtab_api::ModuleSpec;
 use trimtab_core::{ApiError, Failure, Reason, queue::Key};
+use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
 
 use super::source::{self, Source};
-use crate::{
-    cache::{Change, Listener, Query, Subscription, View},
-    client::Resource,
-    controller::ReconcilerContext,
-};
+use crate::controller::ReconcilerContext;
 
 pub(super) struct Session {
     pub context: Arc<ReconcilerContext>,

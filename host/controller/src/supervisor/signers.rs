@@ -3,10 +3,11 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, Reason};
+use trimtab_kube::Object;
 use trimtab_modules::{oci::Repository, signature::PublicKey};
 
 use super::{permit::LoadPermit, source};
-use crate::{controller::ReconcilerContext, object::Object, services::Services};
+use crate::{controller::ReconcilerContext, services::Services};
 
 const HOSTS_KEYS: &str = "a key that the host requires (--trusted-key)";
 const MAX_OWN_KEYS: usize = 16;

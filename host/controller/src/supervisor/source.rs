@@ -6,10 +6,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, Reason, RunError, queue::Key};
+use trimtab_kube::{Object, Query, Resource};
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
 use super::permit::LoadPermit;
-use crate::{cache::Query, client::Resource, controller::ReconcilerContext, object::Object, services::Services};
+use crate::{controller::ReconcilerContext, services::Services};
 
 /// Where the spec says that the module is.
 #[derive(Clone)]

@@ -11,14 +11,11 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
+use trimtab_kube::{Object, Query, Resource, Selector, Subscription, Verb, Write};
 
 use super::{Origin, revision::RevisionSpec};
 use crate::{
-    cache::{Query, Subscription, Verb, Write},
-    client::Resource,
     config::{MANAGER, reconciler_resource},
-    object::Object,
-    selector::Selector,
     services::Services,
 };
 

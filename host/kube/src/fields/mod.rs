@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use trimtab_core::marks::SEAL;
 
 use self::merge::Owners;
-pub(crate) use self::{merge::SetBy, rewrite::Rewrite, tree::Path};
+pub use self::{merge::SetBy, rewrite::Rewrite, tree::Path};
 
 const ORPHAN: &str = r#"v:"orphan""#;
 /// It keeps an entry that has lost [`ORPHAN`] from being dropped as empty.
@@ -21,7 +21,7 @@ const NEVER_SET: &str = r#"v:"trimtab.dev/never-set""#;
 const CHILDREN_IN: &str = "trimtab.dev/children-in/";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ManagedFields(Vec<Entry>);
+pub struct ManagedFields(Vec<Entry>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,7 +36,7 @@ struct Entry {
 }
 
 /// The field manager of the patches that do what an apply as `manager` cannot.
-pub(crate) fn overwriter(manager: &str) -> String {
+pub fn overwriter(manager: &str) -> String {
     format!("{manager}/overwrite")
 }
 

@@ -7,12 +7,12 @@ use serde::{
     de::{DeserializeOwned, Error, IgnoredAny},
 };
 use serde_json::{Value, json, value::RawValue};
-use trimtab_core::{ApiError, Json, Kind, Reason, queue::Key};
+use trimtab_core::{ApiError, Json, Kind, Reason, marks::Mark, queue::Key};
 
-use crate::{fields::ManagedFields, marks::Mark};
+use crate::fields::ManagedFields;
 
 #[derive(Debug)]
-pub(crate) struct Object {
+pub struct Object {
     pub key: Key,
     pub uid: String,
     pub resource_version: String,
@@ -35,7 +35,7 @@ pub(crate) struct Object {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct OwnerReference {
+pub struct OwnerReference {
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -191,7 +191,7 @@ fn around<'a>(json: &'a str, name: &str, value: &str) -> Option<(&'a str, &'a st
     })
 }
 
-pub(crate) fn unreadable(error: impl std::fmt::Display) -> ApiError {
+pub fn unreadable(error: impl std::fmt::Display) -> ApiError {
     ApiError::new(502, Reason::Unreadable, format!("cannot read the API server's answer: {error}"))
 }
 

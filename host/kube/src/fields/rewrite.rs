@@ -13,7 +13,7 @@ use super::{
 const BOOKKEEPING: [&str; 3] = ["status", "metadata.generation", "metadata.resourceVersion"];
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Rewrite {
+pub struct Rewrite {
     /// As in `spec.ports[0].name`.
     pub field: String,
     /// The other manager that had the field.

@@ -106,7 +106,7 @@ pub(super) enum Step {
 
 /// Where a field is, in any version of an object.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Path(pub(super) Vec<Step>);
+pub struct Path(pub(super) Vec<Step>);
 
 impl Path {
     /// Null if it is not there.

@@ -27,20 +27,19 @@ use parking_lot::Mutex;
 use trimtab_core::{ApiError, Reason, limits::Bytes, queue::Key};
 
 use self::watch::{Watch, WatchHandle};
-pub(crate) use self::{
+pub use self::{
     view::View,
-    write::{Verb, Write, Written},
+    write::{Throttle, Verb, Write, Written},
 };
 use crate::{
     client::{Client, Request, Resource},
     object::Object,
     selector::Selector,
-    services::{Metrics, NamespaceQuota},
 };
 
 /// Which objects of a kind are wanted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Query {
+pub enum Query {
     /// An empty namespace means all. This variant sorts first, which routing relies on.
     Many {
         namespace: String,
@@ -93,14 +92,14 @@ impl Query {
 }
 
 /// What a listener is told. It is called under a lock, so it must only pass the word on.
-pub(crate) enum Change<'a> {
+pub enum Change<'a> {
     /// An object entered the view, changed or left. `version` is that of the change, if known.
     Object { old: Option<&'a Object>, new: Option<&'a Object>, version: Option<u64> },
     /// Anything may have changed: the watch had a gap, was refused, or is allowed again.
     Relist,
 }
 
-pub(crate) type Listener = Arc<dyn Fn(&Change<'_>) + Send + Sync>;
+pub type Listener = Arc<dyn Fn(&Change<'_>) + Send + Sync>;
 
 /// What one cache may hold.
 #[derive(Clone, Copy, Debug)]
@@ -113,7 +112,7 @@ pub struct CacheLimits {
 
 impl CacheLimits {
     /// For the host's own caches.
-    pub(crate) const NONE: Self = Self { watches: usize::MAX, bytes: Bytes(usize::MAX) };
+    pub const NONE: Self = Self { watches: usize::MAX, bytes: Bytes(usize::MAX) };
 }
 
 impl Default for CacheLimits {
@@ -144,19 +143,18 @@ fn over_budget(budget: std::fmt::Arguments<'_>) -> ApiError {
 
 type OpenWatches = HashMap<(Arc<Resource>, Query), Weak<WatchHandle>>;
 
-pub(crate) struct Cache {
+pub struct Cache {
     pub client: Client,
     watches: Mutex<OpenWatches>,
     max_watches: usize,
-    /// What paces and counts a tenant's writes.
-    toll: Option<(Arc<NamespaceQuota>, Arc<Metrics>)>,
+    throttle: Option<Box<dyn Throttle>>,
     usage: Arc<Usage>,
 }
 
 impl Cache {
-    pub fn new(client: Client, limits: CacheLimits, toll: Option<(Arc<NamespaceQuota>, Arc<Metrics>)>) -> Self {
+    pub fn new(client: Client, limits: CacheLimits, throttle: Option<Box<dyn Throttle>>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
-        Self { client, watches: Mutex::default(), max_watches: limits.watches, toll, usage }
+        Self { client, watches: Mutex::default(), max_watches: limits.watches, throttle, usage }
     }
 
     /// What it holds, and through how many watches.
@@ -219,7 +217,7 @@ impl Cache {
 }
 
 /// Keeps a view and its feed alive, and a listener on them.
-pub(crate) struct Subscription {
+pub struct Subscription {
     watch: Arc<WatchHandle>,
     view: Query,
     id: u64,

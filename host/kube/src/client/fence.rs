@@ -13,7 +13,7 @@ use tokio::{
 /// A time by both clocks. The steady one stands still while the machine is suspended, and the other
 /// can be set back.
 #[derive(Clone, Copy)]
-pub(crate) struct Deadline(Instant, SystemTime);
+pub struct Deadline(Instant, SystemTime);
 
 impl Deadline {
     pub fn after(time: Duration) -> Self {
@@ -27,7 +27,7 @@ impl Deadline {
 
 /// Open until a time that each renewal of the lease moves on. It starts closed.
 #[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<watch::Sender<Option<Deadline>>>);
+pub struct Fence(Arc<watch::Sender<Option<Deadline>>>);
 
 impl Fence {
     pub fn open_until(&self, deadline: Deadline) {

@@ -6,12 +6,11 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use trimtab_api::AnnotationSelector;
 
 const MAX_LENGTH: usize = 16 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Selector(BTreeSet<Requirement>);
+pub struct Selector(BTreeSet<Requirement>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Requirement {
@@ -46,12 +45,8 @@ impl Selector {
         selector.map_or_else(Self::default, |it| Self::of(&it.match_labels, &it.match_expressions)).checked()
     }
 
-    /// Annotations hold any text, so this selector cannot be sent to the API server.
-    pub fn of_annotations(selector: Option<&AnnotationSelector>) -> Self {
-        selector.map_or_else(Self::default, |it| Self::of(&it.match_annotations, &it.match_expressions))
-    }
-
-    fn of(exact: &Option<BTreeMap<String, String>>, expressions: &Option<Vec<LabelSelectorRequirement>>) -> Self {
+    /// Nothing is checked, so it may be one of annotations, and must not be sent to the API server.
+    pub fn of(exact: &Option<BTreeMap<String, String>>, expressions: &Option<Vec<LabelSelectorRequirement>>) -> Self {
         let exact = exact.iter().flatten().flat_map(|(key, value)| Self::equals(key, value).0);
         let expressions = expressions.iter().flatten().map(|it| Requirement {
             key: it.key.clone(),
@@ -124,11 +119,6 @@ impl fmt::Display for Selector {
         });
         f.write_str(&terms.collect::<Vec<_>>().join(","))
     }
-}
-
-/// The test of labels that `text` stands for, written as for kubectl.
-pub fn selects(text: &str) -> Result<impl Fn(&BTreeMap<String, String>) -> bool + use<>, String> {
-    Selector::parse(text).map(|selector| move |labels: &BTreeMap<String, String>| selector.matches(labels))
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ use tokio::sync::Semaphore;
 use trimtab_core::{ApiError, Reason, queue::Key};
 
 use self::{errors::explain, redact::Redactor};
-pub(crate) use self::{
+pub use self::{
     errors::{no_answer, status_error},
     fence::{Deadline, Fence},
     resource::Resource,
@@ -36,11 +36,11 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may be put off. Priority and Fairness asks for no longer wait.
 const PATIENCE: Duration = Duration::from_secs(32);
 const MAX_RESPONSE: usize = 256 << 20;
-pub(crate) const PAGE: u32 = 500;
+pub const PAGE: u32 = 500;
 
 /// The host's connections, used as the host itself or as one ServiceAccount.
 #[derive(Clone)]
-pub(crate) struct Client {
+pub struct Client {
     kube: kube::Client,
     /// What its writes must pass.
     fence: Option<Fence>,
@@ -51,7 +51,7 @@ pub(crate) struct Client {
     discovery: Arc<discovery::Known>,
 }
 
-pub(crate) struct Request {
+pub struct Request {
     method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
@@ -60,12 +60,12 @@ pub(crate) struct Request {
     body: Bytes,
 }
 
-pub(crate) struct Answer {
+pub struct Answer {
     pub body: String,
     pub warnings: Vec<String>,
 }
 
-pub(crate) struct Page {
+pub struct Page {
     pub items: Vec<Object>,
     pub resource_version: String,
     pub next: Option<String>,

@@ -13,14 +13,14 @@ use super::{
 
 /// Who has set a field that the desired object lacks.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum SetBy {
+pub enum SetBy {
     /// It has no owner: a default, an allocation, or the work of an admission plugin.
     Server,
     OtherWriter,
 }
 
 /// The nodes for one place in an object.
-pub(crate) struct Owners<'a> {
+pub struct Owners<'a> {
     pub(super) ours: Option<&'a Value>,
     pub(super) others: Vec<&'a Value>,
 }

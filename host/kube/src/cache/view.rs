@@ -19,7 +19,7 @@ pub(super) enum FillState {
     Filled(u64),
 }
 
-pub(crate) struct View {
+pub struct View {
     pub(super) state: FillState,
     pub(super) listeners: HashMap<u64, Listener>,
     /// Held while listing, so that readers who come together send one request.

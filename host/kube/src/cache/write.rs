@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use http::Method;
 use serde_json::{Value, json};
 use trimtab_core::{
@@ -17,8 +18,14 @@ use crate::{
     object::{Object, unreadable},
 };
 
+/// Paces and counts the writes of one cache, dry runs included.
+#[async_trait]
+pub trait Throttle: Send + Sync {
+    async fn before_write(&self, request: &Request);
+}
+
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Verb {
+pub enum Verb {
     Apply {
         force: bool,
     },
@@ -34,7 +41,7 @@ impl Verb {
     pub const MERGE: Self = Self::Patch(PatchType::Merge);
 }
 
-pub(crate) struct Write<'a> {
+pub struct Write<'a> {
     pub verb: Verb,
     pub resource: &'a Resource,
     pub key: &'a Key,
@@ -46,7 +53,7 @@ pub(crate) struct Write<'a> {
     pub client: Option<&'a Client>,
 }
 
-pub(crate) struct Written {
+pub struct Written {
     pub object: Arc<Object>,
     pub warnings: Vec<String>,
 }
@@ -200,9 +207,8 @@ impl Cache {
     }
 
     async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
-        if let Some((quota, metrics)) = &self.toll {
-            quota.pace_write().await;
-            metrics.writes_sent.inc_by(request.has_effect().into());
+        if let Some(throttle) = &self.throttle {
+            throttle.before_write(request).await;
         }
         client.send(request).await
     }

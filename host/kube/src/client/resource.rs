@@ -8,7 +8,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 const STREAMS: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Resource {
+pub struct Resource {
     pub kind: Kind,
     pub plural: String,
     pub namespaced: bool,

@@ -3,12 +3,12 @@
 use serde_json::Value;
 use trimtab_core::{ApiError, Reason, queue::Key, text, wording};
 
-pub(crate) fn no_answer(error: &dyn std::error::Error) -> ApiError {
+pub fn no_answer(error: &dyn std::error::Error) -> ApiError {
     ApiError::new(0, Reason::NoAnswer, format!("no answer from the API server: {}", text::chain(error)))
 }
 
 /// Reads a Status, or whatever a proxy sent in its place.
-pub(crate) fn status_error(code: u16, body: &str) -> ApiError {
+pub fn status_error(code: u16, body: &str) -> ApiError {
     let status: Value = serde_json::from_str(body).unwrap_or_default();
     let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(code);
     let message =
