@@ -39,6 +39,11 @@ impl ReconcilerId {
         self.namespace.as_deref()
     }
 
+    /// An object that its spec names. Only a ClusterReconciler can choose the `namespace`.
+    pub fn locate(&self, namespace: &Option<String>, name: &str) -> Key {
+        Key::new(self.namespace().or(namespace.as_deref()).unwrap_or_default(), name)
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

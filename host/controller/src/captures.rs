@@ -11,7 +11,7 @@ use trimtab_core::{
     recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
 };
 
-use crate::supervisor::{Origin, Revision};
+use crate::revision::{Origin, Revision};
 
 /// Objects whose last failure is kept.
 const KEPT: usize = 10;

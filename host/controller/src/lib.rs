@@ -12,9 +12,11 @@
 mod captures;
 mod config;
 mod controller;
+mod loader;
 mod manager;
 mod marks;
 mod membership;
+mod revision;
 mod run;
 mod services;
 mod supervisor;
@@ -22,5 +24,5 @@ mod supervisor;
 pub use config::Settings;
 pub use controller::{ShadowOutcome, without_nulls};
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
+pub use revision::rights_lacking;
 pub use services::Destination;
-pub use supervisor::rights_lacking;

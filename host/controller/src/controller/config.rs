@@ -6,7 +6,7 @@ use trimtab_api::{Adopt, ReconcilerSpec};
 use trimtab_core::{Limits, egress::Grants, queue::Key};
 
 use super::ReconcilerContext;
-use crate::supervisor::Revision;
+use crate::revision::Revision;
 
 /// A run keeps the plan that it started under, and an object has one run at a time, so two
 /// revisions never write for it at once.
@@ -21,7 +21,8 @@ pub(crate) struct RunConfig {
 impl RunConfig {
     pub fn new(context: &ReconcilerContext, revision: Arc<Revision>, spec: &ReconcilerSpec) -> Self {
         let egress = context.id.namespace().is_none().then(|| spec.grants().unwrap_or_default().into());
-        Self { limits: revision.limits(context, &spec.limits), revision, adopt: spec.adopt.clone(), egress }
+        let (limits, _) = spec.limits.resolve(revision.usual_limits, &context.services.settings.ceilings);
+        Self { limits, revision, adopt: spec.adopt.clone(), egress }
     }
 }
 

@@ -1,7 +1,6 @@
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
 use trimtab_kube::{Cache, Object, Query, Request, Resource, Throttle};
@@ -48,8 +47,6 @@ pub(crate) struct ReconcilerContext {
     pub logs: Arc<LogBuffer>,
     /// They hold what this ServiceAccount has read, so they end with it.
     pub captures: Captures,
-    /// When a registry has said to come back.
-    pub may_pull_at: Mutex<Instant>,
 }
 
 impl ReconcilerContext {
@@ -59,7 +56,7 @@ impl ReconcilerContext {
         let client =
             account.clone().map_or_else(|| services.cache.client.clone(), |it| services.cache.client.impersonating(it));
         let cache = Cache::new(client, services.settings.cache, Some(throttle));
-        let (manager, may_pull_at) = (id.field_manager(), Instant::now().into());
+        let manager = id.field_manager();
         Self {
             services,
             id,
@@ -72,7 +69,6 @@ impl ReconcilerContext {
             events,
             metrics,
             logs,
-            may_pull_at,
         }
     }
 

@@ -24,8 +24,9 @@ pub use self::{
 use crate::{
     config::{Settings, reconciler_resource},
     membership::{Loss, Replica},
+    revision::{Listings, sweep_store},
     services::Services,
-    supervisor::{Listings, supervise, sweep_store},
+    supervisor::supervise,
 };
 
 const RETRY: Duration = Duration::from_secs(1);

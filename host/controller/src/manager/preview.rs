@@ -12,9 +12,10 @@ use trimtab_kube::{Client, Fence, Object};
 use crate::{
     config::Settings,
     controller::{Controller, ReconcilerContext, Records, RunConfig, ShadowOutcome, ShadowRun},
+    loader::RevisionLoader,
+    revision::{Origin, RevisionSpec},
     run::ObjectDiff,
     services::Services,
-    supervisor::Revision,
 };
 
 /// What a module would do for one object.
@@ -55,7 +56,9 @@ pub async fn preview(
         Services::new(Client::new(kube).without_writes(), Fence::default(), loader, settings, CancellationToken::new());
     let context =
         Arc::new(ReconcilerContext::new(services.clone(), id.clone(), None, Records::new(&services, &id, &reconciler)));
-    let revision = Arc::new(Revision::for_preview(&context, &spec, module).await?);
+    let (loader, origin) = (RevisionLoader::new(services.clone(), context.clone()), Origin::ConfigMap("".into()));
+    let revision =
+        Arc::new(loader.load(&RevisionSpec::new(&spec, origin), module, &services.settings.ceilings, None).await?);
     let prepared = Controller::prepare(context.clone(), revision.target(&spec), Arc::default()).await?;
     let (watches, config) = (prepared.watches(), RunConfig::new(&context, revision, &spec));
     config.revision.check_declared([watches.resource.kind.group(), &watches.resource.plural, ""], &["list"])?;

@@ -42,7 +42,7 @@ use crate::{
     captures::{Capture, MAX_KEPT},
     controller::{RunConfig, Watches},
     marks::Ownership,
-    supervisor::Revision,
+    revision::Revision,
 };
 
 const MAX_LOG_LINE: usize = 4096;

@@ -1,5 +1,6 @@
 //! What all Reconcilers share.
 
+mod background;
 mod events;
 mod inventory;
 mod logs;
@@ -18,6 +19,7 @@ use trimtab_modules::oci::Registries;
 pub use self::outbound::Destination;
 use self::quota::pace;
 pub(crate) use self::{
+    background::Background,
     events::EventRecorder,
     inventory::{Inventory, RELEASE_FINALIZER},
     logs::LogBuffer,

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
-use tokio::sync::{Notify, oneshot};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::Notify;
 use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
 use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
 use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
-use super::{Origin, permit::LoadPermit, store::RevisionStore};
 use crate::{
     captures::{Capture, MAX_KEPT},
     controller::{ReconcilerContext, Watches},
+    loader::LoadPermit,
+    revision::{Origin, RevisionStore},
+    services::Background,
 };
 
 /// In base64, and beside the guest's log, a part still fits the Reconciler.
@@ -28,9 +29,8 @@ pub(super) struct Exporter(Option<Job>);
 
 struct Job {
     key: String,
-    filling: oneshot::Receiver<Filled>,
+    task: Background<Filled>,
     filled: Option<Filled>,
-    _task: AbortOnDropHandle<()>,
 }
 
 /// What an order is filled from.
@@ -52,15 +52,11 @@ impl Exporter {
         self.0.take_if(|job| order.as_ref().is_none_or(|order| order.key != job.key));
         let order = order?;
         let job = self.0.get_or_insert_with(|| {
-            let ((sender, filling), order) = (oneshot::channel(), order.clone());
-            let key = order.key.clone();
-            let task = tokio::spawn(async move {
-                let _ = sender.send(sources.fill(order).await);
-                sources.waker.notify_one();
-            });
-            Job { key, filling, filled: None, _task: AbortOnDropHandle::new(task) }
+            let (waker, asked) = (sources.waker.clone(), order.clone());
+            let task = Background::start(waker, async move { sources.fill(asked).await });
+            Job { key: order.key.clone(), task, filled: None }
         });
-        job.filled = job.filled.take().or_else(|| job.filling.try_recv().ok());
+        job.filled = job.filled.take().or_else(|| job.task.take_result().map(Result::flatten));
         Some(match job.filled.as_ref()? {
             Ok(sealed) => Parcel {
                 data: BASE64_STANDARD.encode(sealed.chunks(PART).nth(order.part).unwrap_or_default()),
@@ -96,7 +92,7 @@ impl ExportSources {
                 let (take, is_masked) = (self.take(context, namespace, name, *failed).await?, !show_secrets);
                 let origin = match &take.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
-                        store.load(&take.recording.revision.id).await?.map(|revision_spec| revision_spec.origin)
+                        store.load(&take.recording.revision.id).await?.map(|spec| spec.origin)
                     }
                     origin => Some(origin.clone()),
                 };
@@ -107,7 +103,7 @@ impl ExportSources {
             sealing::seal(&order.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
                 .map_err(|it| it.to_string())
         };
-        LoadPermit::within(&quota).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
+        LoadPermit::take(&quota).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
     }
 
     async fn take(
@@ -177,22 +173,21 @@ fn written(take: &Capture, origin: Option<Origin>, is_masked: bool) -> Result<Ve
 
 /// Whoever may annotate the Reconciler gave it this, or could have, so no more is asked.
 async fn stored(store: &RevisionStore, revision: &str) -> Result<StoredRevision, Failure> {
-    let revision_spec = store.load(revision).await?;
-    let revision_spec =
-        revision_spec.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;
-    let (module, pull_secret) = match revision_spec.origin {
+    let spec = store.load(revision).await?;
+    let spec = spec.ok_or_else(|| refusal("the host does not keep that revision; see `trimtab history`"))?;
+    let (module, pull_secret) = match spec.origin {
         Origin::ConfigMap(encoded) => (Some(encoded.to_string()), None),
         Origin::Oci { pull_secret, .. } => {
             (None, pull_secret.map(|key| (key.namespace.to_string(), key.name.to_string())))
         }
     };
-    let config = serde_json::from_str(&revision_spec.config).unwrap_or_default();
+    let config = serde_json::from_str(&spec.config).unwrap_or_default();
     Ok(StoredRevision {
-        api_version: revision_spec.api_version,
-        controller: revision_spec.controller,
+        api_version: spec.api_version,
+        controller: spec.controller,
         config,
         module,
-        signature: revision_spec.signature,
+        signature: spec.signature,
         pull_secret,
     })
 }

@@ -8,10 +8,11 @@ use trimtab_api::ReconcilerId;
 use trimtab_core::queue::Key;
 use trimtab_kube::Subscription;
 
-use super::{Listings, Supervisor, store::RevisionStore};
+use super::Supervisor;
 use crate::{
     config::reconciler_resource,
     membership::{Claim, Handover, Replica},
+    revision::{Listings, RevisionStore},
     services::Services,
 };
 

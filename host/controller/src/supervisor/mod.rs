@@ -1,20 +1,13 @@
 //! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
 
 mod check;
-mod crds;
 mod exporter;
 mod goal;
 mod holder;
-mod permit;
 mod release;
 mod report;
-mod revision;
-mod rights;
 mod rollout;
 mod session;
-mod signers;
-mod source;
-mod store;
 mod update;
 mod verdict;
 
@@ -23,29 +16,19 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
-use trimtab_core::{
-    ApiError, Failure, Limits, Reason,
-    options::Event,
-    queue::{Key, backoff},
-};
+use trimtab_core::{ApiError, Failure, Limits, Reason, options::Event, queue::backoff};
 use trimtab_kube::{Object, Resource, Subscription};
 
-pub use self::rights::rights_lacking;
+pub(crate) use self::holder::supervise;
 use self::{
     exporter::Exporter,
     session::Session,
-    store::RevisionStore,
     update::{Progress, Updater},
-};
-pub(crate) use self::{
-    holder::supervise,
-    revision::Revision,
-    source::Origin,
-    store::{Listings, sweep_store},
 };
 use crate::{
     config::reconciler_resource,
     controller::{Canary, Controller, ReconcilerContext, Records, Routing, RunConfig},
+    revision::RevisionStore,
     services::{Metrics, Services},
 };
 
@@ -195,16 +178,16 @@ impl Supervisor {
             return Ok(Some(ServingState::Suspended));
         }
         let session = self.sign_in(spec).await?;
-        let context = session.context.clone();
+        let (context, loader) = (session.context.clone(), session.loader.clone());
         let source = session.source(&spec.module).await;
-        let (limits, excess) = spec.limits.resolve(Limits::default(), &self.services.settings.ceilings);
+        let (_, excess) = spec.limits.resolve(Limits::default(), &self.services.settings.ceilings);
 
         // The last good revision serves first, however the new one turns out.
-        self.updater.restore(&context).await;
+        self.updater.restore(&loader).await;
         let mut serving = self.serve(&context, spec).await;
         let watches = self.controller.as_ref().map(Controller::watches);
         let progress = match source {
-            Ok(source) => self.updater.advance(&context, (object.generation, spec), limits, source, watches).await,
+            Ok(source) => self.updater.advance(&loader, (object.generation, spec), source, watches).await,
             Err(failure) => {
                 self.updater.abandon();
                 self.updater.drop_candidate();
@@ -242,8 +225,7 @@ impl Supervisor {
 
     /// Takes on the ServiceAccount's identity. Nothing runs without one.
     async fn sign_in(&mut self, spec: &ReconcilerSpec) -> Result<&mut Session, Failure> {
-        let namespace = self.id.namespace().or(spec.service_account_namespace.as_deref()).unwrap_or_default();
-        let account = Key::new(namespace, &spec.service_account_name);
+        let account = self.id.locate(&spec.service_account_namespace, &spec.service_account_name);
         let mut session = match self.session.take().filter(|session| session.is_for(&account)) {
             Some(session) => session,
             None => {

@@ -8,14 +8,17 @@ use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{CanaryStatus, CandidateStatus, Finding, Phase, Rollout as Policy, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::{check::Candidate, verdict::ShadowReport};
-use crate::controller::{CanaryStats, Share, Watches};
+use super::verdict::ShadowReport;
+use crate::{
+    controller::{CanaryStats, Share, Watches},
+    revision::LoadedRevision,
+};
 
 /// How often a canary's objects are looked at.
 const WATCH: Duration = Duration::from_millis(500);
 
 pub(super) struct Rollout {
-    pub candidate: Candidate,
+    pub candidate: LoadedRevision,
     pub status: CandidateStatus,
     objection: Option<String>,
     /// When it next has something to do unprompted.
@@ -24,9 +27,14 @@ pub(super) struct Rollout {
 
 impl Rollout {
     /// It goes on from `earlier`, if that is about the same revision.
-    pub fn new(candidate: Candidate, verdict: ShadowReport, generation: i64, earlier: Option<CandidateStatus>) -> Self {
+    pub fn new(
+        candidate: LoadedRevision,
+        verdict: ShadowReport,
+        generation: i64,
+        earlier: Option<CandidateStatus>,
+    ) -> Self {
         let ShadowReport { shadow, findings, objection, .. } = verdict;
-        let revision = candidate.0.status(&candidate.1);
+        let revision = candidate.status();
         let mut status = CandidateStatus {
             revision,
             phase: Phase::Held,
@@ -35,7 +43,7 @@ impl Rollout {
             canary: None,
             findings,
         };
-        if let Some(earlier) = earlier.filter(|it| it.revision.revision == candidate.0.id) {
+        if let Some(earlier) = earlier.filter(|it| it.revision.revision == candidate.revision.id) {
             if Self::is_past_shadow(&earlier, generation) {
                 (status.phase, status.canary, status.findings) = (earlier.phase, earlier.canary, earlier.findings);
             }
@@ -56,7 +64,7 @@ impl Rollout {
         may_have_canary: bool,
         watches: Option<&Watches>,
     ) -> Result<(), Failure> {
-        let id = self.candidate.0.id.clone();
+        let id = self.candidate.revision.id.clone();
         let example = |findings: &[Finding]| {
             findings.first().map(|it| format!(" ({}: {}: {})", it.name, it.reason, it.message)).unwrap_or_default()
         };

@@ -7,11 +7,14 @@ use trimtab_api::ModuleSpec;
 use trimtab_core::{ApiError, Failure, Reason, queue::Key};
 use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
 
-use super::source::{self, Source};
-use crate::controller::ReconcilerContext;
+use crate::{
+    controller::ReconcilerContext,
+    loader::{RevisionLoader, Source, config_maps, no_config_map},
+};
 
 pub(super) struct Session {
     pub context: Arc<ReconcilerContext>,
+    pub loader: Arc<RevisionLoader>,
     account: Key,
     account_watch: Subscription,
     is_confirmed: bool,
@@ -33,14 +36,9 @@ impl Session {
             wake(change);
         });
         let account_watch = context.services.cache.subscribe(&accounts, watch, view, on_account)?;
-        Ok(Self {
-            context: Arc::new(context),
-            account,
-            account_watch,
-            is_confirmed: false,
-            module_watch: None,
-            listener,
-        })
+        let context = Arc::new(context);
+        let loader = RevisionLoader::new(context.services.clone(), context.clone()).into();
+        Ok(Self { context, loader, account, account_watch, is_confirmed: false, module_watch: None, listener })
     }
 
     pub fn is_for(&self, account: &Key) -> bool {
@@ -77,13 +75,12 @@ impl Session {
                 || Failure::terminal(Reason::InvalidSpec, "spec.module names no source; give configMap or oci");
             return module.oci.clone().map(Source::Oci).ok_or_else(neither);
         };
-        let key =
-            Key::new(self.context.id.namespace().or(source.namespace.as_deref()).unwrap_or_default(), &source.name);
+        let key = self.context.id.locate(&source.namespace, &source.name);
         let (_, watch) = match self.module_watch.take() {
             Some(watch) if watch.0 == key => self.module_watch.insert(watch),
             _ => {
-                let config_maps = Arc::new(Resource { is_abridged: true, ..source::config_maps() });
-                let watch = self.context.cache.watch(&config_maps, Query::One(key.clone()), self.listener.clone())?;
+                let resource = Arc::new(Resource { is_abridged: true, ..config_maps() });
+                let watch = self.context.cache.watch(&resource, Query::One(key.clone()), self.listener.clone())?;
                 self.module_watch.insert((key.clone(), watch))
             }
         };
@@ -91,7 +88,7 @@ impl Session {
             Some(seen) => {
                 Ok(Source::ConfigMap { name: key, version: seen.resource_version.clone(), key: source.key.clone() })
             }
-            None => Err(source::no_config_map(&key)),
+            None => Err(no_config_map(&key)),
         }
     }
 }

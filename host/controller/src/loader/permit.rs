@@ -5,16 +5,12 @@ use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
 use trimtab_core::{Failure, RunError, background};
 
-use crate::{controller::ReconcilerContext, services::NamespaceQuota};
+use crate::services::NamespaceQuota;
 
-pub(super) struct LoadPermit(Arc<OwnedMutexGuard<()>>);
+pub(crate) struct LoadPermit(Arc<OwnedMutexGuard<()>>);
 
 impl LoadPermit {
-    pub async fn take(context: &ReconcilerContext) -> Self {
-        Self::within(&context.quota).await
-    }
-
-    pub async fn within(quota: &NamespaceQuota) -> Self {
+    pub async fn take(quota: &NamespaceQuota) -> Self {
         Self(Arc::new(quota.loading.clone().lock_owned().await))
     }
 

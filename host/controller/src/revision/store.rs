@@ -13,7 +13,7 @@ use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
 use trimtab_core::{ApiError, options::Delete, queue::Key};
 use trimtab_kube::{Object, Query, Resource, Selector, Subscription, Verb, Write};
 
-use super::{Origin, revision::RevisionSpec};
+use super::{Origin, RevisionSpec};
 use crate::{
     config::{MANAGER, reconciler_resource},
     services::Services,
@@ -166,13 +166,9 @@ impl RevisionStore {
     }
 
     /// Makes it the newest, drops the oldest, and returns the history.
-    pub async fn save(
-        &self,
-        revision: RevisionStatus,
-        revision_spec: &RevisionSpec,
-    ) -> Result<Vec<PastRevision>, ApiError> {
+    pub async fn save(&self, revision: RevisionStatus, spec: &RevisionSpec) -> Result<Vec<PastRevision>, ApiError> {
         let (key, mut entries) = (self.key(&revision.revision), self.entries().await?);
-        let (encoded, pull_secret) = match &revision_spec.origin {
+        let (encoded, pull_secret) = match &spec.origin {
             Origin::ConfigMap(encoded) => (&**encoded, None),
             Origin::Oci { pull_secret, .. } => ("", pull_secret.as_ref().map(Key::to_string)),
         };
@@ -186,11 +182,11 @@ impl RevisionStore {
             MODULE: past.revision.module,
             DIGEST: past.revision.digest,
             IMAGE: past.revision.image.as_deref().unwrap_or_default(),
-            CONTROLLER: revision_spec.controller.as_deref().unwrap_or_default(),
-            API_VERSION: revision_spec.api_version,
-            CONFIG: &*revision_spec.config,
-            SIGNERS: revision_spec.signers.join(","),
-            SIGNATURE: revision_spec.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),
+            CONTROLLER: spec.controller.as_deref().unwrap_or_default(),
+            API_VERSION: spec.api_version,
+            CONFIG: &*spec.config,
+            SIGNERS: spec.signers.join(","),
+            SIGNATURE: spec.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),
             PULL_SECRET: pull_secret.unwrap_or_default(),
         });
         let labels = json!({OWNER_KIND_LABEL: self.id.scope().kind(), OWNER_LABEL: self.id.label()});

@@ -8,13 +8,13 @@ use serde_json::Value;
 use trimtab_api::Finding;
 use trimtab_core::{Description, Failure, Kind, Reason, text};
 
-use super::{Revision, permit::LoadPermit};
-use crate::controller::ReconcilerContext;
+use super::LoadPermit;
+use crate::{controller::ReconcilerContext, revision::Revision};
 
 const NAMED: usize = 5;
 
 /// What the cluster lacks for `candidate`. Whatever the active revision already does without is no objection.
-pub(super) async fn check(
+pub(crate) async fn check_crds(
     context: &ReconcilerContext,
     candidate: &Revision,
     active: &Revision,
@@ -27,7 +27,7 @@ pub(super) async fn check(
     if new.crds == old.crds {
         return Ok(Vec::new());
     }
-    let [new, old] = LoadPermit::take(context).await.work(move || [new, old].map(|it| declared(&it))).await?;
+    let [new, old] = LoadPermit::take(&context.quota).await.work(move || [new, old].map(|it| declared(&it))).await?;
     let mut findings = Vec::new();
     for crd in new.iter().filter(|crd| !old.contains(crd)) {
         let (name, mut lacking) = (&crd["metadata"]["name"], gaps(context, crd).await?);

@@ -6,8 +6,8 @@ use trimtab_core::{Digest, Failure, Module, Reason};
 use trimtab_kube::Object;
 use trimtab_modules::{oci::Repository, signature::PublicKey};
 
-use super::{permit::LoadPermit, source};
-use crate::{controller::ReconcilerContext, services::Services};
+use super::{LoadPermit, RevisionLoader, config_map::entry};
+use crate::services::Services;
 
 const HOSTS_KEYS: &str = "a key that the host requires (--trusted-key)";
 const MAX_OWN_KEYS: usize = 16;
@@ -19,7 +19,7 @@ pub(super) async fn of_entry(
     (config_map, key): (&Object, &str),
     module: &Module,
 ) -> Result<Vec<String>, Failure> {
-    let signature = source::entry(config_map, &format!("{key}.sig"));
+    let signature = entry(config_map, &format!("{key}.sig"));
     let signature = signature.ok().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let signature = String::from_utf8(signature.unwrap_or_default()).unwrap_or_default();
     let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
@@ -29,16 +29,16 @@ pub(super) async fn of_entry(
 
 /// For an image. One of the spec's own keys must have signed too, if it has any.
 pub(super) async fn of_image(
-    context: &ReconcilerContext,
+    loader: &RevisionLoader,
     oci: &OciSource,
     repository: &mut Repository<'_>,
     manifest: Digest,
 ) -> Result<Vec<String>, Failure> {
-    let (own, trusted) = (own_keys(oci)?, context.services.settings.trusted_keys.clone());
+    let (own, trusted) = (own_keys(oci)?, loader.services.settings.trusted_keys.clone());
     if own.is_empty() && trusted.is_empty() {
         return Ok(Vec::new());
     }
-    let signatures = repository.signatures(manifest).await.map_err(|error| source::heed(context, error))?;
+    let signatures = repository.signatures(manifest).await.map_err(|error| loader.heed(error))?;
     let check = move || {
         let signed = |key: &PublicKey| signatures.include_one_by(key);
         let remedy = format!("sign {manifest} with `cosign sign --key`");
@@ -49,7 +49,7 @@ pub(super) async fn of_image(
         }
         verified
     };
-    LoadPermit::take(context).await.work(check).await?
+    LoadPermit::take(&loader.context.quota).await.work(check).await?
 }
 
 fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {

@@ -1,0 +1,39 @@
+//! Reads a module's ConfigMap.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use trimtab_core::{Failure, Reason, queue::Key};
+use trimtab_kube::{Object, Query, Resource};
+
+use crate::controller::ReconcilerContext;
+
+pub(crate) fn config_maps() -> Resource {
+    Resource::known("v1", "ConfigMap", "configmaps", true)
+}
+
+pub(crate) fn no_config_map(name: &Key) -> Failure {
+    let message = format!("ConfigMap {name} does not exist; create it, or correct spec.module.configMap.name");
+    Failure::terminal(Reason::ModuleNotFound, message)
+}
+
+/// It is too large to keep cached. A list takes no right beyond those of its watch.
+pub(crate) async fn read_config_map(context: &ReconcilerContext, name: &Key) -> Result<Object, Failure> {
+    let request = Query::One(name.clone()).request(&config_maps())?;
+    let page = context.cache.client.page(&config_maps(), &request).await;
+    let mut page = page.map_err(|error| error.during("reading the module's ConfigMap"))?;
+    page.items.pop().ok_or_else(|| no_config_map(name))
+}
+
+/// The value of `key` in base64.
+pub(super) fn entry(config_map: &Object, key: &str) -> Result<String, Failure> {
+    let (name, content) = (&config_map.key, config_map.read::<Value>()?);
+    // kubectl stores a file as text if it happens to be UTF-8, as an empty one is.
+    let as_text = || content["data"][key].as_str().map(|text| BASE64_STANDARD.encode(text));
+    content["binaryData"][key].as_str().map(str::to_owned).or_else(as_text).ok_or_else(|| {
+        let keys = ["binaryData", "data"].into_iter().filter_map(|part| content[part].as_object()).flatten();
+        let keys: Vec<_> = keys.map(|(key, _)| key).collect();
+        let message =
+            format!("ConfigMap {name} has no key {key:?}; add it, or set spec.module.configMap.key to one of {keys:?}");
+        Failure::terminal(Reason::ModuleNotFound, message)
+    })
+}

@@ -1,0 +1,116 @@
+//! Gets a module's bytes from where the spec says they are.
+
+use std::time::Instant;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use trimtab_api::OciSource;
+use trimtab_core::{Digest, Failure, Module, Reason, RunError, queue::Key};
+use trimtab_kube::Resource;
+use trimtab_modules::oci::{self, Credentials, Image, Repository};
+
+use super::{LoadPermit, RevisionLoader};
+use crate::revision::Origin;
+
+/// Where the spec says that the module is.
+#[derive(Clone)]
+pub(crate) enum Source {
+    ConfigMap { name: Key, version: String, key: String },
+    Oci(OciSource),
+}
+
+/// A module in memory, and the permit that allows that.
+pub(crate) type Fetched = (Module, LoadPermit);
+
+impl RevisionLoader {
+    /// The module, for a Reconciler that has been given it before.
+    pub async fn fetch_again(&self, origin: &Origin) -> Result<Fetched, Failure> {
+        let (pinned, digest, pull_secret) = match origin {
+            Origin::ConfigMap(encoded) => return self.unpack_entry(encoded).await,
+            Origin::Oci { pinned, module, pull_secret } => (pinned, *module, pull_secret),
+        };
+        self.services.settings.registries.admit(pinned)?;
+        if let Some(kept) = self.kept(digest).await? {
+            return Ok(kept);
+        }
+        let mut repository = self.open(pinned, pull_secret.as_ref()).await?;
+        let manifest = repository.resolve().await?;
+        let (module, permit) = self.pull(&mut repository, manifest).await??;
+        self.keep(&permit, &module).await?;
+        Ok((module, permit))
+    }
+
+    /// A pulled module from disk, only ever for a Reconciler that has been given it before. A first
+    /// pull always goes to the registry, so naming a digest gets nobody a module that someone else's
+    /// credentials fetched.
+    pub async fn kept(&self, digest: Digest) -> Result<Option<Fetched>, Failure> {
+        let (disk_cache, permit) = (self.services.settings.pulled.clone(), LoadPermit::take(&self.context.quota).await);
+        let is_intact = move |_: &str, bytes: &[u8]| Digest::of(bytes) == digest;
+        let module = permit.work(move || Some(Module::new(disk_cache?.find(&file_name(digest), is_intact)?.1))).await?;
+        Ok(module.map(|module| (module, permit)))
+    }
+
+    /// Puts a pulled module on disk, for a restart during an outage of its registry.
+    pub async fn keep(&self, permit: &LoadPermit, module: &Module) -> Result<(), Failure> {
+        let (disk_cache, module) = (self.services.settings.pulled.clone(), module.clone());
+        if let Some(Err(error)) =
+            permit.work(move || Some(disk_cache?.put(&file_name(module.digest()), module.bytes()))).await?
+        {
+            tracing::warn!(%error, "cannot write to --cache-dir; a restart will need the registry");
+        }
+        Ok(())
+    }
+
+    /// The inner error is one that this manifest will always give.
+    pub async fn pull(
+        &self,
+        repository: &mut Repository<'_>,
+        manifest: Digest,
+    ) -> Result<Result<Fetched, Failure>, Failure> {
+        let _downloading = self.context.quota.downloading.lock().await;
+        match repository.pull(manifest, self.services.settings.max_module_size, None).await {
+            Ok(stored) => Ok(self.unpack(stored).await),
+            Err(error) if error.is_about_content() => Ok(Err(error.into())),
+            Err(error) => Err(self.heed(error)),
+        }
+    }
+
+    /// Notes when a registry says to come back.
+    pub fn heed(&self, error: oci::Error) -> Failure {
+        if let oci::Error::Throttled(Some(wait)) = error {
+            *self.may_pull_at.lock() = Instant::now() + wait;
+        }
+        error.into()
+    }
+
+    pub async fn unpack_entry(&self, encoded: &str) -> Result<Fetched, Failure> {
+        self.unpack(BASE64_STANDARD.decode(encoded).map_err(|error| RunError::Host(error.to_string()))?).await
+    }
+
+    async fn unpack(&self, stored: Vec<u8>) -> Result<Fetched, Failure> {
+        let (permit, max_size) = (LoadPermit::take(&self.context.quota).await, self.services.settings.max_module_size);
+        Ok((permit.work(move || trimtab_modules::unpack(&stored, max_size)).await??, permit))
+    }
+
+    /// The repository of `image`, with the credentials in `pull_secret` as the ServiceAccount reads them.
+    pub async fn open(&self, image: &Image, pull_secret: Option<&Key>) -> Result<Repository<'_>, Failure> {
+        self.services.settings.registries.admit(image)?;
+        let Some(key) = pull_secret else { return Ok(self.services.registries.open(image, None)?) };
+        let unusable = |why: &str| {
+            let advice = "make one with `kubectl create secret docker-registry`, or correct spec.module.oci.pullSecret";
+            Failure::terminal(Reason::InvalidPullSecret, format!("cannot use Secret {key}: {why}; {advice}"))
+        };
+        let secret = self.context.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
+        let secret = secret.map_err(|error| error.during("reading the pull secret"))?;
+        let secret: Value = secret.ok_or_else(|| unusable("it does not exist"))?.read()?;
+        let config =
+            secret["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        let config = config.ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
+        let credentials = Credentials::from_docker_config(&config, image).map_err(|why| unusable(&why))?;
+        Ok(self.services.registries.open(image, Some(credentials))?)
+    }
+}
+
+fn file_name(module: Digest) -> String {
+    format!("{}.wasm", module.hex())
+}

@@ -1,0 +1,81 @@
+mod config_map;
+mod crds;
+mod fetch;
+mod permit;
+mod resolve;
+mod rights;
+mod signers;
+
+use std::{sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use trimtab_api::LimitsSpec;
+use trimtab_core::{Failure, Limits, Module, Reason, text};
+
+pub(crate) use self::{
+    config_map::{config_maps, no_config_map},
+    crds::check_crds,
+    fetch::Source,
+    permit::LoadPermit,
+    resolve::Resolver,
+};
+use crate::{
+    controller::ReconcilerContext,
+    revision::{Revision, RevisionSpec, declared_rights},
+    services::Services,
+};
+
+/// Loads the modules of one Reconciler, with the rights of its ServiceAccount.
+pub(crate) struct RevisionLoader {
+    pub services: Arc<Services>,
+    pub context: Arc<ReconcilerContext>,
+    /// When a registry has said to come back.
+    pub may_pull_at: Mutex<Instant>,
+}
+
+impl RevisionLoader {
+    pub fn new(services: Arc<Services>, context: Arc<ReconcilerContext>) -> Self {
+        Self { services, context, may_pull_at: Instant::now().into() }
+    }
+
+    /// `loaded` is another revision of the same module, which spares loading that again.
+    pub async fn load(
+        &self,
+        spec: &RevisionSpec,
+        module: &Module,
+        limits: &Limits,
+        loaded: Option<&Revision>,
+    ) -> Result<Revision, Failure> {
+        let guest = match loaded {
+            Some(loaded) => loaded.guest.clone(),
+            None => self.services.loader.load(module, self.context.reach()).await?,
+        };
+        let description = guest.describe(&spec.config, limits).await.map_err(|error| match error.blames_guest() {
+            true => Failure::terminal(error.reason(), error.to_string()),
+            false => error.into(),
+        })?;
+        let controller = description.controller(spec.controller.as_deref()).map_err(|why| {
+            Failure::terminal(Reason::ControllerNotFound, format!("set spec.controller to a name that fits: {why}"))
+        })?;
+        let asked =
+            serde_json::from_value::<Option<LimitsSpec>>(controller.limits.clone().into()).map_err(|error| {
+                Failure::terminal(
+                    Reason::InvalidOutput,
+                    format!("fix the module: its limits are not as spec.limits: {error}"),
+                )
+            })?;
+        Ok(Revision {
+            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.services.settings.ceilings).0,
+            id: spec.revision_id(module.digest()),
+            digest: module.digest(),
+            module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),
+            config: spec.config.clone(),
+            controller: controller.name.clone(),
+            kind: controller.kind.clone(),
+            finalizes: controller.finalizes,
+            rights: declared_rights(&controller.rules)?.into(),
+            origin: spec.origin.clone().into(),
+            guest,
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! A module and a config, loaded and ready to run.
+
+mod rights;
+mod store;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
+use trimtab_core::{ApiError, Digest, Guest, Json, Kind, Limits, Reason, fingerprint, queue::Key};
+use trimtab_modules::oci::Image;
+
+pub use self::rights::rights_lacking;
+use self::rights::undeclared;
+pub(crate) use self::{
+    rights::{Right, declared_rights, in_words},
+    store::{Listings, RevisionStore, sweep_store},
+};
+
+pub(crate) struct Revision {
+    pub id: String,
+    pub digest: Digest,
+    /// The module's name and version, for people.
+    pub module: String,
+    pub guest: Arc<dyn Guest>,
+    /// Where it was first loaded from.
+    pub origin: Mutex<Origin>,
+    pub config: Json,
+    pub controller: String,
+    pub kind: Kind,
+    pub finalizes: bool,
+    /// For what `spec.limits` leaves out.
+    pub usual_limits: Limits,
+    pub rights: Arc<[Right]>,
+}
+
+/// All that a revision is made from.
+#[derive(Clone)]
+pub(crate) struct RevisionSpec {
+    pub origin: Origin,
+    /// Those of the host's trusted keys that signed the module.
+    pub signers: Vec<String>,
+    /// The ConfigMap's entry of that, in base64, which a rollback must put back.
+    pub signature: Option<String>,
+    pub controller: Option<String>,
+    /// `spec.for.apiVersion`, which a rollback must put back too.
+    pub api_version: String,
+    /// With its keys sorted.
+    pub config: Json,
+}
+
+/// Where exactly a module came from: enough to get the same one again.
+#[derive(Clone)]
+pub(crate) enum Origin {
+    /// Its bytes as they were stored: in base64, and perhaps gzipped. Empty once the revision store has them.
+    ConfigMap(Arc<str>),
+    Oci {
+        pinned: Arc<Image>,
+        module: Digest,
+        pull_secret: Option<Key>,
+    },
+}
+
+impl Origin {
+    pub fn image(&self) -> Option<String> {
+        if let Self::Oci { pinned, .. } = self { Some(pinned.to_string()) } else { None }
+    }
+
+    pub fn forget_bytes(&mut self) {
+        if let Self::ConfigMap(encoded) = self {
+            *encoded = Arc::default();
+        }
+    }
+}
+
+impl RevisionSpec {
+    pub fn new(spec: &ReconcilerSpec, origin: Origin) -> Self {
+        let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string().into();
+        Self {
+            origin,
+            signers: Vec::new(),
+            signature: None,
+            controller: spec.controller.clone(),
+            api_version: spec.target.api_version.clone(),
+            config,
+        }
+    }
+
+    /// For two specs of one revision: whether storing this one would add nothing.
+    pub fn is_stored_like(&self, other: &Self) -> bool {
+        let place = |spec: &Self| match &spec.origin {
+            Origin::ConfigMap(_) => None,
+            Origin::Oci { pinned, pull_secret, .. } => Some((pinned.clone(), pull_secret.clone())),
+        };
+        self.signers == other.signers && self.signature == other.signature && place(self) == place(other)
+    }
+
+    pub fn revision_id(&self, digest: Digest) -> String {
+        fingerprint(&[&digest.hex(), self.controller.as_deref().unwrap_or_default(), &self.config])
+    }
+}
+
+impl Revision {
+    /// Refuses `verbs` on a group, resource and name, unless the module declares them.
+    pub fn check_declared(&self, object: [&str; 3], verbs: &[&str]) -> Result<(), ApiError> {
+        undeclared(&self.rights, object, verbs).map_or(Ok(()), |rights| {
+            Err(ApiError::new(
+                403,
+                Reason::Forbidden,
+                format!("the module uses a right that it does not declare: {rights}"),
+            ))
+        })
+    }
+
+    /// A revision is only ever shown the version of the kind that it was written for.
+    pub fn target(&self, spec: &ReconcilerSpec) -> For {
+        For { api_version: self.kind.api_version.clone(), ..spec.target.clone() }
+    }
+}
+
+/// A revision, with where it is now to be had from. The same one may come from another place later.
+#[derive(Clone)]
+pub(crate) struct LoadedRevision {
+    pub revision: Arc<Revision>,
+    pub spec: RevisionSpec,
+}
+
+impl LoadedRevision {
+    pub fn status(&self) -> RevisionStatus {
+        let Revision { id, digest, module, .. } = &*self.revision;
+        let image = self.spec.origin.image();
+        RevisionStatus { revision: id.clone(), digest: digest.to_string(), image, module: module.clone() }
+    }
+}
