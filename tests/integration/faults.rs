@@ -361,3 +361,16 @@ fn a_candidate_that_is_held_for_a_server_error_is_tried_again() {
     is_failing.store(0, SeqCst);
     eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
 }
+
+#[test]
+fn a_gap_in_the_watch_of_the_parents_is_caught_up_with_while_the_runs_under_way_go_on() {
+    let (world, proxy) = World::behind_a_proxy(|request| {
+        if request.is_watch() && request.uri.contains("/puppets?") { Fault::Expire } else { Fault::None }
+    });
+    world.set_puppet("busy", json!({"steps": [wait_for("end")]}));
+    world.run_puppet(json!({"limits": {"timeout": "5m"}}));
+    world.await_start("busy");
+    proxy.set_rule(|_| Fault::None);
+    world.play("made-in-the-gap", &[]);
+    assert_eq!(world.runs("busy"), 0);
+}

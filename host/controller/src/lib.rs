@@ -9,20 +9,21 @@
 //! cache        one for each identity: watches, and the writes that go through them
 //! ```
 
-mod captures;
 mod config;
+mod context;
 mod controller;
 mod loader;
 mod manager;
-mod marks;
 mod membership;
+mod reconcile;
 mod revision;
-mod run;
+mod rollout;
 mod services;
 mod supervisor;
 
 pub use config::Settings;
-pub use controller::{ShadowOutcome, without_nulls};
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
+pub use reconcile::without_nulls;
 pub use revision::rights_lacking;
+pub use rollout::ShadowOutcome;
 pub use services::Destination;

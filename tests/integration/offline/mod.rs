@@ -7,4 +7,5 @@ mod cluster_binaries;
 mod commands;
 mod compatibility;
 mod generated;
+mod layers;
 mod push;

@@ -21,10 +21,10 @@ use trimtab_core::{
 };
 use trimtab_kube::Subscription;
 
-use super::{
-    CanaryStats, Routing, Share, Watches,
-    canary::Health,
-    reconcile::{self, ObjectState, RunReport, RunResult},
+use super::{CanaryStats, Routing, Share, canary::Health};
+use crate::{
+    context::{Wake, Watches},
+    reconcile::{ObjectState, RunReport, RunResult, reconcile_object},
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -38,17 +38,9 @@ const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
 const SURELY: u32 = 3;
 const FAILING_SHOWN: usize = 10;
 
-pub(crate) enum Message {
-    /// With the resourceVersion that caused it, if one did.
-    Wake(Key, Priority, Option<u64>),
-    WakeNamespace(Arc<str>),
-    WakeAll,
-    /// The object may bear our finalizer although the watch no longer shows it.
-    Deselected(Key),
-    /// The object with this UID is being deleted without its children.
-    Orphaning(Key, String),
-    Routing(Routing),
-    CanaryStats(Share, oneshot::Sender<CanaryStats>),
+pub(super) enum Command {
+    Route(Routing),
+    Count(Share, oneshot::Sender<CanaryStats>),
     Stop,
     /// Stop, without waiting for the passes under way.
     Abort,
@@ -73,7 +65,7 @@ struct Tracked {
 }
 
 pub(super) struct Dispatcher {
-    watches: Watches,
+    watches: Arc<Watches>,
     routing: Routing,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
@@ -86,7 +78,7 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(
-        watches: Watches,
+        watches: Arc<Watches>,
         routing: Routing,
         publish: watch::Sender<Option<FailingObjects>>,
         failing_changed: Arc<Notify>,
@@ -104,7 +96,7 @@ impl Dispatcher {
         }
     }
 
-    pub async fn run(mut self, mut messages: UnboundedReceiver<Message>) {
+    pub async fn run(mut self, mut wakes: UnboundedReceiver<Wake>, mut commands: UnboundedReceiver<Command>) {
         let metrics = self.watches.context.metrics.clone();
         while !(self.stopping && self.runs.is_empty()) {
             let mut has_room = false;
@@ -122,18 +114,24 @@ impl Dispatcher {
             metrics.active_runs.set(self.runs.len() as i64);
             metrics.concurrency.set(self.routing.active.limits.concurrency as i64);
             let due = self.queue.next_due().filter(|_| has_room);
+            let mut command = None;
             let ended = tokio::select! {
-                Some(message) = messages.recv() => {
-                    self.handle(message);
-                    None
-                }
-                Some(ended) = self.runs.join_next() => ended.ok(),
-                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
-            };
-            // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
-            for _ in 0..messages.len() {
-                messages.try_recv().into_iter().for_each(|message| self.handle(message));
+                            Some(message) = wakes.recv() => {
+                                self.handle(message);
+                                None
+                            }
+                            Some(it) = commands.recv() => {
+            command = Some(it);
+            None
             }
+            Some(ended) = self.runs.join_next() => ended.ok(),
+                            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
+                        };
+            // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
+            for _ in 0..wakes.len() {
+                wakes.try_recv().into_iter().for_each(|message| self.handle(message));
+            }
+            command.into_iter().for_each(|command| self.obey(command));
             if let Some((key, epoch, report)) = ended {
                 self.finish(key, epoch, report);
             }
@@ -142,21 +140,25 @@ impl Dispatcher {
         metrics.active_runs.set(0);
     }
 
-    fn handle(&mut self, message: Message) {
+    fn handle(&mut self, message: Wake) {
         match message {
-            Message::Wake(key, priority, version) => {
+            Wake::Object(key, priority, version) => {
                 self.queue.push(&key, priority, version);
                 // A census must know of it before its first pass.
                 self.objects.entry(key).or_default();
             }
-            Message::WakeNamespace(namespace) => self.wake(|key| key.namespace == namespace),
-            Message::WakeAll => self.wake(|_| true),
-            Message::Deselected(key) => {
+            Wake::Namespace(namespace) => self.wake(|key| key.namespace == namespace),
+            Wake::All => self.wake(|_| true),
+            Wake::Deselected(key) => {
                 self.queue.push(&key, Priority::Change, None);
                 self.objects.entry(key).or_default().state.deselections += 1;
             }
-            Message::Orphaning(key, uid) => self.objects.entry(key).or_default().state.orphaning = Some(uid),
-            Message::Routing(routing) => {
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Route(routing) => {
                 for (key, tracked) in self.objects.iter_mut().filter(|(key, _)| self.routing.of(key) != routing.of(key))
                 {
                     (tracked.failures, tracked.epoch) = (0, tracked.epoch.wrapping_add(1));
@@ -165,9 +167,9 @@ impl Dispatcher {
                 }
                 self.routing = routing;
             }
-            Message::CanaryStats(share, answer) => drop(answer.send(self.stats(share))),
-            Message::Stop => self.stopping = true,
-            Message::Abort => {
+            Command::Count(share, answer) => drop(answer.send(self.stats(share))),
+            Command::Stop => self.stopping = true,
+            Command::Abort => {
                 self.stopping = true;
                 self.runs.abort_all();
             }
@@ -209,7 +211,7 @@ impl Dispatcher {
             let Some(config) = config else { return (key, epoch, RunReport::of(RunResult::Done)) };
             let _slot = watches.context.quota.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.
-            let report = AssertUnwindSafe(reconcile::run(&watches, &config, &key, state)).catch_unwind().await;
+            let report = AssertUnwindSafe(reconcile_object(&watches, &config, &key, state)).catch_unwind().await;
             (
                 key,
                 epoch,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use trimtab_core::{Failure, Reason, queue::Key};
 use trimtab_kube::{Object, Query, Resource};
 
-use crate::controller::ReconcilerContext;
+use crate::context::ReconcilerContext;
 
 pub(crate) fn config_maps() -> Resource {
     Resource::known("v1", "ConfigMap", "configmaps", true)

@@ -9,7 +9,7 @@ use trimtab_api::Finding;
 use trimtab_core::{Description, Failure, Kind, Reason, text};
 
 use super::LoadPermit;
-use crate::{controller::ReconcilerContext, revision::Revision};
+use crate::{context::ReconcilerContext, revision::Revision};
 
 const NAMED: usize = 5;
 

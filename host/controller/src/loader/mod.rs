@@ -20,7 +20,7 @@ pub(crate) use self::{
     resolve::Resolver,
 };
 use crate::{
-    controller::ReconcilerContext,
+    context::ReconcilerContext,
     revision::{Revision, RevisionSpec, declared_rights},
     services::Services,
 };

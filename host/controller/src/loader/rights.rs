@@ -5,7 +5,7 @@ use serde_json::json;
 use trimtab_core::{ApiError, Failure, Reason};
 
 use crate::{
-    controller::ReconcilerContext,
+    context::ReconcilerContext,
     revision::{Right, in_words},
 };
 

@@ -11,10 +11,11 @@ use trimtab_kube::{Client, Fence, Object};
 
 use crate::{
     config::Settings,
-    controller::{Controller, ReconcilerContext, Records, RunConfig, ShadowOutcome, ShadowRun},
+    context::{ReconcilerContext, Records, RunConfig, Watches},
     loader::RevisionLoader,
+    reconcile::ObjectDiff,
     revision::{Origin, RevisionSpec},
-    run::ObjectDiff,
+    rollout::{ShadowOutcome, ShadowRun},
     services::Services,
 };
 
@@ -59,8 +60,8 @@ pub async fn preview(
     let (loader, origin) = (RevisionLoader::new(services.clone(), context.clone()), Origin::ConfigMap("".into()));
     let revision =
         Arc::new(loader.load(&RevisionSpec::new(&spec, origin), module, &services.settings.ceilings, None).await?);
-    let prepared = Controller::prepare(context.clone(), revision.target(&spec), Arc::default()).await?;
-    let (watches, config) = (prepared.watches(), RunConfig::new(&context, revision, &spec));
+    let (watches, _) = Watches::open(&services, context.clone(), revision.target(&spec), Arc::default()).await?;
+    let config = RunConfig::new(&context, revision, &spec);
     config.revision.check_declared([watches.resource.kind.group(), &watches.resource.plural, ""], &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
     let mut shadow_runs =

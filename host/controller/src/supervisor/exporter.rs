@@ -11,8 +11,7 @@ use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
 use crate::{
-    captures::{Capture, MAX_KEPT},
-    controller::{ReconcilerContext, Watches},
+    context::{Capture, MAX_KEPT, ReconcilerContext, Watches},
     loader::LoadPermit,
     revision::{Origin, RevisionStore},
     services::Background,
@@ -37,7 +36,7 @@ struct Job {
 pub(super) struct ExportSources {
     pub store: Arc<RevisionStore>,
     pub context: Option<Arc<ReconcilerContext>>,
-    pub watches: Option<Watches>,
+    pub watches: Option<Arc<Watches>>,
     pub waker: Arc<Notify>,
 }
 

@@ -79,7 +79,7 @@ async fn hold(
         handover = claim.handover() => Some(handover),
         () = supervisor.follow(all, &first) => None,
     };
-    if let Some(controller) = &mut supervisor.controller {
+    if let Some(controller) = &supervisor.controller {
         let out_of_time = async {
             if !matches!(handover, Some(Handover::Lost)) {
                 claim.successor().await;

@@ -1,15 +1,10 @@
 //! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
 
-mod check;
 mod exporter;
-mod goal;
 mod holder;
 mod release;
 mod report;
-mod rollout;
 mod session;
-mod update;
-mod verdict;
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,15 +15,13 @@ use trimtab_core::{ApiError, Failure, Limits, Reason, options::Event, queue::bac
 use trimtab_kube::{Object, Resource, Subscription};
 
 pub(crate) use self::holder::supervise;
-use self::{
-    exporter::Exporter,
-    session::Session,
-    update::{Progress, Updater},
-};
+use self::{exporter::Exporter, session::Session};
 use crate::{
     config::reconciler_resource,
-    controller::{Canary, Controller, ReconcilerContext, Records, Routing, RunConfig},
+    context::{ReconcilerContext, Records, RunConfig, Watches},
+    controller::{Canary, Controller, Routing},
     revision::RevisionStore,
+    rollout::{Progress, Updater},
     services::{Metrics, Services},
 };
 
@@ -185,9 +178,10 @@ impl Supervisor {
         // The last good revision serves first, however the new one turns out.
         self.updater.restore(&loader).await;
         let mut serving = self.serve(&context, spec).await;
-        let watches = self.controller.as_ref().map(Controller::watches);
         let progress = match source {
-            Ok(source) => self.updater.advance(&loader, (object.generation, spec), source, watches).await,
+            Ok(source) => {
+                self.updater.advance(&loader, (object.generation, spec), source, self.controller.as_ref()).await
+            }
             Err(failure) => {
                 self.updater.abandon();
                 self.updater.drop_candidate();
@@ -262,37 +256,36 @@ impl Supervisor {
         let (target, config) = (revision.target(spec), |revision| Arc::new(RunConfig::new(context, revision, spec)));
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
-        if let Some(controller) = self.controller.as_mut().filter(|controller| controller.is_good_for(&target)) {
-            controller.switch_to(routing);
-            return Ok(());
+        if let Some(controller) = &mut self.controller {
+            if controller.watches.target == target {
+                controller.route(routing.clone());
+            }
+            match controller.watches.catch_up().await {
+                Err(error) if error.is_transient() => return Err(error.into()),
+                Ok(true) if controller.is_running() && controller.watches.target == target => return Ok(()),
+                Ok(true) if controller.is_running() => {}
+                _ => self.stop_controller().await,
+            }
         }
         // The new watches open before the old ones close, so that those in common stay up.
-        let ready = Controller::prepare(context.clone(), target, self.waker.clone()).await;
-        let replaces_sound_one = self.controller.as_ref().is_some_and(Controller::is_sound);
-        if replaces_sound_one && ready.is_err() {
-            // It goes on with the objects that it has, and a rollout must reach those.
-            let is_same_kind =
-                |controller: &&mut Controller| controller.watches().resource.kind == routing.active.revision.kind;
-            self.controller
-                .as_mut()
-                .filter(is_same_kind)
-                .into_iter()
-                .for_each(|controller| controller.switch_to(routing.clone()));
-            return ready.map(drop);
+        let opened = Watches::open(&self.services, context.clone(), target, self.waker.clone()).await;
+        let (watches, wakes) = opened.inspect_err(|_| {
+            // The old controller goes on with the objects that it has, and a rollout must reach those.
+            let old = self.controller.as_mut().filter(|it| it.watches.resource.kind == routing.active.revision.kind);
+            old.into_iter().for_each(|controller| controller.route(routing.clone()));
+        })?;
+        if self.controller.is_some() {
+            self.stop_controller().await;
+            // Its last runs may have added the finalizer to objects that are no longer selected.
+            watches.wake_all().await?;
         }
-        let replaces_one = self.controller.is_some();
-        self.stop_controller().await;
-        let ready = ready?;
-        if replaces_one {
-            ready.rescan().await?;
-        }
-        self.controller = Some(ready.start(routing, self.failing_changed.clone()));
+        self.controller = Some(Controller::start((watches, wakes), routing, self.failing_changed.clone()));
         Ok(())
     }
 
     /// Waits for the runs under way, so that two never overlap for one object.
     async fn stop_controller(&mut self) {
-        if let Some(controller) = &mut self.controller {
+        if let Some(controller) = &self.controller {
             controller.stop().await;
         }
         self.controller = None;

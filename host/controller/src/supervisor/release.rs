@@ -8,7 +8,7 @@ use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
 use trimtab_kube::Object;
 
 use super::Supervisor;
-use crate::{config::MANAGER, controller::ReconcilerContext, services::RELEASE_FINALIZER};
+use crate::{config::MANAGER, context::ReconcilerContext, services::RELEASE_FINALIZER};
 
 /// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
 /// finalized in the ordinary way.
@@ -18,7 +18,7 @@ impl Supervisor {
     pub(super) async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
         self.updater.abandon();
         if let Some(controller) = &self.controller {
-            let _ = tokio::time::timeout(LAST_CHANCE, controller.watches().until_finalized()).await;
+            let _ = tokio::time::timeout(LAST_CHANCE, controller.watches.until_finalized()).await;
         }
         self.stop_controller().await;
         if !reconciler.has_finalizer(RELEASE_FINALIZER) {

@@ -34,7 +34,7 @@ impl Supervisor {
         let sources = ExportSources {
             store: self.store.clone(),
             context: self.session.as_ref().map(|session| session.context.clone()),
-            watches: self.controller.as_ref().map(Controller::watches),
+            watches: self.controller.as_ref().map(|controller| controller.watches.clone()),
             waker: self.waker.clone(),
         };
         status.parcel = self.exporter.answer(object, sources);

@@ -8,7 +8,7 @@ use trimtab_core::{ApiError, Failure, Reason, queue::Key};
 use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
 
 use crate::{
-    controller::ReconcilerContext,
+    context::ReconcilerContext,
     loader::{RevisionLoader, Source, config_maps, no_config_map},
 };
 

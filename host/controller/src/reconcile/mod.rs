@@ -6,7 +6,9 @@ mod desired;
 mod egress;
 mod ensure;
 mod finalizer;
+mod hooks;
 mod link;
+mod ownership;
 mod protected;
 mod prune;
 mod reads;
@@ -14,6 +16,7 @@ mod recreate;
 mod replicas;
 mod service;
 mod shadow;
+mod status;
 mod update;
 mod writes;
 
@@ -33,15 +36,14 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Query, Resource, Subscription};
 
-use self::desired::Desired;
+pub use self::status::without_nulls;
+use self::{desired::Desired, ownership::Ownership};
 pub(crate) use self::{
-    prune::PruneScope,
+    hooks::{ObjectState, Reconcile, RunReport, RunResult, reconcile_object},
     shadow::{ObjectDiff, Shadow},
 };
 use crate::{
-    captures::{Capture, MAX_KEPT},
-    controller::{RunConfig, Watches},
-    marks::Ownership,
+    context::{Capture, MAX_KEPT, RunConfig, Watches},
     revision::Revision,
 };
 

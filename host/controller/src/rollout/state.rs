@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{CanaryStatus, CandidateStatus, Finding, Phase, Rollout as Policy, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::verdict::ShadowReport;
+use super::shadow_report::ShadowReport;
 use crate::{
-    controller::{CanaryStats, Share, Watches},
+    controller::{CanaryStats, Controller, Share},
     revision::LoadedRevision,
 };
 
@@ -62,7 +62,7 @@ impl Rollout {
         &mut self,
         policy: &Policy,
         may_have_canary: bool,
-        watches: Option<&Watches>,
+        controller: Option<&Controller>,
     ) -> Result<(), Failure> {
         let id = self.candidate.revision.id.clone();
         let example = |findings: &[Finding]| {
@@ -90,8 +90,8 @@ impl Rollout {
                 return Ok(());
             }
             self.status.phase = Phase::Canary;
-            if let Some(watches) = watches
-                && self.step(policy, watches).await
+            if let Some(controller) = controller
+                && self.step(policy, controller).await
             {
                 return Ok(());
             }
@@ -110,9 +110,9 @@ impl Rollout {
     }
 
     /// Rejects the candidate if its canary does badly, and else says how that does.
-    pub async fn watch(&mut self, watches: &Watches) -> Option<CanaryStats> {
+    pub async fn watch(&mut self, controller: &Controller) -> Option<CanaryStats> {
         let step = self.status.canary.as_ref().filter(|_| self.status.phase == Phase::Canary)?;
-        let stats = watches.stats(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
+        let stats = controller.stats(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
         if !is_worse(&stats, step, stats.share.failing_surely) {
             self.due = Some(Instant::now() + WATCH);
             return Some(stats);
@@ -123,10 +123,10 @@ impl Rollout {
     }
 
     /// Returns whether the last step is through.
-    async fn step(&mut self, policy: &Policy, watches: &Watches) -> bool {
+    async fn step(&mut self, policy: &Policy, controller: &Controller) -> bool {
         let reached = self.status.canary.clone();
         if let Some(step) = &reached {
-            let Some(stats) = self.watch(watches).await else { return false };
+            let Some(stats) = self.watch(controller).await else { return false };
             let age = step.since.parse().ok().and_then(|since| Timestamp::now().duration_since(since).try_into().ok());
             let has_paused = age.is_some_and(|age: Duration| age >= policy.pause());
             if !has_paused || stats.share.pending > 0 || is_worse(&stats, step, stats.share.failing) {
@@ -137,7 +137,7 @@ impl Rollout {
             policy.steps().iter().copied().find(|percent| reached.as_ref().is_none_or(|step| *percent > step.percent));
         let Some(percent) = next else { return true };
         // How the objects do under the active revision must be known before they are taken from it.
-        let Some(stats) = watches.stats(Share::Percent(percent.unsigned_abs() as usize)).await else { return false };
+        let Some(stats) = controller.stats(Share::Percent(percent.unsigned_abs() as usize)).await else { return false };
         if stats.share.pending == 0 {
             self.status.canary = Some(CanaryStatus {
                 percent,

@@ -13,8 +13,7 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, OwnerReference, Resource};
 
-use super::replicas::ScaleTarget;
-use crate::marks::Ownership;
+use super::{ownership::Ownership, replicas::ScaleTarget};
 
 pub(super) const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const REPLICAS_POINTER: &str = "/spec/replicas";

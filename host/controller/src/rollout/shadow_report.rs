@@ -5,9 +5,10 @@ use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
 use trimtab_core::{ApiError, Failure, Reason, limits::Bytes, queue::Key};
 
+use super::{ShadowOutcome, ShadowRun};
 use crate::{
-    controller::{RunConfig, ShadowOutcome, ShadowRun, Watches},
-    run::ObjectDiff,
+    context::{RunConfig, Watches},
+    reconcile::ObjectDiff,
 };
 
 const SHOWN: usize = 10;

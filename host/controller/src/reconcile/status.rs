@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 use trimtab_core::{ApiError, Reason, child::Nulls, fingerprint};
 use trimtab_kube::{Object, Verb, Write};
 
-use crate::run::Run;
+use super::Run;
 
-pub(super) async fn write(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
+pub(super) async fn write_status(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
     apply(run, status).await.map_err(|error| match error.is_rejection() {
         true => {
             let message = format!("the API server refused the guest's status; fix the module or the CRD: {error}");

@@ -9,8 +9,7 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Resource, Verb, fields::ManagedFields};
 
-use super::{Run, desired::Desired};
-use crate::marks::Relation;
+use super::{Run, desired::Desired, ownership::Relation};
 
 impl Run<'_> {
     pub(super) fn is_own(&self, kind: &Kind, live: &Object) -> bool {

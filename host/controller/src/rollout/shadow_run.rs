@@ -6,11 +6,10 @@ use futures::{Stream, StreamExt, stream};
 use trimtab_core::{ApiError, Failure, Hook, limits::Bytes, queue::Key, recording::Recording};
 use trimtab_kube::Object;
 
-use super::{
-    RunConfig, Watches,
-    reconcile::{Reconcile, RunResult},
+use crate::{
+    context::{RunConfig, Watches},
+    reconcile::{ObjectDiff, Reconcile, Run, RunResult, Shadow},
 };
-use crate::run::{ObjectDiff, Run, Shadow};
 
 /// An object that keeps changing under its trial is given up on.
 const ATTEMPTS: usize = 4;
@@ -103,7 +102,7 @@ impl Watches {
         let children = run.count_children().await?;
         (run.shadow, run.record_limit) = (Some(Shadow::default()), record_limit);
         let mut reconcile = Reconcile::new(run);
-        let ended = reconcile.perform(Hook::Reconcile, false).await;
+        let ended = reconcile.perform(Hook::Reconcile).await;
         let mut shadow = reconcile.run.shadow.take().unwrap_or_default();
         let result = match (shadow.undecided.take(), &ended) {
             (Some(why), _) => ShadowOutcome::Undecided(why),

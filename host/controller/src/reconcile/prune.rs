@@ -55,7 +55,7 @@ impl Run<'_> {
 
     /// Whether the parent's deletion is an orphan one, even after that finalizer has gone from it.
     pub async fn was_orphaned(&self) -> Result<bool, ApiError> {
-        if self.has_seen_orphaning() == Some(true) {
+        if self.watches.saw_orphaning(&self.parent) || self.has_seen_orphaning() == Some(true) {
             return Ok(true);
         }
         let ownership = self.ownership();

@@ -14,8 +14,12 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Resource, Verb, Write, fields::overwriter};
 
-use super::{ChildId, Run, desired::Desired, service};
-use crate::marks::{Relation, not_owned};
+use super::{
+    ChildId, Run,
+    desired::Desired,
+    ownership::{Relation, not_owned},
+    service,
+};
 
 /// How often to read a child afresh when a write finds it changed.
 pub(super) const ATTEMPTS: usize = 6;

@@ -9,25 +9,23 @@ use k8s_openapi::jiff::Timestamp;
 use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Level, Reason, Verdict, queue::Key, rate::Bucket};
 use trimtab_kube::{Object, Subscription};
 
-use super::{RunConfig, Watches, status};
+use super::{Run, prune::PruneScope, status::write_status};
 use crate::{
-    run::{PruneScope, Run},
+    context::{RunConfig, Watches},
     services::RunOutcome,
 };
 
 /// What the dispatcher knows of an object that the cache does not.
 #[derive(Clone, Default)]
-pub(super) struct ObjectState {
+pub(crate) struct ObjectState {
     /// How often it has left the watch while bearing our finalizer.
     pub deselections: u32,
-    /// The UID under which it was seen being deleted without its children.
-    pub orphaning: Option<String>,
     /// What is left of its budget of writes.
     pub writes: Option<Bucket>,
 }
 
 #[derive(PartialEq)]
-pub(super) enum RunResult {
+pub(crate) enum RunResult {
     Done,
     /// There is nothing to follow any more, as far as this many stray notices go.
     Gone {
@@ -38,7 +36,7 @@ pub(super) enum RunResult {
     Failed(Failure),
 }
 
-pub(super) struct RunReport {
+pub(crate) struct RunReport {
     pub result: RunResult,
     pub requeue_after: Option<Duration>,
     pub reads: Vec<Subscription>,
@@ -78,20 +76,24 @@ impl RunReport {
     }
 }
 
-pub(super) async fn run(watches: &Watches, config: &RunConfig, key: &Key, state: ObjectState) -> RunReport {
+pub(crate) async fn reconcile_object(
+    watches: &Watches,
+    config: &RunConfig,
+    key: &Key,
+    state: ObjectState,
+) -> RunReport {
     let (request, record_limit) = watches.context.captures.begin(key);
     let (object, hook) = match choose(watches, config, key, &state).await {
         Ok(Ok(chosen)) => chosen,
         Ok(Err(result)) => return RunReport { is_left_alone: true, ..RunReport::of(result) },
         Err(error) => return RunReport { awaits_setup: true, ..RunReport::of(RunResult::Failed(error.into())) },
     };
-    let orphaning = state.orphaning.as_ref() == Some(&object.uid) || object.has_finalizer("orphan");
     let (found_at, began) = (object.generation, Instant::now());
     let mut reconcile = Reconcile::new(Run::new(watches, config, object));
     (reconcile.run.writes_left, reconcile.run.record_limit) = (state.writes, record_limit);
     // No watch shows a deselected object any more.
     reconcile.run.untracked = hook != Hook::Reconcile && state.deselections > 0;
-    let result = reconcile.perform(hook, orphaning).await;
+    let result = reconcile.perform(hook).await;
     let Reconcile { mut run, requeue_after, crashed, is_progressing } = reconcile;
     let has_failed = matches!(result, RunResult::Failed(_));
     if let Some(take) = run.take.take().filter(|_| has_failed || request.is_some()) {
@@ -165,7 +167,7 @@ async fn choose(
     Ok(Ok((object, hook)))
 }
 
-pub(super) struct Reconcile<'a> {
+pub(crate) struct Reconcile<'a> {
     pub run: Run<'a>,
     crashed: bool,
     pub is_progressing: bool,
@@ -177,8 +179,8 @@ impl<'a> Reconcile<'a> {
         Self { run, requeue_after: None, crashed: false, is_progressing: false }
     }
 
-    pub async fn perform(&mut self, hook: Hook, orphaning: bool) -> RunResult {
-        match self.attempt(hook, orphaning).await {
+    pub async fn perform(&mut self, hook: Hook) -> RunResult {
+        match self.attempt(hook).await {
             Ok(result) => result,
             // The object was edited, or went, between being read and being written.
             Err(error) if error.is_conflict() || error.is(Reason::NotFound) => RunResult::Outdated,
@@ -190,7 +192,7 @@ impl<'a> Reconcile<'a> {
         }
     }
 
-    async fn attempt(&mut self, hook: Hook, orphaning: bool) -> Result<RunResult, ApiError> {
+    async fn attempt(&mut self, hook: Hook) -> Result<RunResult, ApiError> {
         let run = &mut self.run;
         let finalizes = run.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
@@ -208,7 +210,7 @@ impl<'a> Reconcile<'a> {
             self.requeue_after = outcome.requeue_after;
             // Before pruning: a status that is refused, or that finds the object changed, stops that.
             let status = match outcome.status {
-                Some(status) => status::write(run, status).await,
+                Some(status) => write_status(run, status).await,
                 None => Ok(()),
             };
             match (outcome.verdict, status) {
@@ -247,7 +249,7 @@ impl<'a> Reconcile<'a> {
                     FinalizeCause::Deselected if finalizes => PruneScope::Deselected,
                     _ => PruneScope::Remote,
                 };
-                if !(cause == FinalizeCause::Deleted && (orphaning || run.was_orphaned().await?)) {
+                if !(cause == FinalizeCause::Deleted && run.was_orphaned().await?) {
                     run.prune(scope).await?;
                 }
                 run.ensure_postponed().await?;

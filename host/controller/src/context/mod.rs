@@ -1,3 +1,8 @@
+mod captures;
+mod run_config;
+mod wake;
+mod watches;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -5,10 +10,14 @@ use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
 use trimtab_kube::{Cache, Object, Query, Request, Resource, Throttle};
 
-use crate::{
-    captures::Captures,
-    services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services},
+use self::captures::Captures;
+pub(crate) use self::{
+    captures::{Capture, MAX_KEPT},
+    run_config::RunConfig,
+    wake::Wake,
+    watches::Watches,
 };
+use crate::services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services};
 
 /// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
 #[derive(Clone)]

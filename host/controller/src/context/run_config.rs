@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trimtab_api::{Adopt, ReconcilerSpec};
-use trimtab_core::{Limits, egress::Grants, queue::Key};
+use trimtab_core::{Limits, egress::Grants};
 
 use super::ReconcilerContext;
 use crate::revision::Revision;
@@ -30,28 +30,5 @@ impl PartialEq for RunConfig {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.revision, &other.revision)
             && (self.limits, &self.adopt, &self.egress) == (other.limits, &other.adopt, &other.egress)
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Routing {
-    pub active: Arc<RunConfig>,
-    pub canary: Option<Canary>,
-}
-
-/// The objects whose [`Key::rank`] is at most `bound`.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Canary {
-    pub bound: u32,
-    /// `None` while it is being loaded again after a restart. The objects wait, so as not to go back and forth.
-    pub config: Option<Arc<RunConfig>>,
-}
-
-impl Routing {
-    pub(super) fn of(&self, key: &Key) -> Option<&Arc<RunConfig>> {
-        match &self.canary {
-            Some(canary) if key.rank() <= canary.bound => canary.config.as_ref(),
-            _ => Some(&self.active),
-        }
     }
 }

@@ -1,5 +1,11 @@
 //! Gets from the active revision to the one that the spec asks for, or says why not.
 
+mod attempts;
+mod check;
+mod shadow_report;
+mod shadow_run;
+mod state;
+
 use std::{
     sync::Arc,
     time::{Duration, Instant},
@@ -9,9 +15,11 @@ use tokio::sync::Notify;
 use trimtab_api::{CandidateStatus, PastRevision, Phase, ReconcilerSpec};
 use trimtab_core::{Failure, Reason, queue::backoff};
 
-use super::{check::Check, goal::Attempts, rollout::Rollout};
+pub use self::shadow_run::ShadowOutcome;
+pub(crate) use self::shadow_run::ShadowRun;
+use self::{attempts::Attempts, check::Check, state::Rollout};
 use crate::{
-    controller::Watches,
+    controller::Controller,
     loader::{Resolver, RevisionLoader, Source},
     revision::{LoadedRevision, Revision, RevisionSpec, RevisionStore},
 };
@@ -22,13 +30,13 @@ const SLOW: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
-pub(super) enum Progress {
+pub(crate) enum Progress {
     Current,
     Loading { slow: bool },
     Swapped(Arc<Revision>),
 }
 
-pub(super) struct Updater {
+pub(crate) struct Updater {
     store: Arc<RevisionStore>,
     waker: Arc<Notify>,
     active: Option<LoadedRevision>,
@@ -148,7 +156,7 @@ impl Updater {
         loader: &Arc<RevisionLoader>,
         (generation, spec): (i64, &ReconcilerSpec),
         source: Source,
-        watches: Option<Watches>,
+        controller: Option<&Controller>,
     ) -> Result<Progress, Failure> {
         let version = if let Source::ConfigMap { version, .. } = &source { version } else { "" };
         let inputs = (generation, version.to_owned());
@@ -161,7 +169,7 @@ impl Updater {
                 active: self.active.clone(),
                 candidate: self.rollout.as_ref().map(|rollout| rollout.candidate.clone()),
                 progress: self.candidate(),
-                watches: watches.clone(),
+                watches: controller.map(|it| it.watches.clone()),
                 generation,
             };
             self.goal.start(check, source.clone(), self.waker.clone());
@@ -173,8 +181,8 @@ impl Updater {
         }
         let Some(verdict) = self.goal.result.clone() else {
             // A canary goes on until the check says what the spec now asks for.
-            if let Some((rollout, watches)) = self.rollout.as_mut().zip(watches) {
-                rollout.watch(&watches).await;
+            if let Some((rollout, controller)) = self.rollout.as_mut().zip(controller) {
+                rollout.watch(controller).await;
             }
             return Ok(Progress::Loading { slow: self.goal.has_been_running_for(SLOW) });
         };
@@ -190,7 +198,7 @@ impl Updater {
                 self.goal.resolver.as_mut().and_then(|it| it.result.take_if(|result| result.is_ok()));
             }
         }
-        match self.roll_out(loader, spec, watches).await {
+        match self.roll_out(loader, spec, controller).await {
             Ok(progress @ Progress::Swapped(_)) => Ok(progress),
             progress => verdict.and(progress),
         }
@@ -200,7 +208,7 @@ impl Updater {
         &mut self,
         loader: &Arc<RevisionLoader>,
         spec: &ReconcilerSpec,
-        watches: Option<Watches>,
+        controller: Option<&Controller>,
     ) -> Result<Progress, Failure> {
         let Some(rollout) = &mut self.rollout else { return Ok(Progress::Current) };
         let revision = &rollout.candidate.revision;
@@ -209,7 +217,7 @@ impl Updater {
                 && self.history.iter().flatten().any(|past| past.revision.revision == revision.id);
             // One runner watches one version of a kind.
             let is_same_kind = self.active.as_ref().is_some_and(|it| it.revision.kind == revision.kind);
-            rollout.advance(&spec.rollout, is_same_kind && !is_rollback, watches.as_ref()).await?;
+            rollout.advance(&spec.rollout, is_same_kind && !is_rollback, controller).await?;
         }
         // It was not tried against the stored revision, which may be within reach again.
         if self.restore_at.is_some() {

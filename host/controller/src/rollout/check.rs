@@ -5,9 +5,9 @@ use std::sync::Arc;
 use trimtab_api::{CandidateStatus, Phase, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::{rollout::Rollout, verdict::ShadowReport};
+use super::{shadow_report::ShadowReport, state::Rollout};
 use crate::{
-    controller::{Controller, RunConfig, Watches},
+    context::{RunConfig, Watches},
     loader::{Resolver, Source, check_crds},
     revision::{LoadedRevision, Revision},
 };
@@ -21,7 +21,7 @@ pub(super) struct Check {
     /// How far that has got, here or on another replica.
     pub progress: Option<CandidateStatus>,
     /// Those of the active revision, if it runs.
-    pub watches: Option<Watches>,
+    pub watches: Option<Arc<Watches>>,
 }
 
 /// `None` if the manifest is the one that passed last time.
@@ -57,7 +57,9 @@ impl Check {
         // Whatever the strategy, a version that cannot be watched must not replace one that can.
         let own_watches = match active.is_some_and(|active| active.kind == revision.kind) {
             true => None,
-            false => Some(Controller::prepare(context.clone(), revision.target(spec), Arc::default()).await?),
+            false => {
+                Some(Watches::open(&loader.services, context.clone(), revision.target(spec), Arc::default()).await?.0)
+            }
         };
         let is_past_it =
             |it: &CandidateStatus| it.revision.revision == revision.id && Rollout::is_past_shadow(it, self.generation);
@@ -75,12 +77,12 @@ impl Check {
         }
         let waiting =
             || Failure::transient(Reason::Loading, "the new revision is tried once its objects can be watched");
-        let watches = own_watches.as_ref().map(|it| it.watches()).or(self.watches.clone()).ok_or_else(waiting)?;
+        let watches = own_watches.or(self.watches.clone()).ok_or_else(waiting)?;
         let mut baseline = active.map(|active| RunConfig::new(context, active.clone(), spec));
         // Limits that are lowered along with the change must not excuse it.
         baseline.iter_mut().for_each(|config| config.limits = context.services.settings.ceilings);
         let (config, baseline) =
-            (RunConfig::new(context, revision, spec), self.watches.as_ref().zip(baseline.as_ref()));
+            (RunConfig::new(context, revision, spec), self.watches.as_deref().zip(baseline.as_ref()));
         let verdict = ShadowReport::of_shadow((&watches, &config), baseline, policy).await;
         watches.close_idle_watches();
         Ok(verdict?)

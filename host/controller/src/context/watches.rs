@@ -1,0 +1,190 @@
+//! The watches that all of a controller's runs share: of the parents, of their children and of Namespaces.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{
+    Notify,
+    mpsc::{UnboundedReceiver, unbounded_channel},
+};
+use trimtab_api::For;
+use trimtab_core::{
+    ApiError, Failure, Reason,
+    marks::{Mark, RECONCILER_LABEL},
+    queue::{Key, Priority},
+};
+use trimtab_kube::{Listener, Object, Query, Resource, Selector, Subscription};
+
+use super::{ReconcilerContext, Wake, wake::Listeners};
+use crate::services::Services;
+
+pub(crate) struct Watches {
+    pub context: Arc<ReconcilerContext>,
+    pub target: For,
+    /// The kind that is reconciled.
+    pub resource: Arc<Resource>,
+    pub parents: Subscription,
+    labels: Selector,
+    annotations: Selector,
+    namespaces: Option<Subscription>,
+    children: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    listeners: Arc<Listeners>,
+}
+
+impl Watches {
+    /// Lists the parents, and wakes each. `supervisor` is notified when it must call [`Self::catch_up`].
+    pub async fn open(
+        services: &Services,
+        context: Arc<ReconcilerContext>,
+        target: For,
+        supervisor: Arc<Notify>,
+    ) -> Result<(Arc<Self>, UnboundedReceiver<Wake>), Failure> {
+        let kind = target.kind();
+        let resource = context.cache.client.resolve(&kind).await?;
+        if !resource.namespaced && context.id.namespace().is_some() {
+            let message =
+                format!("{kind} is cluster-scoped, and a Reconciler stays in its namespace; use a ClusterReconciler");
+            return Err(Failure::terminal(Reason::KindNotNamespaced, message));
+        }
+        let selector = |field: &str, selector| {
+            Selector::of_labels(selector)
+                .map_err(|why| Failure::terminal(Reason::InvalidSpec, format!("correct spec.for.{field}: {why}")))
+        };
+        let labels = selector("labelSelector", target.label_selector.as_ref())?;
+        let namespace_labels = selector("namespaceSelector", target.namespace_selector.as_ref())?;
+
+        let annotations =
+            target.annotation_selector.as_ref().map(|it| Selector::of(&it.match_annotations, &it.match_expressions));
+
+        let (sender, wakes) = unbounded_channel();
+        let listeners = Listeners::new(sender, supervisor);
+        let (all, finalizer, is_filtered) = (listeners.clone(), context.id.finalizer(), !labels.is_empty());
+        let listener: Listener = Arc::new(move |change| all.parent_changed(change, &finalizer, is_filtered));
+        let parents = context.cache.watch(&resource, Query::labelled(context.reach(), labels.clone()), listener)?;
+        let namespaces = (resource.namespaced && !namespace_labels.is_empty()).then(|| {
+            let namespaces = Arc::new(Resource::known("v1", "Namespace", "namespaces", false));
+            let (all, view) = (listeners.clone(), Query::labelled("", namespace_labels));
+            services.cache.subscribe(
+                &namespaces,
+                Query::all_in(""),
+                view,
+                Arc::new(move |it| all.namespace_changed(it)),
+            )
+        });
+        let (annotations, namespaces, children) =
+            (annotations.unwrap_or_default(), namespaces.transpose()?, Mutex::default());
+        let watches = Self { context, target, resource, parents, labels, annotations, namespaces, children, listeners };
+        watches.wake_all().await?;
+        Ok((watches.into(), wakes))
+    }
+
+    /// Wakes every object that is selected or bears the finalizer.
+    pub async fn wake_all(&self) -> Result<(), ApiError> {
+        let explain = |error: ApiError| error.during(format_args!("watching {}", self.resource.kind));
+        for parent in self.parents.all().await.map_err(explain)? {
+            self.listeners.send(Wake::Object(parent.key.clone(), Priority::Routine, None));
+        }
+        // A filtered watch says nothing of what was deselected while nobody was watching.
+        if !self.labels.is_empty() {
+            let held = self.context.bearing_finalizer(&self.resource).await.map_err(explain)?;
+            let deselected = held.into_iter().filter(|object| !self.labels.matches(&object.labels));
+            deselected.for_each(|object| self.listeners.send(Wake::Deselected(object.key)));
+        }
+        Ok(())
+    }
+
+    /// Makes up for a gap in the watch of the parents, if there has been one. Returns false if their kind is now served
+    /// in another way, which takes new watches.
+    pub async fn catch_up(&self) -> Result<bool, ApiError> {
+        if !self.listeners.has_gap.swap(false, Ordering::AcqRel) {
+            return Ok(true);
+        }
+        let relist = async {
+            self.wake_all().await?;
+            // Some that the controller knows of may have gone.
+            self.listeners.send(Wake::All);
+            Ok(self.context.cache.client.resolve(&self.resource.kind).await? == self.resource)
+        };
+        relist.await.inspect_err(|_| self.listeners.has_gap.store(true, Ordering::Release))
+    }
+
+    /// Finds out whether the kind is now served in another way, as when its CRD gains a status subresource. No watch
+    /// tells of that.
+    pub async fn recheck_discovery(&self) {
+        let now = self.context.cache.client.discover_afresh(&self.resource.kind).await;
+        if now.is_ok_and(|now| now.as_ref() != Some(&self.resource)) {
+            self.listeners.note_gap();
+        }
+    }
+
+    pub fn wake(&self, key: Key) {
+        self.listeners.send(Wake::Object(key, Priority::Change, None));
+    }
+
+    pub async fn selects(&self, object: &Object) -> Result<bool, ApiError> {
+        if !self.labels.matches(&object.labels)
+            || !(self.annotations.is_empty() || self.annotations.matches(&object.annotations()))
+        {
+            return Ok(false);
+        }
+        match &self.namespaces {
+            Some(namespaces) => Ok(namespaces.get(&Key::new("", &object.key.namespace)).await?.is_some()),
+            None => Ok(true),
+        }
+    }
+
+    /// The objects of one kind that bear this Reconciler's label.
+    pub fn children(&self, resource: &Arc<Resource>) -> Result<Arc<Subscription>, ApiError> {
+        let mut all = self.children.lock();
+        if let Some(children) = all.get(resource) {
+            return Ok(children.clone());
+        }
+        let listeners = self.listeners.clone();
+        let listener: Listener = Arc::new(move |change| listeners.child_changed(change));
+        let query = Query::labelled(self.context.reach(), Selector::equals(RECONCILER_LABEL, self.context.id.label()));
+        let children = Arc::new(self.context.cache.watch(resource, query, listener)?);
+        all.insert(resource.clone(), children.clone());
+        Ok(children)
+    }
+
+    pub fn former_mark(&self, uid: &str) -> Option<Mark> {
+        self.listeners.former_marks.lock().iter().find(|(held, _)| held == uid).map(|(_, mark)| mark.clone())
+    }
+
+    /// Closes the watches that only a shadow run can have needed, since no child of their kind has been made.
+    pub fn close_idle_watches(&self) {
+        let kinds = self.context.inventory.kinds();
+        self.children
+            .lock()
+            .retain(|resource, _| kinds.iter().any(|it| it.is(resource.kind.group(), &resource.kind.kind)));
+    }
+
+    /// The kinds of child that are being watched.
+    pub fn all_children(&self) -> Vec<Arc<Subscription>> {
+        self.children.lock().values().cloned().collect()
+    }
+
+    /// Wakes `parent` on any change.
+    pub fn listener_for(&self, parent: &Key) -> Listener {
+        let (listeners, parent) = (self.listeners.clone(), parent.clone());
+        Arc::new(move |change| listeners.read_changed(change, &parent))
+    }
+
+    /// Whether `parent` has been seen being deleted without its children.
+    pub fn saw_orphaning(&self, parent: &Object) -> bool {
+        parent.has_finalizer("orphan") || self.listeners.orphaning.lock().contains(&parent.uid)
+    }
+
+    /// Returns once no deleted object is waiting for this Reconciler.
+    pub async fn until_finalized(&self) {
+        let finalizer = self.context.id.finalizer();
+        let waits = |parent: &Arc<Object>| parent.deleting && parent.has_finalizer(&finalizer);
+        while self.parents.all().await.is_ok_and(|all| all.iter().any(waits)) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
