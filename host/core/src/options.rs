@@ -165,6 +165,10 @@ pub struct Event {
     pub field_path: Option<String>,
 }
 
+impl Event {
+    pub const WARNING: Self = Self { event_type: EventType::Warning, field_path: None };
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EventType {
     #[default]

@@ -120,6 +120,11 @@ impl Object {
         self.resource_version.parse().ok()
     }
 
+    /// Whether a dry run has made it. That leaves the version as it was sent: none, or the one that no object has.
+    pub fn is_unstored(&self) -> bool {
+        matches!(self.resource_version.as_str(), "" | "1")
+    }
+
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_str(&self.json).map_err(unreadable)
     }
@@ -156,6 +161,11 @@ impl Object {
     /// A merge patch for this very version. Unlike an apply, it can never bring a deleted object back.
     pub fn finalizers_patch(&self, finalizers: &[&String]) -> Value {
         json!({"metadata": {"uid": self.uid, "resourceVersion": self.resource_version, "finalizers": finalizers}})
+    }
+
+    /// The same sort of patch.
+    pub fn without_finalizer(&self, finalizer: &str) -> Value {
+        self.finalizers_patch(&Vec::from_iter(self.finalizers.iter().filter(|held| *held != finalizer)))
     }
 
     /// `content`, with this object's field managers.

@@ -1,89 +1,52 @@
 mod captures;
+mod live;
 mod run_config;
 mod wake;
 mod watches;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, queue::Key};
-use trimtab_kube::{Cache, Object, Query, Request, Resource, Throttle};
+use trimtab_kube::{Cache, Client, Object, Query, Resource};
 
-use self::captures::Captures;
 pub(crate) use self::{
     captures::{Capture, MAX_KEPT},
+    live::{LiveContext, Records},
     run_config::RunConfig,
     wake::Wake,
     watches::Watches,
 };
-use crate::services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services};
+use crate::{
+    config::Settings,
+    services::{Inventory, NamespaceQuota},
+};
 
-/// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
-#[derive(Clone)]
-pub(crate) struct Records {
-    pub inventory: Arc<Inventory>,
-    pub events: Arc<EventRecorder>,
-    pub metrics: Arc<Metrics>,
-    pub logs: Arc<LogBuffer>,
-}
-
-impl Records {
-    pub fn new(services: &Arc<Services>, id: &ReconcilerId, reconciler: &Object) -> Self {
-        Self {
-            inventory: Arc::new(Inventory::new(services.clone(), id.clone(), reconciler)),
-            events: Arc::new(EventRecorder::new(services.clone(), id.clone())),
-            metrics: Metrics::new(&reconciler.key),
-            logs: Arc::default(),
-        }
-    }
-}
-
-/// One Reconciler under one ServiceAccount.
+/// One Reconciler under one ServiceAccount. Nothing in it can write to the cluster.
 pub(crate) struct ReconcilerContext {
-    pub services: Arc<Services>,
     pub id: ReconcilerId,
     /// `None` acts as the host's client does, which in a preview is the user.
     pub account: Option<Key>,
     /// The field manager of its children and finalizers.
     pub manager: String,
-    /// Under the ServiceAccount's identity.
+    pub settings: Arc<Settings>,
+    /// Under the ServiceAccount's identity, with a client that sends only reads and dry runs.
     pub cache: Cache,
+    /// The same sort of client, under the host's own identity.
+    pub host: Client,
     pub quota: Arc<NamespaceQuota>,
     pub inventory: Arc<Inventory>,
-    pub events: Arc<EventRecorder>,
-    pub metrics: Arc<Metrics>,
-    pub logs: Arc<LogBuffer>,
-    /// They hold what this ServiceAccount has read, so they end with it.
-    pub captures: Captures,
 }
 
 impl ReconcilerContext {
-    pub fn new(services: Arc<Services>, id: ReconcilerId, account: Option<Key>, records: Records) -> Self {
-        let (Records { inventory, events, metrics, logs }, quota) = (records, services.quota(&id));
-        let throttle = Box::new(WriteRate(quota.clone(), metrics.clone()));
-        let client =
-            account.clone().map_or_else(|| services.cache.client.clone(), |it| services.cache.client.impersonating(it));
-        let cache = Cache::new(client, services.settings.cache, Some(throttle));
-        let manager = id.field_manager();
-        Self {
-            services,
-            id,
-            account,
-            captures: Captures::default(),
-            manager,
-            cache,
-            quota,
-            inventory,
-            events,
-            metrics,
-            logs,
-        }
-    }
-
     /// The one namespace that it may act in; empty if it may act in all.
     pub fn reach(&self) -> &str {
         self.id.namespace().unwrap_or_default()
+    }
+
+    /// For reads and dry runs as `account`, or else as its own ServiceAccount.
+    pub fn client(&self, account: Option<Key>) -> Client {
+        account.map_or_else(|| self.cache.client.clone(), |account| self.cache.client.impersonating(account))
     }
 
     /// The metadata of every object that bears its finalizer, selected or not.
@@ -98,15 +61,5 @@ impl ReconcilerContext {
             })
             .await?;
         Ok(found)
-    }
-}
-
-struct WriteRate(Arc<NamespaceQuota>, Arc<Metrics>);
-
-#[async_trait]
-impl Throttle for WriteRate {
-    async fn before_write(&self, request: &Request) {
-        self.0.pace_write().await;
-        self.1.writes_sent.inc_by(request.has_effect().into());
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct RunConfig {
 impl RunConfig {
     pub fn new(context: &ReconcilerContext, revision: Arc<Revision>, spec: &ReconcilerSpec) -> Self {
         let egress = context.id.namespace().is_none().then(|| spec.grants().unwrap_or_default().into());
-        let (limits, _) = spec.limits.resolve(revision.usual_limits, &context.services.settings.ceilings);
+        let (limits, _) = spec.limits.resolve(revision.usual_limits, &context.settings.ceilings);
         Self { limits, revision, adopt: spec.adopt.clone(), egress }
     }
 }

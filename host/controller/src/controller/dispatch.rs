@@ -23,8 +23,8 @@ use trimtab_kube::Subscription;
 
 use super::{CanaryStats, Routing, Share, canary::Health};
 use crate::{
-    context::{Wake, Watches},
-    reconcile::{ObjectState, RunReport, RunResult, reconcile_object},
+    context::Wake,
+    reconcile::{ObjectState, Reconcile, RunReport, RunResult},
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -65,7 +65,7 @@ struct Tracked {
 }
 
 pub(super) struct Dispatcher {
-    watches: Arc<Watches>,
+    reconcile: Reconcile,
     routing: Routing,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
@@ -73,12 +73,12 @@ pub(super) struct Dispatcher {
     publish: watch::Sender<Option<FailingObjects>>,
     failing_changed: Arc<Notify>,
     stopping: bool,
-    runs: JoinSet<(Key, u32, RunReport)>,
+    runs: JoinSet<(Key, (u32, u32), RunReport)>,
 }
 
 impl Dispatcher {
     pub fn new(
-        watches: Arc<Watches>,
+        reconcile: Reconcile,
         routing: Routing,
         publish: watch::Sender<Option<FailingObjects>>,
         failing_changed: Arc<Notify>,
@@ -90,14 +90,14 @@ impl Dispatcher {
             failing: BTreeMap::new(),
             stopping: false,
             runs: JoinSet::new(),
-            watches,
+            reconcile,
             publish,
             failing_changed,
         }
     }
 
     pub async fn run(mut self, mut wakes: UnboundedReceiver<Wake>, mut commands: UnboundedReceiver<Command>) {
-        let metrics = self.watches.context.metrics.clone();
+        let metrics = self.reconcile.live.records.metrics.clone();
         while !(self.stopping && self.runs.is_empty()) {
             let mut has_room = false;
             while !self.stopping && self.runs.len() < self.routing.active.limits.concurrency && !has_room {
@@ -197,46 +197,49 @@ impl Dispatcher {
         CanaryStats::take(all.collect(), share)
     }
 
-    fn reconcile(&mut self, key: Key) -> impl Future<Output = (Key, u32, RunReport)> + use<> {
+    fn reconcile(&mut self, key: Key) -> impl Future<Output = (Key, (u32, u32), RunReport)> + use<> {
         let tracked = self.objects.entry(key.clone()).or_default();
-        let (state, epoch) = (tracked.state.clone(), tracked.epoch);
-        let (watches, config) = (self.watches.clone(), self.routing.of(&key).cloned());
+        let (state, epoch) = (tracked.state.clone(), (tracked.epoch, tracked.state.deselections));
+        let (reconcile, config) = (self.reconcile.clone(), self.routing.of(&key).cloned());
         let revision = config.as_ref().map_or("", |config| &config.revision.id);
         // Without a parent, each run is a trace of its own.
         let span = tracing::error_span!(
             parent: None, "run",
-            reconciler = %watches.context.metrics.controller, revision = %revision, outcome = Empty, object = %key,
+            reconciler = %reconcile.live.records.metrics.controller, revision = %revision, outcome = Empty, object = %key,
         );
         async move {
-            let Some(config) = config else { return (key, epoch, RunReport::of(RunResult::Done)) };
-            let _slot = watches.context.quota.runs.acquire().await;
+            let Some(config) = config else { return (key, epoch, RunReport::from(RunResult::NotDue)) };
+            let _slot = reconcile.live.context.quota.runs.acquire().await;
             // A bug must cost one pass, not leave its object marked as running for ever.
-            let report = AssertUnwindSafe(reconcile_object(&watches, &config, &key, state)).catch_unwind().await;
+            let report = AssertUnwindSafe(reconcile.run(&key, &config, state)).catch_unwind().await;
             (
                 key,
                 epoch,
-                report
-                    .unwrap_or_else(|_| RunReport::of(RunResult::Failed(RunError::Host("it has a bug".into()).into()))),
+                report.unwrap_or_else(|_| {
+                    RunReport::from(RunResult::Failed(RunError::Host("it has a bug".into()).into()))
+                }),
             )
         }
         .instrument(span)
     }
 
-    fn finish(&mut self, key: Key, epoch: u32, report: RunReport) {
+    fn finish(&mut self, key: Key, (epoch, deselections): (u32, u32), report: RunReport) {
         let tracked = self.objects.entry(key.clone()).or_default();
-        (tracked.ran_in, tracked.is_left_alone) = (Some(epoch), report.is_left_alone);
-        let resync = jittered(self.watches.context.services.settings.resync);
+        (tracked.ran_in, tracked.is_left_alone) =
+            (Some(epoch), matches!(report.result, RunResult::NotDue | RunResult::Gone));
+        let resync = jittered(self.reconcile.live.context.settings.resync);
         let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
         tracked.failures = match report.result {
-            RunResult::Failed(_) | RunResult::Outdated => {
-                tracked.failures.saturating_add(1).max(if report.crashed { CRASH } else { 0 })
-            }
+            RunResult::Failed(_) | RunResult::Crashed(_) | RunResult::Outdated => tracked
+                .failures
+                .saturating_add(1)
+                .max(if matches!(report.result, RunResult::Crashed(_)) { CRASH } else { 0 }),
             _ => 0,
         };
         let (wait, priority) = match (&report.result, report.requeue_after) {
             (RunResult::Outdated, _) => (backoff(tracked.failures, POLL), Priority::Change),
             (_, Some(wait)) => (wait.max(SHORTEST_REQUEUE), Priority::Change),
-            (RunResult::Failed(failure), _) if !failure.is_terminal() => {
+            (RunResult::Failed(failure) | RunResult::Crashed(failure), _) if !failure.is_terminal() => {
                 (backoff(tracked.failures, longest), Priority::Routine)
             }
             _ => (resync, Priority::Routine),
@@ -246,11 +249,12 @@ impl Dispatcher {
         tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
 
         // A new spec excuses the writes, unless the run rewrote the spec itself.
-        let (found_at, left_at) = report.generations;
+        let (found_at, left_at) =
+            report.object.as_ref().map_or((0, 0), |(found_at, object)| (*found_at, object.generation));
         if std::mem::replace(&mut tracked.generation, left_at) != found_at && found_at == left_at {
             tracked.breaker.reset();
         }
-        let pause = tracked.breaker.after_run(report.wrote.is_some(), Instant::now());
+        let pause = tracked.breaker.after_run(report.has_written, Instant::now());
         tracked.is_looping = pause.is_some();
         if let Some(pause) = pause {
             let cause = report.rewrite.as_deref().unwrap_or(
@@ -258,20 +262,20 @@ impl Dispatcher {
             );
             let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
             let failure = Failure::transient(Reason::HotLoop, message);
-            report
-                .wrote
-                .inspect(|object| self.watches.context.events.warn(&self.watches.resource.kind, object, &failure));
-            self.set_failing(&key, Some(if let RunResult::Failed(own) = report.result { own } else { failure }));
+            report.object.as_ref().inspect(|(_, object)| {
+                self.reconcile.live.records.events.warn(&self.reconcile.watches.resource.kind, object, &failure)
+            });
+            self.set_failing(&key, Some(report.result.failure().cloned().unwrap_or(failure)));
             return self.queue.hold(key, Instant::now() + pause);
         }
 
         // A stray notice that came during the pass is for the next one.
-        let gone = report.result == RunResult::Gone { deselections: tracked.state.deselections };
+        let gone = report.result == RunResult::Gone && deselections == tracked.state.deselections;
         if gone {
             self.objects.remove(&key);
         }
         match report.result {
-            RunResult::Failed(failure) => self.set_failing(&key, Some(failure)),
+            RunResult::Failed(failure) | RunResult::Crashed(failure) => self.set_failing(&key, Some(failure)),
             RunResult::Outdated => {}
             _ => self.set_failing(&key, None),
         }

@@ -20,7 +20,10 @@ pub(crate) use self::{
     canary::{CanaryStats, Share},
     routing::{Canary, Routing},
 };
-use crate::context::{Wake, Watches};
+use crate::{
+    context::{Wake, Watches},
+    reconcile::Reconcile,
+};
 
 /// The handle of a dispatcher's task. Dropping it ends that.
 pub(crate) struct Controller {
@@ -33,12 +36,14 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub fn start(
-        (watches, wakes): (Arc<Watches>, UnboundedReceiver<Wake>),
+        reconcile: Reconcile,
+        wakes: UnboundedReceiver<Wake>,
         routing: Routing,
         failing_changed: Arc<Notify>,
     ) -> Self {
         let ((publish, failing), (commands, inbox)) = (watch::channel(None), unbounded_channel());
-        let dispatcher = Dispatcher::new(watches.clone(), routing.clone(), publish, failing_changed);
+        let watches = reconcile.watches.clone();
+        let dispatcher = Dispatcher::new(reconcile, routing.clone(), publish, failing_changed);
         let task = AbortOnDropHandle::new(tokio::spawn(dispatcher.run(wakes, inbox).in_current_span()));
         Self { watches, routing, commands, failing, task }
     }

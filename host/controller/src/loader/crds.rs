@@ -19,7 +19,7 @@ pub(crate) async fn check_crds(
     candidate: &Revision,
     active: &Revision,
 ) -> Result<Vec<Finding>, Failure> {
-    let limits = &context.services.settings.ceilings;
+    let limits = &context.settings.ceilings;
     let [new, old] = [
         candidate.guest.describe(&candidate.config, limits).await?,
         active.guest.describe(&active.config, limits).await?,

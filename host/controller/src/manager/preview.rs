@@ -11,7 +11,7 @@ use trimtab_kube::{Client, Fence, Object};
 
 use crate::{
     config::Settings,
-    context::{ReconcilerContext, Records, RunConfig, Watches},
+    context::{LiveContext, Records, RunConfig, Watches},
     loader::RevisionLoader,
     reconcile::ObjectDiff,
     revision::{Origin, RevisionSpec},
@@ -55,8 +55,7 @@ pub async fn preview(
     let id = ReconcilerId::of(&reconciler.key);
     let services =
         Services::new(Client::new(kube).without_writes(), Fence::default(), loader, settings, CancellationToken::new());
-    let context =
-        Arc::new(ReconcilerContext::new(services.clone(), id.clone(), None, Records::new(&services, &id, &reconciler)));
+    let context = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler)).context.clone();
     let (loader, origin) = (RevisionLoader::new(services.clone(), context.clone()), Origin::ConfigMap("".into()));
     let revision =
         Arc::new(loader.load(&RevisionSpec::new(&spec, origin), module, &services.settings.ceilings, None).await?);

@@ -2,15 +2,14 @@
 
 use serde_json::json;
 use trimtab_core::{ApiError, Reason, options::Account, queue::Key};
-use trimtab_kube::{Client, Query, Resource};
+use trimtab_kube::{Query, Resource};
 
 use super::Run;
 
 impl Run<'_> {
-    /// The client for a call that names `account`, or none. The right is checked once in each run.
-    pub(super) async fn client_for(&mut self, account: Option<&Account>) -> Result<Client, ApiError> {
-        let context = &self.watches.context;
-        let Some(account) = account else { return Ok(context.cache.client.clone()) };
+    /// The ServiceAccount that a call names, if it may act as that. The right is checked once in each run.
+    pub(super) async fn account(&mut self, account: Option<&Account>) -> Result<Option<Key>, ApiError> {
+        let Some(account) = account else { return Ok(None) };
         let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true);
         let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
         if !self.may_act_as.contains(&key) {
@@ -19,7 +18,7 @@ impl Run<'_> {
                 .map_err(|error| error.during(format_args!("acting as {key}")))?;
             self.may_act_as.insert(key.clone());
         }
-        Ok(context.cache.client.impersonating(key))
+        Ok(Some(key))
     }
 
     async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<(), ApiError> {
@@ -29,7 +28,7 @@ impl Run<'_> {
         if !is_name(&key.namespace) || !is_name(&key.name) {
             return Err(ApiError::bad_request("that is not a valid name of a ServiceAccount"));
         }
-        let context = &self.watches.context;
+        let context = self.context;
         let attributes = json!({
             "namespace": &*key.namespace, "resource": "serviceaccounts", "name": &*key.name, "verb": "impersonate",
         });
@@ -39,7 +38,7 @@ impl Run<'_> {
         }
         // The API server does not check this: a binding that names a missing account still grants.
         let request = Query::One(key.clone()).request(accounts)?.metadata_only();
-        if context.services.cache.client.page(accounts, &request).await?.items.is_empty() {
+        if context.host.page(accounts, &request).await?.items.is_empty() {
             return Err(ApiError::new(403, Reason::Forbidden, "the ServiceAccount does not exist; create it"));
         }
         Ok(())

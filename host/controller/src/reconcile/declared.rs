@@ -26,17 +26,14 @@ impl Run<'_> {
         // A call whose options are malformed is refused when it is served.
         let options: Value = serde_json::from_str(options).unwrap_or_default();
         let checked = match options["as"]["name"].as_str() {
-            Some(account) => self.revision.check_declared(["", "serviceaccounts", account], &["impersonate"]),
+            Some(account) => self.config.revision.check_declared(["", "serviceaccounts", account], &["impersonate"]),
             None => {
                 let plural = self.resource(&target.kind).await?.plural.clone();
                 let resource =
                     options["subresource"].as_str().map_or(plural.clone(), |part| format!("{plural}/{part}"));
-                self.revision.check_declared([target.kind.group(), &resource, &target.name], verbs)
+                self.config.revision.check_declared([target.kind.group(), &resource, &target.name], verbs)
             }
         };
-        if let (Err(refusal), Some(shadow)) = (&checked, &mut self.shadow) {
-            shadow.undeclared.get_or_insert_with(|| refusal.clone());
-        }
-        checked
+        checked.inspect_err(|refusal| drop(self.report.undeclared.get_or_insert_with(|| refusal.clone())))
     }
 }

@@ -3,7 +3,10 @@
 //! Every write here carries a precondition, so that what was decided about one version of an
 //! object is never done to another.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 use trimtab_core::{
@@ -12,33 +15,64 @@ use trimtab_core::{
     queue::Key,
     sent,
 };
-use trimtab_kube::{Object, Resource, Verb, Write, fields::overwriter};
+use trimtab_kube::{Object, Resource, Verb, Write, Written, fields::overwriter};
 
 use super::{
-    ChildId, Run,
+    Run,
     desired::Desired,
     ownership::{Relation, not_owned},
+    replicas::ScaleTarget,
     service,
 };
+use crate::services::Fact;
 
 /// How often to read a child afresh when a write finds it changed.
 pub(super) const ATTEMPTS: usize = 6;
+
+/// Group, kind and key: the same for every version of one object.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct ChildId(pub String, pub String, pub Key);
+
+impl ChildId {
+    pub fn new(kind: &Kind, key: &Key) -> Self {
+        Self(kind.group().to_owned(), kind.kind.clone(), key.clone())
+    }
+}
+
+/// What a run has asked of its children so far.
+#[derive(Default)]
+pub(super) struct Children {
+    /// Those that were ensured or kept.
+    pub wanted: HashSet<ChildId>,
+    /// The first `ensure` or `keep` that failed.
+    pub failure: Option<ApiError>,
+    /// The Services that wait for another child to give up a port or an address.
+    pub postponed: Vec<Desired>,
+    /// Those whose `replicas` the guest has stopped setting.
+    pub unscaled: Vec<Desired>,
+    /// What the autoscalers among them are for.
+    pub scale_targets: Vec<ScaleTarget>,
+    /// For each namespace that was looked at, the UIDs of what a volume claim would go with.
+    pub claim_owners: HashMap<Arc<str>, HashSet<String>>,
+    /// The hash of each that was ensured, and may be changed.
+    ensured: HashMap<ChildId, String>,
+    /// The kinds that `children` was asked for.
+    listed: HashSet<Kind>,
+}
 
 impl Run<'_> {
     pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply, ApiError> {
         let desired = self.desired(child, options).await?;
         let name = desired.to_string();
         let live = self.ensure_once(desired).await.map_err(|error| error.during(format_args!("ensuring {name}")))?;
-        if self.writes_sent == 0 && self.shadow.is_none() {
-            self.watches.context.metrics.writes_skipped.inc();
-        }
+        self.report.writes_skipped += u64::from(self.writes_sent == 0);
         Ok(Reply::One(live.json.clone()))
     }
 
     pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(child).await?;
-        self.wanted.insert(ChildId::new(&resource.kind, &key));
-        if self.watches.context.inventory.kinds().contains(&resource.kind)
+        self.children.wanted.insert(ChildId::new(&resource.kind, &key));
+        if self.context.inventory.kinds().contains(&resource.kind)
             && let Some(live) = self.watches.children(&resource)?.get(&key).await?
             && self.ownership().relation(&resource.kind, &live) == Relation::Unlinked
             && !self.parent.deleting
@@ -51,10 +85,10 @@ impl Run<'_> {
 
     pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
         let resource = self.resource(kind).await?;
-        self.listed.insert(resource.kind.clone());
+        self.children.listed.insert(resource.kind.clone());
         let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
-        let marked = self
-            .seen_all(kind, marked, |live, _| live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key));
+        let is_marked = |live: &Object, _| live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key);
+        let marked = self.effects.seen_all(kind, marked, &is_marked);
         let children = marked
             .iter()
             .filter(|live| matches!(self.ownership().relation(kind, live), Relation::Own | Relation::Unlinked));
@@ -69,20 +103,20 @@ impl Run<'_> {
 
     async fn ensure_once(&mut self, desired: Desired) -> Result<Arc<Object>, ApiError> {
         let (id, may_change) = (ChildId::new(&desired.resource.kind, &desired.key), desired.update != Update::Never);
-        if may_change && self.ensured.get(&id).is_some_and(|hash| *hash != desired.hash) {
+        if may_change && self.children.ensured.get(&id).is_some_and(|hash| *hash != desired.hash) {
             return Err(child::ensured_twice());
         }
-        self.wanted.insert(id.clone());
-        self.scale_targets.extend(desired.scale_target());
+        self.children.wanted.insert(id.clone());
+        self.children.scale_targets.extend(desired.scale_target());
         let live = match self.ensure_desired(&desired).await {
             Err(refusal) if may_change && !self.parent.deleting => return self.go_on_without(desired, refusal).await,
             result => result?,
         };
         if may_change
-            && self.ensured.insert(id, desired.hash.clone()).is_none()
-            && desired.has_dropped_replicas(&live, &self.watches.context.manager)
+            && self.children.ensured.insert(id, desired.hash.clone()).is_none()
+            && desired.has_dropped_replicas(&live, &self.context.manager)
         {
-            self.unscaled.push(desired);
+            self.children.unscaled.push(desired);
         }
         Ok(live)
     }
@@ -100,7 +134,7 @@ impl Run<'_> {
             let message = format!("{desired} is not made, since its namespace is being deleted");
             self.warn(&Failure::transient(Reason::NamespaceTerminating, message));
         } else if self.awaits_sibling(&desired, &body).await.map_err(blame_module)? {
-            self.postponed.push(desired);
+            self.children.postponed.push(desired);
         } else {
             return Err(refusal);
         }
@@ -108,8 +142,8 @@ impl Run<'_> {
     }
 
     pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
-        let (resource, key, context) = (&desired.resource, &desired.key, &self.watches.context);
-        let mut live = self.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
+        let (resource, key, context) = (&desired.resource, &desired.key, self.context);
+        let mut live = self.effects.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
         if live.is_none() {
             self.check_room_for_child().await?;
         }
@@ -117,11 +151,9 @@ impl Run<'_> {
         if live.is_none() && context.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
         }
-        if self.shadow.is_none() {
-            context.inventory.record_kind(&resource.kind).await?;
-            // Until the kind was recorded, the end of a shadow run may have closed its watch.
-            self.watches.children(resource)?;
-        }
+        self.effects.record(Fact::HasChildOf(&resource.kind)).await?;
+        // Until the kind was recorded, the end of a shadow run may have closed its watch.
+        self.watches.children(resource)?;
         if self.ownership().is_remote(key) && !desired.policy.retain {
             self.hold_parent(Some(&resource.kind)).await?;
         }
@@ -140,7 +172,7 @@ impl Run<'_> {
     /// Counts what the parent has, not what this run asks for, as a guest that never converges
     /// would otherwise heap children up.
     async fn check_room_for_child(&self) -> Result<(), ApiError> {
-        let (mut count, limit) = (0, self.watches.context.services.settings.children_per_object);
+        let (mut count, limit) = (0, self.context.settings.children_per_object);
         for children in self.watches.all_children() {
             count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
         }
@@ -170,16 +202,13 @@ impl Run<'_> {
             Relation::Unlinked | Relation::Adoptable => false,
             Relation::Own => {
                 live.mark.as_ref().is_some_and(|mark| mark.policy == desired.policy)
-                    && live
-                        .labels
-                        .get(marks::RECONCILER_LABEL)
-                        .is_some_and(|label| label == self.watches.context.id.label())
+                    && live.labels.get(marks::RECONCILER_LABEL).is_some_and(|label| label == self.context.id.label())
             }
         };
         if !is_linked {
             live = self.link(&desired.resource, &live, desired.policy).await?;
         }
-        let manager = &self.watches.context.manager;
+        let manager = &self.context.manager;
         if desired.update == Update::Never || desired.is_in_place(&live, manager) {
             return Ok(live);
         }
@@ -216,14 +245,14 @@ impl Run<'_> {
     pub(super) async fn body(&self, desired: &Desired) -> Result<Value, ApiError> {
         let mut body = desired.body(&self.ownership());
         if child::has_nulls(&body) {
-            self.watches.context.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
+            self.context.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
         }
         Ok(body)
     }
 
     /// A question to the server, which is no write even in a shadow run.
     pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>, ApiError> {
-        let context = &self.watches.context;
+        let context = self.context;
         let write = Write::new(verb, &desired.resource, &desired.key, &context.manager, body);
         Ok(context.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
@@ -235,7 +264,7 @@ impl Run<'_> {
             ..Delete::default()
         };
         self.count_write();
-        self.send_delete(&self.watches.context.cache.client, resource, &live.key, only_this).await
+        self.effects.delete(resource, &live.key, only_this, None).await
     }
 
     pub(super) async fn write_child(
@@ -245,16 +274,36 @@ impl Run<'_> {
         key: &Key,
         body: &Value,
     ) -> Result<Arc<Object>, ApiError> {
-        let manager = &self.watches.context.manager;
+        let manager = &self.context.manager;
         let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
         self.count_write();
-        let written = self.send_write(Write::new(verb, resource, key, manager, body)).await?;
+        let written = self.effects.write(Write::new(verb, resource, key, manager, body), None).await?;
+        Ok(self.wrote_child(resource, written))
+    }
+
+    /// A write that changes only who owns which fields. Returns `live` if that was left out.
+    pub(super) async fn write_managers(
+        &mut self,
+        verb: Verb,
+        desired: &Desired,
+        body: &Value,
+        live: Arc<Object>,
+    ) -> Result<Arc<Object>, ApiError> {
+        let write = Write::new(verb, &desired.resource, &desired.key, &self.context.manager, body);
+        let Some(written) = self.effects.write_managers(write).await? else { return Ok(live) };
+        self.count_write();
+        Ok(self.wrote_child(&desired.resource, written))
+    }
+
+    fn wrote_child(&mut self, resource: &Resource, written: Written) -> Arc<Object> {
         // The guest is shown the result, so it needs no further run: unless it has read this kind.
-        if !self.listed.contains(&resource.kind) && !self.reads.keys().any(|(read, _)| read.kind == resource.kind) {
-            self.written.extend(written.object.version());
+        if !self.children.listed.contains(&resource.kind)
+            && !self.reads.keys().any(|(read, _)| read.kind == resource.kind)
+        {
+            self.report.written.extend(written.object.version());
         }
         self.warned(written.warnings);
-        Ok(written.object)
+        written.object
     }
 }
 

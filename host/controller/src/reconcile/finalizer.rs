@@ -5,19 +5,18 @@ use trimtab_core::{ApiError, Kind};
 use trimtab_kube::{Verb, Write, fields::ManagedFields};
 
 use super::Run;
+use crate::services::Fact;
 
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be. `remote` is the kind of a child that it is for.
     pub async fn hold_parent(&mut self, remote: Option<&Kind>) -> Result<(), ApiError> {
-        let finalizer = self.watches.context.id.finalizer();
+        let finalizer = self.context.id.finalizer();
         if self.parent.deleting {
             return Ok(());
         }
-        if self.shadow.is_none() {
-            self.watches.context.inventory.record_finalizer().await?;
-        }
+        self.effects.record(Fact::HoldsAnObject).await?;
         let parent = self.parent.clone();
-        let fields = (self.shadow.is_none() && self.may_have_remote()).then(|| self.with_traces(remote)).flatten();
+        let fields = self.may_have_remote().then(|| self.with_traces(remote)).flatten();
         let missing = (!parent.has_finalizer(&finalizer)).then_some(&finalizer);
         if missing.is_none() && fields.is_none() {
             return Ok(());
@@ -28,8 +27,7 @@ impl Run<'_> {
     /// The parent's field managers, if they lack something that its deletion will have to go by. A child that
     /// the garbage collector cannot reach shows no trace of an orphan deletion, and its API may be down by then.
     fn with_traces(&self, remote: Option<&Kind>) -> Option<ManagedFields> {
-        let (context, manager, mut fields) =
-            (&self.watches.context, self.orphan_manager(), self.parent.managed_fields());
+        let (context, manager, mut fields) = (self.context, self.orphan_manager(), self.parent.managed_fields());
         let noted = fields.groups_of_children(&manager);
         // One that is held already may have children of any kind.
         let is_unknown = noted.is_none() && self.parent.has_finalizer(&context.id.finalizer());
@@ -52,8 +50,9 @@ impl Run<'_> {
 
     /// Removes the finalizer. From a deleted object, those of a predecessor go with it.
     pub async fn release_parent(&mut self) -> Result<(), ApiError> {
-        let (parent, finalizer) = (self.parent.clone(), self.watches.context.id.finalizer());
-        let is_ours = |held: &String| *held == finalizer || (parent.deleting && self.adopt.finalizers.contains(held));
+        let (parent, finalizer) = (self.parent.clone(), self.context.id.finalizer());
+        let is_ours =
+            |held: &String| *held == finalizer || (parent.deleting && self.config.adopt.finalizers.contains(held));
         let remaining: Vec<_> = parent.finalizers.iter().filter(|held| !is_ours(held)).collect();
         if remaining.len() == parent.finalizers.len() {
             return Ok(());
@@ -65,7 +64,7 @@ impl Run<'_> {
 
     /// Whether the parent may have children that no owner reference can tie to it.
     fn may_have_remote(&self) -> bool {
-        self.watches.context.reach().is_empty() && self.watches.resource.namespaced
+        self.context.reach().is_empty() && self.watches.resource.namespaced
     }
 
     /// Whether the parent's own field managers show an orphan deletion, if they can tell.
@@ -74,7 +73,7 @@ impl Run<'_> {
     }
 
     fn orphan_manager(&self) -> String {
-        format!("{}/orphan", self.watches.context.manager)
+        format!("{}/orphan", self.context.manager)
     }
 
     async fn set_finalizers(
@@ -87,8 +86,10 @@ impl Run<'_> {
         if let Some(fields) = fields {
             patch["metadata"]["managedFields"] = json!(fields);
         }
-        let written =
-            self.send_write(Write::new(Verb::MERGE, &watches.resource, &key, &watches.context.manager, &patch)).await;
+        let written = self
+            .effects
+            .write(Write::new(Verb::MERGE, &watches.resource, &key, &watches.context.manager, &patch), None)
+            .await;
         self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?.object);
         Ok(())
     }

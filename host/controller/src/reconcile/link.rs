@@ -23,7 +23,7 @@ impl Run<'_> {
         live: &Object,
         policy: ChildPolicy,
     ) -> Result<Arc<Object>, ApiError> {
-        let context = &self.watches.context;
+        let context = self.context;
         // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
         let parent = context.cache.refresh(&self.watches.resource, &self.parent.key).await?;
         if !parent.is_some_and(|parent| parent.uid == self.parent.uid && parent.deleting == self.parent.deleting) {
@@ -46,23 +46,23 @@ impl Run<'_> {
             "annotations": ownership.annotations(&resource.kind, &live.key, policy),
             "ownerReferences": ownership.owners(&live.key, policy, &live.owners),
         });
-        if managed.inherit(&self.adopt.field_managers, &context.manager, "") {
+        if managed.inherit(&self.config.adopt.field_managers, &context.manager, "") {
             metadata["managedFields"] = json!(managed);
         }
         self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
     }
 
-    /// Sends nothing if they are as they were. They show in no diff, so a shadow run leaves them.
+    /// Sends nothing if they are as they were.
     pub(super) async fn set_managers(
         &mut self,
         desired: &Desired,
         live: Arc<Object>,
         managed: ManagedFields,
     ) -> Result<Arc<Object>, ApiError> {
-        if self.shadow.is_some() || managed == live.managed_fields() {
+        if managed == live.managed_fields() {
             return Ok(live);
         }
         let patch = json!({"metadata": {"resourceVersion": live.resource_version, "managedFields": managed}});
-        self.write_child(Verb::MERGE, &desired.resource, &desired.key, &patch).await
+        self.write_managers(Verb::MERGE, desired, &patch, live).await
     }
 }

@@ -22,11 +22,13 @@ impl Run<'_> {
             return Ok(false);
         }
         let namespace = &child.key.namespace;
-        if !self.claim_owners.contains_key(namespace) {
+        if !self.children.claim_owners.contains_key(namespace) {
             let owners = self.find_claim_owners(namespace).await;
-            self.claim_owners.insert(namespace.clone(), owners.map_err(|it| it.during("looking for volume claims"))?);
+            self.children
+                .claim_owners
+                .insert(namespace.clone(), owners.map_err(|it| it.during("looking for volume claims"))?);
         }
-        Ok(!self.claim_owners[namespace].contains(&child.uid))
+        Ok(!self.children.claim_owners[namespace].contains(&child.uid))
     }
 
     /// The UIDs of whatever owns a claim, itself or through a StatefulSet.
@@ -68,8 +70,8 @@ impl Run<'_> {
         };
         let request = Query::all_in(namespace).request(resource)?;
         let request = if resource.is_abridged { request.metadata_only() } else { request };
-        match self.watches.context.services.cache.client.list(resource, request, each).await {
-            Err(error) if error.is_forbidden() && self.watches.context.account.is_none() => Ok(false),
+        match self.context.host.list(resource, request, each).await {
+            Err(error) if error.is_forbidden() && self.context.account.is_none() => Ok(false),
             listed => listed.map(|_| true),
         }
     }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use trimtab_core::{ApiError, Failure, Kind, Reason};
 use trimtab_kube::{Object, Resource};
 
-use super::{ChildId, Run, ensure::ATTEMPTS};
+use super::{
+    Run,
+    ensure::{ATTEMPTS, ChildId},
+};
 
 /// Which children go.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +42,7 @@ impl Run<'_> {
                 return Err(error);
             }
             // A kind whose API is down, or that the guest has given up with the rights to it, must not fail every run.
-            self.untracked |= error.is_transient();
+            self.report.untracked |= error.is_transient();
             self.warn(&Failure::transient(Reason::PruneSkipped, error.message));
             needs_finalizer |= may_be_remote;
         }
@@ -73,7 +76,7 @@ impl Run<'_> {
 
     async fn marked(&self) -> Result<Marked, ApiError> {
         let mut all = Marked::default();
-        for kind in self.watches.context.inventory.kinds() {
+        for kind in self.context.inventory.kinds() {
             match self.marked_of(&kind).await.map_err(|it| it.during(format_args!("looking for {kind} to prune"))) {
                 Ok(marked) => all.marked.extend(marked),
                 Err(error) if error.is_not_found() => {}
@@ -85,7 +88,7 @@ impl Run<'_> {
     }
 
     async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>, ApiError> {
-        let context = &self.watches.context;
+        let context = self.context;
         let found = context.cache.client.discover_any_version(kind).await?;
         let Some(resource) = found.filter(|it| it.namespaced || context.reach().is_empty()) else {
             return Ok(Vec::new());
@@ -111,7 +114,7 @@ impl Run<'_> {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 result => return result,
             }
-            let Some(fresh) = self.watches.context.cache.refresh(resource, &child.key).await? else { break };
+            let Some(fresh) = self.context.cache.refresh(resource, &child.key).await? else { break };
             child = fresh;
         }
         Ok(())
@@ -119,7 +122,7 @@ impl Run<'_> {
 
     fn should_go(&self, scope: PruneScope, kind: &Kind, child: &Object) -> bool {
         let Some(policy) = child.mark.as_ref().map(|mark| mark.policy) else { return false };
-        let unwanted = !self.wanted.contains(&ChildId::new(kind, &child.key));
+        let unwanted = !self.children.wanted.contains(&ChildId::new(kind, &child.key));
         let due = match scope {
             PruneScope::Unwanted => unwanted,
             PruneScope::Deselected => unwanted && !policy.retain,

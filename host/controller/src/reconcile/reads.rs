@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::Method;
 use serde_json::json;
-use trimtab_core::{ApiError, Failure, Kind, Reason, Reply, Target, options, queue::Key};
+use trimtab_core::{ApiError, Failure, Json, Kind, Reason, Reply, Target, options, queue::Key};
 use trimtab_kube::{Object, PAGE, Query, Request, Resource, Selector, Subscription};
 
 use super::Run;
@@ -16,13 +16,13 @@ impl Run<'_> {
     pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
         let object = if options.live || options.subresource.is_some() || options.account.is_some() {
-            let client = self.client_for(options.account.as_ref()).await?;
+            let client = self.context.client(self.account(options.account.as_ref()).await?);
             client.get(&resource, &key, options.subresource.as_deref()).await?.map(Arc::new)
         } else {
             self.read_one(&resource, &key).await?
         };
         let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));
-        let object = if is_whole { self.seen(&resource.kind, &key, object) } else { object };
+        let object = if is_whole { self.effects.seen(&resource.kind, &key, object) } else { object };
         Ok(object.map_or(Reply::Nothing, |object| Reply::One(object.json.clone())))
     }
 
@@ -30,28 +30,28 @@ impl Run<'_> {
         let (resource, is_live) = (self.resource(kind).await?, options.is_live()?);
         let namespace = match options.all_namespaces {
             false => self.namespace(&resource, options.namespace.as_deref())?,
-            true if self.watches.context.reach().is_empty() => "",
+            true if self.context.reach().is_empty() => "",
             true => return Err(self.out_of_reach(format_args!("allNamespaces was asked for"))),
         };
         let labels = Selector::parse(&options.label_selector)
             .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
         let query = Query::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
-        let (client, request) = (self.client_for(options.account.as_ref()).await?, query.request(&resource)?);
+        let (client, request) =
+            (self.context.client(self.account(options.account.as_ref()).await?), query.request(&resource)?);
         if is_live {
             let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
             let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());
             let page = client.page(&resource, &request).await?;
-            let objects =
-                self.seen_listed(kind, page.items.into_iter().map(Arc::new).collect(), &query, page.next.is_none());
+            let stored = page.items.into_iter().map(Arc::new).collect();
             return Ok(Reply::Many {
-                items: objects.iter().map(|object| object.json.clone()).collect(),
+                items: self.seen_listed(kind, stored, &query, page.next.is_none()),
                 next: page.next,
             });
         }
         let objects = match self.tracked(&resource, &query).await? {
             Ok(objects) => objects,
             Err(unwatchable) => {
-                let (mut items, mut room) = (Vec::new(), self.watches.context.services.settings.budgets.transfer.0);
+                let (mut items, mut room) = (Vec::new(), self.context.settings.budgets.transfer.0);
                 client
                     .list(&resource, request, |object| {
                         room = room.checked_sub(object.json.len()).ok_or_else(|| {
@@ -69,13 +69,12 @@ impl Run<'_> {
                 items
             }
         };
-        let items = self.seen_listed(kind, objects, &query, true).iter().map(|object| object.json.clone()).collect();
-        Ok(Reply::Many { items, next: None })
+        Ok(Reply::Many { items: self.seen_listed(kind, objects, &query, true), next: None })
     }
 
     pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
-        let Some(resource) = self.watches.context.cache.client.discover(kind).await? else {
-            self.untracked = true;
+        let Some(resource) = self.context.cache.client.discover(kind).await? else {
+            self.report.untracked = true;
             return Ok(Reply::Nothing);
         };
         let Resource { plural, namespaced, verbs, subresources, .. } = &*resource;
@@ -85,7 +84,7 @@ impl Run<'_> {
 
     pub(super) async fn server_version(&self) -> Result<Reply, ApiError> {
         let request = Request::new(Method::GET, "/version".into());
-        Ok(Reply::One(self.watches.context.cache.client.send(&request).await?.body.into()))
+        Ok(Reply::One(self.context.cache.client.send(&request).await?.body.into()))
     }
 
     pub(super) async fn read_one(
@@ -98,7 +97,7 @@ impl Run<'_> {
         match self.tracked(resource, &Query::One(key.clone())).await? {
             Ok(mut found) => Ok(found.pop()),
             Err(unwatchable) => {
-                let object = self.watches.context.cache.client.get(resource, key, None).await?;
+                let object = self.context.cache.client.get(resource, key, None).await?;
                 self.admit_untracked(resource, &unwatchable);
                 Ok(object.map(Arc::new))
             }
@@ -145,7 +144,7 @@ impl Run<'_> {
                         Ok(objects) => return Ok(Ok(objects)),
                         Err(error) if matches!(error.code, 403 | 405) => error,
                         Err(error) => {
-                            self.untracked = true;
+                            self.report.untracked = true;
                             return Err(error);
                         }
                     }
@@ -153,8 +152,20 @@ impl Run<'_> {
                 Err(over_budget) => over_budget,
             };
         }
-        self.untracked = true;
+        self.report.untracked = true;
         Ok(Err(refusal))
+    }
+
+    /// What the run is to see of a list. Only the server can judge fields, and it has done so for the stored version.
+    fn seen_listed(&self, kind: &Kind, stored: Vec<Arc<Object>>, query: &Query, is_last_page: bool) -> Vec<Json> {
+        let belongs = |object: &Object, was_listed| {
+            let Query::Many { namespace, labels, fields } = query else { return was_listed };
+            let may_join = fields.is_empty() && is_last_page && (object.is_unstored() || !labels.is_empty());
+            (was_listed || may_join)
+                && (namespace.is_empty() || *object.key.namespace == **namespace)
+                && labels.matches(&object.labels)
+        };
+        self.effects.seen_all(kind, stored, &belongs).iter().map(|object| object.json.clone()).collect()
     }
 
     fn admit_untracked(&self, resource: &Resource, why: &ApiError) {

@@ -16,8 +16,8 @@ impl Run<'_> {
         live: &Object,
         mut refusal: ApiError,
     ) -> Result<Arc<Object>, ApiError> {
-        let is_restored = desired.was_applied(live) == Some(true)
-            && !live.managed_fields().has_apply_by(&self.watches.context.manager);
+        let is_restored =
+            desired.was_applied(live) == Some(true) && !live.managed_fields().has_apply_by(&self.context.manager);
         let remedy = match desired.update {
             _ if is_restored => "it was restored so, and is made anew only if you delete it",
             Update::Apply => "ensure it with the update Recreate or ApplyOrRecreate",
@@ -37,7 +37,7 @@ impl Run<'_> {
         // The old one must not go for a new one that the server will refuse.
         let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
         self.delete_child(&desired.resource, live).await?;
-        match self.remake_in_shadow(&desired.resource.kind, &desired.key, body) {
+        match self.effects.remake(&desired.resource.kind, &desired.key, body) {
             Some(remade) => Ok(remade),
             None => self.create(desired).await,
         }

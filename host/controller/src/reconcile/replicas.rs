@@ -35,20 +35,20 @@ impl ScaleTarget {
 impl Run<'_> {
     /// Leaves each such field to its autoscaler, or else to its default.
     pub async fn give_up_replicas(&mut self) -> Result<(), ApiError> {
-        let seen = self.written.len();
-        for desired in std::mem::take(&mut self.unscaled) {
+        let seen = self.report.written.len();
+        for desired in std::mem::take(&mut self.children.unscaled) {
             let given_up = self.give_up_replicas_of(&desired).await;
             given_up.map_err(|error| error.during(format_args!("ensuring {desired}")))?;
         }
         // The guest has yet to see these.
-        self.written.truncate(seen);
+        self.report.written.truncate(seen);
         Ok(())
     }
 
     async fn give_up_replicas_of(&mut self, desired: &Desired) -> Result<(), ApiError> {
-        let (context, kind) = (&self.watches.context, &desired.resource.kind);
+        let (context, kind) = (self.context, &desired.resource.kind);
         let is_autoscaled =
-            self.scale_targets.iter().any(|it| it.is(desired)) || self.may_be_autoscaled(desired).await?;
+            self.children.scale_targets.iter().any(|it| it.is(desired)) || self.may_be_autoscaled(desired).await?;
         let live = context.cache.refresh(&desired.resource, &desired.key).await?;
         let is_due = |live: &_| desired.has_dropped_replicas(live, &context.manager) && self.is_own(kind, live);
         let Some(live) = live.filter(|live| is_due(live)) else { return Ok(()) };

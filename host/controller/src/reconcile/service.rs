@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trimtab_core::{ApiError, Reason, wording};
 use trimtab_kube::fields::Path;
 
-use super::{ChildId, Run, desired::Desired};
+use super::{Run, desired::Desired, ensure::ChildId};
 
 const ALLOCATED: [&str; 4] = ["clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort"];
 const HEADLESS: &str = "None";
@@ -66,7 +66,7 @@ impl Run<'_> {
         let (kind, needed) = (&desired.resource.kind, allocations(body));
         let siblings = self.watches.children(&desired.resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         let is_held = siblings.iter().any(|sibling| {
-            !self.wanted.contains(&ChildId::new(kind, &sibling.key))
+            !self.children.wanted.contains(&ChildId::new(kind, &sibling.key))
                 && self.is_own(kind, sibling)
                 && sibling.read().is_ok_and(|sibling| allocations(&sibling).iter().any(|held| needed.contains(held)))
         });
@@ -78,16 +78,14 @@ impl Run<'_> {
 
     /// Ensures the Services that had to wait for the rest of the run.
     pub async fn ensure_postponed(&mut self) -> Result<(), ApiError> {
-        let seen = self.written.len();
-        for desired in std::mem::take(&mut self.postponed) {
-            if let Some(shadow) = &mut self.shadow {
-                shadow.give_up(format!("{desired} needs a port or an address that a dry run cannot free"));
-                break;
-            }
+        let seen = self.report.written.len();
+        for desired in std::mem::take(&mut self.children.postponed) {
+            self.effects
+                .require_real_writes(format!("{desired} needs a port or an address that a dry run cannot free"))?;
             self.ensure_desired(&desired).await.map_err(|error| error.during(format_args!("ensuring {desired}")))?;
         }
         // The guest has yet to see these.
-        self.written.truncate(seen);
+        self.report.written.truncate(seen);
         Ok(())
     }
 }

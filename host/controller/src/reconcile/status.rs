@@ -18,7 +18,7 @@ pub(super) async fn write_status(run: &mut Run<'_>, status: Map<String, Value>) 
 }
 
 async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiError> {
-    let (context, resource) = (&run.watches.context, &run.watches.resource);
+    let (context, resource) = (run.context, &run.watches.resource);
     // The object may be a child of the same Reconciler, and that apply must not undo this one.
     let manager = format!("{}/status", context.manager);
     // For a missing subresource the server gives the same 404 as for a deleted object.
@@ -26,12 +26,12 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     let key = run.parent.key.clone();
 
     if subresource.is_some()
-        && run.adopt.field_managers.iter().any(|predecessor| run.parent.has_manager(predecessor))
+        && run.config.adopt.field_managers.iter().any(|predecessor| run.parent.has_manager(predecessor))
         && let mut managed = run.parent.managed_fields()
-        && managed.inherit(&run.adopt.field_managers, &manager, "status")
+        && managed.inherit(&run.config.adopt.field_managers, &manager, "status")
     {
         let patch = json!({"metadata": {"resourceVersion": run.parent.resource_version, "managedFields": managed}});
-        let written = run.send_write(Write::new(Verb::MERGE, resource, &key, &manager, &patch)).await?;
+        let written = run.effects.write(Write::new(Verb::MERGE, resource, &key, &manager, &patch), None).await?;
         run.wrote_parent(written.object);
     }
 
@@ -39,7 +39,7 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     let hash = fingerprint(&[&wanted.to_string()]);
     if run.parent.is_settled(&hash) || is_applied(&run.parent, &manager, &wanted)? {
         run.parent.settle(&hash);
-        context.metrics.writes_skipped.inc_by(run.shadow.is_none().into());
+        run.report.writes_skipped += 1;
         return Ok(());
     }
     let mut body = wanted.clone();
@@ -50,7 +50,7 @@ async fn apply(run: &mut Run<'_>, status: Map<String, Value>) -> Result<(), ApiE
     body["metadata"] =
         json!({"name": &*key.name, "uid": run.parent.uid, "resourceVersion": run.parent.resource_version});
     let write = Write { subresource, ..Write::new(Verb::FORCE_APPLY, resource, &key, &manager, &body) };
-    let written = run.send_write(write).await;
+    let written = run.effects.write(write, None).await;
     // Either is what happens when the subresource has come or gone since the kind was discovered.
     let is_suspect = match &written {
         Ok(written) => subresource.is_none() && !is_applied(&written.object, &manager, &wanted)?,

@@ -79,7 +79,7 @@ impl Run<'_> {
         live: Arc<Object>,
         unchanged: &[String],
     ) -> Result<Arc<Object>, ApiError> {
-        let manager = &self.watches.context.manager;
+        let manager = &self.context.manager;
         let mut managed = live.managed_fields();
         managed.take_over(manager);
         let (stored, mut body) = (live.read::<Value>()?, self.body(desired).await?);
@@ -205,17 +205,14 @@ impl Run<'_> {
 
     async fn write_without(&mut self, attempt: &UpdateAttempt<'_>, dropped: &[Path]) -> Result<Arc<Object>, ApiError> {
         let (desired, mut body) = (attempt.desired, attempt.body.clone());
-        if !dropped.is_empty() || attempt.may_lose_an_empty_list() {
-            // The whole change at once: half of it may be invalid, or roll pods out.
-            let written =
-                self.write_child(Verb::Overwrite, &desired.resource, &desired.key, &attempt.without(dropped)).await?;
-            // The apply then only says whose the fields are, and a dry run cannot build on another.
-            if self.shadow.is_some() {
-                return Ok(written);
-            }
-            body["metadata"]["resourceVersion"] = json!(written.resource_version);
+        if dropped.is_empty() && !attempt.may_lose_an_empty_list() {
+            return self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await;
         }
-        self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await
+        // The whole change at once: half of it may be invalid, or roll pods out.
+        let whole = attempt.without(dropped);
+        let written = self.write_child(Verb::Overwrite, &desired.resource, &desired.key, &whole).await?;
+        body["metadata"]["resourceVersion"] = json!(written.resource_version);
+        self.write_managers(Verb::FORCE_APPLY, desired, &body, written).await
     }
 
     /// Leaves other writers only what they have set themselves, so that the next change can remove the rest.
@@ -226,7 +223,7 @@ impl Run<'_> {
         new: Arc<Object>,
     ) -> Result<Arc<Object>, ApiError> {
         let (UpdateAttempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
-        self.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
+        self.report.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
         let (mut latest, mut retries) = (new.clone(), 1..ATTEMPTS);
         loop {
             let mut managed = latest.managed_fields();
@@ -235,7 +232,7 @@ impl Run<'_> {
             match self.set_managers(desired, latest.clone(), managed).await {
                 // The child's own controller is quick to answer a change, and no later run knows what that was.
                 Err(error) if error.is_conflict() && retries.next().is_some() => {
-                    let again = self.watches.context.cache.refresh(&desired.resource, &desired.key).await?;
+                    let again = self.context.cache.refresh(&desired.resource, &desired.key).await?;
                     latest = again.filter(|again| again.uid == new.uid).ok_or(error)?;
                 }
                 // Whatever came between may have been an edit.

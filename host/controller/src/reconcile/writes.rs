@@ -39,9 +39,9 @@ impl Run<'_> {
 
     pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
-        let client = self.client_for(options.account.as_ref()).await?;
+        let account = self.account(options.account.as_ref()).await?;
         self.count_write();
-        self.send_delete(&client, &resource, &key, options).await?;
+        self.effects.delete(&resource, &key, options, account).await?;
         Ok(Reply::Nothing)
     }
 
@@ -52,7 +52,7 @@ impl Run<'_> {
         body: &Value,
         options: &options::Write,
     ) -> Result<Reply, ApiError> {
-        let context = &self.watches.context;
+        let context = self.context;
         let (resource, key) = self.locate(target).await?;
         // Not the manager of children or of status, whose fields an apply here would remove.
         let manager = match &options.field_manager {
@@ -60,12 +60,11 @@ impl Run<'_> {
             Some(suffix) if suffix.len() <= MAX_MANAGER_SUFFIX => format!("{}/guest/{suffix}", context.manager),
             Some(_) => return Err(ApiError::bad_request(format!("fieldManager is over {MAX_MANAGER_SUFFIX} bytes"))),
         };
-        let client = self.client_for(options.account.as_ref()).await?;
+        let account = self.account(options.account.as_ref()).await?;
         self.count_write();
-        let write = Write { client: Some(&client), ..Write::new(verb, &resource, &key, &manager, body) };
-        let written = self
-            .send_write(Write { subresource: options.subresource.as_deref(), dry_run: options.dry_run, ..write })
-            .await?;
+        let (subresource, dry_run) = (options.subresource.as_deref(), options.dry_run);
+        let write = Write { subresource, dry_run, ..Write::new(verb, &resource, &key, &manager, body) };
+        let written = self.effects.write(write, account).await?;
         self.warned(written.warnings);
         let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));
         if is_whole

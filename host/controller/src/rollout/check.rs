@@ -80,7 +80,7 @@ impl Check {
         let watches = own_watches.or(self.watches.clone()).ok_or_else(waiting)?;
         let mut baseline = active.map(|active| RunConfig::new(context, active.clone(), spec));
         // Limits that are lowered along with the change must not excuse it.
-        baseline.iter_mut().for_each(|config| config.limits = context.services.settings.ceilings);
+        baseline.iter_mut().for_each(|config| config.limits = context.settings.ceilings);
         let (config, baseline) =
             (RunConfig::new(context, revision, spec), self.watches.as_deref().zip(baseline.as_ref()));
         let verdict = ShadowReport::of_shadow((&watches, &config), baseline, policy).await;

@@ -44,7 +44,7 @@ impl ShadowReport {
         while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
             // The active revision is asked only about what might be held against the candidate.
             let is_clean = !matches!(shadow_run.result, ShadowOutcome::Failed(_))
-                && shadow_run.forbidden.is_none()
+                && shadow_run.refusals.forbidden.is_none()
                 && deleted(&shadow_run).next().is_none();
             let baseline = match active.filter(|_| !is_clean) {
                 Some((watches, config)) => watches.try_on(config, &shadow_run.key, NO_RECORDING).await?,
@@ -67,7 +67,7 @@ struct ShadowTally {
     forbidden: Vec<Finding>,
     deletions: Vec<Finding>,
     undecided: Vec<Finding>,
-    has_met_a_fault: bool,
+    has_server_error: bool,
 }
 
 fn deleted(shadow_run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
@@ -94,7 +94,8 @@ impl ShadowTally {
         let deletes = Vec::from_iter(
             deleted(shadow_run).filter(|it| !is_also_gone(it)).map(|it| format!("{} {}", it.kind.kind, it.key.name)),
         );
-        self.has_met_a_fault |= shadow_run.has_met_a_fault || active.is_some_and(|it| it.has_met_a_fault);
+        self.has_server_error |=
+            shadow_run.refusals.has_server_error || active.is_some_and(|it| it.refusals.has_server_error);
         counts.tried += 1;
         counts.children += shadow_run.children as i64;
         counts.creates += shadow_run.changes.iter().filter(|it| it.before.is_none()).count() as i64;
@@ -104,8 +105,8 @@ impl ShadowTally {
         if !deletes.is_empty() {
             note(&mut self.deletions, key, &Failure::terminal(Reason::WouldDelete, deletes.join(", ")));
         }
-        let is_refused_too = |error: &&ApiError| active.and_then(|it| it.forbidden.as_ref()) == Some(*error);
-        if let Some(error) = shadow_run.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
+        let is_refused_too = |error: &&ApiError| active.and_then(|it| it.refusals.forbidden.as_ref()) == Some(*error);
+        if let Some(error) = shadow_run.refusals.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
             counts.failed += 1;
             return note(&mut self.forbidden, key, &Failure::transient(Reason::Forbidden, &error.message));
         }
@@ -149,7 +150,7 @@ impl ShadowTally {
         let (holding, others): (Vec<_>, Vec<_>) = grounds.into_iter().partition(|(holds, ..)| *holds);
         let objection = holding.first().map(|(_, why, _)| why.clone());
         let findings = holding.into_iter().chain(others).flat_map(|(.., findings)| findings).take(SHOWN).collect();
-        let may_mend = lacks_a_right || (self.has_met_a_fault && objection.is_some());
+        let may_mend = lacks_a_right || (self.has_server_error && objection.is_some());
         ShadowReport { shadow: Some(self.counts), findings, objection, may_mend }
     }
 }

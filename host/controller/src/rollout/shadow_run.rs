@@ -8,7 +8,7 @@ use trimtab_kube::Object;
 
 use crate::{
     context::{RunConfig, Watches},
-    reconcile::{ObjectDiff, Reconcile, Run, RunResult, Shadow},
+    reconcile::{DryRun, ObjectDiff, Refusals, Run, RunResult},
 };
 
 /// An object that keeps changing under its trial is given up on.
@@ -20,10 +20,7 @@ pub(crate) struct ShadowRun {
     pub key: Key,
     pub result: ShadowOutcome,
     pub changes: Vec<ObjectDiff>,
-    /// A call that was refused, whether or not the run failed for it.
-    pub forbidden: Option<ApiError>,
-    /// The API server failed at a call, as it may not do again.
-    pub has_met_a_fault: bool,
+    pub refusals: Refusals,
     /// Only then has it pruned.
     pub has_converged: bool,
     /// How many the object has now.
@@ -98,38 +95,23 @@ impl Watches {
         object: Arc<Object>,
         record_limit: Bytes,
     ) -> Result<(bool, ShadowRun), ApiError> {
-        let (key, mut run) = (object.key.clone(), Run::new(self, config, object));
+        let (key, mut effects) = (object.key.clone(), DryRun::new(&self.context));
+        let run = Run::new(self, config, &mut effects, object);
         let children = run.count_children().await?;
-        (run.shadow, run.record_limit) = (Some(Shadow::default()), record_limit);
-        let mut reconcile = Reconcile::new(run);
-        let ended = reconcile.perform(Hook::Reconcile).await;
-        let mut shadow = reconcile.run.shadow.take().unwrap_or_default();
-        let result = match (shadow.undecided.take(), &ended) {
-            (Some(why), _) => ShadowOutcome::Undecided(why),
-            (_, RunResult::Outdated) => ShadowOutcome::Undecided("the object kept changing".into()),
-            (_, RunResult::Failed(failure)) => {
-                shadow.outage.take().map_or(Ok(ShadowOutcome::Failed(failure.clone())), Err)?
-            }
+        let report = run.perform(Hook::Reconcile, record_limit).await;
+        let (changes, DryRun { undecided, mut refusals, .. }) = (effects.diffs(), effects);
+        let result = match (report.undeclared, undecided, report.result.failure()) {
+            // The guest may have made light of it.
+            (Some(refusal), ..) => ShadowOutcome::Failed(refusal.into()),
+            (_, Some(why), _) => ShadowOutcome::Undecided(why),
+            (.., Some(failure)) => refusals.outage.take().map_or(Ok(ShadowOutcome::Failed(failure.clone())), Err)?,
+            _ if report.result == RunResult::Outdated => ShadowOutcome::Undecided("the object kept changing".into()),
             _ => ShadowOutcome::Succeeded,
         };
-        // The guest may have made light of it.
-        let result = shadow.undeclared.take().map_or(result, |refusal| ShadowOutcome::Failed(refusal.into()));
-        let has_converged = ended == RunResult::Done && !reconcile.is_progressing;
-        let recording = reconcile.run.take.flatten().map(|take| take.recording);
-        let is_settled =
-            ended != RunResult::Outdated && !(shadow.has_conflicted && matches!(result, ShadowOutcome::Failed(_)));
-        Ok((
-            is_settled,
-            ShadowRun {
-                key,
-                result,
-                forbidden: shadow.forbidden.take(),
-                has_met_a_fault: shadow.has_met_a_fault,
-                changes: shadow.into_changes(),
-                has_converged,
-                children,
-                recording,
-            },
-        ))
+        let has_conflicted = refusals.has_conflict && matches!(result, ShadowOutcome::Failed(_));
+        let (is_settled, has_converged) =
+            (report.result != RunResult::Outdated && !has_conflicted, report.result == RunResult::Converged);
+        let recording = report.guest.and_then(|(_, capture)| Some(capture?.recording));
+        Ok((is_settled, ShadowRun { key, result, changes, refusals, has_converged, children, recording }))
     }
 }

@@ -10,12 +10,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{
-    Failure, Kind, fingerprint,
-    options::{Event, EventType},
-    queue::Key,
-    text,
-};
+use trimtab_core::{Failure, Kind, fingerprint, options::Event, queue::Key, text};
 use trimtab_kube::{Object, Resource, Verb, Write};
 
 use super::{NamespaceQuota, Services};
@@ -45,8 +40,7 @@ impl EventRecorder {
     }
 
     pub fn warn(&self, kind: &Kind, object: &Object, failure: &Failure) {
-        let options = Event { event_type: EventType::Warning, field_path: None };
-        self.record(kind, object, failure.reason(), failure.message(), &options);
+        self.record(kind, object, failure.reason(), failure.message(), &Event::WARNING);
     }
 
     /// Sends the Event in the background, unless it is a recent repeat or over the rate.

@@ -2,15 +2,14 @@
 //!
 //! Both facts are written before the deed, and in metadata, since a restore from backup drops status.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, Kind, Reason, queue::Key};
-use trimtab_kube::{Object, Verb, Write};
+use trimtab_kube::{Cache, Object, Verb, Write};
 
-use super::Services;
 use crate::config::{MANAGER, reconciler_resource};
 
 /// Lists the kinds in which there may be children to prune, as in `apps/v1/Deployment,v1/Service`.
@@ -18,6 +17,12 @@ const CHILD_KINDS: &str = "trimtab.dev/child-kinds";
 /// Says that objects may bear the Reconciler's finalizer, and keeps it until they are released.
 pub(crate) const RELEASE_FINALIZER: &str = "trimtab.dev/release";
 const MAX_KINDS: usize = 256;
+
+/// What a run is about to do.
+pub(crate) enum Fact<'a> {
+    HasChildOf(&'a Kind),
+    HoldsAnObject,
+}
 
 #[derive(Clone, Default, PartialEq)]
 struct Facts {
@@ -37,44 +42,37 @@ impl Facts {
 }
 
 pub(crate) struct Inventory {
-    services: Arc<Services>,
-    id: ReconcilerId,
+    key: Key,
     uid: String,
     facts: Mutex<Facts>,
     writing: tokio::sync::Mutex<()>,
 }
 
 impl Inventory {
-    pub fn new(services: Arc<Services>, id: ReconcilerId, reconciler: &Object) -> Self {
-        Self {
-            services,
-            id,
-            uid: reconciler.uid.clone(),
-            facts: Facts::of(reconciler).into(),
-            writing: Default::default(),
-        }
+    pub fn of(reconciler: &Object) -> Self {
+        let (key, uid) = (reconciler.key.clone(), reconciler.uid.clone());
+        Self { key, uid, facts: Facts::of(reconciler).into(), writing: Default::default() }
     }
 
     pub fn kinds(&self) -> BTreeSet<Kind> {
         self.facts.lock().kinds.clone()
     }
 
-    pub async fn record_kind(&self, kind: &Kind) -> Result<(), ApiError> {
-        if self.facts.lock().kinds.contains(kind) {
-            return Ok(());
+    /// Writes only what is news.
+    pub async fn record(&self, host: &Cache, fact: Fact<'_>) -> Result<(), ApiError> {
+        match fact {
+            Fact::HasChildOf(kind) if !self.facts.lock().kinds.contains(kind) => {
+                self.amend(host, false, |facts| facts.kinds.extend([kind.clone()])).await
+            }
+            Fact::HoldsAnObject if !self.facts.lock().finalizes => {
+                self.amend(host, false, |it| it.finalizes = true).await
+            }
+            _ => Ok(()),
         }
-        self.amend(false, |facts| facts.kinds.extend([kind.clone()])).await
-    }
-
-    pub async fn record_finalizer(&self) -> Result<(), ApiError> {
-        if self.facts.lock().finalizes {
-            return Ok(());
-        }
-        self.amend(false, |facts| facts.finalizes = true).await
     }
 
     /// Writes back whatever an edit of the Reconciler, such as `kubectl replace`, has dropped.
-    pub async fn repair(&self, reconciler: &Object) -> Result<(), ApiError> {
+    pub async fn repair(&self, host: &Cache, reconciler: &Object) -> Result<(), ApiError> {
         let live = Facts::of(reconciler);
         let lost = {
             let mut facts = self.facts.lock();
@@ -82,10 +80,10 @@ impl Inventory {
             facts.finalizes |= live.finalizes;
             *facts != live
         };
-        if lost { self.amend(true, |_| {}).await } else { Ok(()) }
+        if lost { self.amend(host, true, |_| {}).await } else { Ok(()) }
     }
 
-    async fn amend(&self, even_if_known: bool, change: impl FnOnce(&mut Facts)) -> Result<(), ApiError> {
+    async fn amend(&self, host: &Cache, even_if_known: bool, change: impl FnOnce(&mut Facts)) -> Result<(), ApiError> {
         let _writing = self.writing.lock().await;
         let mut facts = self.facts.lock().clone();
         change(&mut facts);
@@ -97,21 +95,21 @@ impl Inventory {
             return Err(ApiError::new(413, Reason::BudgetExceeded, message));
         }
         let kinds: Vec<_> = facts.kinds.iter().map(|kind| format!("{}/{}", kind.api_version, kind.kind)).collect();
-        let resource = reconciler_resource(self.id.scope());
+        let id = ReconcilerId::of(&self.key);
+        let resource = reconciler_resource(id.scope());
         let body = json!({
             "apiVersion": resource.kind.api_version,
             "kind": resource.kind.kind,
             "metadata": {
-                "name": self.id.name(),
+                "name": id.name(),
                 "uid": self.uid,
                 "annotations": {CHILD_KINDS: kinds.join(",")},
                 "finalizers": Vec::from_iter(facts.finalizes.then_some(RELEASE_FINALIZER)),
             },
         });
-        let key = Key::new(self.id.namespace().unwrap_or_default(), self.id.name());
-        let written = self.services.cache.write(Write::new(Verb::FORCE_APPLY, &resource, &key, MANAGER, &body)).await;
+        let written = host.write(Write::new(Verb::FORCE_APPLY, &resource, &self.key, MANAGER, &body)).await;
         written.map_err(|error| {
-            ApiError::new(503, Reason::HostFault, error.message).during(format_args!("updating {}", self.id))
+            ApiError::new(503, Reason::HostFault, error.message).during(format_args!("updating {id}"))
         })?;
         *self.facts.lock() = facts;
         Ok(())

@@ -21,7 +21,7 @@ use self::quota::pace;
 pub(crate) use self::{
     background::Background,
     events::EventRecorder,
-    inventory::{Inventory, RELEASE_FINALIZER},
+    inventory::{Fact, Inventory, RELEASE_FINALIZER},
     logs::LogBuffer,
     metrics::{Metrics, RunOutcome},
     outbound::HttpSender,
@@ -36,7 +36,7 @@ const OWN_REQUESTS: usize = 16;
 
 /// What all Reconcilers share, for as long as the replica has one Lease.
 pub(crate) struct Services {
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub loader: Arc<dyn Loader>,
     /// Under the host's own identity.
     pub cache: Cache,
@@ -66,7 +66,7 @@ impl Services {
             quotas: WeakMap::default(),
             arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
             background: TaskTracker::new(),
-            settings,
+            settings: settings.into(),
             loader,
             fence,
             metrics: WeakMap::default(),

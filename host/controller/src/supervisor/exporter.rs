@@ -11,7 +11,7 @@ use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
 use crate::{
-    context::{Capture, MAX_KEPT, ReconcilerContext, Watches},
+    context::{Capture, LiveContext, MAX_KEPT, Watches},
     loader::LoadPermit,
     revision::{Origin, RevisionStore},
     services::Background,
@@ -35,7 +35,7 @@ struct Job {
 /// What an order is filled from.
 pub(super) struct ExportSources {
     pub store: Arc<RevisionStore>,
-    pub context: Option<Arc<ReconcilerContext>>,
+    pub live: Option<Arc<LiveContext>>,
     pub watches: Option<Arc<Watches>>,
     pub waker: Arc<Notify>,
 }
@@ -83,12 +83,10 @@ impl ExportSources {
                 Box::new(move || serde_json::to_vec(&stored).map_err(|error| error.to_string()))
             }
             Wanted::Run { namespace, name, failed, show_secrets } => {
-                let context = self
-                    .context
-                    .as_ref()
-                    .ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
-                authorize(context, &order, &store.uid).await?;
-                let (take, is_masked) = (self.take(context, namespace, name, *failed).await?, !show_secrets);
+                let live =
+                    self.live.as_ref().ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
+                authorize(live, &order, &store.uid).await?;
+                let (take, is_masked) = (self.take(live, namespace, name, *failed).await?, !show_secrets);
                 let origin = match &take.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
                         store.load(&take.recording.revision.id).await?.map(|spec| spec.origin)
@@ -107,7 +105,7 @@ impl ExportSources {
 
     async fn take(
         &self,
-        context: &ReconcilerContext,
+        live: &LiveContext,
         namespace: &str,
         name: &str,
         has_failed: bool,
@@ -115,14 +113,14 @@ impl ExportSources {
         let watches = self.watches.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
         let key = Key::new(if watches.resource.namespaced { namespace } else { "" }, name);
         if has_failed {
-            return context.captures.failure(&key).map_err(|others| {
+            return live.captures.failure(&key).map_err(|others| {
                 refusal(format!(
                     "no failed run of {key} is kept, as none is that is over {MAX_KEPT}; there are those of [{}]",
                     others.join(", ")
                 ))
             });
         }
-        let run = context.captures.request(key.clone());
+        let run = live.captures.request(key.clone());
         watches.wake(key.clone());
         let run = run.await.map_err(|_| {
             refusal(format!(
@@ -135,13 +133,13 @@ impl ExportSources {
 }
 
 /// A recording holds what the guest has read, so it is for those who can act as its ServiceAccount.
-async fn authorize(context: &ReconcilerContext, order: &ExportRequest, uid: &str) -> Result<(), Failure> {
+async fn authorize(live: &LiveContext, order: &ExportRequest, uid: &str) -> Result<(), Failure> {
     let denied = || refusal("a recording takes a token of the Reconciler's ServiceAccount, made for this order");
-    let (Some(Key { namespace, name }), false) = (&context.account, order.token.is_empty()) else {
+    let (Some(Key { namespace, name }), false) = (&live.context.account, order.token.is_empty()) else {
         return Err(denied());
     };
     let audiences = json!([order.audience(uid)]);
-    let review = context
+    let review = live
         .services
         .cache
         .client

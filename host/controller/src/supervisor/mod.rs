@@ -18,8 +18,9 @@ pub(crate) use self::holder::supervise;
 use self::{exporter::Exporter, session::Session};
 use crate::{
     config::reconciler_resource,
-    context::{ReconcilerContext, Records, RunConfig, Watches},
+    context::{LiveContext, Records, RunConfig, Watches},
     controller::{Canary, Controller, Routing},
+    reconcile::Reconcile,
     revision::RevisionStore,
     rollout::{Progress, Updater},
     services::{Metrics, Services},
@@ -45,7 +46,7 @@ struct Supervisor {
     services: Arc<Services>,
     id: ReconcilerId,
     resource: Arc<Resource>,
-    records: Records,
+    records: Arc<Records>,
     store: Arc<RevisionStore>,
     /// How many in its namespace are older.
     seniors: usize,
@@ -65,7 +66,7 @@ impl Supervisor {
         let Reported { status } = reconciler.read().unwrap_or_default();
         Self {
             resource: reconciler_resource(id.scope()),
-            records: Records::new(&services, &id, reconciler),
+            records: Records::new(&services, reconciler),
             seniors: 0,
             shown: None,
             updater: Updater::new(store.clone(), status.candidate, waker.clone()),
@@ -132,7 +133,7 @@ impl Supervisor {
             Ok(spec) => {
                 let metrics = &self.records.metrics;
                 self.shown.get_or_insert_with(|| self.services.metrics.get(&metrics.controller, || metrics.clone()));
-                self.records.inventory.repair(object).await?;
+                self.records.inventory.repair(&self.services.cache, object).await?;
                 self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
@@ -171,13 +172,13 @@ impl Supervisor {
             return Ok(Some(ServingState::Suspended));
         }
         let session = self.sign_in(spec).await?;
-        let (context, loader) = (session.context.clone(), session.loader.clone());
+        let (live, loader) = (session.live.clone(), session.loader.clone());
         let source = session.source(&spec.module).await;
         let (_, excess) = spec.limits.resolve(Limits::default(), &self.services.settings.ceilings);
 
         // The last good revision serves first, however the new one turns out.
         self.updater.restore(&loader).await;
-        let mut serving = self.serve(&context, spec).await;
+        let mut serving = self.serve(&live, spec).await;
         let progress = match source {
             Ok(source) => {
                 self.updater.advance(&loader, (object.generation, spec), source, self.controller.as_ref()).await
@@ -201,7 +202,7 @@ impl Supervisor {
             );
         }
         if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
-            serving = self.serve(&context, spec).await;
+            serving = self.serve(&live, spec).await;
         }
         let saved = self.updater.save().await;
         serving?;
@@ -224,13 +225,8 @@ impl Supervisor {
             Some(session) => session,
             None => {
                 self.rest().await;
-                let context = ReconcilerContext::new(
-                    self.services.clone(),
-                    self.id.clone(),
-                    Some(account.clone()),
-                    self.records.clone(),
-                );
-                Session::new(context, account.clone(), self.waker.clone())?
+                let live = LiveContext::new(&self.services, &self.id, Some(account.clone()), &self.records);
+                Session::new(live, account.clone(), self.waker.clone())?
             }
         };
         let exists = session.account_exists().await;
@@ -239,7 +235,7 @@ impl Supervisor {
             self.updater.abandon();
             self.stop_controller().await;
         }
-        let context = Arc::downgrade(&session.context);
+        let context = Arc::downgrade(&session.live.context);
         self.records.metrics.follow(Box::new(move || Some(context.upgrade()?.cache.size())));
         let session = self.session.insert(session);
         if exists? {
@@ -251,9 +247,10 @@ impl Supervisor {
     }
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.
-    async fn serve(&mut self, context: &Arc<ReconcilerContext>, spec: &ReconcilerSpec) -> Result<(), Failure> {
+    async fn serve(&mut self, live: &Arc<LiveContext>, spec: &ReconcilerSpec) -> Result<(), Failure> {
         let Some(revision) = self.updater.active() else { return Ok(()) };
-        let (target, config) = (revision.target(spec), |revision| Arc::new(RunConfig::new(context, revision, spec)));
+        let (target, config) =
+            (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, revision, spec)));
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
         if let Some(controller) = &mut self.controller {
@@ -268,7 +265,7 @@ impl Supervisor {
             }
         }
         // The new watches open before the old ones close, so that those in common stay up.
-        let opened = Watches::open(&self.services, context.clone(), target, self.waker.clone()).await;
+        let opened = Watches::open(&self.services, live.context.clone(), target, self.waker.clone()).await;
         let (watches, wakes) = opened.inspect_err(|_| {
             // The old controller goes on with the objects that it has, and a rollout must reach those.
             let old = self.controller.as_mut().filter(|it| it.watches.resource.kind == routing.active.revision.kind);
@@ -279,7 +276,12 @@ impl Supervisor {
             // Its last runs may have added the finalizer to objects that are no longer selected.
             watches.wake_all().await?;
         }
-        self.controller = Some(Controller::start((watches, wakes), routing, self.failing_changed.clone()));
+        self.controller = Some(Controller::start(
+            Reconcile { watches, live: live.clone() },
+            wakes,
+            routing,
+            self.failing_changed.clone(),
+        ));
         Ok(())
     }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use trimtab_api::ReconcilerSpec;
 use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
-use trimtab_kube::Object;
+use trimtab_kube::{Object, Verb, Write};
 
 use super::Supervisor;
-use crate::{config::MANAGER, context::ReconcilerContext, services::RELEASE_FINALIZER};
+use crate::{config::MANAGER, context::LiveContext, services::RELEASE_FINALIZER};
 
 /// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
 /// finalized in the ordinary way.
@@ -32,8 +32,9 @@ impl Supervisor {
                 format!("objects may still bear the finalizer {}: {}", self.id.finalizer(), failure.message());
             Failure::transient(Reason::ReleaseBlocked, message)
         })?;
-        let remaining = reconciler.finalizers.iter().filter(|finalizer| *finalizer != RELEASE_FINALIZER).collect();
-        match self.services.cache.set_finalizers(&self.resource, reconciler, MANAGER, remaining).await {
+        let patch = reconciler.without_finalizer(RELEASE_FINALIZER);
+        match self.services.cache.write(Write::new(Verb::MERGE, &self.resource, &reconciler.key, MANAGER, &patch)).await
+        {
             // The change that came between is on its way, and causes another step.
             Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
             _ => Ok(()),
@@ -43,14 +44,13 @@ impl Supervisor {
     /// As the Reconciler's ServiceAccount, or else as the janitor: deleting a namespace takes that
     /// account and its rights away at once.
     async fn release_objects(&mut self, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), Failure> {
-        let own = match self.sign_in(spec).await.map(|session| session.context.clone()) {
-            Ok(context) => release_as(&context, spec, skipped).await.map_err(Failure::from),
+        let own = match self.sign_in(spec).await.map(|session| session.live.clone()) {
+            Ok(live) => release_as(&live, spec, skipped).await.map_err(Failure::from),
             Err(failure) => Err(failure),
         };
         let Err(own) = own else { return Ok(()) };
         let janitor = Key::new(&self.services.settings.namespace, &self.services.settings.janitor);
-        let janitor =
-            ReconcilerContext::new(self.services.clone(), self.id.clone(), Some(janitor), self.records.clone());
+        let janitor = LiveContext::new(&self.services, &self.id, Some(janitor), &self.records);
         release_as(&janitor, spec, skipped).await.map_err(|error| {
             // The janitor sees more than the tenant may, so its error is not for the tenant's status.
             tracing::warn!(%error, "the janitor cannot release the objects either; is deploy/janitor.yaml applied?");
@@ -81,19 +81,17 @@ impl Supervisor {
     }
 }
 
-async fn release_as(
-    context: &ReconcilerContext,
-    spec: &ReconcilerSpec,
-    skipped: &mut Vec<Object>,
-) -> Result<(), ApiError> {
+async fn release_as(live: &LiveContext, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), ApiError> {
+    let context = &live.context;
     let found = context.cache.client.discover_any_version(&spec.target.kind()).await?;
     let Some(resource) = found.filter(|resource| resource.namespaced || context.reach().is_empty()) else {
         return Ok(());
     };
     let finalizer = context.id.finalizer();
     for object in context.bearing_finalizer(&resource).await? {
-        let remaining = object.finalizers.iter().filter(|held| **held != finalizer).collect();
-        match context.cache.set_finalizers(&resource, &object, &context.manager, remaining).await {
+        let patch = object.without_finalizer(&finalizer);
+        let write = Write::new(Verb::MERGE, &resource, &object.key, &context.manager, &patch);
+        match context.cache.write(Write { client: Some(&live.client), ..write }).await {
             Err(error) if !error.is_not_found() => return Err(error),
             Ok(_) if object.deleting => skipped.push(object),
             _ => {}

@@ -33,7 +33,7 @@ impl Supervisor {
         status.history = self.updater.history.clone().unwrap_or(status.history);
         let sources = ExportSources {
             store: self.store.clone(),
-            context: self.session.as_ref().map(|session| session.context.clone()),
+            live: self.session.as_ref().map(|session| session.live.clone()),
             watches: self.controller.as_ref().map(|controller| controller.watches.clone()),
             waker: self.waker.clone(),
         };

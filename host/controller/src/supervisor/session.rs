@@ -8,12 +8,12 @@ use trimtab_core::{ApiError, Failure, Reason, queue::Key};
 use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
 
 use crate::{
-    context::ReconcilerContext,
+    context::LiveContext,
     loader::{RevisionLoader, Source, config_maps, no_config_map},
 };
 
 pub(super) struct Session {
-    pub context: Arc<ReconcilerContext>,
+    pub live: Arc<LiveContext>,
     pub loader: Arc<RevisionLoader>,
     account: Key,
     account_watch: Subscription,
@@ -23,11 +23,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(context: ReconcilerContext, account: Key, waker: Arc<Notify>) -> Result<Self, ApiError> {
+    pub fn new(live: Arc<LiveContext>, account: Key, waker: Arc<Notify>) -> Result<Self, ApiError> {
         let listener: Listener = Arc::new(move |_| waker.notify_one());
         let accounts = Arc::new(Resource::known("v1", "ServiceAccount", "serviceaccounts", true));
-        let (watch, view) = (context.services.widest_query(&account.namespace), Query::One(account.clone()));
-        let (client, wake) = (context.cache.client.clone(), listener.clone());
+        let (watch, view) = (live.services.widest_query(&account.namespace), Query::One(account.clone()));
+        let (client, wake) = (live.client.clone(), listener.clone());
         // Here, not in the supervisor, which may be busy: runs under way must lose their rights now.
         let on_account = Arc::new(move |change: &Change<'_>| {
             if let Change::Object { new, .. } = change {
@@ -35,10 +35,9 @@ impl Session {
             }
             wake(change);
         });
-        let account_watch = context.services.cache.subscribe(&accounts, watch, view, on_account)?;
-        let context = Arc::new(context);
-        let loader = RevisionLoader::new(context.services.clone(), context.clone()).into();
-        Ok(Self { context, loader, account, account_watch, is_confirmed: false, module_watch: None, listener })
+        let account_watch = live.services.cache.subscribe(&accounts, watch, view, on_account)?;
+        let loader = RevisionLoader::new(live.services.clone(), live.context.clone()).into();
+        Ok(Self { live, loader, account, account_watch, is_confirmed: false, module_watch: None, listener })
     }
 
     pub fn is_for(&self, account: &Key) -> bool {
@@ -49,7 +48,7 @@ impl Session {
     pub async fn account_exists(&self) -> Result<bool, ApiError> {
         let look = |view: &View| {
             let exists = view.get(&self.account).is_some();
-            self.context.cache.client.set_account_exists(exists);
+            self.live.client.set_account_exists(exists);
             exists
         };
         self.account_watch.read(look).await
@@ -58,7 +57,7 @@ impl Session {
     /// Nothing may be asked as the ServiceAccount until the API server has shown that it sees that one.
     pub async fn confirm_identity(&mut self) -> Result<(), ApiError> {
         if !self.is_confirmed {
-            self.context.cache.client.check_impersonation().await?;
+            self.live.client.check_impersonation().await?;
             self.is_confirmed = true;
         }
         Ok(())
@@ -75,12 +74,12 @@ impl Session {
                 || Failure::terminal(Reason::InvalidSpec, "spec.module names no source; give configMap or oci");
             return module.oci.clone().map(Source::Oci).ok_or_else(neither);
         };
-        let key = self.context.id.locate(&source.namespace, &source.name);
+        let key = self.live.context.id.locate(&source.namespace, &source.name);
         let (_, watch) = match self.module_watch.take() {
             Some(watch) if watch.0 == key => self.module_watch.insert(watch),
             _ => {
                 let resource = Arc::new(Resource { is_abridged: true, ..config_maps() });
-                let watch = self.context.cache.watch(&resource, Query::One(key.clone()), self.listener.clone())?;
+                let watch = self.live.context.cache.watch(&resource, Query::One(key.clone()), self.listener.clone())?;
                 self.module_watch.insert((key.clone(), watch))
             }
         };

@@ -194,18 +194,6 @@ impl Cache {
         Ok(object)
     }
 
-    /// Sets the finalizers of `object`, if it is still as it was seen.
-    pub async fn set_finalizers(
-        &self,
-        resource: &Resource,
-        object: &Object,
-        manager: &str,
-        finalizers: Vec<&String>,
-    ) -> Result<Arc<Object>, ApiError> {
-        let body = object.finalizers_patch(&finalizers);
-        Ok(self.write(Write::new(Verb::MERGE, resource, &object.key, manager, &body)).await?.object)
-    }
-
     async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
         if let Some(throttle) = &self.throttle {
             throttle.before_write(request).await;

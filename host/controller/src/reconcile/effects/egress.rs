@@ -1,19 +1,19 @@
 //! The `http` import, and who has granted what it may reach.
 
 use trimtab_api::EGRESS_ANNOTATION;
-use trimtab_core::{ApiError, HttpRequest, Reason, Reply, egress::Grants, options, queue::Key};
+use trimtab_core::{ApiError, HttpRequest, HttpResponse, Reason, egress::Grants, options, queue::Key};
 use trimtab_kube::Resource;
 
-use super::Run;
+use super::Live;
 use crate::services::HttpSender;
 
-impl Run<'_> {
-    pub(super) async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<Reply, ApiError> {
-        if let Some(shadow) = &mut self.shadow {
-            // Even a GET may have an effect.
-            return Err(shadow.give_up("it sends an HTTP request, which has no dry run".into()));
-        }
-        let context = &self.watches.context;
+impl Live<'_> {
+    pub(super) async fn send_http(
+        &mut self,
+        request: HttpRequest,
+        options: options::Http,
+    ) -> Result<HttpResponse, ApiError> {
+        let context = &self.live.context;
         let remedy = match context.id.namespace() {
             Some(own) => {
                 format!("an administrator can add it to the annotation {EGRESS_ANNOTATION} of Namespace {own}")
@@ -27,15 +27,14 @@ impl Run<'_> {
         let sender =
             HttpSender { grants: &grants, remedy: &remedy, lookups: &context.quota.lookups, limits: self.limits };
         // A request may have an effect, so it stops when the replica's writes do.
-        let sent = context.services.fence.pass(sender.send(request, options)).await;
+        let sent = self.live.services.fence.pass(sender.send(request, options)).await;
         sent.unwrap_or_else(|| Err(ApiError::new(0, Reason::Unreachable, "this replica has lost its Lease")))
-            .map(Reply::Http)
     }
 
     /// Read for each run that sends, so that a withdrawal takes effect at once.
     async fn grants_of_namespace(&self) -> Result<Grants, ApiError> {
-        let (context, namespaces) = (&self.watches.context, Resource::known("v1", "Namespace", "namespaces", false));
-        let namespace = context.services.cache.client.get(&namespaces, &Key::new("", context.reach()), None).await?;
+        let (context, namespaces) = (&self.live.context, Resource::known("v1", "Namespace", "namespaces", false));
+        let namespace = context.host.get(&namespaces, &Key::new("", context.reach()), None).await?;
         let listed = namespace.and_then(|it| it.annotations().remove(EGRESS_ANNOTATION)).unwrap_or_default();
         Grants::parse(listed.split(|c: char| c == ',' || c.is_whitespace())).map_err(|why| {
             let message =

@@ -1,0 +1,70 @@
+//! What lets a Reconciler have an effect. Its supervisor and its live runs hold this, and a shadow run never does.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use trimtab_api::ReconcilerId;
+use trimtab_core::queue::Key;
+use trimtab_kube::{Cache, Client, Object, Request, Throttle};
+
+use super::{ReconcilerContext, captures::Captures};
+use crate::services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services};
+
+/// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
+pub(crate) struct Records {
+    pub inventory: Arc<Inventory>,
+    pub events: EventRecorder,
+    pub metrics: Arc<Metrics>,
+    pub logs: LogBuffer,
+}
+
+impl Records {
+    pub fn new(services: &Arc<Services>, reconciler: &Object) -> Arc<Self> {
+        Arc::new(Self {
+            inventory: Inventory::of(reconciler).into(),
+            events: EventRecorder::new(services.clone(), ReconcilerId::of(&reconciler.key)),
+            metrics: Metrics::new(&reconciler.key),
+            logs: LogBuffer::default(),
+        })
+    }
+}
+
+pub(crate) struct LiveContext {
+    pub context: Arc<ReconcilerContext>,
+    pub services: Arc<Services>,
+    /// The one client of the ServiceAccount that may write.
+    pub client: Client,
+    pub records: Arc<Records>,
+    /// They hold what this ServiceAccount has read, so they end with it.
+    pub captures: Captures,
+}
+
+impl LiveContext {
+    pub fn new(services: &Arc<Services>, id: &ReconcilerId, account: Option<Key>, records: &Arc<Records>) -> Arc<Self> {
+        let (host, quota) = (&services.cache.client, services.quota(id));
+        let client = account.clone().map_or_else(|| host.clone(), |account| host.impersonating(account));
+        let throttle = Box::new(WriteRate(quota.clone(), records.metrics.clone()));
+        let context = Arc::new(ReconcilerContext {
+            cache: Cache::new(client.clone().without_writes(), services.settings.cache, Some(throttle)),
+            host: host.clone().without_writes(),
+            id: id.clone(),
+            manager: id.field_manager(),
+            settings: services.settings.clone(),
+            inventory: records.inventory.clone(),
+            account,
+            quota,
+        });
+        let (services, records) = (services.clone(), records.clone());
+        Arc::new(Self { context, services, client, records, captures: Captures::default() })
+    }
+}
+
+struct WriteRate(Arc<NamespaceQuota>, Arc<Metrics>);
+
+#[async_trait]
+impl Throttle for WriteRate {
+    async fn before_write(&self, request: &Request) {
+        self.0.pace_write().await;
+        self.1.writes_sent.inc_by(request.has_effect().into());
+    }
+}

@@ -1,0 +1,221 @@
+//! One call of a guest for one object: the cluster's side of the seam.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use async_trait::async_trait;
+use tracing::{Instrument, field::Empty};
+use trimtab_core::{
+    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Kind, Outcome, Reason, Reply, RunError,
+    Target,
+    budget::Budgeted,
+    limits::Bytes,
+    options::{self, Event},
+    queue::Key,
+    rate::Bucket,
+    recording::Recorder,
+};
+use trimtab_kube::{Object, Query, Resource, Subscription};
+
+use super::{RunReport, effects::Effects, ensure::Children, ownership::Ownership};
+use crate::context::{Capture, ReconcilerContext, RunConfig, Watches};
+
+/// A run that writes more than this goes on at [`BULK_WRITES_PER_SECOND`]. Flat out, a single one
+/// keeps a core of the API server busy, and every tenant feels that.
+const PROMPT_WRITES: u32 = 30;
+const BULK_WRITES_PER_SECOND: u32 = 50;
+const MAX_WARNINGS: usize = 100;
+
+pub(crate) struct Run<'a> {
+    pub(super) watches: &'a Watches,
+    pub(super) context: &'a ReconcilerContext,
+    pub(super) config: &'a RunConfig,
+    pub(super) effects: &'a mut dyn Effects,
+    /// The object, as of the run's last write to it.
+    pub(super) parent: Arc<Object>,
+    pub(super) children: Children,
+    /// For each read, the watches that were tried. The last is the one that serves it, if any does.
+    pub(super) reads: HashMap<(Arc<Resource>, Query), Vec<Subscription>>,
+    pub(super) may_act_as: HashSet<Key>,
+    /// Writes that the call being served has sent.
+    pub(super) writes_sent: usize,
+    pace: Bucket,
+    warnings: Vec<Json>,
+    pub report: RunReport,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(watches: &'a Watches, config: &'a RunConfig, effects: &'a mut dyn Effects, parent: Arc<Object>) -> Self {
+        let (children, reads, may_act_as, writes_sent, warnings, report) = Default::default();
+        let (context, pace) = (&watches.context, Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()));
+        Self {
+            watches,
+            context,
+            config,
+            effects,
+            parent,
+            children,
+            reads,
+            may_act_as,
+            writes_sent,
+            pace,
+            warnings,
+            report,
+        }
+    }
+
+    /// Calls the guest, and records up to `limit` of its calls and their answers.
+    pub(super) async fn invoke(&mut self, hook: Hook, limit: Bytes) -> Result<Outcome, RunError> {
+        let (RunConfig { revision, limits, .. }, budgets) = (self.config, self.context.settings.budgets);
+        let (controller, config) = (revision.controller.clone(), revision.config.clone());
+        let invocation = Invocation { hook, controller, config, object: self.parent.json.clone(), limits: *limits };
+        let mut budgeted = Budgeted::new(self, budgets);
+        let mut recorder = Recorder::new(&mut budgeted, limit);
+        let ran = revision.guest.run(invocation.clone(), None, &mut recorder).await;
+        let capture = recorder.finish().map(|it| Capture::new(revision, invocation, it, ran.wasi_inputs, &ran.result));
+        self.report.guest = Some((ran.spent, capture));
+        ran.result
+    }
+
+    pub(super) fn warn(&self, failure: &Failure) {
+        self.effects.event(&self.parent, failure.reason(), failure.message(), &Event::WARNING);
+    }
+
+    pub(super) fn wrote_parent(&mut self, object: Arc<Object>) {
+        self.report.has_written = true;
+        self.report.written.extend(object.version());
+        self.parent = object;
+    }
+
+    pub(super) fn note(&mut self, error: &ApiError) {
+        self.report.awaits_setup |= error.is_forbidden() || error.is_not_found() || error.is_transient();
+        self.effects.note(error);
+    }
+
+    pub(super) fn ownership(&self) -> Ownership<'_> {
+        Ownership {
+            id: &self.context.id,
+            kind: &self.watches.resource.kind,
+            parent: &self.parent,
+            adopt: &self.config.adopt,
+        }
+    }
+
+    /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
+    /// Together they keep a Reconciler in its namespace, whatever rights its ServiceAccount has.
+    pub(super) async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+        let resource = self.context.cache.client.resolve(kind).await?;
+        if !resource.namespaced && self.context.id.namespace().is_some() {
+            return Err(self.out_of_reach(format_args!("{kind} is cluster-scoped")));
+        }
+        Ok(resource)
+    }
+
+    pub(super) fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str, ApiError> {
+        let namespace = asked.filter(|asked| !asked.is_empty()).unwrap_or(&self.parent.key.namespace);
+        match self.context.id.namespace() {
+            _ if !resource.namespaced => Ok(""),
+            Some(own) if own != namespace => Err(self.out_of_reach(format_args!("{namespace:?} is another namespace"))),
+            _ if namespace.is_empty() => Err(ApiError::bad_request(format!("name a namespace for {}", resource.kind))),
+            _ => Ok(namespace),
+        }
+    }
+
+    pub(super) fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
+        let own = self.context.reach();
+        ApiError::new(
+            403,
+            Reason::Forbidden,
+            format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"),
+        )
+    }
+
+    pub(super) async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key), ApiError> {
+        let resource = self.resource(&target.kind).await?;
+        let key = Key::new(self.namespace(&resource, target.namespace.as_deref())?, &target.name);
+        Ok((resource, key))
+    }
+
+    /// Call this for each write that is about to be sent for the guest.
+    pub(super) fn count_write(&mut self) {
+        self.report.has_written = true;
+        self.writes_sent += 1;
+    }
+
+    fn charge_writes(&mut self) -> Result<(), RunError> {
+        let burst = self.context.settings.writes_per_object;
+        let (now, per_second) = (Instant::now(), burst.div_ceil(100));
+        let bucket = self.report.writes_left.get_or_insert_with(|| Bucket::new(burst, per_second, now));
+        (0..std::mem::take(&mut self.writes_sent)).try_for_each(|_| bucket.take(now)).map_err(|_| {
+            RunError::Budget(format!("{burst} writes for one object, and then {per_second} a second (--max-writes)"))
+        })
+    }
+
+    pub(super) fn warned(&mut self, warnings: Vec<String>) {
+        let room = MAX_WARNINGS.saturating_sub(self.warnings.len());
+        self.warnings.extend(warnings.into_iter().take(room).map(Json::from));
+    }
+
+    async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
+        if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
+            // The cache must refuse too, not only the requests.
+            self.context.cache.client.check_account()?;
+        }
+        if self.context.account.is_none() {
+            self.check_declared(&call).await?;
+        }
+        match call {
+            Call::Get { target, options } => self.get(&target, options::parse(&options)?).await,
+            Call::List { kind, options } => self.list(&kind, options::parse(&options)?).await,
+            Call::Children { kind, options } => self.children(&kind, options::parse(&options)?).await,
+            Call::Ensure { child, options } => self.ensure(&child, &options).await,
+            Call::Keep { child, options } => self.keep(&child, options::parse(&options)?).await,
+            Call::Write { verb, object, options } => self.write(verb, &object, options::parse(&options)?).await,
+            Call::Patch { target, patch, options } => self.patch(&target, &patch, options::parse(&options)?).await,
+            Call::Delete { target, options } => self.delete(&target, options::parse(&options)?).await,
+            Call::Discover { kind, options } => self.discover(&kind, options::parse(&options)?).await,
+            Call::ServerVersion => self.server_version().await,
+            Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.warnings), next: None }),
+            Call::Http { request, options } => {
+                self.effects.http(request, options::parse(&options)?).await.map(Reply::Http)
+            }
+            Call::Event { reason, message, options } => {
+                self.effects.event(&self.parent, &reason, &message, &options::parse(&options)?);
+                Ok(Reply::Nothing)
+            }
+            Call::Log { level, message, fields } => {
+                self.effects.log(&self.parent.key, level, &message, &fields);
+                Ok(Reply::Nothing)
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for Run<'_> {
+    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
+        let is_read =
+            matches!(call, Call::Get { .. } | Call::List { .. } | Call::Children { .. } | Call::Discover { .. });
+        let span = tracing::trace_span!("call", otel.name = call.name(), refusal = Empty);
+        let reply = self.serve(call).instrument(span.clone()).await;
+        let wrote = self.writes_sent > 0;
+        self.charge_writes()?;
+        while wrote && let Err(wait) = self.pace.take(Instant::now()) {
+            tokio::time::sleep(wait).await;
+        }
+        if let Err(error) = &reply {
+            span.record("refusal", &error.reason);
+            self.note(error);
+            // The guest may converge without the answer, and no watch says when there is one.
+            self.report.untracked |= is_read && (error.is_not_found() || error.is_transient());
+            if is_about_child {
+                self.children.failure.get_or_insert_with(|| error.clone());
+            }
+        }
+        self.effects.halt().map_or_else(|| Ok(reply?), |why| Err(why.into()))
+    }
+}
