@@ -4,6 +4,7 @@
 
 mod acting;
 mod adoption;
+mod agreement;
 mod alone;
 mod ansible;
 mod api_server_facts;

@@ -23,7 +23,7 @@ mod supervisor;
 
 pub use config::Settings;
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
-pub use reconcile::without_nulls;
-pub use revision::rights_lacking;
+pub use reconcile::{rules, without_nulls};
+pub use revision::{Right, declared_rights, rights_lacking, undeclared};
 pub use rollout::ShadowOutcome;
 pub use services::Destination;

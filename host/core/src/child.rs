@@ -5,20 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{ApiError, Kind, sent};
-
-/// Whether deleting `object` destroys data that no run can bring back, as far as it shows by itself.
-pub fn holds_data(kind: &Kind, object: &Value) -> bool {
-    let spec = &object["spec"];
-    let takes_its_claims = spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-        && !spec["volumeClaimTemplates"][0].is_null();
-    match (kind.group(), kind.kind.as_str()) {
-        ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim") => true,
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
-        ("apps", "StatefulSet") => takes_its_claims,
-        _ => false,
-    }
-}
+use crate::{ApiError, sent};
 
 /// Such a guest would undo its own write in every run.
 pub fn ensured_twice() -> ApiError {
@@ -154,15 +141,5 @@ mod tests {
         let mut object = json!({"a": {"b/c": 1}, "d": {"e": 1, "f": {}}, "list": [{"g": 1}]});
         ["/a/b~1c", "/d/e", "/d/f/absent", "/list/0/g", "/list/0"].iter().for_each(|it| remove_field(&mut object, it));
         assert_eq!(object, json!({"d": {"f": {}}, "list": [{}]}));
-    }
-
-    #[test]
-    fn a_stateful_set_holds_data_if_its_claims_go_with_it() {
-        let holds = |when: &str, claims: Value| {
-            let spec =
-                json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when}, "volumeClaimTemplates": claims});
-            holds_data(&Kind::new("apps/v1", "StatefulSet"), &json!({"spec": spec}))
-        };
-        assert!(holds("Delete", json!([{}])) && !holds("Retain", json!([{}])) && !holds("Delete", json!([])));
     }
 }

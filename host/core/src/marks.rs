@@ -42,18 +42,25 @@ pub struct ChildPolicy {
     pub prunable: bool,
 }
 
+impl ChildPolicy {
+    /// From a child's annotations.
+    pub fn read(annotations: &BTreeMap<String, String>) -> Self {
+        let is_set = |name| annotations.get(name).is_some_and(|value| value == "true");
+        Self { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) }
+    }
+}
+
 impl Mark {
     /// `None` if they name no parent.
     pub fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
         let parent = annotations.get(PARENT)?;
         let (namespace, name) = parent.split_once('/').unwrap_or(("", parent));
-        let is_set = |name| annotations.get(name).is_some_and(|value| value == "true");
         Some(Self {
             parent: Key::new(namespace, name),
             parent_uid: annotations.get(PARENT_UID).cloned().unwrap_or_default(),
             seal: annotations.get(SEAL).cloned().unwrap_or_default(),
             hash: annotations.get(HASH).cloned(),
-            policy: ChildPolicy { retain: is_set(RETAIN), prunable: is_set(PRUNABLE) },
+            policy: ChildPolicy::read(annotations),
         })
     }
 }

@@ -76,6 +76,11 @@ impl Call {
         }
     }
 
+    /// Whether its failure keeps the run from pruning.
+    pub fn is_about_child(&self) -> bool {
+        matches!(self, Self::Ensure { .. } | Self::Keep { .. })
+    }
+
     /// The name of the import.
     pub fn name(&self) -> &'static str {
         match self {

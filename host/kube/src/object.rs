@@ -7,7 +7,11 @@ use serde::{
     de::{DeserializeOwned, Error, IgnoredAny},
 };
 use serde_json::{Value, json, value::RawValue};
-use trimtab_core::{ApiError, Json, Kind, Reason, marks::Mark, queue::Key};
+use trimtab_core::{
+    ApiError, Json, Kind, Reason,
+    marks::{ChildPolicy, Mark},
+    queue::Key,
+};
 
 use crate::fields::ManagedFields;
 
@@ -148,6 +152,10 @@ impl Object {
         let entries =
             self.managed_fields.as_ref().and_then(|raw| serde_json::from_str::<Vec<Entry<'_>>>(raw.get()).ok());
         entries.is_some_and(|entries| entries.iter().any(|entry| entry.manager == manager))
+    }
+
+    pub fn policy(&self) -> ChildPolicy {
+        self.mark.as_ref().map(|mark| mark.policy).unwrap_or_default()
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {

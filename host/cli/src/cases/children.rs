@@ -1,11 +1,19 @@
 //! `ensure` and pruning for a case, by the host's rules.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
+use trimtab_controller::rules::{
+    ChildAction, Content, ExistingChild, MarkedChild, Protection, PruneScope, Relation, child_action, claim_owners,
+    protection, should_prune,
+};
 use trimtab_core::{
-    ApiError, Kind, Reason, Reply, child,
+    ApiError, Kind, Reply, child,
+    marks::ChildPolicy,
     options::{self, Update},
     sent::{child_target, document},
 };
+use trimtab_kube::Object;
 
 use super::{
     store::{Id, fold_string_data},
@@ -16,17 +24,14 @@ use crate::objects::text;
 impl World {
     pub fn ensure(&mut self, child: &str, options: &str) -> Result<Reply, ApiError> {
         let (mut child, options) = (document(child)?, options::parse::<options::Ensure>(options)?);
-        let target = child_target(&child)?;
+        let (target, policy) =
+            (child_target(&child)?, ChildPolicy { retain: options.retain, prunable: options.prunable });
         let (id, (parent_kind, parent)) = (self.locate(&target)?, self.parent.clone());
-        self.need(&target.kind, None, "", &["list", "watch", "create", "patch"], None);
         if self.is_remote(&id) && !options.retain {
             // For the finalizer that the host puts on it.
-            self.need(&parent_kind, None, &parent.key.name, &["patch"], None);
+            self.need(&parent_kind, None, &parent.key.name, &["patch"]);
         }
-        let (stored, before) = (self.store.objects.get(&id).cloned(), self.children.get(&id).cloned());
-        if stored.is_some() && before.is_none() && options.take_from.is_empty() {
-            return Err(ApiError::new(409, Reason::NotOwned, format!("{id} exists and is no child of this object")));
-        }
+        let before = self.children.get(&id).cloned();
         let nulls = self.store.kinds.nulls(&target.kind);
         let create_only = options.create_only_pointers(&target.kind)?;
         let enforced = |child: &Value| {
@@ -37,18 +42,14 @@ impl World {
             child
         };
         let differs = |one: &Value, other: &Value| enforced(one) != enforced(other);
-        let may_change = options.update != Update::Never;
-        if may_change && !self.ensured.insert(id.clone()) && before.as_ref().is_some_and(|it| differs(it, &child)) {
+        let is_repeat = options.update != Update::Never && !self.ensured.insert(id.clone());
+        if is_repeat && before.as_ref().is_some_and(|it| differs(it, &child)) {
             return Err(child::ensured_twice().during(format_args!("ensuring {id}")));
         }
         self.wanted.insert(id.clone());
-        self.prunable.extend(options.prunable.then(|| id.clone()));
         if options.update == Update::ApplyOrRecreate {
             // There is no server to refuse a change, but one might.
-            self.need(&target.kind, None, &target.name, &["delete"], None);
-        }
-        if stored.is_some() && (!may_change || before.as_ref().is_some_and(|it| !differs(it, &child))) {
-            return Ok(self.found(&id));
+            self.need(&target.kind, None, &target.name, &["delete"]);
         }
         let mut desired = child.clone();
         nulls.leave_out(&mut desired);
@@ -59,41 +60,66 @@ impl World {
         // A given child stands for one that the guest has made, with what the cluster has added since.
         let mut live = self.given_children.get(&id).cloned().unwrap_or_default();
         json_patch::merge(&mut live, &desired);
-        if let Some(stored) = &stored {
-            let may_delete = options.prunable || !child::holds_data(&target.kind, stored);
-            if options.update == Update::Recreate && may_delete && before.is_none_or(|it| differs(&it, &live)) {
-                self.need(&target.kind, None, &target.name, &["delete"], None);
-                self.store.objects.remove(&id);
-                self.given_children.remove(&id);
-                live = desired;
-            } else if !create_only.is_empty() {
-                [live, child] = [live, child].map(|it| {
-                    let mut it = as_stored(&target.kind, &it);
-                    create_only.iter().for_each(|at| child::set_field(&mut it, at, stored.pointer(at).cloned()));
-                    it
-                });
+        let content = match &before {
+            Some(before) if !differs(before, &child) => Content::InPlace,
+            Some(before) if !differs(before, &live) => Content::Drifted,
+            _ => Content::Changed,
+        };
+        while let Some(stored) = self.store.objects.get(&id).cloned() {
+            match child_action(&self.inspect(&id, policy, content)?, options.update, &options.take_from) {
+                ChildAction::Refuse(refusal) => return Err(refusal.during(format_args!("ensuring {id}"))),
+                ChildAction::Leave => return Ok(self.found(&id)),
+                ChildAction::Link => {
+                    self.children.entry(id.clone()).or_insert_with(|| child.clone());
+                    self.put_child(&id, stored, policy);
+                }
+                ChildAction::Recreate if self.may_delete(&id, policy) => {
+                    self.delete_child(&id);
+                    live = desired.clone();
+                }
+                ChildAction::Recreate | ChildAction::Update if create_only.is_empty() => break,
+                ChildAction::Recreate | ChildAction::Update => {
+                    [live, child] = [live, child].map(|it| {
+                        let mut it = as_stored(&target.kind, &it);
+                        create_only.iter().for_each(|at| child::set_field(&mut it, at, stored.pointer(at).cloned()));
+                        it
+                    });
+                    break;
+                }
             }
         }
         self.children.insert(id.clone(), child);
-        Ok(self.put(&id, if options.retain { live } else { self.linked(&id, live) }))
+        Ok(self.put_child(&id, live, policy))
     }
 
-    /// With the owner reference that the host gives it, where one can reach the parent.
-    pub fn linked(&self, id: &Id, mut child: Value) -> Value {
+    /// A case has no seals, so a parent's annotation or its owner reference is taken at its word.
+    fn inspect(&self, id: &Id, policy: ChildPolicy, content: Content) -> Result<ExistingChild, ApiError> {
+        let ((kind, parent), child) = (&self.parent, self.object(id)?);
+        let marked = child.mark.as_ref().map(|mark| &mark.parent).filter(|it| it.namespace == parent.key.namespace);
+        let controller = child.controller().filter(|it| it.kind == kind.kind).map(|it| Arc::from(&*it.name));
+        let foreign = || Relation::Foreign("exists and is no child of this object".into());
+        Ok(ExistingChild {
+            relation: if self.children.contains_key(id) { Relation::Own } else { foreign() },
+            other_parent: marked.map(|it| it.name.clone()).or(controller),
+            is_deleting: child.deleting,
+            is_parent_deleting: self.object(parent)?.deleting,
+            is_marked_as_asked: self.policies.get(id) == Some(&policy),
+            content,
+        })
+    }
+
+    /// Stores it with the owner reference that the host gives it, where one can reach the parent.
+    pub fn put_child(&mut self, id: &Id, mut child: Value, policy: ChildPolicy) -> Reply {
         let (kind, parent) = &self.parent;
-        if let Some(object) = self.store.objects.get(parent).filter(|_| !self.is_remote(id)) {
-            let owner = json!({
-                "apiVersion": kind.api_version, "kind": kind.kind, "name": &*parent.key.name, "uid": object["metadata"]["uid"],
-                "controller": true, "blockOwnerDeletion": true,
-            });
-            let others = child["metadata"]["ownerReferences"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|it| it["controller"] != true);
-            child["metadata"]["ownerReferences"] = others.cloned().chain([owner]).collect();
-        }
-        child
+        let owner = self.store.objects.get(parent).filter(|_| !self.is_remote(id) && !policy.retain).map(|object| json!({
+            "apiVersion": kind.api_version, "kind": kind.kind, "name": &*parent.key.name, "uid": object["metadata"]["uid"],
+            "controller": true, "blockOwnerDeletion": true,
+        }));
+        let others = child["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let owners = Vec::from_iter(others.filter(|it| it["controller"] != true).cloned().chain(owner));
+        child::set_field(&mut child, "/metadata/ownerReferences", (!owners.is_empty()).then(|| owners.into()));
+        self.policies.insert(id.clone(), policy);
+        self.put(id, child)
     }
 
     fn is_remote(&self, child: &Id) -> bool {
@@ -101,20 +127,36 @@ impl World {
         !home.is_empty() && child.key.namespace != *home
     }
 
-    pub fn end_run(&mut self, prunes: bool) {
-        let wanted = std::mem::take(&mut self.wanted);
-        self.ensured.clear();
-        let kind = |id: &Id, child: &Value| Kind::new(text(child, "/apiVersion"), &id.kind);
-        let goes = |id: &Id, child: &mut Value| {
-            prunes
-                && !wanted.contains(id)
-                && (!child::holds_data(&kind(id, child), child) || self.prunable.contains(id))
-        };
-        for (id, child) in Vec::from_iter(self.children.extract_if(.., goes)) {
-            self.need(&kind(&id, &child), None, &id.key.name, &["delete"], None);
-            self.store.objects.remove(&id);
-            self.given_children.remove(&id);
+    pub fn prune(&mut self, scope: PruneScope) {
+        for id in Vec::from_iter(self.children.keys().cloned()) {
+            let (policy, is_deleting) = (self.policies[&id], self.object(&id).is_ok_and(|it| it.deleting));
+            let (is_wanted, is_remote) = (self.wanted.contains(&id), self.is_remote(&id));
+            let child = MarkedChild { is_own: true, is_deleting, is_wanted, is_remote, policy };
+            if should_prune(scope, &child) && self.may_delete(&id, policy) {
+                self.delete_child(&id);
+            }
         }
+    }
+
+    fn may_delete(&self, id: &Id, policy: ChildPolicy) -> bool {
+        let all = |kind| {
+            Vec::from_iter(self.store.objects.keys().filter(|it| it.kind == kind).flat_map(|it| self.object(it)))
+        };
+        let owners = claim_owners(&all("PersistentVolumeClaim"), &all("StatefulSet"));
+        let child = &self.store.objects[id];
+        match protection(&id.kind_of(child), child, policy) {
+            Protection::IfItOwnsAClaim => !owners.contains(text(child, "/metadata/uid")),
+            protection => protection == Protection::None,
+        }
+    }
+
+    fn delete_child(&mut self, id: &Id) {
+        self.need(&id.kind_of(&self.store.objects[id]), None, &id.key.name, &["delete"]);
+        self.remove(id);
+    }
+
+    fn object(&self, id: &Id) -> Result<Object, ApiError> {
+        Object::parse(&self.store.objects.get(id).unwrap_or(&json!({})).to_string(), &Kind::new("", ""))
     }
 }
 

@@ -8,9 +8,13 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use trimtab_api::LimitsSpec;
-use trimtab_controller::{Settings, without_nulls};
+use trimtab_controller::{
+    Settings, declared_rights,
+    rules::{AfterHook, after_hook},
+    without_nulls,
+};
 use trimtab_core::{
-    ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, Verdict, WasiInputs, budget::Budgeted,
+    ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, WasiInputs, budget::Budgeted,
     egress::Grants, sent::target_of, yaml,
 };
 
@@ -73,7 +77,7 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
                 break;
             }
         };
-        conclude(&mut world, (&parent, controller), case, outcome, &mut results);
+        conclude(&mut world, hook, case, outcome, &mut results);
         let changed = first_change(&before, &world.store.contents());
         match changed.filter(|_| case.finalize.is_none() || results.outcome != Some(CaseOutcome::Converged)) {
             None => break,
@@ -134,8 +138,9 @@ fn set_up(
     given.into_iter().try_for_each(|object| add("given", object).map(drop))?;
     let grants = Grants::parse(controller.egress.iter().map(String::as_str))
         .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
+    let rights = declared_rights(&controller.rules).map_err(|failure| anyhow!("{}", failure.message()))?;
     let web = Web { replies: case.http.clone(), grants, requests: Vec::new() };
-    Ok((World::new(store, web, controller, parent.clone(), children), parent))
+    Ok((World::new(store, web, rights, (kind, parent.clone()), children), parent))
 }
 
 /// The same for each run of that number, so that what a guest draws can be expected.
@@ -150,35 +155,32 @@ fn wasi_inputs(now: SystemTime, number: u8) -> WasiInputs {
 }
 
 /// Does what the host does once a guest has returned.
-fn conclude(
-    world: &mut World,
-    (parent, controller): (&Id, &ControllerDescription),
-    case: &Case,
-    outcome: Outcome,
-    results: &mut Results,
-) {
-    if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(world.store.objects.get(parent).cloned())
+fn conclude(world: &mut World, hook: Hook, case: &Case, outcome: Outcome, results: &mut Results) {
+    let (next, requeue_after) = after_hook(hook, Some(&outcome), world.failed_child.take());
+    let (kind, parent) = world.parent.clone();
+    if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(world.store.objects.get(&parent).cloned())
     {
-        let subresource = world.store.kinds.has_status_subresource(&controller.kind).then_some("status");
-        world.need(&controller.kind, subresource, &parent.key.name, &["patch"], None);
+        let subresource = world.store.kinds.has_status_subresource(&kind).then_some("status");
+        world.need(&kind, subresource, &parent.key.name, &["patch"]);
         object["status"] = case.object["status"].clone();
         json_patch::merge(&mut object["status"], &status);
-        world.put(parent, object);
+        world.put(&parent, object);
         results.status = status.as_object().cloned();
     }
-    let (ending, failure) = match (outcome.verdict, world.failed_child.take()) {
-        (Verdict::Failed(failure), _) => {
-            (if failure.is_terminal() { CaseOutcome::Terminal } else { CaseOutcome::Failed }, Some(failure))
+    let (ending, failure) = match next {
+        AfterHook::Fail(failure) if failure.is_terminal() => (CaseOutcome::Terminal, Some(failure)),
+        AfterHook::Fail(failure) => (CaseOutcome::Failed, Some(failure)),
+        AfterHook::Wait => (CaseOutcome::Progressing, None),
+        AfterHook::Prune(scope) => {
+            world.prune(scope);
+            (CaseOutcome::Converged, None)
         }
-        (_, Some(error)) => (CaseOutcome::Failed, Some(error.into())),
-        (Verdict::Progressing, None) => (CaseOutcome::Progressing, None),
-        (Verdict::Converged, None) => (CaseOutcome::Converged, None),
     };
-    world.end_run(ending == CaseOutcome::Converged && case.finalize != Some(FinalizeCause::Deleted));
+    (world.wanted, world.ensured) = Default::default();
     let (reason, message) = failure.map(|it| (it.reason().to_owned(), it.message().to_owned())).unwrap_or_default();
     (results.outcome, results.reason, results.message) = (Some(ending), Some(reason), Some(message));
     results.requeue_after =
-        Some(outcome.requeue_after.map(|wait| humantime::format_duration(wait).to_string()).unwrap_or_default());
+        Some(requeue_after.map(|wait| humantime::format_duration(wait).to_string()).unwrap_or_default());
 }
 
 fn first_change(before: &BTreeMap<Id, Value>, after: &BTreeMap<Id, Value>) -> Option<String> {

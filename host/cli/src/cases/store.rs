@@ -20,6 +20,12 @@ pub struct Id {
     pub key: Key,
 }
 
+impl Id {
+    pub fn kind_of(&self, object: &Value) -> Kind {
+        Kind::new(text(object, "/apiVersion"), &self.kind)
+    }
+}
+
 impl std::fmt::Display for Id {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.kind, self.key)
@@ -48,7 +54,7 @@ impl Store {
 
     /// Stores `object` as it is given. Returns what a cluster would object to.
     pub fn put(&mut self, id: &Id, mut object: Value) -> Vec<String> {
-        let kind = Kind::new(text(&object, "/apiVersion"), &id.kind);
+        let kind = id.kind_of(&object);
         let unknown = self.kinds.admit(&kind, &mut object);
         if kind.is("", "Secret") {
             fold_string_data(&mut object);

@@ -4,10 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use trimtab_controller::rights_lacking;
+use trimtab_controller::{
+    Right,
+    rules::{Access, access_of},
+    undeclared,
+};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, ControllerDescription, Kind, PolicyRule, Reason, Reply, Target, WriteVerb,
-    options::{self, Account, PatchType},
+    ApiError, Call, CallError, Cluster, Kind, Reason, Reply, Target, WriteVerb,
+    marks::ChildPolicy,
+    options::{self, PatchType},
     sent::{document, target_of},
 };
 use trimtab_kube::Selector;
@@ -23,7 +28,7 @@ pub struct World {
     pub store: Store,
     pub web: Web,
     pub parent: (Kind, Id),
-    rules: Vec<Value>,
+    rights: Vec<Right>,
     /// Each as it was given.
     pub given_children: BTreeMap<Id, Value>,
     /// Each as it was last ensured, or else given.
@@ -32,9 +37,8 @@ pub struct World {
     pub wanted: BTreeSet<Id>,
     /// Those that this run has ensured, and may have changed.
     pub ensured: BTreeSet<Id>,
-    /// Those that were ensured with that option.
-    pub prunable: BTreeSet<Id>,
-    /// The first `ensure` of this run that failed.
+    pub policies: BTreeMap<Id, ChildPolicy>,
+    /// The first `ensure` or `keep` of this run that failed.
     pub failed_child: Option<ApiError>,
     pub events: Vec<Event>,
     pub log: Vec<String>,
@@ -43,67 +47,41 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(
-        store: Store,
-        web: Web,
-        controller: &ControllerDescription,
-        parent: Id,
-        children: BTreeMap<Id, Value>,
-    ) -> Self {
+    pub fn new(store: Store, web: Web, rights: Vec<Right>, parent: (Kind, Id), children: BTreeMap<Id, Value>) -> Self {
+        let (given_children, (policies, wanted, ensured, failed_child, events, log, faults)) =
+            (children.clone(), Default::default());
         let mut world = Self {
-            parent: (controller.kind.clone(), parent),
             store,
             web,
-            rules: controller.rules.iter().map(|rule| json!(rule)).collect(),
-            given_children: children.clone(),
+            parent,
+            rights,
+            given_children,
             children,
-            wanted: BTreeSet::new(),
-            ensured: BTreeSet::new(),
-            prunable: BTreeSet::new(),
-            failed_child: None,
-            events: Vec::new(),
-            log: Vec::new(),
-            faults: BTreeSet::new(),
+            policies,
+            wanted,
+            ensured,
+            failed_child,
+            events,
+            log,
+            faults,
         };
-        for (id, child) in world.given_children.clone() {
-            world.store.put(&id, world.linked(&id, child));
+        for (id, child) in world.children.clone() {
+            let annotations = serde_json::from_value(child["metadata"]["annotations"].clone()).unwrap_or_default();
+            world.put_child(&id, child, ChildPolicy::read(&annotations));
         }
         world
     }
 
     /// Notes a right that the guest does not declare. The call goes on, so that all of them show.
-    pub fn need(
-        &mut self,
-        kind: &Kind,
-        subresource: Option<&str>,
-        name: &str,
-        verbs: &[&str],
-        account: Option<&Account>,
-    ) {
-        let (group, resource, name, verbs) = match account {
-            Some(account) => ("", "serviceaccounts".into(), &*account.name, &["impersonate"][..]),
-            None => (
-                kind.group(),
-                self.store.kinds.plural(kind) + &subresource.map_or(String::new(), |it| format!("/{it}")),
-                name,
-                verbs,
-            ),
-        };
-        let lacking = |names: &[&str]| {
-            let owned =
-                |texts: &[&str]| Vec::from_iter(texts.iter().filter(|it| !it.is_empty()).map(|&it| it.to_owned()));
-            let rule = PolicyRule {
-                api_groups: vec![group.into()],
-                resources: vec![resource.clone()],
-                resource_names: owned(names),
-                verbs: owned(verbs),
-            };
-            rights_lacking(&[rule], &self.rules).unwrap_or_default()
-        };
-        if !lacking(&[name]).is_empty() {
-            let faults =
-                lacking(&[]).into_iter().map(|right| format!("it uses a right that it does not declare: {right}"));
-            self.faults.extend(faults);
+    pub fn need(&mut self, kind: &Kind, subresource: Option<&str>, name: &str, verbs: &[&str]) {
+        let lacking =
+            undeclared(&self.rights, [kind.group(), &self.store.kinds.plural(kind), name], subresource, verbs);
+        self.faults.extend(lacking.map(|right| format!("it uses a right that it does not declare: {right}")));
+    }
+
+    pub fn remove(&mut self, id: &Id) {
+        for objects in [&mut self.store.objects, &mut self.children, &mut self.given_children] {
+            objects.remove(id);
         }
     }
 
@@ -124,7 +102,6 @@ impl World {
 
     fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply, ApiError> {
         options.is_live()?;
-        self.need(kind, None, "", &["list"], options.account.as_ref());
         let place = self.store.id(&Target { kind: kind.clone(), namespace: options.namespace, name: String::new() });
         let labels = Selector::parse(&options.label_selector).map_err(ApiError::bad_request)?;
         let all = self.listed(kind, |id, object| {
@@ -157,13 +134,9 @@ impl World {
         }
         let (id, subresource) = (self.locate(&target)?, options.subresource.as_deref());
         let live = self.store.objects.get(&id).cloned();
-        let verbs: &[&str] = match verb {
-            WriteVerb::Apply if live.is_none() => &["create", "patch"],
-            WriteVerb::Apply => &["patch"],
-            WriteVerb::Create => &["create"],
-            WriteVerb::Replace => &["update"],
-        };
-        self.need(&target.kind, subresource, &target.name, verbs, options.account.as_ref());
+        if verb == WriteVerb::Apply && live.is_none() && options.account.is_none() {
+            self.need(&target.kind, subresource, &target.name, &["create"]);
+        }
         match (verb, live) {
             (WriteVerb::Create, Some(_)) if subresource.is_none() => {
                 return Err(ApiError::new(409, Reason::AlreadyExists, format!("{id} already exists")));
@@ -182,7 +155,6 @@ impl World {
     }
 
     fn patch(&mut self, target: &Target, patch: &str, options: options::Write) -> Result<Reply, ApiError> {
-        self.need(&target.kind, options.subresource.as_deref(), &target.name, &["patch"], options.account.as_ref());
         let (id, patch) = (self.locate(target)?, document(patch)?);
         let mut live = self.store.objects.get(&id).cloned().ok_or_else(|| not_found(&id))?;
         check_preconditions(&id, &live, &patch["metadata"])?;
@@ -201,7 +173,7 @@ impl World {
     /// A review, or a subresource such as an eviction, only gets its answer.
     fn carry_out(&mut self, id: &Id, mut object: Value, options: &options::Write) -> Reply {
         let is_review = id.group.ends_with(".k8s.io") && id.kind.ends_with("Review");
-        let (kind, old) = (Kind::new(text(&object, "/apiVersion"), &id.kind), self.store.objects.get(id));
+        let (kind, old) = (id.kind_of(&object), self.store.objects.get(id));
         match options.subresource.as_deref() {
             _ if options.dry_run || is_review => return Reply::One(object.to_string().into()),
             None if self.store.kinds.has_status_subresource(&kind) => {
@@ -214,15 +186,12 @@ impl World {
     }
 
     fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
-        self.need(&target.kind, None, &target.name, &["delete"], options.account.as_ref());
         let id = self.locate(target)?;
         if let Some(live) = self.store.objects.get(&id) {
             check_preconditions(&id, live, &json!({"uid": options.uid, "resourceVersion": options.resource_version}))?;
         }
         if !options.dry_run {
-            self.store.objects.remove(&id);
-            self.children.remove(&id);
-            self.given_children.remove(&id);
+            self.remove(&id);
         }
         Ok(Reply::Nothing)
     }
@@ -231,19 +200,13 @@ impl World {
         let many = |items| Reply::Many { items, next: None };
         Ok(match call {
             Call::Get { target, options } => {
-                let options::Get { account, subresource, .. } = options::parse(&options)?;
-                self.need(&target.kind, subresource.as_deref(), &target.name, &["get"], account.as_ref());
-                self.found(&self.locate(&target)?)
+                options::parse::<options::Get>(&options).and(self.locate(&target)).map(|id| self.found(&id))?
             }
             Call::List { kind, options } => self.list(&kind, options::parse(&options)?)?,
-            Call::Children { kind, .. } => {
-                self.need(&kind, None, "", &["list", "watch"], None);
-                many(self.listed(&kind, |id, _| self.children.contains_key(id)))
-            }
-            Call::Ensure { child, options } => self
-                .ensure(&child, &options)
-                .inspect_err(|error| self.failed_child = self.failed_child.take().or(Some(error.clone())))?,
-            Call::Keep { child, .. } => {
+            Call::Children { kind, .. } => many(self.listed(&kind, |id, _| self.children.contains_key(id))),
+            Call::Ensure { child, options } => self.ensure(&child, &options)?,
+            Call::Keep { child, options } => {
+                options::parse::<options::Empty>(&options)?;
                 self.wanted.insert(self.locate(&child)?);
                 Reply::Nothing
             }
@@ -282,7 +245,12 @@ impl World {
 #[async_trait]
 impl Cluster for World {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
-        Ok(self.serve(call)?)
+        if let Some(Access { target, subresource, verbs }) = access_of(&call) {
+            self.need(&target.kind, subresource.as_deref(), &target.name, verbs);
+        }
+        let (is_about_child, reply) = (call.is_about_child(), self.serve(call));
+        self.failed_child = self.failed_child.take().or(reply.as_ref().err().filter(|_| is_about_child).cloned());
+        Ok(reply?)
     }
 }
 

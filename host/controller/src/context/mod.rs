@@ -51,15 +51,7 @@ impl ReconcilerContext {
 
     /// The metadata of every object that bears its finalizer, selected or not.
     pub async fn bearing_finalizer(&self, resource: &Resource) -> Result<Vec<Object>, ApiError> {
-        let (finalizer, mut found) = (self.id.finalizer(), Vec::new());
-        let request = Query::all_in(self.reach()).request(resource)?.metadata_only();
-        self.cache
-            .client
-            .list(resource, request, |object| {
-                found.extend(object.has_finalizer(&finalizer).then_some(object));
-                Ok(())
-            })
-            .await?;
-        Ok(found)
+        let (finalizer, resource) = (self.id.finalizer(), resource.clone().abridged());
+        Query::all_in(self.reach()).list(&self.cache.client, &resource, |it| it.has_finalizer(&finalizer)).await
     }
 }

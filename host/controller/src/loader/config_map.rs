@@ -18,10 +18,8 @@ pub(crate) fn no_config_map(name: &Key) -> Failure {
 
 /// It is too large to keep cached. A list takes no right beyond those of its watch.
 pub(crate) async fn read_config_map(context: &ReconcilerContext, name: &Key) -> Result<Object, Failure> {
-    let request = Query::One(name.clone()).request(&config_maps())?;
-    let page = context.cache.client.page(&config_maps(), &request).await;
-    let mut page = page.map_err(|error| error.during("reading the module's ConfigMap"))?;
-    page.items.pop().ok_or_else(|| no_config_map(name))
+    let found = Query::One(name.clone()).list(&context.cache.client, &config_maps(), |_| true).await;
+    found.map_err(|error| error.during("reading the module's ConfigMap"))?.pop().ok_or_else(|| no_config_map(name))
 }
 
 /// The value of `key` in base64.

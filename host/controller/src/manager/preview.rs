@@ -61,7 +61,7 @@ pub async fn preview(
         Arc::new(loader.load(&RevisionSpec::new(&spec, origin), module, &services.settings.ceilings, None).await?);
     let (watches, _) = Watches::open(&services, context.clone(), revision.target(&spec), Arc::default()).await?;
     let config = RunConfig::new(&context, revision, &spec);
-    config.revision.check_declared([watches.resource.kind.group(), &watches.resource.plural, ""], &["list"])?;
+    config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
     let mut shadow_runs =
         std::pin::pin!(watches.try_each(&config, watches.sample(usize::MAX).await?, Bytes(usize::MAX)));

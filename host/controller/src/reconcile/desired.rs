@@ -13,7 +13,7 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, OwnerReference, Resource};
 
-use super::{ownership::Ownership, replicas::ScaleTarget};
+use super::{ownership::Ownership, replicas::ScaleTarget, rules::Content};
 
 pub(super) const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const REPLICAS_POINTER: &str = "/spec/replicas";
@@ -95,19 +95,16 @@ impl Desired {
         live.mark.as_ref()?.hash.as_ref().map(|hash| *hash == self.hash)
     }
 
-    /// Whether applying this would change nothing.
-    pub fn is_in_place(&self, live: &Object, manager: &str) -> bool {
-        if self.was_applied(live) != Some(true) {
-            return false;
+    pub fn compare(&self, live: &Object, manager: &str) -> Content {
+        match self.was_applied(live) {
+            Some(true) if live.is_settled(&self.hash) => Content::InPlace,
+            Some(true) if *self.enforced() == json!({}) || self.still_owns(self.enforced(), live, manager) => {
+                self.settle(live, manager);
+                Content::InPlace
+            }
+            Some(false) => Content::Changed,
+            _ => Content::Drifted,
         }
-        if live.is_settled(&self.hash) {
-            return true;
-        }
-        let intact = *self.enforced() == json!({}) || self.still_owns(self.enforced(), live, manager);
-        if intact {
-            self.settle(live, manager);
-        }
-        intact
     }
 
     /// Whether all that is wrong with `live` is a null that was stored as an empty value.

@@ -20,8 +20,8 @@ use trimtab_kube::{Object, Resource, Verb, Write, Written, fields::overwriter};
 use super::{
     Run,
     desired::Desired,
-    ownership::{Relation, not_owned},
     replicas::ScaleTarget,
+    rules::{ChildAction, ExistingChild, Relation, child_action},
     service,
 };
 use crate::services::Fact;
@@ -77,8 +77,7 @@ impl Run<'_> {
             && self.ownership().relation(&resource.kind, &live) == Relation::Unlinked
             && !self.parent.deleting
         {
-            let policy = live.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
-            self.link(&resource, &live, policy).await?;
+            self.link(&resource, &live, live.policy()).await?;
         }
         Ok(Reply::Nothing)
     }
@@ -182,42 +181,24 @@ impl Run<'_> {
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
         let Some(mut live) = live else { return self.create(desired).await };
-        let (kind, ownership) = (&desired.resource.kind, self.ownership());
-        let relation = match ownership.relation(kind, &live) {
-            Relation::Foreign(_) if ownership.was_stripped(kind, &live, self.watches.former_mark(&live.uid)) => {
-                Relation::Unlinked
+        let (kind, manager) = (&desired.resource.kind, &self.context.manager);
+        let mut existing = self.inspect(desired, &live);
+        loop {
+            match child_action(&existing, desired.update, &desired.take_from) {
+                ChildAction::Refuse(refusal) if refusal.is(Reason::NotOwned) => {
+                    // So that the parent runs again when the obstacle changes or goes.
+                    return self.read_one(&desired.resource, &desired.key).await.and(Err(refusal));
+                }
+                ChildAction::Refuse(refusal) => return Err(refusal),
+                ChildAction::Leave => return Ok(live),
+                ChildAction::Link => live = self.link(&desired.resource, &live, desired.policy).await?,
+                ChildAction::Recreate if self.may_delete(kind, &live, desired.policy).await? => {
+                    return self.recreate(desired, &live).await;
+                }
+                ChildAction::Recreate | ChildAction::Update => break,
             }
-            relation => relation,
-        };
-        let is_linked = match relation {
-            Relation::Foreign(_) if ownership.may_take(kind, &live, &desired.take_from) => false,
-            Relation::Foreign(why) => {
-                // So that the parent runs again when the obstacle changes or goes.
-                self.read_one(&desired.resource, &desired.key).await?;
-                return Err(not_owned(&why));
-            }
-            _ if live.deleting => return Err(being_deleted()),
-            // Linking it again would have it deleted with a parent that was meant to leave it.
-            Relation::Unlinked if self.parent.deleting => return Ok(live),
-            Relation::Unlinked | Relation::Adoptable => false,
-            Relation::Own => {
-                live.mark.as_ref().is_some_and(|mark| mark.policy == desired.policy)
-                    && live.labels.get(marks::RECONCILER_LABEL).is_some_and(|label| label == self.context.id.label())
-            }
-        };
-        if !is_linked {
-            live = self.link(&desired.resource, &live, desired.policy).await?;
-        }
-        let manager = &self.context.manager;
-        if desired.update == Update::Never || desired.is_in_place(&live, manager) {
-            return Ok(live);
-        }
-        // An adopted child may be as wanted already, which only trying can tell.
-        if desired.update == Update::Recreate
-            && desired.was_applied(&live) == Some(false)
-            && self.may_delete(kind, &live, desired.policy).await?
-        {
-            return self.recreate(desired, &live).await;
+            let content = desired.compare(&live, manager);
+            existing = ExistingChild { relation: Relation::Own, is_marked_as_asked: true, content, ..existing };
         }
         match self.update(desired, live.clone(), &desired.unchanged_fields(&live, manager)).await {
             // It has worked like that, and is not worth failing over or making anew.
@@ -229,6 +210,26 @@ impl Run<'_> {
                 self.after_refusal(desired, &live, refusal).await
             }
             result => result,
+        }
+    }
+
+    fn inspect(&self, desired: &Desired, live: &Object) -> ExistingChild {
+        let (kind, ownership) = (&desired.resource.kind, self.ownership());
+        let (relation, other_parent) = match ownership.relation(kind, live) {
+            Relation::Foreign(_) if ownership.was_stripped(kind, live, self.watches.former_mark(&live.uid)) => {
+                (Relation::Unlinked, None)
+            }
+            foreign @ Relation::Foreign(_) => (foreign, ownership.other_parent(kind, live)),
+            relation => (relation, None),
+        };
+        let is_labelled = live.labels.get(marks::RECONCILER_LABEL).is_some_and(|label| label == ownership.id.label());
+        ExistingChild {
+            is_deleting: live.deleting,
+            is_parent_deleting: self.parent.deleting,
+            is_marked_as_asked: is_labelled && live.policy() == desired.policy,
+            content: desired.compare(live, &self.context.manager),
+            relation,
+            other_parent,
         }
     }
 
@@ -313,8 +314,4 @@ pub(super) fn blame_module(mut error: ApiError) -> ApiError {
             format!("the API server refused it; fix the module, or the object that it was made from: {error}");
     }
     error
-}
-
-fn being_deleted() -> ApiError {
-    ApiError::new(409, Reason::ChildTerminating, "it is being deleted, and is made anew once its finalizers let it go")
 }

@@ -9,7 +9,7 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Resource, Verb, fields::ManagedFields};
 
-use super::{Run, desired::Desired, ownership::Relation};
+use super::{Run, desired::Desired, rules::Relation};
 
 impl Run<'_> {
     pub(super) fn is_own(&self, kind: &Kind, live: &Object) -> bool {

@@ -1,12 +1,10 @@
 //! One run for one object.
 
-mod acting;
-mod declared;
 mod desired;
 mod effects;
 mod ensure;
 mod finalizer;
-mod hooks;
+mod identity;
 mod link;
 mod ownership;
 mod protected;
@@ -15,20 +13,25 @@ mod reads;
 mod recreate;
 mod replicas;
 mod report;
+pub mod rules;
 mod run;
 mod service;
 mod status;
+mod steps;
 mod update;
 mod writes;
 
 use std::{sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{ApiError, FinalizeCause, Hook, Level, queue::Key};
+use trimtab_core::{ApiError, Hook, Level, queue::Key};
 use trimtab_kube::Object;
 
-use self::effects::Live;
 pub use self::status::without_nulls;
+use self::{
+    effects::Live,
+    rules::{Parent, due_hook},
+};
 pub(crate) use self::{
     effects::{DryRun, ObjectDiff, Refusals},
     report::{ObjectState, RunReport, RunResult},
@@ -102,15 +105,13 @@ impl Reconcile {
             cached => cached,
         };
         let Some(object) = object else { return Ok(None) };
-        let held = object.has_finalizer(&finalizer);
-        let inherited = config.adopt.finalizers.iter().any(|finalizer| object.has_finalizer(finalizer));
-        let hook = match (object.deleting, watches.selects(&object).await?) {
-            (false, true) => Hook::Reconcile,
-            (false, false) if held => Hook::Finalize(FinalizeCause::Deselected),
-            (true, selected) if held || (selected && inherited) => Hook::Finalize(FinalizeCause::Deleted),
-            _ => return Ok(Some((object, None))),
-        };
-        Ok(Some((object, Some(hook))))
+        let hook = due_hook(&Parent {
+            is_deleting: object.deleting,
+            is_selected: watches.selects(&object).await?,
+            has_finalizer: object.has_finalizer(&finalizer),
+            has_predecessors_finalizer: config.adopt.finalizers.iter().any(|it| object.has_finalizer(it)),
+        });
+        Ok(Some((object, hook)))
     }
 }
 

@@ -5,31 +5,21 @@
 //! leaves marks behind. So a mark is sealed to the one child that it was written for, and a child
 //! is only [`Relation::Own`] when the parent's UID, the owner reference and managedFields agree.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
 use trimtab_core::{
-    ApiError, Kind, Reason, fingerprint,
+    Kind, fingerprint,
     marks::{ChildPolicy, Mark, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
     queue::Key,
 };
 use trimtab_kube::{Object, OwnerReference};
 
+use super::rules::Relation;
+
 fn seal(reconciler: &str, parent: &Key, kind: &Kind, child: &Key) -> String {
     fingerprint(&[reconciler, &parent.to_string(), kind.group(), &kind.kind, &child.to_string()])
-}
-
-/// What an existing object is to a parent.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Relation {
-    /// Provably its child. Nothing else is ever pruned.
-    Own,
-    /// Made for a parent of this name, but the link is broken: by a restore from backup, an orphan
-    /// deletion, or an edit. It is linked again if the guest asks for it.
-    Unlinked,
-    /// Nobody's child, and `spec.adopt` allows taking it.
-    Adoptable,
-    /// Not to be touched, and why.
-    Foreign(String),
 }
 
 /// One parent under one Reconciler.
@@ -95,16 +85,14 @@ impl Ownership<'_> {
         }
     }
 
-    /// Whether `live` is provably the child of one of `names`: objects beside the parent, under the
-    /// same Reconciler.
-    pub fn may_take(&self, kind: &Kind, live: &Object, names: &[String]) -> bool {
-        let is_theirs = |mark: &Mark| {
+    /// The object beside the parent, under the same Reconciler, whose child `live` provably is.
+    pub fn other_parent(&self, kind: &Kind, live: &Object) -> Option<Arc<str>> {
+        let is_proof = |mark: &&Mark| {
             mark.parent.namespace == self.parent.key.namespace
-                && names.iter().any(|name| **name == *mark.parent.name)
                 && mark.seal == seal(self.id.label(), &mark.parent, kind, &live.key)
                 && live.controller().is_none_or(|owner| owner.uid == mark.parent_uid)
         };
-        !live.deleting && !self.parent.deleting && live.mark.as_ref().is_some_and(is_theirs)
+        live.mark.as_ref().filter(is_proof).map(|mark| mark.parent.name.clone())
     }
 
     /// Whether `live` is a child that has lost all its marks, as by `kubectl replace`. `former` is the mark
@@ -150,8 +138,4 @@ impl Ownership<'_> {
         let stays = |owner: &&OwnerReference| owner.uid != self.parent.uid && owner.controller != Some(true);
         others.iter().filter(stays).cloned().chain(parent).collect()
     }
-}
-
-pub(crate) fn not_owned(why: &str) -> ApiError {
-    ApiError::new(409, Reason::NotOwned, format!("it {why}"))
 }

@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
-use trimtab_core::{ApiError, Kind, child, marks::ChildPolicy};
+use trimtab_core::{ApiError, Kind, marks::ChildPolicy};
 use trimtab_kube::{Object, Query, Resource};
 
-use super::Run;
+use super::{
+    Run,
+    rules::{Protection, claim_owners, protection},
+};
 
 impl Run<'_> {
     pub(super) async fn may_delete(
@@ -14,65 +17,38 @@ impl Run<'_> {
         child: &Object,
         policy: ChildPolicy,
     ) -> Result<bool, ApiError> {
-        // The claims that a pod owns are its ephemeral volumes.
-        if policy.prunable || kind.is("", "Pod") {
-            return Ok(true);
+        let (level, namespace) = (protection(kind, &child.read()?, policy), &child.key.namespace);
+        if level != Protection::IfItOwnsAClaim {
+            return Ok(level == Protection::None);
         }
-        if child::holds_data(kind, &child.read()?) {
-            return Ok(false);
-        }
-        let namespace = &child.key.namespace;
         if !self.children.claim_owners.contains_key(namespace) {
-            let owners = self.find_claim_owners(namespace).await;
-            self.children
-                .claim_owners
-                .insert(namespace.clone(), owners.map_err(|it| it.during("looking for volume claims"))?);
+            let owners =
+                self.find_claim_owners(namespace).await.map_err(|it| it.during("looking for volume claims"))?;
+            self.children.claim_owners.insert(namespace.clone(), owners);
         }
         Ok(!self.children.claim_owners[namespace].contains(&child.uid))
     }
 
-    /// The UIDs of whatever owns a claim, itself or through a StatefulSet.
     async fn find_claim_owners(&self, namespace: &str) -> Result<HashSet<String>, ApiError> {
-        let (mut owners, mut has_sets) = (HashSet::new(), false);
-        let claims = Resource {
-            is_abridged: true,
-            ..Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
-        };
-        let note = |claim: Object| {
-            has_sets |= claim.owners.iter().any(|owner| owner.kind == "StatefulSet");
-            owners.extend(claim.owners.into_iter().map(|owner| owner.uid));
-        };
-        self.list_as_host(&claims, namespace, note).await?;
-        if has_sets {
-            let sets =
-                Resource { is_abridged: true, ..Resource::known("apps/v1", "StatefulSet", "statefulsets", true) };
-            let note = |set: Object| {
-                if owners.contains(&set.uid) {
-                    owners.extend(set.owners.into_iter().map(|owner| owner.uid));
-                }
-            };
-            self.list_as_host(&sets, namespace, note).await?;
-        }
-        Ok(owners)
+        let claims = Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true).abridged();
+        let sets = Resource::known("apps/v1", "StatefulSet", "statefulsets", true).abridged();
+        let claims = self.list_as_host(&claims, namespace, |claim| !claim.owners.is_empty()).await?.unwrap_or_default();
+        let has_sets = claims.iter().flat_map(|claim| &claim.owners).any(|owner| owner.kind == "StatefulSet");
+        let sets = if has_sets { self.list_as_host(&sets, namespace, |_| true).await? } else { None };
+        Ok(claim_owners(&claims, &sets.unwrap_or_default()))
     }
 
     /// For what decides about a child, and that its guest has no reason to be allowed to read. A host
-    /// that may not look must not go on. A preview changes nothing, and returns whether its user may.
+    /// that may not look must not go on. A preview changes nothing, and gets `None` if its user may not.
     pub(super) async fn list_as_host(
         &self,
         resource: &Resource,
         namespace: &str,
-        mut each: impl FnMut(Object),
-    ) -> Result<bool, ApiError> {
-        let each = |object| {
-            each(object);
-            Ok(())
-        };
-        let request = Query::all_in(namespace).request(resource)?;
-        let request = if resource.is_abridged { request.metadata_only() } else { request };
-        match self.context.host.list(resource, request, each).await {
-            Err(error) if error.is_forbidden() && self.context.account.is_none() => Ok(false),
-            listed => listed.map(|_| true),
+        keep: impl FnMut(&Object) -> bool,
+    ) -> Result<Option<Vec<Object>>, ApiError> {
+        match Query::all_in(namespace).list(&self.context.host, resource, keep).await {
+            Err(error) if error.is_forbidden() && self.context.account.is_none() => Ok(None),
+            listed => listed.map(Some),
         }
     }
 }

@@ -8,18 +8,8 @@ use trimtab_kube::{Object, Resource};
 use super::{
     Run,
     ensure::{ATTEMPTS, ChildId},
+    rules::{MarkedChild, PruneScope, should_prune},
 };
-
-/// Which children go.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum PruneScope {
-    /// Those that the run neither ensured nor kept.
-    Unwanted,
-    /// The same, as the parent is let go: so not the retained ones.
-    Deselected,
-    /// Those that the garbage collector cannot reach, unless they are retained.
-    Remote,
-}
 
 #[derive(Default)]
 struct Marked {
@@ -48,8 +38,7 @@ impl Run<'_> {
         }
         for (resource, child) in marked {
             let (name, is_remote) = (child.key.clone(), self.ownership().is_remote(&child.key));
-            let retained = child.mark.as_ref().is_some_and(|mark| mark.policy.retain);
-            needs_finalizer |= is_remote && !retained;
+            needs_finalizer |= is_remote && !child.policy().retain;
             let pruned = self.prune_one(scope, &resource, child).await;
             pruned.map_err(|error| error.during(format_args!("pruning {} {name}", resource.kind.kind)))?;
         }
@@ -104,10 +93,14 @@ impl Run<'_> {
         mut child: Arc<Object>,
     ) -> Result<(), ApiError> {
         for attempt in 1.. {
-            let policy = child.mark.as_ref().map(|mark| mark.policy).unwrap_or_default();
-            if !self.should_go(scope, &resource.kind, &child)
-                || !self.may_delete(&resource.kind, &child, policy).await?
-            {
+            let facts = MarkedChild {
+                is_own: self.is_own(&resource.kind, &child),
+                is_deleting: child.deleting,
+                is_wanted: self.children.wanted.contains(&ChildId::new(&resource.kind, &child.key)),
+                is_remote: self.ownership().is_remote(&child.key),
+                policy: child.policy(),
+            };
+            if !should_prune(scope, &facts) || !self.may_delete(&resource.kind, &child, facts.policy).await? {
                 break;
             }
             match self.delete_child(resource, &child).await {
@@ -118,16 +111,5 @@ impl Run<'_> {
             child = fresh;
         }
         Ok(())
-    }
-
-    fn should_go(&self, scope: PruneScope, kind: &Kind, child: &Object) -> bool {
-        let Some(policy) = child.mark.as_ref().map(|mark| mark.policy) else { return false };
-        let unwanted = !self.children.wanted.contains(&ChildId::new(kind, &child.key));
-        let due = match scope {
-            PruneScope::Unwanted => unwanted,
-            PruneScope::Deselected => unwanted && !policy.retain,
-            PruneScope::Remote => self.ownership().is_remote(&child.key) && !policy.retain,
-        };
-        due && !child.deleting && self.is_own(kind, child)
     }
 }

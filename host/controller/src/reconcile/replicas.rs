@@ -65,12 +65,13 @@ impl Run<'_> {
     async fn may_be_autoscaled(&self, child: &Desired) -> Result<bool, ApiError> {
         let autoscalers =
             Resource::known("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
-        let mut is_found = false;
-        let look = |autoscaler: Object| {
+        let is_for_it = |autoscaler: &Object| {
             let target = ScaleTarget::of(&autoscaler.key.namespace, &autoscaler.read().unwrap_or_default());
-            is_found |= !autoscaler.deleting && target.is_some_and(|it| it.is(child));
+            !autoscaler.deleting && target.is_some_and(|it| it.is(child))
         };
-        let could_look = self.list_as_host(&autoscalers, &child.key.namespace, look).await?;
-        Ok(is_found || !could_look)
+        Ok(self
+            .list_as_host(&autoscalers, &child.key.namespace, is_for_it)
+            .await?
+            .is_none_or(|found| !found.is_empty()))
     }
 }

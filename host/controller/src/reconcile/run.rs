@@ -197,7 +197,7 @@ impl<'a> Run<'a> {
 #[async_trait]
 impl Cluster for Run<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
-        let is_about_child = matches!(call, Call::Ensure { .. } | Call::Keep { .. });
+        let is_about_child = call.is_about_child();
         let is_read =
             matches!(call, Call::Get { .. } | Call::List { .. } | Call::Children { .. } | Call::Discover { .. });
         let span = tracing::trace_span!("call", otel.name = call.name(), refusal = Empty);

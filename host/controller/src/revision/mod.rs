@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
 use trimtab_core::{ApiError, Digest, Guest, Json, Kind, Limits, Reason, fingerprint, queue::Key};
+use trimtab_kube::Resource;
 use trimtab_modules::oci::Image;
 
-pub use self::rights::rights_lacking;
-use self::rights::undeclared;
+pub use self::rights::{Right, declared_rights, rights_lacking, undeclared};
 pub(crate) use self::{
-    rights::{Right, declared_rights, in_words},
+    rights::in_words,
     store::{Listings, RevisionStore, sweep_store},
 };
 
@@ -102,15 +102,22 @@ impl RevisionSpec {
 }
 
 impl Revision {
-    /// Refuses `verbs` on a group, resource and name, unless the module declares them.
-    pub fn check_declared(&self, object: [&str; 3], verbs: &[&str]) -> Result<(), ApiError> {
-        undeclared(&self.rights, object, verbs).map_or(Ok(()), |rights| {
-            Err(ApiError::new(
-                403,
-                Reason::Forbidden,
-                format!("the module uses a right that it does not declare: {rights}"),
-            ))
-        })
+    /// Refuses `verbs` on the object `name`, or on all if that is empty, unless the module declares them.
+    pub fn check_declared(
+        &self,
+        of: &Resource,
+        part: Option<&str>,
+        name: &str,
+        verbs: &[&str],
+    ) -> Result<(), ApiError> {
+        let Some(rights) = undeclared(&self.rights, [of.kind.group(), &of.plural, name], part, verbs) else {
+            return Ok(());
+        };
+        Err(ApiError::new(
+            403,
+            Reason::Forbidden,
+            format!("the module uses a right that it does not declare: {rights}"),
+        ))
     }
 
     /// A revision is only ever shown the version of the kind that it was written for.

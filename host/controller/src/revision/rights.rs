@@ -9,14 +9,16 @@ const MAX_RIGHTS: usize = 10_000;
 
 /// One verb on one resource. An empty `name` means all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Right {
+#[expect(missing_docs, reason = "they are as in a rule of RBAC")]
+pub struct Right {
     pub group: String,
     pub resource: String,
     pub name: String,
     pub verb: String,
 }
 
-pub(crate) fn declared_rights(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
+/// Each right in `rules` once. The failure is for a module that declares too many.
+pub fn declared_rights(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
     let all_names = [String::new()];
     let each = rules.iter().flat_map(|rule| {
         let names = if rule.resource_names.is_empty() { &all_names[..] } else { &rule.resource_names };
@@ -62,14 +64,20 @@ pub fn rights_lacking(wanted: &[PolicyRule], held: &[Value]) -> Result<Vec<Strin
 }
 
 /// Which of `verbs` on an object, or on all if `name` is empty, are not among `declared`, in words.
-pub(super) fn undeclared(declared: &[Right], [group, resource, name]: [&str; 3], verbs: &[&str]) -> Option<String> {
+pub fn undeclared(
+    declared: &[Right],
+    [group, plural, name]: [&str; 3],
+    subresource: Option<&str>,
+    verbs: &[&str],
+) -> Option<String> {
+    let resource = subresource.map_or(plural.to_owned(), |part| format!("{plural}/{part}"));
     let rules = Vec::from_iter(declared.iter().map(|Right { group, resource, name, verb }| {
         let names = Vec::from_iter((!name.is_empty()).then_some(name));
         json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": [verb]})
     }));
     let right = |name: &str, verb: &str| Right {
         group: group.into(),
-        resource: resource.into(),
+        resource: resource.clone(),
         name: name.into(),
         verb: verb.into(),
     };
@@ -78,7 +86,7 @@ pub(super) fn undeclared(declared: &[Right], [group, resource, name]: [&str; 3],
 }
 
 impl Right {
-    pub fn is_in(&self, rule: &Value) -> bool {
+    pub(crate) fn is_in(&self, rule: &Value) -> bool {
         let entries = |field: &str| rule[field].as_array().map_or(&[][..], Vec::as_slice);
         let has = |field, wanted: &str| entries(field).iter().any(|entry| entry == "*" || entry == wanted);
         let names = entries("resourceNames");

@@ -113,15 +113,14 @@ impl RevisionStore {
     }
 
     async fn list(&self, labels: Selector) -> Result<ByOwner, ApiError> {
-        let (resource, mut all) = (secrets(), ByOwner::new());
-        let request = Query::labelled(&self.services.settings.namespace, labels).request(&resource)?.metadata_only();
-        let listing = self.services.cache.client.list(&resource, request, |secret| {
-            if let Some(owner) = secret.labels.get(OWNER_LABEL) {
-                all.entry(owner.clone()).or_default().push(Entry::of(&secret));
-            }
-            Ok(())
-        });
-        listing.await.map_err(|error| error.during("reading the revision store"))?;
+        let (query, mut all) = (Query::labelled(&self.services.settings.namespace, labels), ByOwner::new());
+        let secrets = query.list(&self.services.cache.client, &secrets().abridged(), |_| true).await;
+        for secret in secrets.map_err(|error| error.during("reading the revision store"))? {
+            secret
+                .labels
+                .get(OWNER_LABEL)
+                .inspect(|&owner| all.entry(owner.clone()).or_default().push(Entry::of(&secret)));
+        }
         Ok(all)
     }
 
@@ -131,14 +130,8 @@ impl RevisionStore {
 
     /// Newest first.
     pub async fn history(&self) -> Result<Vec<PastRevision>, ApiError> {
-        Ok(self
-            .entries()
-            .await?
-            .into_iter()
-            .filter(|entry| self.owns(entry))
-            .take(KEPT)
-            .map(|entry| entry.past)
-            .collect())
+        let own = self.entries().await?.into_iter().filter(|entry| self.owns(entry));
+        Ok(own.take(KEPT).map(|entry| entry.past).collect())
     }
 
     pub async fn load(&self, revision: &str) -> Result<Option<RevisionSpec>, ApiError> {
@@ -221,27 +214,19 @@ pub(crate) async fn sweep_store(
     namespace: &str,
     reconcilers: &Subscription,
 ) -> Result<(), ApiError> {
-    let resource = secrets();
     let query = Query::labelled(&services.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
-    let mut stored = Vec::new();
-    services
-        .cache
-        .client
-        .list(&resource, query.request(&resource)?.metadata_only(), |secret| {
-            let owner = secret.annotations().remove(OWNER).unwrap_or_default();
-            stored.extend(
-                owner.split_once('/').map(|(namespace, name)| (Key::new(namespace, name), secret.key, secret.uid)),
-            );
-            Ok(())
-        })
-        .await?;
-    for (owner, key, uid) in stored {
+    for secret in query.list(&services.cache.client, &secrets().abridged(), |_| true).await? {
+        let owner = secret.annotations().remove(OWNER).unwrap_or_default();
+        let Some(owner) = owner.split_once('/').map(|(namespace, name)| Key::new(namespace, name)) else { continue };
         // Another replica may have stored it for a Reconciler that our cache has yet to see.
         if (namespace.is_empty() || *owner.namespace == *namespace)
             && reconcilers.get(&owner).await?.is_none()
             && services.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
         {
-            services.cache.delete(&resource, &key, &Delete { uid: Some(uid), ..Delete::default() }).await?;
+            services
+                .cache
+                .delete(&secrets(), &secret.key, &Delete { uid: Some(secret.uid), ..Delete::default() })
+                .await?;
         }
     }
     Ok(())

@@ -78,7 +78,7 @@ impl Session {
         let (_, watch) = match self.module_watch.take() {
             Some(watch) if watch.0 == key => self.module_watch.insert(watch),
             _ => {
-                let resource = Arc::new(Resource { is_abridged: true, ..config_maps() });
+                let resource = Arc::new(config_maps().abridged());
                 let watch = self.live.context.cache.watch(&resource, Query::One(key.clone()), self.listener.clone())?;
                 self.module_watch.insert((key.clone(), watch))
             }

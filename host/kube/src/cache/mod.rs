@@ -79,8 +79,24 @@ impl Query {
         }
     }
 
+    /// Asks the server, past any cache, and returns the objects that `keep` holds of.
+    pub async fn list(
+        &self,
+        client: &Client,
+        resource: &Resource,
+        mut keep: impl FnMut(&Object) -> bool,
+    ) -> Result<Vec<Object>, ApiError> {
+        let mut kept = Vec::new();
+        let each = |object| {
+            kept.extend(keep(&object).then_some(object));
+            Ok(())
+        };
+        client.list(resource, self.request(resource)?, each).await.map(|_| kept)
+    }
+
     pub fn request(&self, resource: &Resource) -> Result<Request, ApiError> {
-        let request = Request::new(Method::GET, resource.collection_path(self.namespace())?);
+        let request =
+            Request::new(Method::GET, resource.collection_path(self.namespace())?).abridged(resource.is_abridged);
         Ok(match self {
             Self::Many { labels, fields, .. } => request.with("labelSelector", labels).with("fieldSelector", fields),
             Self::One(key) => {

@@ -20,7 +20,7 @@ use trimtab_core::{ApiError, Reason, queue::backoff};
 
 use super::{Query, Usage, view::FillState, views::Views};
 use crate::{
-    client::{Client, Request, Resource, no_answer, status_error},
+    client::{Client, Resource, no_answer, status_error},
     object::{Object, unreadable},
 };
 
@@ -87,14 +87,12 @@ impl Watch {
 
     async fn list(&self, query: &Query) -> Result<(u64, Vec<Object>), ApiError> {
         let (mut objects, mut size) = (Vec::new(), 0);
-        let version = self
-            .client
-            .list(&self.resource, self.abridged(query.request(&self.resource)?), |object| {
-                size += object.size();
-                objects.push(object);
-                self.usage.check(size)
-            })
-            .await?;
+        let each = |object: Object| {
+            size += object.size();
+            objects.push(object);
+            self.usage.check(size)
+        };
+        let version = self.client.list(&self.resource, query.request(&self.resource)?, each).await?;
         Ok((self.ordered(&version)?, objects))
     }
 
@@ -144,7 +142,7 @@ impl Watch {
         // One object is the least that can be listed, and a selector could make the server scan all.
         let probe =
             if let Query::One(_) = self.query { self.query.clone() } else { Query::all_in(self.query.namespace()) };
-        let probe = probe.request(&self.resource)?.metadata_only().with("limit", 1);
+        let probe = probe.request(&self.resource)?.abridged(true).with("limit", 1);
         self.ordered(&self.client.page(&self.resource, &probe).await?.resource_version)
     }
 
@@ -154,7 +152,7 @@ impl Watch {
         let from = self.views.lock().progress();
         let request = self.query.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
         let request = request.with("allowWatchBookmarks", true).with("timeoutSeconds", seconds);
-        let response = self.client.open(&self.abridged(request)).await?;
+        let response = self.client.open(&request).await?;
         if let Some(Err(_)) = self.health.send_replace(Some(Ok(()))) {
             self.views.lock().wake();
         }
@@ -194,10 +192,6 @@ impl Watch {
             change => self.views.lock().watched(&object, change != "DELETED"),
         }
         Ok(())
-    }
-
-    fn abridged(&self, request: Request) -> Request {
-        if self.resource.is_abridged { request.metadata_only() } else { request }
     }
 
     fn is_healthy(&self) -> bool {

@@ -55,7 +55,7 @@ pub struct Request {
     method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
-    accept: &'static str,
+    is_abridged: bool,
     content_type: &'static str,
     body: Bytes,
 }
@@ -73,8 +73,14 @@ pub struct Page {
 
 impl Request {
     pub fn new(method: Method, path: String) -> Self {
-        let json = "application/json";
-        Self { method, path, query: Vec::new(), accept: json, content_type: json, body: Bytes::new() }
+        Self {
+            method,
+            path,
+            query: Vec::new(),
+            is_abridged: false,
+            content_type: "application/json",
+            body: Bytes::new(),
+        }
     }
 
     /// Adds a query parameter, unless it is empty.
@@ -94,12 +100,9 @@ impl Request {
         Redactor::new(&self.path, &self.body)
     }
 
-    pub fn metadata_only(self) -> Self {
-        let accept = match self.query.iter().any(|(name, _)| *name == "watch") {
-            true => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
-            false => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
-        };
-        Self { accept, ..self }
+    /// Whether a list or a watch is to bring only each object's metadata.
+    pub fn abridged(self, is_abridged: bool) -> Self {
+        Self { is_abridged, ..self }
     }
 
     pub fn body(self, content_type: &'static str, body: &Value) -> Self {
@@ -218,11 +221,16 @@ impl Client {
 
     fn build(&self, request: &Request) -> Result<http::Request<Body>, ApiError> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&request.query).finish();
+        let accept = match (request.is_abridged, request.query.iter().any(|(name, _)| *name == "watch")) {
+            (false, _) => "application/json",
+            (true, true) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            (true, false) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        };
         let mut builder = http::Request::builder()
             .method(request.method.clone())
             .uri(if query.is_empty() { request.path.clone() } else { format!("{}?{query}", request.path) })
             .header(header::USER_AGENT, concat!("trimtab/", env!("CARGO_PKG_VERSION")))
-            .header(header::ACCEPT, request.accept)
+            .header(header::ACCEPT, accept)
             .header(header::CONTENT_TYPE, request.content_type);
         if let Some(account) = &self.account {
             builder = builder.header("Impersonate-User", user_name(account));

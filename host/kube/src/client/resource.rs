@@ -32,6 +32,10 @@ impl Resource {
         }
     }
 
+    pub fn abridged(self) -> Self {
+        Self { is_abridged: true, ..self }
+    }
+
     pub fn has_subresource(&self, name: &str) -> bool {
         self.subresources.iter().any(|subresource| subresource == name)
     }

@@ -1,16 +1,19 @@
 //! Calls that are made as another ServiceAccount.
 
 use serde_json::json;
-use trimtab_core::{ApiError, Reason, options::Account, queue::Key};
+use trimtab_core::{ApiError, Call, Reason, options::Account, queue::Key};
 use trimtab_kube::{Query, Resource};
 
-use super::Run;
+use super::{
+    Run,
+    rules::{Access, access_of},
+};
 
 impl Run<'_> {
     /// The ServiceAccount that a call names, if it may act as that. The right is checked once in each run.
     pub(super) async fn account(&mut self, account: Option<&Account>) -> Result<Option<Key>, ApiError> {
         let Some(account) = account else { return Ok(None) };
-        let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true);
+        let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true).abridged();
         let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
         if !self.may_act_as.contains(&key) {
             self.check_may_act_as(&accounts, &key)
@@ -19,6 +22,14 @@ impl Run<'_> {
             self.may_act_as.insert(key.clone());
         }
         Ok(Some(key))
+    }
+
+    /// Holds a preview to the rights that its module declares. It runs as a user, who may have far more.
+    pub(super) async fn check_declared(&mut self, call: &Call) -> Result<(), ApiError> {
+        let Some(Access { target, subresource, verbs }) = access_of(call) else { return Ok(()) };
+        let resource = self.resource(&target.kind).await?;
+        let checked = self.config.revision.check_declared(&resource, subresource.as_deref(), &target.name, verbs);
+        checked.inspect_err(|refusal| _ = self.report.undeclared.get_or_insert_with(|| refusal.clone()))
     }
 
     async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<(), ApiError> {
@@ -37,8 +48,7 @@ impl Run<'_> {
             return Err(ApiError::new(403, Reason::Forbidden, message));
         }
         // The API server does not check this: a binding that names a missing account still grants.
-        let request = Query::One(key.clone()).request(accounts)?.metadata_only();
-        if context.host.page(accounts, &request).await?.items.is_empty() {
+        if Query::One(key.clone()).list(&context.host, accounts, |_| true).await?.is_empty() {
             return Err(ApiError::new(403, Reason::Forbidden, "the ServiceAccount does not exist; create it"));
         }
         Ok(())

@@ -1,0 +1,17 @@
+//! What the host decides in a run, as functions from facts to a decision.
+//!
+//! Nothing here reads or writes. The host finds the facts in a cluster and `trimtab test` finds them in a case, so
+//! the two cannot come to different answers.
+
+mod child;
+mod hook;
+mod prune;
+mod rights;
+
+pub(crate) use self::hook::{Parent, due_hook};
+pub use self::{
+    child::{ChildAction, Content, ExistingChild, Relation, child_action},
+    hook::{AfterHook, after_hook},
+    prune::{MarkedChild, Protection, PruneScope, claim_owners, protection, should_prune},
+    rights::{Access, access_of},
+};
