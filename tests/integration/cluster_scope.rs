@@ -127,3 +127,31 @@ fn a_reconciler_stays_in_its_namespace_whatever_its_rights() {
     world.set_reconciler("wide", json!({"for": kind, "config": {"for": kind}}));
     eventually(|| world.condition_of("wide", "Stalled")["reason"].take(), "KindNotNamespaced");
 }
+
+/// Invariant 8.
+#[test]
+fn an_orphan_deletion_that_comes_and_goes_while_its_object_waits_for_a_slot_spares_remote_children() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let world = World::alone("ClusterReconciler", &["--max-concurrency", "1"]);
+    let only = |operator| json!({"labelSelector": {"matchExpressions": [{"key": "busy", "operator": operator}]}});
+    world.run_puppet(json!({"for": only("DoesNotExist")}));
+    world.set_reconciler("other", json!({"for": only("Exists"), "limits": {"timeout": "5m"}}));
+    world.play("parent", &[ensure(object("ClusterRole", "remote", json!({})))]);
+    world.rerun("parent");
+    world.apply(object(
+        "Puppet",
+        "busy",
+        json!({"metadata": {"labels": {"busy": ""}}, "spec": {"steps": [wait_for("slot")]}}),
+    ));
+    world.await_start("busy");
+
+    // Without its field managers, only the watch can tell how it was deleted.
+    world.patch("Puppet", "parent", json!({"metadata": {"managedFields": [{}]}}));
+    world.delete_with("Puppet", "parent", "Orphan");
+    eventually(|| world.finalizers("parent"), 1);
+    world.release("slot");
+    eventually(|| world.exists("Puppet", "parent"), false);
+    assert!(world.exists("ClusterRole", "remote"));
+}

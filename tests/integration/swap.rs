@@ -242,3 +242,28 @@ fn many_reconcilers_each_take_up_their_own_revision_after_a_restart() {
     world.start_host();
     names.iter().for_each(|name| eventually(|| world.field("Puppet", name, "/status/tag"), name.as_str()));
 }
+
+/// Invariant 5.
+#[test]
+fn an_object_that_waits_for_a_slot_gets_the_revision_that_is_active_when_it_has_one() {
+    let world = World::new(&["--max-concurrency", "1", LISTEN]);
+    let only = |operator| json!({"labelSelector": {"matchExpressions": [{"key": "busy", "operator": operator}]}});
+    let spec = |tag| json!({"for": only("DoesNotExist"), "config": {"tag": tag}, "rollout": {"strategy": "Immediate"}});
+    world.run_puppet(spec("old"));
+    world.set_reconciler("other", json!({"for": only("Exists"), "limits": {"timeout": "5m"}}));
+    world.apply(object(
+        "Puppet",
+        "busy",
+        json!({"metadata": {"labels": {"busy": ""}}, "spec": {"steps": [wait_for("slot")]}}),
+    ));
+    world.await_start("busy");
+    world.set_puppet("waiting", json!({"steps": [{"op": "apply", "object": config_map("by-$tag", "")}]}));
+    let main = format!("controller=\"{}/main\"", world.namespace);
+    let gauges = ["workqueue_depth", "controller_runtime_active_workers"];
+    eventually(|| gauges.iter().filter_map(|it| sample(&world.metrics(), it, &[&main])).sum::<f64>(), 1.0);
+
+    world.run_puppet(spec("new"));
+    world.release("slot");
+    eventually(|| world.exists("ConfigMap", "by-new"), true);
+    assert!(!world.exists("ConfigMap", "by-old"));
+}

@@ -213,3 +213,16 @@ fn guest_text_is_capped_and_escaped_in_events_status_and_logs() {
         world.log().lines().all(|line| line.len() < 5000 && !line.starts_with("FORGED") && !line.contains('\u{1b}'))
     );
 }
+
+#[test]
+fn a_hot_loop_ends_when_nothing_asks_for_the_next_run() {
+    let world = World::with_puppet(json!({}));
+    let create = json!({"op": "create", "object": object("Secret", "", json!({"metadata": {"generateName": "a"}}))});
+    world.play("parent", &[merged(step("get", "ConfigMap", "input"), json!({"pick": "/kind"})), create]);
+    let stirred = || {
+        (0..10).for_each(|_| drop(world.apply(config_map("input", &fastrand::u64(..).to_string()))));
+        failing(&world, "parent").starts_with("HotLoop")
+    };
+    eventually(stirred, true);
+    eventually(|| failing(&world, "parent"), "");
+}

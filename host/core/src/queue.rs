@@ -130,12 +130,17 @@ impl Queue {
         self.waiting
     }
 
-    /// Ends a run. The object runs again at once if anything but the run's own writes, the
-    /// versions in `written`, asked for that meanwhile; otherwise at `next`, if given.
+    /// What has asked for another run of `key` during this one, other than its own writes: the versions in `written`.
+    pub fn cause(&self, key: &Key, written: &[u64]) -> Option<Priority> {
+        let Some(State::Running(causes)) = self.states.get(key) else { return None };
+        causes.iter().filter(|(_, version)| version.is_none_or(|v| !written.contains(&v))).map(|(it, _)| *it).min()
+    }
+
+    /// Ends a run. The object runs again at once if there is a [`cause`](Self::cause); otherwise at `next`, if given.
     pub fn finish(&mut self, key: Key, written: &[u64], next: Option<(Instant, Priority)>) {
-        let Some(State::Running(causes)) = self.states.remove(&key) else { return };
-        let foreign = causes.into_iter().filter(|(_, version)| version.is_none_or(|v| !written.contains(&v)));
-        if let Some(priority) = foreign.map(|(priority, _)| priority).min() {
+        let cause = self.cause(&key, written);
+        self.states.remove(&key);
+        if let Some(priority) = cause {
             self.enqueue(key, priority);
         } else if let Some((due, priority)) = next {
             self.timers.insert((due, key.clone()));

@@ -32,7 +32,7 @@ reasons! {
     // On an object.
     GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
     NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop
-    NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped
+    Outdated NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped
     // About a request. The API server gives those of the second line too.
     KindNotServed NotWatchable InvalidName CacheNotSynced NoAnswer Unreadable Rejected
     AlreadyExists BadRequest Conflict Expired Forbidden Invalid NotFound ServiceUnavailable

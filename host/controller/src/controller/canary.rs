@@ -1,11 +1,16 @@
 //! Which objects a candidate has during a canary, and how they are doing beside the rest.
 
-use trimtab_core::{Failure, queue::Key};
+use std::collections::BTreeMap;
+
+use trimtab_api::Finding;
+use trimtab_core::queue::Key;
+
+use super::schedule::History;
 
 const EXAMPLES: usize = 10;
 
 /// Which objects to count apart.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Share {
     /// This share of them, and at least one.
     Percent(usize),
@@ -16,12 +21,9 @@ pub(crate) enum Share {
 pub(super) struct Health<'a> {
     pub key: &'a Key,
     pub rank: u32,
-    /// Whether that run was of the revision that the object has now.
-    pub is_current: bool,
-    pub failure: Option<&'a Failure>,
-    /// It is no passing fault.
-    pub is_failing_surely: bool,
-    pub is_looping: bool,
+    /// Whether it has run with the revision that it has now.
+    pub has_run: bool,
+    pub history: &'a History,
 }
 
 #[derive(Default)]
@@ -30,7 +32,7 @@ pub(crate) struct CanaryStats {
     pub share: ObjectCounts,
     pub rest: ObjectCounts,
     /// Of the share.
-    pub failures: Vec<(Key, Failure)>,
+    pub failures: Vec<Finding>,
 }
 
 #[derive(Default)]
@@ -39,31 +41,30 @@ pub(crate) struct ObjectCounts {
     /// Those that have yet to run under the revision that they have now.
     pub pending: i64,
     pub failing: i64,
-    pub failing_surely: i64,
+    pub failing_persistently: i64,
     pub looping: i64,
 }
 
 impl CanaryStats {
-    pub(super) fn take(mut all: Vec<Health<'_>>, share: Share) -> Self {
-        all.sort_by_key(|it| it.rank);
+    pub(super) fn of(mut all: Vec<Health<'_>>, share: Share) -> Self {
         let bound = match share {
             Share::UpTo(bound) => bound,
             Share::Percent(100..) => u32::MAX,
             Share::Percent(percent) => {
+                all.sort_unstable_by_key(|it| it.rank);
                 all.get((all.len() * percent).div_ceil(100).saturating_sub(1)).map_or(0, |it| it.rank)
             }
         };
-        let mut stats = Self { bound, ..Self::default() };
-        for it in all {
-            let tally = if it.rank <= bound { &mut stats.share } else { &mut stats.rest };
-            tally.objects += 1;
-            tally.pending += i64::from(!it.is_current);
-            tally.failing += i64::from(it.failure.is_some());
-            tally.failing_surely += i64::from(it.is_failing_surely);
-            tally.looping += i64::from(it.is_looping);
-            let example = it.failure.filter(|_| it.rank <= bound && stats.failures.len() < EXAMPLES);
-            stats.failures.extend(example.map(|failure| (it.key.clone(), failure.clone())));
+        let (mut stats, mut failures) = (Self { bound, ..Self::default() }, BTreeMap::new());
+        for Health { key, rank, has_run, history } in all {
+            let counts = if rank <= bound { &mut stats.share } else { &mut stats.rest };
+            counts.objects += 1;
+            counts.pending += i64::from(!has_run);
+            counts.failing += i64::from(history.failure.is_some());
+            counts.failing_persistently += i64::from(has_run && history.is_failing_persistently());
+            counts.looping += i64::from(has_run && history.is_looping);
+            failures.extend(history.failure.as_ref().filter(|_| rank <= bound).map(|failure| (key, failure)));
         }
-        stats
+        Self { failures: failures.into_iter().take(EXAMPLES).map(|(key, it)| Finding::new(key, it)).collect(), ..stats }
     }
 }

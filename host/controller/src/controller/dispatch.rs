@@ -1,4 +1,7 @@
-//! The task that owns a runner's queue: it starts passes, and schedules each object's next one.
+//! The task that owns a controller's queue: it starts runs, and schedules each object's next one.
+//!
+//! An object has one run at a time. A run is given its revision and its object's state only once it has a slot, so
+//! nothing that was decided while it waited is out of date.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,296 +10,221 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
+use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc::UnboundedReceiver, oneshot, watch},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc::UnboundedReceiver, oneshot},
     task::JoinSet,
 };
 use tracing::{Instrument, field::Empty};
-use trimtab_api::{FailingObject, FailingObjects};
 use trimtab_core::{
-    Failure, Reason, RunError,
-    breaker::Breaker,
-    queue::{Key, Priority, Queue, backoff, jittered},
+    Failure, RunError,
+    queue::{Key, Priority, Queue},
 };
-use trimtab_kube::Subscription;
+use trimtab_kube::{Object, Subscription};
 
-use super::{CanaryStats, Routing, Share, canary::Health};
+use super::{CanaryStats, Routing, Share, canary::Health, schedule::History};
 use crate::{
-    context::Wake,
-    reconcile::{ObjectState, Reconcile, RunReport, RunResult},
+    context::{RunConfig, Wake},
+    reconcile::{ObjectState, RunReport, RunResult},
+    services::Metrics,
 };
-
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// A crash backs off as this many failures do: for about three seconds, not a fifth of one.
-const CRASH: u32 = 5;
-/// How often to look again at what cannot be watched, such as a right that is still missing.
-const POLL: Duration = Duration::from_secs(15);
-/// A guest that asks to run again at once still lets others have the queue.
-const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
-/// So many failures in a row are no passing fault.
-const SURELY: u32 = 3;
-const FAILING_SHOWN: usize = 10;
 
 pub(super) enum Command {
     Route(Routing),
     Count(Share, oneshot::Sender<CanaryStats>),
     Stop,
-    /// Stop, without waiting for the passes under way.
+    /// Stop, without waiting for the runs under way.
     Abort,
+}
+
+/// Makes the runs.
+pub(super) trait Worker: Clone + Send + Sync + 'static {
+    fn run(&self, key: &Key, config: &RunConfig, state: ObjectState) -> impl Future<Output = RunReport> + Send;
+    fn warn(&self, object: &Object, failure: &Failure);
+}
+
+/// What a dispatcher shares with the rest of the host.
+pub(super) struct Shared {
+    /// Of the namespace. Each run holds one.
+    pub slots: Arc<Semaphore>,
+    pub resync: Duration,
+    pub metrics: Arc<Metrics>,
+    pub failing: Arc<Mutex<BTreeMap<Key, Failure>>>,
+    /// Notified when that changes, and of every failure during a canary.
+    pub supervisor: Arc<Notify>,
 }
 
 #[derive(Default)]
 struct Tracked {
+    rank: u32,
     state: ObjectState,
-    failures: u32,
-    breaker: Breaker,
-    /// The generation that its last run left it at.
-    generation: i64,
+    history: History,
     /// What its last run read. Holding these is what wakes it.
     reads: Vec<Subscription>,
-    /// Counts the changes of its plan.
-    epoch: u32,
-    /// That in which its last pass began, once one has ended.
-    ran_in: Option<u32>,
-    /// Its last pass had no hook to run.
+    /// Whether a run has begun with the config that it has now, and whether one has ended.
+    has_begun: bool,
+    has_run: bool,
+    /// Its last run had no hook that was due.
     is_left_alone: bool,
-    is_looping: bool,
+    /// It is resting from a hot loop, and nothing has asked for another run.
+    is_unasked: bool,
 }
 
-pub(super) struct Dispatcher {
-    reconcile: Reconcile,
+pub(super) struct Dispatcher<W> {
+    worker: W,
     routing: Routing,
+    shared: Shared,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
-    failing: BTreeMap<Key, Failure>,
-    publish: watch::Sender<Option<FailingObjects>>,
-    failing_changed: Arc<Notify>,
-    stopping: bool,
-    runs: JoinSet<(Key, (u32, u32), RunReport)>,
+    /// Each gives back how many deselections it knew of.
+    runs: JoinSet<(Key, u32, RunReport)>,
+    is_stopping: bool,
 }
 
-impl Dispatcher {
-    pub fn new(
-        reconcile: Reconcile,
-        routing: Routing,
-        publish: watch::Sender<Option<FailingObjects>>,
-        failing_changed: Arc<Notify>,
-    ) -> Self {
-        Self {
-            routing,
-            queue: Queue::default(),
-            objects: HashMap::new(),
-            failing: BTreeMap::new(),
-            stopping: false,
-            runs: JoinSet::new(),
-            reconcile,
-            publish,
-            failing_changed,
-        }
+/// By tokio's clock, which tests can pause.
+fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+impl<W: Worker> Dispatcher<W> {
+    pub fn new(worker: W, routing: Routing, shared: Shared) -> Self {
+        let (queue, objects, runs, is_stopping) = Default::default();
+        Self { worker, routing, shared, queue, objects, runs, is_stopping }
     }
 
     pub async fn run(mut self, mut wakes: UnboundedReceiver<Wake>, mut commands: UnboundedReceiver<Command>) {
-        let metrics = self.reconcile.live.records.metrics.clone();
-        while !(self.stopping && self.runs.is_empty()) {
-            let mut has_room = false;
-            while !self.stopping && self.runs.len() < self.routing.active.limits.concurrency && !has_room {
-                match self.queue.pop(Instant::now()) {
-                    Some((key, waited)) => {
-                        metrics.queue_wait.observe(waited.as_secs_f64());
-                        let reconcile = self.reconcile(key);
-                        self.runs.spawn(reconcile);
-                    }
-                    None => has_room = true,
-                }
+        // It lasts from one turn of the loop to the next, so as to keep its place in the line for slots.
+        let mut request = None;
+        while !(self.is_stopping && self.runs.is_empty()) {
+            let concurrency = self.routing.active.limits.concurrency;
+            let (has_room, due) = (!self.is_stopping && self.runs.len() < concurrency, self.queue.next_due());
+            let needs_slot = has_room && (self.queue.waiting() > 0 || due.is_some_and(|due| due <= now()));
+            request =
+                needs_slot.then(|| request.take().unwrap_or_else(|| self.shared.slots.clone().acquire_owned().boxed()));
+            let timer = due.filter(|_| has_room && !needs_slot).map(|due| tokio::time::sleep_until(due.into()));
+            self.shared.metrics.dispatching(self.queue.waiting(), self.runs.len(), concurrency);
+
+            let (mut command, mut ended, mut slot) = (None, None, None);
+            tokio::select! {
+                Some(wake) = wakes.recv() => self.wake(wake),
+                Some(it) = commands.recv() => command = Some(it),
+                Some(it) = self.runs.join_next() => ended = it.ok(),
+                Some(it) = OptionFuture::from(request.as_mut()) => (slot, request) = (it.ok(), None),
+                Some(()) = OptionFuture::from(timer) => {}
+                else => break,
             }
-            metrics.queue_depth.set(self.queue.waiting() as i64);
-            metrics.active_runs.set(self.runs.len() as i64);
-            metrics.concurrency.set(self.routing.active.limits.concurrency as i64);
-            let due = self.queue.next_due().filter(|_| has_room);
-            let mut command = None;
-            let ended = tokio::select! {
-                            Some(message) = wakes.recv() => {
-                                self.handle(message);
-                                None
-                            }
-                            Some(it) = commands.recv() => {
-            command = Some(it);
-            None
-            }
-            Some(ended) = self.runs.join_next() => ended.ok(),
-                            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => None,
-                        };
-            // Before `finish`, so that it can recognise the wake-ups caused by the pass's own writes.
-            for _ in 0..wakes.len() {
-                wakes.try_recv().into_iter().for_each(|message| self.handle(message));
-            }
-            command.into_iter().for_each(|command| self.obey(command));
-            if let Some((key, epoch, report)) = ended {
-                self.finish(key, epoch, report);
-            }
+            // First, so that a count knows of every object, and `finish` of the wake-ups that the run itself caused.
+            (0..wakes.len()).flat_map(|_| wakes.try_recv()).for_each(|wake| self.wake(wake));
+            command.into_iter().chain(std::iter::from_fn(|| commands.try_recv().ok())).for_each(|it| self.obey(it));
+            ended.into_iter().for_each(|(key, deselections, report)| self.finish(key, deselections, report));
+            slot.filter(|_| !self.is_stopping).into_iter().for_each(|slot| self.start(slot));
         }
-        metrics.queue_depth.set(0);
-        metrics.active_runs.set(0);
+        self.shared.metrics.dispatching(0, 0, self.routing.active.limits.concurrency);
     }
 
-    fn handle(&mut self, message: Wake) {
-        match message {
-            Wake::Object(key, priority, version) => {
-                self.queue.push(&key, priority, version);
-                // A census must know of it before its first pass.
-                self.objects.entry(key).or_default();
+    fn wake(&mut self, wake: Wake) {
+        let (keys, priority, version) = match &wake {
+            Wake::Object(key, priority, version) => (vec![key.clone()], *priority, *version),
+            Wake::Deselected(key) => (vec![key.clone()], Priority::Change, None),
+            Wake::Namespace(it) => {
+                (self.objects.keys().filter(|key| key.namespace == *it).cloned().collect(), Priority::Routine, None)
             }
-            Wake::Namespace(namespace) => self.wake(|key| key.namespace == namespace),
-            Wake::All => self.wake(|_| true),
-            Wake::Deselected(key) => {
-                self.queue.push(&key, Priority::Change, None);
-                self.objects.entry(key).or_default().state.deselections += 1;
-            }
+            Wake::All => (self.objects.keys().cloned().collect(), Priority::Routine, None),
+        };
+        for key in keys {
+            self.queue.push(&key, priority, version);
+            let tracked = track(&mut self.objects, &key);
+            tracked.state.deselections += u32::from(matches!(wake, Wake::Deselected(_)));
+            tracked.is_unasked = false;
         }
     }
 
     fn obey(&mut self, command: Command) {
         match command {
             Command::Route(routing) => {
-                for (key, tracked) in self.objects.iter_mut().filter(|(key, _)| self.routing.of(key) != routing.of(key))
+                for (key, it) in
+                    self.objects.iter_mut().filter(|(_, it)| self.routing.of(it.rank) != routing.of(it.rank))
                 {
-                    (tracked.failures, tracked.epoch) = (0, tracked.epoch.wrapping_add(1));
-                    tracked.breaker.reset();
+                    (it.has_begun, it.has_run) = (false, false);
                     self.queue.push(key, Priority::Routine, None);
                 }
                 self.routing = routing;
             }
-            Command::Count(share, answer) => drop(answer.send(self.stats(share))),
-            Command::Stop => self.stopping = true,
+            Command::Count(share, answer) => {
+                let served = self.objects.iter().filter(|(_, it)| !it.is_left_alone);
+                let all =
+                    served.map(|(key, it)| Health { key, rank: it.rank, has_run: it.has_run, history: &it.history });
+                drop(answer.send(CanaryStats::of(all.collect(), share)));
+            }
+            Command::Stop => self.is_stopping = true,
             Command::Abort => {
-                self.stopping = true;
+                self.is_stopping = true;
                 self.runs.abort_all();
             }
         }
     }
 
-    fn wake(&mut self, which: impl Fn(&Key) -> bool) {
-        self.objects.keys().filter(|key| which(key)).for_each(|key| self.queue.push(key, Priority::Routine, None));
-    }
-
-    fn stats(&self, share: Share) -> CanaryStats {
-        let all = self.objects.iter().filter(|(_, tracked)| !tracked.is_left_alone).map(|(key, tracked)| {
-            let (failure, is_current) = (self.failing.get(key), tracked.ran_in == Some(tracked.epoch));
-            let is_failing_surely =
-                is_current && failure.is_some_and(|it| it.is_terminal() || tracked.failures >= SURELY);
-            Health {
-                key,
-                rank: key.rank(),
-                is_current,
-                failure,
-                is_failing_surely,
-                is_looping: is_current && tracked.is_looping,
-            }
-        });
-        CanaryStats::take(all.collect(), share)
-    }
-
-    fn reconcile(&mut self, key: Key) -> impl Future<Output = (Key, (u32, u32), RunReport)> + use<> {
-        let tracked = self.objects.entry(key.clone()).or_default();
-        let (state, epoch) = (tracked.state.clone(), (tracked.epoch, tracked.state.deselections));
-        let (reconcile, config) = (self.reconcile.clone(), self.routing.of(&key).cloned());
-        let revision = config.as_ref().map_or("", |config| &config.revision.id);
+    fn start(&mut self, slot: OwnedSemaphorePermit) {
+        let Some((key, waited)) = self.queue.pop(now()) else { return };
+        let tracked = track(&mut self.objects, &key);
+        // Its revision is being loaded, and the routing that follows will queue it again.
+        let Some(config) = self.routing.of(tracked.rank).cloned() else { return self.queue.finish(key, &[], None) };
+        if !std::mem::replace(&mut tracked.has_begun, true) {
+            tracked.history.forgive();
+        }
+        if std::mem::take(&mut tracked.is_unasked) {
+            tracked.history.breaker.reset();
+        }
+        self.shared.metrics.queue_wait.observe(waited.as_secs_f64());
         // Without a parent, each run is a trace of its own.
         let span = tracing::error_span!(
             parent: None, "run",
-            reconciler = %reconcile.live.records.metrics.controller, revision = %revision, outcome = Empty, object = %key,
+            reconciler = %self.shared.metrics.controller, revision = %config.revision.id, outcome = Empty, object = %key,
         );
-        async move {
-            let Some(config) = config else { return (key, epoch, RunReport::from(RunResult::NotDue)) };
-            let _slot = reconcile.live.context.quota.runs.acquire().await;
-            // A bug must cost one pass, not leave its object marked as running for ever.
-            let report = AssertUnwindSafe(reconcile.run(&key, &config, state)).catch_unwind().await;
+        let (worker, state) = (self.worker.clone(), tracked.state.clone());
+        let run = async move {
+            let (_slot, deselections) = (slot, state.deselections);
+            // A bug must cost one run, not leave its object marked as running for ever.
+            let report = AssertUnwindSafe(worker.run(&key, &config, state)).catch_unwind().await;
             (
                 key,
-                epoch,
-                report.unwrap_or_else(|_| {
-                    RunReport::from(RunResult::Failed(RunError::Host("it has a bug".into()).into()))
-                }),
+                deselections,
+                report.unwrap_or_else(|_| RunResult::Failed(RunError::Host("it has a bug".into()).into()).into()),
             )
-        }
-        .instrument(span)
+        };
+        self.runs.spawn(run.instrument(span));
     }
 
-    fn finish(&mut self, key: Key, (epoch, deselections): (u32, u32), report: RunReport) {
-        let tracked = self.objects.entry(key.clone()).or_default();
-        (tracked.ran_in, tracked.is_left_alone) =
-            (Some(epoch), matches!(report.result, RunResult::NotDue | RunResult::Gone));
-        let resync = jittered(self.reconcile.live.context.settings.resync);
-        let longest = if report.awaits_setup { POLL } else { LONGEST_BACKOFF };
-        tracked.failures = match report.result {
-            RunResult::Failed(_) | RunResult::Crashed(_) | RunResult::Outdated => tracked
-                .failures
-                .saturating_add(1)
-                .max(if matches!(report.result, RunResult::Crashed(_)) { CRASH } else { 0 }),
-            _ => 0,
-        };
-        let (wait, priority) = match (&report.result, report.requeue_after) {
-            (RunResult::Outdated, _) => (backoff(tracked.failures, POLL), Priority::Change),
-            (_, Some(wait)) => (wait.max(SHORTEST_REQUEUE), Priority::Change),
-            (RunResult::Failed(failure) | RunResult::Crashed(failure), _) if !failure.is_terminal() => {
-                (backoff(tracked.failures, longest), Priority::Routine)
-            }
-            _ => (resync, Priority::Routine),
-        };
-        let wait = wait.min(if report.untracked { jittered(POLL).min(resync) } else { resync });
-        tracked.reads = report.reads;
+    fn finish(&mut self, key: Key, deselections: u32, report: RunReport) {
+        let (tracked, now) = (track(&mut self.objects, &key), now());
+        let next = tracked.history.after_run(&report, self.shared.resync, now);
+        (tracked.has_run, tracked.reads) = (tracked.has_begun, report.reads);
+        tracked.is_left_alone = matches!(report.result, RunResult::NotDue | RunResult::Gone);
         tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
+        next.warning.zip(report.object).inspect(|(warning, (_, object))| self.worker.warn(object, warning));
 
-        // A new spec excuses the writes, unless the run rewrote the spec itself.
-        let (found_at, left_at) =
-            report.object.as_ref().map_or((0, 0), |(found_at, object)| (*found_at, object.generation));
-        if std::mem::replace(&mut tracked.generation, left_at) != found_at && found_at == left_at {
-            tracked.breaker.reset();
+        let (problem, mut failing) = (tracked.history.problem(), self.shared.failing.lock());
+        let former = match problem.clone() {
+            Some(problem) => failing.insert(key.clone(), problem),
+            None => failing.remove(&key),
+        };
+        if former != problem || (problem.is_some() && self.routing.canary.is_some()) {
+            self.shared.supervisor.notify_one();
         }
-        let pause = tracked.breaker.after_run(report.has_written, Instant::now());
-        tracked.is_looping = pause.is_some();
-        if let Some(pause) = pause {
-            let cause = report.rewrite.as_deref().unwrap_or(
-                "look for a timestamp or random value in what the guest writes, or another controller that undoes it",
-            );
-            let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
-            let failure = Failure::transient(Reason::HotLoop, message);
-            report.object.as_ref().inspect(|(_, object)| {
-                self.reconcile.live.records.events.warn(&self.reconcile.watches.resource.kind, object, &failure)
-            });
-            self.set_failing(&key, Some(report.result.failure().cloned().unwrap_or(failure)));
-            return self.queue.hold(key, Instant::now() + pause);
+        if let Some(pause) = next.pause {
+            tracked.is_unasked = next.wait > pause && self.queue.cause(&key, &report.written).is_none();
+            return self.queue.hold(key, now + pause);
         }
-
-        // A stray notice that came during the pass is for the next one.
-        let gone = report.result == RunResult::Gone && deselections == tracked.state.deselections;
-        if gone {
+        // A deselection that came during the run is for the next one.
+        let is_gone = report.result == RunResult::Gone && deselections == tracked.state.deselections;
+        if is_gone {
             self.objects.remove(&key);
         }
-        match report.result {
-            RunResult::Failed(failure) | RunResult::Crashed(failure) => self.set_failing(&key, Some(failure)),
-            RunResult::Outdated => {}
-            _ => self.set_failing(&key, None),
-        }
-        self.queue.finish(key, &report.written, (!gone).then(|| (Instant::now() + wait, priority)));
+        self.queue.finish(key, &report.written, (!is_gone).then(|| (now + next.wait, next.priority)));
     }
+}
 
-    fn set_failing(&mut self, key: &Key, failure: Option<Failure>) {
-        if self.failing.get(key) == failure.as_ref() {
-            return;
-        }
-        match failure {
-            Some(failure) => self.failing.insert(key.clone(), failure),
-            None => self.failing.remove(key),
-        };
-        let objects = self.failing.iter().take(FAILING_SHOWN).map(|(key, failure)| FailingObject {
-            name: key.to_string(),
-            reason: failure.reason().to_owned(),
-            message: failure.message().to_owned(),
-        });
-        let failing = FailingObjects { count: self.failing.len() as i64, objects: objects.collect() };
-        self.publish.send_replace(Some(failing).filter(|failing| failing.count > 0));
-        self.failing_changed.notify_one();
-    }
+fn track<'a>(objects: &'a mut HashMap<Key, Tracked>, key: &Key) -> &'a mut Tracked {
+    objects.entry(key.clone()).or_insert_with(|| Tracked { rank: key.rank(), ..Tracked::default() })
 }

@@ -3,49 +3,70 @@
 mod canary;
 mod dispatch;
 mod routing;
+mod schedule;
+#[cfg(test)]
+mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::{
     Notify,
     mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    oneshot, watch,
+    oneshot,
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use trimtab_api::FailingObjects;
+use trimtab_api::{FailingObject, FailingObjects};
+use trimtab_core::{Failure, queue::Key};
+use trimtab_kube::Object;
 
-use self::dispatch::{Command, Dispatcher};
+use self::dispatch::{Command, Dispatcher, Shared, Worker};
 pub(crate) use self::{
     canary::{CanaryStats, Share},
     routing::{Canary, Routing},
 };
 use crate::{
-    context::{Wake, Watches},
-    reconcile::Reconcile,
+    context::{RunConfig, Wake, Watches},
+    reconcile::{ObjectState, Reconcile, RunReport},
 };
+
+const FAILING_SHOWN: usize = 10;
 
 /// The handle of a dispatcher's task. Dropping it ends that.
 pub(crate) struct Controller {
     pub watches: Arc<Watches>,
     routing: Routing,
     commands: UnboundedSender<Command>,
-    failing: watch::Receiver<Option<FailingObjects>>,
+    failing: Arc<Mutex<BTreeMap<Key, Failure>>>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Controller {
+    /// `supervisor` is notified when there is news of failing objects.
     pub fn start(
         reconcile: Reconcile,
         wakes: UnboundedReceiver<Wake>,
         routing: Routing,
-        failing_changed: Arc<Notify>,
+        supervisor: Arc<Notify>,
     ) -> Self {
-        let ((publish, failing), (commands, inbox)) = (watch::channel(None), unbounded_channel());
-        let watches = reconcile.watches.clone();
-        let dispatcher = Dispatcher::new(reconcile, routing.clone(), publish, failing_changed);
-        let task = AbortOnDropHandle::new(tokio::spawn(dispatcher.run(wakes, inbox).in_current_span()));
-        Self { watches, routing, commands, failing, task }
+        let (watches, failing, (commands, inbox)) = (reconcile.watches.clone(), Arc::default(), unbounded_channel());
+        let (slots, metrics) = (watches.context.quota.runs.clone(), reconcile.live.records.metrics.clone());
+        let shared = Shared {
+            slots,
+            resync: watches.context.settings.resync,
+            metrics,
+            failing: Arc::clone(&failing),
+            supervisor,
+        };
+        let dispatcher = Dispatcher::new(reconcile, routing.clone(), shared).run(wakes, inbox);
+        Self {
+            watches,
+            routing,
+            commands,
+            failing,
+            task: AbortOnDropHandle::new(tokio::spawn(dispatcher.in_current_span())),
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -61,7 +82,13 @@ impl Controller {
     }
 
     pub fn failing(&self) -> Option<FailingObjects> {
-        self.failing.borrow().clone()
+        let failing = self.failing.lock();
+        let objects = failing.iter().take(FAILING_SHOWN).map(|(key, failure)| FailingObject {
+            name: key.to_string(),
+            reason: failure.reason().to_owned(),
+            message: failure.message().to_owned(),
+        });
+        (!failing.is_empty()).then(|| FailingObjects { count: failing.len() as i64, objects: objects.collect() })
     }
 
     /// `None` if it has stopped.
@@ -81,5 +108,15 @@ impl Controller {
     pub async fn abort(&self) {
         let _ = self.commands.send(Command::Abort);
         self.commands.closed().await;
+    }
+}
+
+impl Worker for Reconcile {
+    fn run(&self, key: &Key, config: &RunConfig, state: ObjectState) -> impl Future<Output = RunReport> + Send {
+        self.run(key, config, state)
+    }
+
+    fn warn(&self, object: &Object, failure: &Failure) {
+        self.live.records.events.warn(&self.watches.resource.kind, object, failure);
     }
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use trimtab_core::queue::Key;
-
 use crate::context::RunConfig;
 
 #[derive(Clone, PartialEq)]
@@ -21,9 +19,9 @@ pub(crate) struct Canary {
 }
 
 impl Routing {
-    pub(super) fn of(&self, key: &Key) -> Option<&Arc<RunConfig>> {
+    pub(super) fn of(&self, rank: u32) -> Option<&Arc<RunConfig>> {
         match &self.canary {
-            Some(canary) if key.rank() <= canary.bound => canary.config.as_ref(),
+            Some(canary) if rank <= canary.bound => canary.config.as_ref(),
             _ => Some(&self.active),
         }
     }

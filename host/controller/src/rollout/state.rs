@@ -113,12 +113,11 @@ impl Rollout {
     pub async fn watch(&mut self, controller: &Controller) -> Option<CanaryStats> {
         let step = self.status.canary.as_ref().filter(|_| self.status.phase == Phase::Canary)?;
         let stats = controller.stats(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
-        if !is_worse(&stats, step, stats.share.failing_surely) {
+        if !is_worse(&stats, step, stats.share.failing_persistently) {
             self.due = Some(Instant::now() + WATCH);
             return Some(stats);
         }
-        let finding = |(key, failure): &(_, Failure)| Finding::new(key, failure);
-        (self.status.phase, self.status.findings) = (Phase::Rejected, stats.failures.iter().map(finding).collect());
+        (self.status.phase, self.status.findings) = (Phase::Rejected, stats.failures);
         None
     }
 

@@ -38,10 +38,10 @@ type CacheSize = Box<dyn Fn() -> Option<(Bytes, usize)> + Send>;
 pub(crate) struct Metrics {
     /// `namespace/name`, or a ClusterReconciler's name.
     pub controller: String,
-    pub queue_depth: IntGauge,
+    queue_depth: IntGauge,
     pub queue_wait: Histogram,
-    pub active_runs: IntGauge,
-    pub concurrency: IntGauge,
+    active_runs: IntGauge,
+    concurrency: IntGauge,
     pub writes_sent: IntCounter,
     pub writes_skipped: IntCounter,
     pub swaps: IntCounter,
@@ -159,6 +159,12 @@ impl Metrics {
         self.results[result].inc();
         self.outcomes[outcome as usize].inc();
         self.duration.observe(duration.as_secs_f64());
+    }
+
+    pub fn dispatching(&self, waiting: usize, running: usize, allowed: usize) {
+        self.queue_depth.set(waiting as i64);
+        self.active_runs.set(running as i64);
+        self.concurrency.set(allowed as i64);
     }
 
     pub fn spent(&self, spent: Spent) {

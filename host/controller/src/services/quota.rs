@@ -16,7 +16,7 @@ const LOG_ANSWER_BURST: u32 = 10;
 const LOG_ANSWERS_PER_SECOND: u32 = 2;
 
 pub(crate) struct NamespaceQuota {
-    pub runs: Semaphore,
+    pub runs: Arc<Semaphore>,
     /// Held from unpacking a module until it is loaded, since all that time it takes memory.
     pub loading: Arc<Mutex<()>>,
     /// Held while a module is downloaded. A slow registry must not hold up modules that are at hand.
@@ -37,7 +37,7 @@ impl NamespaceQuota {
     pub fn new(settings: &Settings) -> Self {
         let now = Instant::now();
         Self {
-            runs: Semaphore::new(settings.runs_per_namespace),
+            runs: Semaphore::new(settings.runs_per_namespace).into(),
             loading: Arc::default(),
             downloading: Mutex::default(),
             reporting: Mutex::default(),
