@@ -80,6 +80,13 @@ pub enum ServingState {
     Down(Failure),
 }
 
+impl ServingState {
+    /// What is wrong, if anything is.
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Degraded(failure) | Self::Down(failure) = self { Some(failure) } else { None }
+    }
+}
+
 impl ReconcilerStatus {
     /// Sets the conditions, as kstatus reads them. A transition time moves only when its condition flips.
     pub fn set_state(&mut self, state: &ServingState, generation: i64, now: Timestamp) {
@@ -91,7 +98,7 @@ impl ReconcilerStatus {
             ServingState::Degraded(failure) => vec![("Ready", false, words(failure)), ("Serving", true, running)],
             ServingState::Down(failure) => vec![("Ready", false, words(failure)), ("Serving", false, words(failure))],
         };
-        if let ServingState::Degraded(failure) | ServingState::Down(failure) = state {
+        if let Some(failure) = state.failure() {
             wanted.push((if failure.is_terminal() { "Stalled" } else { "Reconciling" }, true, words(failure)));
         }
         let conditions = wanted.into_iter().map(|(name, holds, (reason, message))| {

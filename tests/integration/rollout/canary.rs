@@ -122,3 +122,30 @@ fn a_canary_waits_while_its_objects_cannot_be_watched() {
     assert_mentions(&world.await_reason("Canary"), &["has 10%"]);
     assert_eq!((world.active("revision"), tagged(&world, "new").len()), (good, 1));
 }
+
+#[test]
+fn a_canary_goes_on_while_the_modules_config_map_cannot_be_watched_or_read() {
+    let (world, proxy) = World::behind_a_proxy(|request| {
+        if request.is_watch() && request.uri.contains("%3Dmodule") { Fault::Expire } else { Fault::None }
+    });
+    world.run_puppet(scripted("old", &[child()], canary("1h")));
+    populate(&world, 10);
+    world.set_reconciler("main", scripted("new", &[child()], canary("1h")));
+    eventually(|| tagged(&world, "new").len(), 1);
+    let (step, first) = (candidate(&world, "/canary"), tagged(&world, "new"));
+
+    // The second refuses only the plain list that reads the module.
+    for refused in ["%3Dmodule", "%3Dmodule$"] {
+        proxy.set_rule(move |request| match format!("{}$", request.uri).contains(refused) {
+            true => Fault::Refuse(503, "ServiceUnavailable"),
+            false => Fault::None,
+        });
+        world.patch("ConfigMap", "module", json!({"metadata": {"annotations": {"touched": refused}}}));
+        world.await_reason("ServiceUnavailable");
+        world.rerun(&first[0]);
+        assert_eq!((candidate(&world, "/canary"), &tagged(&world, "new")), (step.clone(), &first), "{refused}");
+        proxy.set_rule(|_| Fault::None);
+        world.await_reason("Canary");
+        assert_eq!(candidate(&world, "/canary"), step);
+    }
+}

@@ -13,7 +13,7 @@ const EXAMPLES: usize = 10;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Share {
     /// This share of them, and at least one.
-    Percent(usize),
+    Percent(i32),
     UpTo(u32),
 }
 
@@ -52,7 +52,8 @@ impl CanaryStats {
             Share::Percent(100..) => u32::MAX,
             Share::Percent(percent) => {
                 all.sort_unstable_by_key(|it| it.rank);
-                all.get((all.len() * percent).div_ceil(100).saturating_sub(1)).map_or(0, |it| it.rank)
+                all.get((all.len() * percent.unsigned_abs() as usize).div_ceil(100).saturating_sub(1))
+                    .map_or(0, |it| it.rank)
             }
         };
         let (mut stats, mut failures) = (Self { bound, ..Self::default() }, BTreeMap::new());

@@ -6,6 +6,7 @@ use std::{
 };
 
 use tokio::sync::Notify;
+use trimtab_api::{CandidateStatus, RevisionStatus};
 use trimtab_core::{
     Failure, Reason,
     queue::{backoff, jittered},
@@ -31,7 +32,7 @@ pub(super) struct Attempts {
     /// When the next is to start.
     pub due: Option<Instant>,
     /// Of the last one. It stands while the next runs, so that polling does not show.
-    pub result: Option<Result<(), Failure>>,
+    pub failure: Option<Failure>,
     running: Option<(Instant, Background<(Checked, Resolver)>)>,
     failures: u32,
 }
@@ -49,6 +50,16 @@ impl Attempts {
 
     pub fn has_been_running_for(&self, time: Duration) -> bool {
         self.running.as_ref().is_some_and(|(started, _)| started.elapsed() > time)
+    }
+
+    /// Whether the spec asks for something other than `candidate`, as far as attempts that failed can tell.
+    pub fn supersede(&self, candidate: &CandidateStatus) -> bool {
+        let (found, RevisionStatus { revision, image, .. }) = (self.resolver.as_ref(), &candidate.revision);
+        match found.map(|it| (&it.id, it.manifest)) {
+            Some((Some(id), _)) => id != revision,
+            Some((_, Some(manifest))) if !image.as_ref().is_some_and(|it| it.ends_with(&manifest.to_string())) => true,
+            _ => candidate.observed_generation != self.inputs.0,
+        }
     }
 
     /// What the attempt under way has found, if it has just ended. That decides when the next is due.
@@ -70,7 +81,7 @@ impl Attempts {
         let tag = oci.filter(|oci| oci.image.parse::<Image>().is_ok_and(|image| image.digest().is_none()));
         let wait = retry.map(|longest| backoff(self.failures, longest)).or(tag.map(|oci| jittered(oci.interval())));
         self.due = wait.map(|wait| Instant::now() + wait).map(|at| oci.map_or(at, |_| at.max(may_pull_at)));
-        (self.running, self.result) = (None, Some(result));
+        (self.running, self.failure) = (None, result.err());
         Some(checked)
     }
 }

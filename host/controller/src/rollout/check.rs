@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_api::{CandidateStatus, Phase, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::{shadow_report::ShadowReport, state::Rollout};
+use super::{shadow_report::ShadowReport, state::is_past_shadow};
 use crate::{
     context::{RunConfig, Watches},
     loader::{Resolver, Source, check_crds},
@@ -62,7 +62,7 @@ impl Check {
             }
         };
         let is_past_it =
-            |it: &CandidateStatus| it.revision.revision == revision.id && Rollout::is_past_shadow(it, self.generation);
+            |it: &CandidateStatus| it.revision.revision == revision.id && is_past_shadow(it, self.generation);
         if policy.strategy() == Strategy::Immediate
             || policy.approves(&revision.id)
             || self.progress.as_ref().is_some_and(is_past_it)

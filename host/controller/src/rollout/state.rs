@@ -1,153 +1,177 @@
-//! Takes a candidate that has been checked through approval and the steps of a canary.
+//! The states of a rollout, and the one function that moves between them.
 //!
-//! All that must outlast the process is in `status.candidate`, which the next holder starts from.
+//! ```text
+//!        Changed                  Checked, with an objection
+//! Idle ──────────> Checking ──┬───────────────────────────────> Held
+//!  ^                          ├── under manual approval ──────> AwaitingApproval
+//!  ├────── nothing against it ┤
+//!  └── last step ── Canary <──┘ under that strategy
+//!                     └── does worse than the active revision ─> Rejected
+//! ```
+//!
+//! `Changed` leads from every state back to `Checking`, so an approval or a new push is judged like any other spec.
+//! [`step`] is pure. All that must outlast the process is the [`CandidateStatus`], which the next holder starts from.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_api::{CanaryStatus, CandidateStatus, Finding, Phase, Rollout as Policy, Strategy};
+use trimtab_api::{CanaryStatus, CandidateStatus, Phase, RevisionStatus, Rollout, Strategy};
 use trimtab_core::{Failure, Reason};
 
-use super::shadow_report::ShadowReport;
-use crate::{
-    controller::{CanaryStats, Controller, Share},
-    revision::LoadedRevision,
-};
+use crate::controller::{CanaryStats, Share};
 
-/// How often a canary's objects are looked at.
-const WATCH: Duration = Duration::from_millis(500);
+/// How often a canary's objects are counted while some have yet to run.
+const POLL: Duration = Duration::from_millis(500);
 
-pub(super) struct Rollout {
-    pub candidate: LoadedRevision,
-    pub status: CandidateStatus,
-    objection: Option<String>,
-    /// When it next has something to do unprompted.
-    pub due: Option<Instant>,
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum RolloutState {
+    /// The spec asks for the active revision.
+    Idle,
+    /// What the spec asks for has yet to pass its check. An `earlier` canary keeps its objects meanwhile. It can be
+    /// rejected, but does not grow.
+    Checking {
+        earlier: Option<CandidateStatus>,
+    },
+    /// With the objection.
+    Held(CandidateStatus, String),
+    AwaitingApproval(CandidateStatus),
+    Canary(CandidateStatus),
+    Rejected(CandidateStatus),
 }
 
-impl Rollout {
-    /// It goes on from `earlier`, if that is about the same revision.
-    pub fn new(
-        candidate: LoadedRevision,
-        verdict: ShadowReport,
-        generation: i64,
-        earlier: Option<CandidateStatus>,
-    ) -> Self {
-        let ShadowReport { shadow, findings, objection, .. } = verdict;
-        let revision = candidate.status();
-        let mut status = CandidateStatus {
-            revision,
-            phase: Phase::Held,
-            observed_generation: generation,
-            shadow,
-            canary: None,
-            findings,
-        };
-        if let Some(earlier) = earlier.filter(|it| it.revision.revision == candidate.revision.id) {
-            if Self::is_past_shadow(&earlier, generation) {
-                (status.phase, status.canary, status.findings) = (earlier.phase, earlier.canary, earlier.findings);
-            }
-            status.shadow = status.shadow.or(earlier.shadow);
-        }
-        Self { candidate, status, objection, due: None }
-    }
-
-    /// A canary goes on through any edit of the spec, and a rejection stands until there is one.
-    pub fn is_past_shadow(status: &CandidateStatus, generation: i64) -> bool {
-        status.phase == Phase::Canary || (status.phase == Phase::Rejected && status.observed_generation == generation)
-    }
-
-    /// `Ok` once the candidate is to be active. `stage` is where the active revision runs, if it does.
-    pub async fn advance(
-        &mut self,
-        policy: &Policy,
+pub(super) enum Input {
+    /// The spec, the module's ConfigMap or the ServiceAccount is not as it was checked.
+    Changed,
+    /// The check has found the active revision.
+    Current,
+    /// The check has found another.
+    Checked {
+        candidate: CandidateStatus,
+        objection: Option<String>,
         may_have_canary: bool,
-        controller: Option<&Controller>,
-    ) -> Result<(), Failure> {
-        let id = self.candidate.revision.id.clone();
-        let example = |findings: &[Finding]| {
-            findings.first().map(|it| format!(" ({}: {}: {})", it.name, it.reason, it.message)).unwrap_or_default()
-        };
-        self.due = None;
-        if self.status.phase != Phase::Rejected && !policy.approves(&id) {
-            if let Some(why) = &self.objection {
-                let message = format!(
-                    "revision {id} is held, since {why}{}; mend that, or run `trimtab promote --force`",
-                    example(&self.status.findings)
-                );
-                return Err(Failure::terminal(Reason::RolloutHeld, message));
-            }
-            if policy.is_manual() {
-                (self.status.phase, self.status.canary) = (Phase::AwaitingApproval, None);
-                let message = format!(
-                    "revision {id} awaits approval; run `trimtab promote`, or set spec.rollout.approvedRevision"
-                );
-                return Err(Failure::terminal(Reason::AwaitingApproval, message));
-            }
-        }
-        if self.status.phase != Phase::Rejected {
-            if !may_have_canary || policy.strategy() != Strategy::Canary {
-                return Ok(());
-            }
-            self.status.phase = Phase::Canary;
-            if let Some(controller) = controller
-                && self.step(policy, controller).await
-            {
-                return Ok(());
-            }
-        }
-        let percent = self.status.canary.as_ref().map_or(0, |canary| canary.percent);
-        if self.status.phase == Phase::Rejected {
-            let message = format!(
-                "revision {id} was rolled back at {percent}% of the objects, where it did worse than the active one{}; \
-                 push another, or change the spec to try it again",
-                example(&self.status.findings)
-            );
-            return Err(Failure::terminal(Reason::RolledBack, message));
-        }
-        self.due = Some(Instant::now() + WATCH);
-        Err(Failure::transient(Reason::Canary, format!("revision {id} has {percent}% of the objects")))
-    }
+    },
+    /// `is_withdrawn` if that is final, or the spec is known to ask for something other than the candidate.
+    CheckFailed {
+        is_withdrawn: bool,
+    },
+    /// Time has passed, or an object has failed.
+    Tick,
+    Counted(Share, CanaryStats),
+}
 
-    /// Rejects the candidate if its canary does badly, and else says how that does.
-    pub async fn watch(&mut self, controller: &Controller) -> Option<CanaryStats> {
-        let step = self.status.canary.as_ref().filter(|_| self.status.phase == Phase::Canary)?;
-        let stats = controller.stats(Share::UpTo(step.bound.try_into().unwrap_or(0))).await?;
-        if !is_worse(&stats, step, stats.share.failing_persistently) {
-            self.due = Some(Instant::now() + WATCH);
-            return Some(stats);
-        }
-        (self.status.phase, self.status.findings) = (Phase::Rejected, stats.failures);
-        None
-    }
+#[derive(Debug, PartialEq)]
+pub(super) enum Action {
+    /// Make what was checked the active revision.
+    Activate,
+    /// Answer with [`Input::Counted`].
+    Count(Share),
+    TickAfter(Duration),
+}
 
-    /// Returns whether the last step is through.
-    async fn step(&mut self, policy: &Policy, controller: &Controller) -> bool {
-        let reached = self.status.canary.clone();
-        if let Some(step) = &reached {
-            let Some(stats) = self.watch(controller).await else { return false };
-            let age = step.since.parse().ok().and_then(|since| Timestamp::now().duration_since(since).try_into().ok());
-            let has_paused = age.is_some_and(|age: Duration| age >= policy.pause());
-            if !has_paused || stats.share.pending > 0 || is_worse(&stats, step, stats.share.failing) {
-                return false;
+type Step = (RolloutState, Option<Action>);
+
+pub(super) fn step(state: RolloutState, input: Input, policy: &Rollout, now: Timestamp) -> Step {
+    use RolloutState::*;
+    match (state, input) {
+        (state, Input::Changed) => (Checking { earlier: state.candidate().cloned() }, None),
+        (_, Input::Current) => (Idle, Some(Action::Activate)),
+        (state, Input::Checked { candidate, objection, may_have_canary }) => {
+            admit(resume(candidate, state.candidate()), objection, may_have_canary, policy)
+        }
+        // Only a rejection is remembered, so that the revision is not tried again.
+        (state, Input::CheckFailed { is_withdrawn: true }) => {
+            (Checking { earlier: state.candidate().filter(|it| it.phase == Phase::Rejected).cloned() }, None)
+        }
+        (state, Input::Tick) => {
+            let first = || next_step(policy, None).filter(|_| matches!(state, Canary(_)));
+            let count = state.canary().map(|step| Share::UpTo(bound_of(step))).or_else(first);
+            (state, count.map(Action::Count))
+        }
+        (Canary(it), Input::Counted(Share::UpTo(_), stats)) if is_doing_worse(&it, &stats) => {
+            (Rejected(reject(it, stats)), None)
+        }
+        (Checking { earlier: Some(it) }, Input::Counted(_, stats)) if is_doing_worse(&it, &stats) => {
+            (Checking { earlier: Some(reject(it, stats)) }, None)
+        }
+        (Canary(candidate), Input::Counted(share, stats)) => grow(candidate, share, &stats, policy, now),
+        (state, _) => (state, None),
+    }
+}
+
+/// Goes on from `earlier`, if that is about the same revision.
+fn resume(mut candidate: CandidateStatus, earlier: Option<&CandidateStatus>) -> CandidateStatus {
+    if let Some(earlier) = earlier.filter(|it| it.revision.revision == candidate.revision.revision).cloned() {
+        if is_past_shadow(&earlier, candidate.observed_generation) {
+            (candidate.phase, candidate.canary, candidate.findings) = (earlier.phase, earlier.canary, earlier.findings);
+        }
+        candidate.shadow = candidate.shadow.or(earlier.shadow);
+    }
+    candidate
+}
+
+/// A canary goes on through any edit of the spec, and a rejection stands until there is one.
+pub(super) fn is_past_shadow(candidate: &CandidateStatus, generation: i64) -> bool {
+    candidate.phase == Phase::Canary
+        || (candidate.phase == Phase::Rejected && candidate.observed_generation == generation)
+}
+
+fn admit(candidate: CandidateStatus, objection: Option<String>, may_have_canary: bool, policy: &Rollout) -> Step {
+    let is_approved = policy.approves(&candidate.revision.revision);
+    let without_canary = |phase| CandidateStatus { phase, canary: None, ..candidate.clone() };
+    let state = match objection {
+        _ if candidate.phase == Phase::Rejected => RolloutState::Rejected(candidate),
+        Some(objection) if !is_approved => RolloutState::Held(without_canary(Phase::Held), objection),
+        _ if policy.is_manual() && !is_approved => {
+            RolloutState::AwaitingApproval(without_canary(Phase::AwaitingApproval))
+        }
+        _ if may_have_canary && policy.strategy() == Strategy::Canary => {
+            RolloutState::Canary(CandidateStatus { phase: Phase::Canary, ..candidate })
+        }
+        _ => return (RolloutState::Idle, Some(Action::Activate)),
+    };
+    (state, None)
+}
+
+/// `stats` are of the share that the canary has, or else of the one that it is to get next.
+fn grow(mut candidate: CandidateStatus, share: Share, stats: &CanaryStats, policy: &Rollout, now: Timestamp) -> Step {
+    let action = match (share, &candidate.canary) {
+        (Share::UpTo(_), Some(step)) => {
+            let age = step.since.parse().ok().and_then(|since| now.duration_since(since).try_into().ok());
+            match policy.pause().saturating_sub(age.unwrap_or_default()) {
+                Duration::ZERO if stats.share.pending > 0 || is_worse(stats, step, stats.share.failing) => {
+                    Action::TickAfter(POLL)
+                }
+                Duration::ZERO => next_step(policy, Some(step)).map_or(Action::Activate, Action::Count),
+                pause => Action::TickAfter(pause),
             }
         }
-        let next =
-            policy.steps().iter().copied().find(|percent| reached.as_ref().is_none_or(|step| *percent > step.percent));
-        let Some(percent) = next else { return true };
+        _ if stats.share.objects + stats.rest.objects == 0 => Action::Activate,
         // How the objects do under the active revision must be known before they are taken from it.
-        let Some(stats) = controller.stats(Share::Percent(percent.unsigned_abs() as usize)).await else { return false };
-        if stats.share.pending == 0 {
-            self.status.canary = Some(CanaryStatus {
+        (Share::Percent(percent), reached) if stats.share.pending == 0 => {
+            candidate.canary = Some(CanaryStatus {
                 percent,
-                bound: i64::from(stats.bound).max(reached.map_or(0, |step| step.bound)),
-                since: Timestamp::now().to_string(),
+                bound: i64::from(stats.bound).max(reached.as_ref().map_or(0, |step| step.bound)),
+                since: now.to_string(),
                 failing_before: stats.share.failing,
                 looping_before: stats.share.looping,
             });
+            Action::TickAfter(POLL)
         }
-        stats.share.objects + stats.rest.objects == 0
-    }
+        _ => Action::TickAfter(POLL),
+    };
+    (if action == Action::Activate { RolloutState::Idle } else { RolloutState::Canary(candidate) }, Some(action))
+}
+
+fn next_step(policy: &Rollout, reached: Option<&CanaryStatus>) -> Option<Share> {
+    policy.steps().iter().copied().find(|percent| reached.is_none_or(|it| *percent > it.percent)).map(Share::Percent)
+}
+
+pub(super) fn bound_of(step: &CanaryStatus) -> u32 {
+    step.bound.try_into().unwrap_or(0)
+}
+
+fn is_doing_worse(candidate: &CandidateStatus, stats: &CanaryStats) -> bool {
+    candidate.canary.as_ref().is_some_and(|step| is_worse(stats, step, stats.share.failing_persistently))
 }
 
 /// An outage that fails the active revision's objects as much is not the candidate's doing.
@@ -155,4 +179,53 @@ fn is_worse(CanaryStats { share, rest, .. }: &CanaryStats, step: &CanaryStatus, 
     let fails_more =
         failing > step.failing_before && (rest.objects == 0 || failing * rest.objects > rest.failing * share.objects);
     fails_more || share.looping > step.looping_before
+}
+
+fn reject(candidate: CandidateStatus, stats: CanaryStats) -> CandidateStatus {
+    CandidateStatus { phase: Phase::Rejected, findings: stats.failures, ..candidate }
+}
+
+impl RolloutState {
+    /// What `status.candidate` shows.
+    pub fn candidate(&self) -> Option<&CandidateStatus> {
+        match self {
+            Self::Idle => None,
+            Self::Checking { earlier } => earlier.as_ref(),
+            Self::Held(it, _) | Self::AwaitingApproval(it) | Self::Canary(it) | Self::Rejected(it) => Some(it),
+        }
+    }
+
+    /// The step that a canary has reached, while it has objects.
+    pub fn canary(&self) -> Option<&CanaryStatus> {
+        self.candidate().filter(|it| it.phase == Phase::Canary)?.canary.as_ref()
+    }
+
+    /// Why a candidate that has been checked is not active, for the condition `Ready`.
+    pub fn explain(&self) -> Option<Failure> {
+        let CandidateStatus { revision: RevisionStatus { revision: id, .. }, canary, findings, .. } =
+            self.candidate()?;
+        let percent = canary.as_ref().map_or(0, |step| step.percent);
+        let example =
+            findings.first().map(|it| format!(" ({}: {}: {})", it.name, it.reason, it.message)).unwrap_or_default();
+        let (reason, message) = match self {
+            Self::Idle | Self::Checking { .. } => return None,
+            Self::Held(_, why) => (
+                Reason::RolloutHeld,
+                format!("is held, since {why}{example}; mend that, or run `trimtab promote --force`"),
+            ),
+            Self::AwaitingApproval(_) => (
+                Reason::AwaitingApproval,
+                "awaits approval; run `trimtab promote`, or set spec.rollout.approvedRevision".into(),
+            ),
+            Self::Canary(_) => (Reason::Canary, format!("has {percent}% of the objects")),
+            Self::Rejected(_) => (
+                Reason::RolledBack,
+                format!(
+                    "was rolled back at {percent}% of the objects, where it did worse than the active one{example}; \
+                 push another, or change the spec to try it again"
+                ),
+            ),
+        };
+        Some(Failure::new(reason.as_str(), &format!("revision {id} {message}"), reason != Reason::Canary))
+    }
 }

@@ -22,7 +22,7 @@ use crate::{
     controller::{Canary, Controller, Routing},
     reconcile::Reconcile,
     revision::RevisionStore,
-    rollout::{Progress, Updater},
+    rollout::{Readiness, Updater},
     services::{Metrics, Services},
 };
 
@@ -99,7 +99,7 @@ impl Supervisor {
             let settled = settled.inspect_err(|error| tracing::warn!(%error, "cannot update the Reconciler"));
             failures = if settled == Ok(true) { 0 } else { failures + 1 };
             // A time that was already past when the step began is one that it could not act on.
-            let due = self.updater.due().filter(|due| *due > began);
+            let due = self.updater.due(began);
             // The further over its budget a namespace goes, the less often each of the surplus asks.
             let crowding = (self.seniors / self.services.settings.reconcilers_per_namespace).clamp(1, 1000) as u32;
             tokio::select! {
@@ -143,8 +143,9 @@ impl Supervisor {
         };
         let Some(state) = state else { return Ok(false) };
         self.report(object, &state).await?;
-        Ok(!self.updater.has_unsaved()
-            && !matches!(state, ServingState::Down(failure) | ServingState::Degraded(failure) if !failure.is_terminal()))
+        // A canary says itself when it is due.
+        let may_pass = |why: &Failure| !why.is_terminal() && why.reason() != Reason::Canary.as_str();
+        Ok(!self.updater.active.is_unsaved && !state.failure().is_some_and(may_pass))
     }
 
     /// The oldest are served, so that the choice is the same after a restart.
@@ -156,7 +157,7 @@ impl Supervisor {
 
     /// Ends all runs and watches.
     async fn rest(&mut self) {
-        self.updater.abandon();
+        self.updater.start_over();
         self.stop_controller().await;
         self.session = None;
     }
@@ -179,17 +180,9 @@ impl Supervisor {
         // The last good revision serves first, however the new one turns out.
         self.updater.restore(&loader).await;
         let mut serving = self.serve(&live, spec).await;
-        let progress = match source {
-            Ok(source) => {
-                self.updater.advance(&loader, (object.generation, spec), source, self.controller.as_ref()).await
-            }
-            Err(failure) => {
-                self.updater.abandon();
-                self.updater.drop_candidate();
-                Err(failure)
-            }
-        };
-        if let Ok(Progress::Swapped(revision)) = &progress {
+        let activated =
+            self.updater.advance(&loader, (object.generation, spec), source, self.controller.as_ref()).await;
+        if let Some(revision) = &activated {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
             tracing::info!("{message}");
             self.records.metrics.swaps.inc();
@@ -201,19 +194,16 @@ impl Supervisor {
                 &Event::default(),
             );
         }
-        if serving.is_ok() || matches!(progress, Ok(Progress::Swapped(_))) {
+        if serving.is_ok() || activated.is_some() {
             serving = self.serve(&live, spec).await;
         }
-        let saved = self.updater.save().await;
+        let saved = self.updater.active.save().await;
         serving?;
-        match progress? {
-            Progress::Loading { slow: false } => return Ok(None),
-            Progress::Loading { slow: true } => {
-                return Err(Failure::transient(Reason::Loading, "the new revision is being compiled and checked"));
-            }
-            Progress::Current | Progress::Swapped(_) => {}
+        match self.updater.readiness() {
+            Readiness::Unknown => return Ok(None),
+            Readiness::NotReady(why) => return Ok(Some(self.troubled(why))),
+            Readiness::Ready => saved?,
         }
-        saved?;
         spec.grants()?;
         excess.map_or(Ok(Some(ServingState::Ready)), Err)
     }
@@ -232,7 +222,7 @@ impl Supervisor {
         let exists = session.account_exists().await;
         if exists == Ok(false) {
             session.close_watches();
-            self.updater.abandon();
+            self.updater.start_over();
             self.stop_controller().await;
         }
         let context = Arc::downgrade(&session.live.context);
@@ -248,9 +238,9 @@ impl Supervisor {
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.
     async fn serve(&mut self, live: &Arc<LiveContext>, spec: &ReconcilerSpec) -> Result<(), Failure> {
-        let Some(revision) = self.updater.active() else { return Ok(()) };
+        let Some(revision) = self.updater.active.revision() else { return Ok(()) };
         let (target, config) =
-            (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, revision, spec)));
+            (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, Arc::clone(revision), spec)));
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
         if let Some(controller) = &mut self.controller {

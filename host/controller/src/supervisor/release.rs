@@ -16,7 +16,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(10);
 
 impl Supervisor {
     pub(super) async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
-        self.updater.abandon();
+        self.updater.start_over();
         if let Some(controller) = &self.controller {
             let _ = tokio::time::timeout(LAST_CHANCE, controller.watches.until_finalized()).await;
         }

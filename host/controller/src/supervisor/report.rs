@@ -7,7 +7,7 @@ use trimtab_core::{ApiError, Reason, options::PatchType};
 use trimtab_kube::{Object, Verb, Write};
 
 use super::{Reported, Supervisor, exporter::ExportSources};
-use crate::{config::MANAGER, controller::Controller};
+use crate::{config::MANAGER, controller::Controller, revision::LoadedRevision};
 
 /// These reasons for not being ready are no cause for a warning.
 const ROUTINE: [Reason; 3] = [Reason::Loading, Reason::AwaitingApproval, Reason::Canary];
@@ -28,9 +28,9 @@ impl Supervisor {
         let mut status = old.clone();
         status.set_state(state, object.generation, Timestamp::now());
         status.failing = self.controller.as_ref().and_then(Controller::failing);
-        status.active = self.updater.status().or(status.active);
+        status.active = self.updater.active.loaded.as_ref().map(LoadedRevision::status).or(status.active);
         status.candidate = self.updater.candidate();
-        status.history = self.updater.history.clone().unwrap_or(status.history);
+        status.history = self.updater.active.history.clone().unwrap_or(status.history);
         let sources = ExportSources {
             store: self.store.clone(),
             live: self.session.as_ref().map(|session| session.live.clone()),
@@ -43,7 +43,7 @@ impl Supervisor {
         if status == old {
             return Ok(());
         }
-        if let ServingState::Down(failure) | ServingState::Degraded(failure) = state
+        if let Some(failure) = state.failure()
             && status.conditions != old.conditions
             && !ROUTINE.map(Reason::as_str).contains(&failure.reason())
         {
