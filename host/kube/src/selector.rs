@@ -74,6 +74,13 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// The labels that an object must have, each with its value if only one will do.
+    pub fn required(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let required = self.0.iter().filter(|it| !it.negated);
+        required
+            .map(|it| (&*it.key, it.values.as_ref().filter(|all| all.len() == 1).and_then(|all| Some(&**all.first()?))))
+    }
+
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|Requirement { key, values, negated }| {
             let found = labels.get(key).is_some_and(|value| values.as_ref().is_none_or(|set| set.contains(value)));

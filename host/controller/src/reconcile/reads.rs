@@ -159,11 +159,9 @@ impl Run<'_> {
     /// What the run is to see of a list. Only the server can judge fields, and it has done so for the stored version.
     fn seen_listed(&self, kind: &Kind, stored: Vec<Arc<Object>>, query: &Query, is_last_page: bool) -> Vec<Json> {
         let belongs = |object: &Object, was_listed| {
-            let Query::Many { namespace, labels, fields } = query else { return was_listed };
-            let may_join = fields.is_empty() && is_last_page && (object.is_unstored() || !labels.is_empty());
-            (was_listed || may_join)
-                && (namespace.is_empty() || *object.key.namespace == **namespace)
-                && labels.matches(&object.labels)
+            let has_labels = matches!(query, Query::Many { labels, .. } if !labels.is_empty());
+            let may_join = !query.has_fields() && is_last_page && (object.is_unstored() || has_labels);
+            (was_listed || may_join) && query.selects(object)
         };
         self.effects.seen_all(kind, stored, &belongs).iter().map(|object| object.json.clone()).collect()
     }

@@ -38,9 +38,9 @@ use crate::{
 };
 
 /// Which objects of a kind are wanted.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    /// An empty namespace means all. This variant sorts first, which routing relies on.
+    /// An empty namespace means all.
     Many {
         namespace: String,
         labels: Selector,
@@ -68,6 +68,24 @@ impl Query {
     /// Only the server can evaluate a field selector, so such a view needs a feed of its own.
     pub fn has_fields(&self) -> bool {
         matches!(self, Self::Many { fields, .. } if !fields.is_empty())
+    }
+
+    /// Whether it has `object`, as far as the host can tell.
+    pub fn selects(&self, object: &Object) -> bool {
+        match self {
+            Self::Many { namespace, labels, .. } => {
+                (namespace.is_empty() || **namespace == *object.key.namespace) && labels.matches(&object.labels)
+            }
+            Self::One(key) => *key == object.key,
+        }
+    }
+
+    /// What each of its objects must have: labels, with their values if those are fixed, and a namespace or a name.
+    fn terms(&self) -> Vec<(&str, Option<&str>)> {
+        match self {
+            Self::Many { namespace, labels, .. } => labels.required().chain([("", Some(&**namespace))]).collect(),
+            Self::One(key) => vec![(&key.namespace, Some(&key.name))],
+        }
     }
 
     /// Roughly the memory that following it takes, before any object.
@@ -138,17 +156,18 @@ impl Default for CacheLimits {
 }
 
 /// The bytes that all the views of one cache hold.
+#[derive(Default)]
 struct Usage {
     used: AtomicUsize,
-    limit: Bytes,
+    limit: usize,
 }
 
 impl Usage {
     fn check(&self, more: usize) -> Result<(), ApiError> {
-        if self.used.load(Ordering::Relaxed).saturating_add(more) <= self.limit.0 {
+        if self.used.load(Ordering::Relaxed).saturating_add(more) <= self.limit {
             return Ok(());
         }
-        Err(over_budget(format_args!("{} of cached objects (--max-cached)", self.limit)))
+        Err(over_budget(format_args!("{} of cached objects (--max-cached)", Bytes(self.limit))))
     }
 }
 
@@ -169,7 +188,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(client: Client, limits: CacheLimits, throttle: Option<Box<dyn Throttle>>) -> Self {
-        let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes });
+        let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes.0 });
         Self { client, watches: Mutex::default(), max_watches: limits.watches, throttle, usage }
     }
 

@@ -26,8 +26,6 @@ pub struct View {
     pub(super) filling: Arc<tokio::sync::Mutex<()>>,
     objects: BTreeMap<Key, Arc<Object>>,
     by_parent: HashMap<Key, BTreeSet<Key>>,
-    /// The version at which each key left, while an older one may still arrive.
-    departed: HashMap<Key, u64>,
     usage: Arc<Usage>,
 }
 
@@ -55,25 +53,14 @@ impl View {
     }
 
     pub(super) fn new(usage: Arc<Usage>) -> Self {
-        Self {
-            state: FillState::Empty,
-            listeners: HashMap::new(),
-            filling: Arc::default(),
-            objects: BTreeMap::new(),
-            by_parent: HashMap::new(),
-            departed: HashMap::new(),
-            usage,
-        }
+        let (listeners, filling, objects, by_parent) = Default::default();
+        Self { state: FillState::Empty, listeners, filling, objects, by_parent, usage }
     }
 
-    /// Learns that at `version`, `key` is `object` or is not in the view. `ahead` says that the
-    /// watch has yet to get that far.
-    pub(super) fn observe(&mut self, key: &Key, version: u64, object: Option<&Arc<Object>>, ahead: bool) {
+    /// Learns that at `version`, `key` is `object` or is not in the view.
+    pub(super) fn observe(&mut self, key: &Key, version: u64, object: Option<&Arc<Object>>) {
         if self.covers(key, version) {
             return;
-        }
-        if object.is_none() && (ahead || self.state == FillState::Filling) {
-            self.departed.insert(key.clone(), version);
         }
         let old = self.set(key, object.cloned());
         if old.is_some() || object.is_some() {
@@ -109,7 +96,7 @@ impl View {
     }
 
     /// Merges a list taken at `version` with what was observed while it was on its way.
-    pub(super) fn fill(&mut self, version: u64, listed: impl Iterator<Item = Object>) {
+    pub(super) fn fill(&mut self, version: u64, listed: Vec<Object>) {
         let covered: Vec<_> = self.objects.keys().filter(|key| self.version_of(key) <= version).cloned().collect();
         for key in covered {
             self.set(&key, None);
@@ -122,13 +109,6 @@ impl View {
         self.state = FillState::Filled(version);
     }
 
-    /// Forgets the departures that the watch has caught up with.
-    pub(super) fn tidy(&mut self, progress: u64) {
-        if self.state != FillState::Filling {
-            self.departed.retain(|_, version| *version > progress);
-        }
-    }
-
     /// Empties the view, and tells the listeners.
     pub(super) fn reset(&mut self) {
         self.clear();
@@ -139,13 +119,11 @@ impl View {
         self.usage.used.fetch_sub(self.objects.values().map(|object| object.size()).sum(), Ordering::Relaxed);
         self.objects.clear();
         self.by_parent.clear();
-        self.departed.clear();
         self.state = FillState::Empty;
     }
 
     fn version_of(&self, key: &Key) -> u64 {
-        let held = self.objects.get(key).and_then(|object| object.version());
-        held.max(self.departed.get(key).copied()).unwrap_or(0)
+        self.objects.get(key).and_then(|object| object.version()).unwrap_or(0)
     }
 
     fn changed(&self, old: Option<&Object>, new: Option<&Object>, version: Option<u64>) {

@@ -1,7 +1,8 @@
 //! The views of one feed, and the routing of changes to them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
@@ -14,8 +15,24 @@ use crate::object::Object;
 /// Longer than any watch lags.
 const REMEMBER_DELETED: Duration = Duration::from_secs(600);
 
+/// The hash of a label, a namespace or a name. Two that collide only cost a needless visit.
+type Term = u64;
+
+fn term(key: &str, value: Option<&str>) -> Term {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((key, value))
+}
+
+#[derive(Default)]
 pub(super) struct Views {
-    views: BTreeMap<Query, View>,
+    /// Each with the one term that it is indexed by: something that every object in it must have.
+    views: HashMap<Query, (Term, View)>,
+    index: HashMap<Term, HashSet<Query>>,
+    /// The terms of the views that may hold each object. It may no longer have those labels.
+    holders: HashMap<Key, BTreeSet<Term>>,
+    /// The newest version of each object for which an older one may yet come: from the watch, or in a list.
+    latest: HashMap<Key, u64>,
+    /// Each list that is on its way holds a clone.
+    pub listings: Arc<()>,
     subscriptions: u64,
     /// The watch has delivered everything after this version, so no older list can fill a view.
     since: u64,
@@ -37,30 +54,31 @@ impl Deleted {
 
 impl Views {
     pub fn new(usage: Arc<Usage>) -> Self {
-        Self {
-            views: BTreeMap::new(),
-            subscriptions: 0,
-            since: u64::MAX,
-            progress: 0,
-            deleted: Deleted::default(),
-            usage,
-        }
+        Self { since: u64::MAX, usage, ..Self::default() }
     }
 
     pub fn subscribe(&mut self, query: Query, listener: Listener) -> u64 {
         self.subscriptions += 1;
         // Each subscriber keeps a copy of what it wants.
         self.usage.used.fetch_add(query.size(), Ordering::Relaxed);
-        let view = self.views.entry(query).or_insert_with(|| View::new(self.usage.clone()));
+        let (_, view) = self.views.entry(query).or_insert_with_key(|query| {
+            let terms = query.terms().into_iter().map(|(key, value)| term(key, value));
+            let rarest = terms.min_by_key(|term| self.index.get(term).map_or(0, HashSet::len)).unwrap_or_default();
+            self.index.entry(rarest).or_default().insert(query.clone());
+            (rarest, View::new(self.usage.clone()))
+        });
         view.listeners.insert(self.subscriptions, listener);
         self.subscriptions
     }
 
     pub fn unsubscribe(&mut self, query: &Query, id: u64) {
         self.usage.used.fetch_sub(query.size(), Ordering::Relaxed);
-        let Some(view) = self.views.get_mut(query) else { return };
+        let Some((term, view)) = self.views.get_mut(query) else { return };
         view.listeners.remove(&id);
         if view.listeners.is_empty() {
+            if self.index.get_mut(term).is_some_and(|queries| queries.remove(query) && queries.is_empty()) {
+                self.index.remove(term);
+            }
             self.views.remove(query);
         }
     }
@@ -70,11 +88,11 @@ impl Views {
     }
 
     pub fn view(&mut self, query: &Query) -> Option<&mut View> {
-        self.views.get_mut(query)
+        self.views.get_mut(query).map(|(_, view)| view)
     }
 
     pub fn filled(&self, query: &Query) -> Option<&View> {
-        self.views.get(query).filter(|view| matches!(view.state, FillState::Filled(_)))
+        self.views.get(query).map(|(_, view)| view).filter(|view| matches!(view.state, FillState::Filled(_)))
     }
 
     pub fn progress(&self) -> u64 {
@@ -84,6 +102,8 @@ impl Views {
     /// The watch begins at `version`.
     pub fn begin(&mut self, version: u64) {
         (self.since, self.progress) = (version, version);
+        // After a restore of etcd, they may be versions that are yet to come.
+        self.latest.clear();
     }
 
     /// Nothing that is held can be trusted any more.
@@ -93,15 +113,17 @@ impl Views {
     }
 
     pub fn wake(&mut self) {
-        self.views.values_mut().for_each(View::reset);
+        self.views.values_mut().for_each(|(_, view)| view.reset());
+        self.holders.clear();
     }
 
-    pub fn fill(&mut self, query: &Query, version: u64, listed: Vec<Object>) {
-        if let Some(view) =
-            self.views.get_mut(query).filter(|view| view.state == FillState::Filling && version >= self.since)
-        {
-            view.fill(version, listed.into_iter().filter(|object| !self.deleted.has(object)));
-        }
+    pub fn fill(&mut self, query: &Query, version: u64, mut listed: Vec<Object>) {
+        let is_due = |(_, view): &&mut (_, View)| view.state == FillState::Filling && version >= self.since;
+        let Some((term, view)) = self.views.get_mut(query).filter(is_due) else { return };
+        // If a newer version belongs in the view, it is there already.
+        listed.retain(|it| !self.deleted.has(it) && self.latest.get(&it.key).is_none_or(|latest| *latest <= version));
+        listed.iter().for_each(|object| _ = self.holders.entry(object.key.clone()).or_default().insert(*term));
+        view.fill(version, listed);
     }
 
     pub fn advance(&mut self, version: u64) {
@@ -110,7 +132,23 @@ impl Views {
 
     pub fn tidy(&mut self) {
         self.deleted.0.retain(|_, when| when.elapsed() < REMEMBER_DELETED);
-        self.views.values_mut().for_each(|view| view.tidy(self.progress));
+        self.holders.retain(|_, terms| terms.iter().any(|term| self.index.contains_key(term)));
+        if !self.is_listing() {
+            self.latest.retain(|_, version| *version > self.progress);
+        }
+    }
+
+    fn is_listing(&self) -> bool {
+        Arc::strong_count(&self.listings) > 1
+    }
+
+    /// Notes `version` of `key`, if an older one may yet come. Returns false if a newer one has come already.
+    fn is_news(&mut self, key: &Key, version: u64) -> bool {
+        let is_news = self.latest.get(key).is_none_or(|latest| *latest <= version);
+        if is_news && (version > self.progress || self.is_listing()) {
+            self.latest.insert(key.clone(), version);
+        }
+        is_news
     }
 
     /// An event of the watch. `present` is false when the object was deleted, or left the feed.
@@ -118,60 +156,56 @@ impl Views {
         let Some(version) = object.version() else { return };
         self.advance(version);
         let present = present && !self.deleted.has(object);
-        self.route(&object.key, |query, view| {
-            view.observe(&object.key, version, (present && selects(query, object)).then_some(object), false);
-        });
+        if self.is_news(&object.key, version) {
+            self.route(&object.key, &object.labels, |query, view| {
+                view.observe(&object.key, version, (present && query.selects(object)).then_some(object));
+            });
+        }
     }
 
     /// The answer to a write, or to a live read.
     pub fn answered(&mut self, object: &Arc<Object>) {
-        let Some(version) = object.version().filter(|_| !self.deleted.has(object)) else { return };
-        let ahead = version > self.progress;
-        self.route(&object.key, |query, view| {
-            if !ahead {
-                view.prefer(object);
-            } else if query.has_fields() {
-                // Only the server can tell whether the object belongs, so it has to be asked again.
-                if !view.covers(&object.key, version) {
-                    view.reset();
-                }
-            } else {
-                view.observe(&object.key, version, selects(query, object).then_some(object), true);
-            }
+        let (key, progress) = (&object.key, self.progress);
+        let Some(version) = object.version().filter(|it| !self.deleted.has(object) && self.is_news(key, *it)) else {
+            return;
+        };
+        self.route(key, &object.labels, |query, view| match query.has_fields() {
+            _ if version <= progress => view.prefer(object),
+            true if view.covers(key, version) => {}
+            // Only the server can tell whether the object belongs, so it has to be asked again.
+            true => view.reset(),
+            false => view.observe(key, version, query.selects(object).then_some(object)),
         });
     }
 
     pub fn deleted(&mut self, key: &Key, uid: &str) {
         self.deleted.0.insert((key.clone(), uid.to_owned()), Instant::now());
-        self.route(key, |_, view| view.remove(key, uid));
+        self.route(key, &BTreeMap::new(), |_, view| view.remove(key, uid));
     }
 
     pub fn deleted_if_held(&mut self, key: &Key, uid: &str) {
         let mut is_held = false;
-        self.route(key, |_, view| is_held |= view.get(key).is_some_and(|held| held.uid == uid));
+        self.route(key, &BTreeMap::new(), |_, view| is_held |= view.get(key).is_some_and(|held| held.uid == uid));
         if is_held {
             self.deleted(key, uid);
         }
     }
 
-    /// Visits the views that `key` could be in.
-    fn route(&mut self, key: &Key, mut visit: impl FnMut(&Query, &mut View)) {
-        for (query, view) in self.views.iter_mut().take_while(|(query, _)| matches!(query, Query::Many { .. })) {
-            if query.namespace().is_empty() || query.namespace() == &*key.namespace {
+    /// Visits the views that may hold `key`, and those that it may enter with `labels`.
+    fn route(&mut self, key: &Key, labels: &BTreeMap<String, String>, mut visit: impl FnMut(&Query, &mut View)) {
+        let mut terms = self.holders.remove(key).unwrap_or_default();
+        terms.extend([term("", Some("")), term("", Some(&key.namespace)), term(&key.namespace, Some(&key.name))]);
+        terms.extend(labels.iter().flat_map(|(key, value)| [term(key, None), term(key, Some(value))]));
+        terms.retain(|term| {
+            let mut is_held = false;
+            for query in self.index.get(term).into_iter().flatten() {
+                let Some((_, view)) = self.views.get_mut(query) else { continue };
                 visit(query, view);
+                is_held |= view.get(key).is_some();
             }
-        }
-        let named = Query::One(key.clone());
-        if let Some(view) = self.views.get_mut(&named) {
-            visit(&named, view);
-        }
-    }
-}
-
-fn selects(query: &Query, object: &Object) -> bool {
-    match query {
-        Query::Many { labels, .. } => labels.matches(&object.labels),
-        Query::One(_) => true,
+            is_held
+        });
+        self.holders.extend((!terms.is_empty()).then(|| (key.clone(), terms)));
     }
 }
 
@@ -194,7 +228,7 @@ mod tests {
     }
 
     fn filling() -> Views {
-        let mut views = Views::new(Arc::new(Usage { used: 0.into(), limit: Bytes::mib(1) }));
+        let mut views = Views::new(Arc::new(Usage { used: 0.into(), limit: Bytes::mib(1).0 }));
         views.subscribe(query(), Arc::new(|_| {}));
         views.begin(1);
         views.view(&query()).unwrap().state = FillState::Filling;
@@ -237,6 +271,7 @@ mod tests {
     #[test]
     fn a_slow_list_cannot_undo_what_happened_meanwhile() {
         let mut views = filling();
+        let _listing = views.listings.clone();
         views.watched(&object("gone-before", 2, "web").into(), true);
         views.watched(&object("edited", 6, "web").into(), true);
         views.watched(&object("gone-after", 7, "web").into(), false);
@@ -269,6 +304,36 @@ mod tests {
         assert_eq!(views.usage.used.load(Ordering::Relaxed), 2 * query().size());
         views.unsubscribe(&query(), second);
         assert_eq!(views.usage.used.load(Ordering::Relaxed), query().size());
+    }
+
+    #[test]
+    fn a_change_visits_only_the_views_that_it_may_concern_however_many_there_are() {
+        for selector in ["app=$n", "app,app!=x,own-$n", "tier=web,own=$n"] {
+            let mut views = filling();
+            let queries = (0..500)
+                .map(|n| Query::labelled("", Selector::parse(&selector.replace("$n", &n.to_string())).unwrap()));
+            queries.for_each(|query| _ = views.subscribe(query, Arc::new(|_| {})));
+            let labels = json!({"app": "7", "own-7": "", "tier": "web", "own": "7"});
+            let text = json!({"metadata": {"name": "a", "labels": labels}}).to_string();
+            let (object, mut visited) = (Object::parse(&text, &Kind::new("", "")).unwrap(), Vec::new());
+            views.route(&object.key, &object.labels, |query, _| visited.push(query.selects(&object)));
+            assert!(visited.len() <= 3 && visited.contains(&true), "{selector}: {} visits", visited.len());
+        }
+    }
+
+    #[test]
+    fn an_object_that_loses_its_label_leaves_the_view_however_it_came_there() {
+        let mut views = filling();
+        views.watched(&object("watched", 3, "web").into(), true);
+        views.fill(&query(), 2, vec![object("listed", 2, "web")]);
+        views.answered(&object("written", 4, "web").into());
+        assert_eq!(held(&views).len(), 3);
+        views.watched(&object("watched", 5, "db").into(), true);
+        views.watched(&object("listed", 6, "db").into(), true);
+        views.answered(&object("written", 7, "db").into());
+        views.advance(7);
+        views.tidy();
+        assert_eq!((held(&views).len(), views.holders.len(), views.latest.len()), (0, 0, 0));
     }
 
     #[test]

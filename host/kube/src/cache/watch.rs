@@ -68,7 +68,7 @@ impl Watch {
         let health = self.health.subscribe().wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
         health.transpose()?;
         let Some(filling) = self.views.lock().view(query).map(|view| view.filling.clone()) else { return Ok(()) };
-        let _filling = filling.lock().await;
+        let (_filling, _listing) = (filling.lock().await, self.views.lock().listings.clone());
         match self.views.lock().view(query) {
             Some(view) if !matches!(view.state, FillState::Filled(_)) => view.state = FillState::Filling,
             _ => return Ok(()),
