@@ -226,3 +226,26 @@ fn a_hot_loop_ends_when_nothing_asks_for_the_next_run() {
     eventually(stirred, true);
     eventually(|| failing(&world, "parent"), "");
 }
+
+/// Changes the ConfigMap `input`, and waits for the run that this brings on.
+fn stir(world: &World, name: &str) {
+    let before = world.runs(name);
+    world.apply(config_map("input", &fastrand::u64(..).to_string()));
+    eventually(|| world.runs(name) > before, true);
+}
+
+#[test]
+fn a_write_that_changes_nothing_is_no_hot_loop_however_often_it_is_sent() {
+    let world = World::with_puppet(json!({}));
+    let steps = [
+        merged(step("get", "ConfigMap", "input"), json!({"pick": "/kind"})),
+        json!({"op": "apply", "object": config_map("output", "the same")}),
+        step("delete", "ConfigMap", "absent"),
+    ];
+    world.play("parent", &steps);
+    while world.runs("parent") < 150 && failing(&world, "parent").is_empty() {
+        world.apply(config_map("input", &fastrand::u64(..).to_string()));
+    }
+    stir(&world, "parent");
+    assert_eq!(world.events("parent", "HotLoop"), [""; 0]);
+}

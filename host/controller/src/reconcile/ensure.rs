@@ -264,8 +264,7 @@ impl Run<'_> {
             resource_version: Some(live.resource_version.clone()),
             ..Delete::default()
         };
-        self.count_write();
-        self.effects.delete(resource, &live.key, only_this, None).await
+        self.send_delete(resource, &live.key, only_this, None).await
     }
 
     pub(super) async fn write_child(
@@ -277,8 +276,7 @@ impl Run<'_> {
     ) -> Result<Arc<Object>, ApiError> {
         let manager = &self.context.manager;
         let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
-        self.count_write();
-        let written = self.effects.write(Write::new(verb, resource, key, manager, body), None).await?;
+        let written = self.send_write(Write::new(verb, resource, key, manager, body), None).await?;
         Ok(self.wrote_child(resource, written))
     }
 
@@ -292,7 +290,7 @@ impl Run<'_> {
     ) -> Result<Arc<Object>, ApiError> {
         let write = Write::new(verb, &desired.resource, &desired.key, &self.context.manager, body);
         let Some(written) = self.effects.write_managers(write).await? else { return Ok(live) };
-        self.count_write();
+        self.writes_sent += 1;
         Ok(self.wrote_child(&desired.resource, written))
     }
 

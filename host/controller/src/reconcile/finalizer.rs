@@ -90,7 +90,7 @@ impl Run<'_> {
             .effects
             .write(Write::new(Verb::MERGE, &watches.resource, &key, &watches.context.manager, &patch), None)
             .await;
-        self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?.object);
+        self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?);
         Ok(())
     }
 }

@@ -13,12 +13,12 @@ use trimtab_core::{
     Target,
     budget::Budgeted,
     limits::Bytes,
-    options::{self, Event},
+    options::{self, Delete, Event},
     queue::Key,
     rate::Bucket,
     recording::Recorder,
 };
-use trimtab_kube::{Object, Query, Resource, Subscription};
+use trimtab_kube::{Object, Query, Resource, Subscription, Write, Written};
 
 use super::{RunReport, effects::Effects, ensure::Children, ownership::Ownership};
 use crate::context::{Capture, ReconcilerContext, RunConfig, Watches};
@@ -84,8 +84,8 @@ impl<'a> Run<'a> {
         self.effects.event(&self.parent, failure.reason(), failure.message(), &Event::WARNING);
     }
 
-    pub(super) fn wrote_parent(&mut self, object: Arc<Object>) {
-        self.report.has_written = true;
+    pub(super) fn wrote_parent(&mut self, Written { object, has_changed, .. }: Written) {
+        self.report.has_written |= has_changed;
         self.report.written.extend(object.version());
         self.parent = object;
     }
@@ -139,10 +139,24 @@ impl<'a> Run<'a> {
         Ok((resource, key))
     }
 
-    /// Call this for each write that is about to be sent for the guest.
-    pub(super) fn count_write(&mut self) {
-        self.report.has_written = true;
+    /// Sends a write for the guest. The attempt counts against its budgets, and only a change towards a hot loop.
+    pub(super) async fn send_write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError> {
         self.writes_sent += 1;
+        self.effects.write(write, account).await.inspect(|written| self.report.has_written |= written.has_changed)
+    }
+
+    pub(super) async fn send_delete(
+        &mut self,
+        resource: &Resource,
+        key: &Key,
+        options: Delete,
+        account: Option<Key>,
+    ) -> Result<(), ApiError> {
+        self.writes_sent += 1;
+        self.effects
+            .delete(resource, key, options, account)
+            .await
+            .map(|has_changed| self.report.has_written |= has_changed)
     }
 
     fn charge_writes(&mut self) -> Result<(), RunError> {

@@ -34,7 +34,7 @@ impl Run<'_> {
             let patch =
                 json!({"metadata": {"resourceVersion": self.parent.resource_version, "managedFields": managed}});
             let written = self.effects.write(Write::new(Verb::MERGE, resource, &key, &manager, &patch), None).await?;
-            self.wrote_parent(written.object);
+            self.wrote_parent(written);
         }
 
         let wanted = Value::from_iter([("status", without_nulls(status))]);
@@ -63,7 +63,7 @@ impl Run<'_> {
         }
         let written = written?;
         written.object.settle(&hash);
-        self.wrote_parent(written.object);
+        self.wrote_parent(written);
         Ok(())
     }
 }

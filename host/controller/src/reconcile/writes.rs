@@ -40,8 +40,7 @@ impl Run<'_> {
     pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(target).await?;
         let account = self.account(options.account.as_ref()).await?;
-        self.count_write();
-        self.effects.delete(&resource, &key, options, account).await?;
+        self.send_delete(&resource, &key, options, account).await?;
         Ok(Reply::Nothing)
     }
 
@@ -61,10 +60,9 @@ impl Run<'_> {
             Some(_) => return Err(ApiError::bad_request(format!("fieldManager is over {MAX_MANAGER_SUFFIX} bytes"))),
         };
         let account = self.account(options.account.as_ref()).await?;
-        self.count_write();
         let (subresource, dry_run) = (options.subresource.as_deref(), options.dry_run);
         let write = Write { subresource, dry_run, ..Write::new(verb, &resource, &key, &manager, body) };
-        let written = self.effects.write(write, account).await?;
+        let written = self.send_write(write, account).await?;
         self.warned(written.warnings);
         let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));
         if is_whole

@@ -24,7 +24,7 @@ use std::{
 
 use http::Method;
 use parking_lot::Mutex;
-use trimtab_core::{ApiError, Reason, limits::Bytes, queue::Key};
+use trimtab_core::{ApiError, Kind, Reason, limits::Bytes, queue::Key};
 
 use self::watch::{Watch, WatchHandle};
 pub use self::{
@@ -182,6 +182,8 @@ pub struct Cache {
     pub client: Client,
     watches: Mutex<OpenWatches>,
     max_watches: usize,
+    /// The newest version of each kind that a write has returned.
+    written: Mutex<HashMap<Kind, u64>>,
     throttle: Option<Box<dyn Throttle>>,
     usage: Arc<Usage>,
 }
@@ -189,7 +191,14 @@ pub struct Cache {
 impl Cache {
     pub fn new(client: Client, limits: CacheLimits, throttle: Option<Box<dyn Throttle>>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes.0 });
-        Self { client, watches: Mutex::default(), max_watches: limits.watches, throttle, usage }
+        Self {
+            client,
+            watches: Mutex::default(),
+            written: Mutex::default(),
+            max_watches: limits.watches,
+            throttle,
+            usage,
+        }
     }
 
     /// What it holds, and through how many watches.

@@ -56,6 +56,8 @@ pub struct Write<'a> {
 pub struct Written {
     pub object: Arc<Object>,
     pub warnings: Vec<String>,
+    /// It was no dry run, and did not find its object as it wanted that already.
+    pub has_changed: bool,
 }
 
 impl<'a> Write<'a> {
@@ -126,6 +128,7 @@ impl Cache {
     }
 
     async fn write_once(&self, write: &Write<'_>) -> Result<Written, ApiError> {
+        let known = self.newest_version(write.resource);
         let answer = self.send_paced(write.client.unwrap_or(&self.client), &write.request()?).await?;
         let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
         match write.subresource {
@@ -136,11 +139,15 @@ impl Cache {
             Some(_) if self.watches_of(write.resource) > 0 => drop(self.refresh(write.resource, write.key).await),
             Some(_) => {}
         }
-        Ok(Written { object, warnings: answer.warnings })
+        Ok(Written {
+            has_changed: !write.dry_run && self.is_change(write.resource, &object, known),
+            object,
+            warnings: answer.warnings,
+        })
     }
 
-    /// Deletes an object. One that is not there is no error.
-    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<(), ApiError> {
+    /// Deletes an object, and returns whether that changed anything. One that is not there is no error.
+    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<bool, ApiError> {
         self.delete_through(&self.client, resource, key, options).await
     }
 
@@ -151,7 +158,7 @@ impl Cache {
         resource: &Resource,
         key: &Key,
         options: &Delete,
-    ) -> Result<(), ApiError> {
+    ) -> Result<bool, ApiError> {
         let body = json!({
             "propagationPolicy": options.propagation,
             "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},
@@ -161,17 +168,18 @@ impl Cache {
         let request = Request::new(Method::DELETE, resource.object_path(key, None)?)
             .with("dryRun", if options.dry_run { "All" } else { "" })
             .body("application/json", &body);
+        let known = self.newest_version(resource);
         let answer = match self.send_paced(client, &request).await {
-            Ok(_) if options.dry_run => return Ok(()),
+            Ok(_) if options.dry_run => return Ok(false),
             Ok(answer) => answer,
-            Err(error) if options.dry_run => return self.client.absence(resource, error),
+            Err(error) if options.dry_run => return self.client.absence(resource, error).map(|()| false),
             Err(error) => {
                 self.client.absence(resource, error)?;
                 // A guest may make UIDs up, so only one that is held is worth remembering.
                 for watch in self.open_for(resource) {
                     options.uid.iter().for_each(|uid| watch.views.lock().deleted_if_held(key, uid));
                 }
-                return Ok(());
+                return Ok(false);
             }
         };
         // The answer is the object, whether or not it lingers, or else a Status.
@@ -184,7 +192,19 @@ impl Cache {
         } else {
             self.forget(resource, key, &object.uid);
         }
-        Ok(())
+        Ok(!object.deleting || self.is_change(resource, &object, known))
+    }
+
+    fn newest_version(&self, resource: &Resource) -> u64 {
+        let watched = self.open_for(resource).iter().map(|watch| watch.views.lock().progress()).max();
+        watched.max(self.written.lock().get(&resource.kind).copied()).unwrap_or(0)
+    }
+
+    /// A write that changes nothing returns a version from before it. What is no object, such as a review, has none.
+    fn is_change(&self, resource: &Resource, answer: &Object, known: u64) -> bool {
+        let Some(version) = answer.version() else { return !answer.resource_version.is_empty() };
+        self.written.lock().entry(resource.kind.clone()).and_modify(|it| *it = version.max(*it)).or_insert(version);
+        version > known
     }
 
     /// Reads an object from the server, and lets the views know.

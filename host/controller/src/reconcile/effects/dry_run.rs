@@ -133,7 +133,7 @@ impl Effects for DryRun<'_> {
         key: &Key,
         options: Delete,
         account: Option<Key>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<bool, ApiError> {
         let (client, id, was_dry) = (self.context.client(account), ChildId::new(&resource.kind, key), options.dry_run);
         let tried =
             self.context.cache.delete_through(&client, resource, key, &Delete { dry_run: true, ..options }).await;
@@ -147,7 +147,7 @@ impl Effects for DryRun<'_> {
         let found = found.or_else(|_| Object::parse(&unread.to_string(), &resource.kind).map(Some))?.map(Arc::new);
         let before = self.changes.get(&id).map_or(found, |earlier| earlier.before.clone());
         self.changes.insert(id, ObjectDiff { kind: resource.kind.clone(), key: key.clone(), before, after: None });
-        Ok(())
+        Ok(false)
     }
 
     fn remake(&mut self, kind: &Kind, key: &Key, mut object: Value) -> Option<Arc<Object>> {

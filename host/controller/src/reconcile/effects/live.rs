@@ -44,7 +44,7 @@ impl Effects for Live<'_> {
         key: &Key,
         options: Delete,
         account: Option<Key>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<bool, ApiError> {
         self.live.context.cache.delete_through(&self.client(account), resource, key, &options).await
     }
 

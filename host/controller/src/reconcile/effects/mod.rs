@@ -32,13 +32,14 @@ pub(crate) type Belongs<'a> = &'a dyn Fn(&Object, bool) -> bool;
 pub(crate) trait Effects: Send + Sync {
     async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError>;
 
+    /// Returns whether that changed anything.
     async fn delete(
         &mut self,
         resource: &Resource,
         key: &Key,
         options: Delete,
         account: Option<Key>,
-    ) -> Result<(), ApiError>;
+    ) -> Result<bool, ApiError>;
 
     async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<HttpResponse, ApiError>;
 
