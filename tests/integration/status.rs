@@ -76,3 +76,30 @@ fn an_object_that_changes_during_every_run_is_reported_until_one_gets_through() 
     assert_mentions(&world.await_event("parent", "Outdated"), &["changed during", "status"]);
     eventually(|| world.field("Reconciler", "main", "/status/failing"), Value::Null);
 }
+
+#[test]
+fn a_run_that_patches_its_own_object_after_an_edit_neither_writes_status_nor_prunes() {
+    let world = World::with_puppet(json!({"limits": {"timeout": "5m"}}));
+    let wanted = [ensure(config_map("child", ""))];
+    world.play("parent", &wanted);
+    let child = world.uid("ConfigMap", "child");
+    let label = json!({"metadata": {"labels": {"seen": "yes"}}});
+    let operations = json!([{"op": "add", "path": "/metadata/labels", "value": {"seen": "again"}}]);
+    let patches = [
+        ("merge", json!({"object": label}), json!({})),
+        ("json", json!({"object": operations, "options": {"type": "Json"}}), json!(false)),
+    ];
+    for (name, patch, status) in patches {
+        let patch = merged(step("patch", "Puppet", "$name"), patch);
+        let steps = [json!({"op": "log", "message": format!("awaiting {name}")}), wait_for(name), patch];
+        let outdated = world.set_puppet("parent", json!({"steps": steps, "status": status}));
+        eventually(|| world.log().contains(&format!("awaiting {name}")), true);
+        let statuses = world.watch("Puppet", "parent").map(|it| it["status"]["observedGeneration"].clone());
+        let edited = world.set_puppet("parent", json!({"steps": wanted}));
+        world.release(name);
+        let mut observed = statuses.take_while(|it| *it != edited["metadata"]["generation"]);
+        assert!(observed.all(|it| it != outdated["metadata"]["generation"]), "{name}");
+        assert_eq!(world.uid("ConfigMap", "child"), child, "{name}");
+        assert_ne!(world.field("Puppet", "parent", "/metadata/labels"), outdated["metadata"]["labels"], "{name}");
+    }
+}

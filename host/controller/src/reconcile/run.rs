@@ -36,6 +36,8 @@ pub(crate) struct Run<'a> {
     pub(super) effects: &'a mut dyn Effects,
     /// The object, as of the run's last write to it.
     pub(super) parent: Arc<Object>,
+    /// It has written to the object, and found that someone else had first.
+    pub(super) is_outdated: bool,
     pub(super) children: Children,
     /// For each read, the watches that were tried. The last is the one that serves it, if any does.
     pub(super) reads: HashMap<(Arc<Resource>, Query), Vec<Subscription>>,
@@ -49,7 +51,7 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(watches: &'a Watches, config: &'a RunConfig, effects: &'a mut dyn Effects, parent: Arc<Object>) -> Self {
-        let (children, reads, may_act_as, writes_sent, warnings, report) = Default::default();
+        let (is_outdated, children, reads, may_act_as, writes_sent, warnings, report) = Default::default();
         let (context, pace) = (&watches.context, Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()));
         Self {
             watches,
@@ -57,6 +59,7 @@ impl<'a> Run<'a> {
             config,
             effects,
             parent,
+            is_outdated,
             children,
             reads,
             may_act_as,

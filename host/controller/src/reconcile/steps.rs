@@ -36,6 +36,9 @@ impl Run<'_> {
             Err(error) if error.blames_guest() => return Ok(RunResult::Crashed(error.into())),
             Err(error) => return Ok(RunResult::Failed(error.into())),
         };
+        if self.is_outdated {
+            return Ok(RunResult::Outdated);
+        }
         let (next, requeue_after) = after_hook(hook, outcome.as_ref(), self.children.failure.take());
         self.report.requeue_after = requeue_after;
         // Before pruning: a status that is refused, or that finds the object changed, stops that.

@@ -1,11 +1,14 @@
 //! The plain writes, which leave no marks and prove no ownership.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Reply, Target, options,
+    ApiError, Reply, Target,
+    child::set_field,
+    options,
+    queue::Key,
     sent::{document, target_of},
 };
-use trimtab_kube::{Verb, Write};
+use trimtab_kube::{Object, Verb, Write, Written};
 
 use super::Run;
 
@@ -62,17 +65,41 @@ impl Run<'_> {
         let account = self.account(options.account.as_ref()).await?;
         let (subresource, dry_run) = (options.subresource.as_deref(), options.dry_run);
         let write = Write { subresource, dry_run, ..Write::new(verb, &resource, &key, &manager, body) };
-        let written = self.send_write(write, account).await?;
+        let is_whole = matches!(subresource, None | Some("status")) && !dry_run && !matches!(verb, Verb::Create);
+        let written = match is_whole && key == self.parent.key && resource.kind == self.watches.resource.kind {
+            true => self.write_parent(write, account).await?,
+            false => self.send_write(write, account).await?,
+        };
         self.warned(written.warnings);
-        let is_whole = matches!(options.subresource.as_deref(), None | Some("status"));
-        if is_whole
-            && !options.dry_run
-            && written.object.uid == self.parent.uid
-            && resource.kind == self.watches.resource.kind
-        {
-            // The run has now seen this version, so its status may be written on top of it.
-            self.parent = written.object.clone();
-        }
         Ok(Reply::One(written.object.json.clone()))
     }
+
+    /// The run may go on from the result only if nothing has come between, which takes a precondition to tell.
+    async fn write_parent(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError> {
+        if let Some(body) = pinned_to(&self.parent, write.body) {
+            match self.send_write(Write { body: &body, ..write }, account.clone()).await {
+                Err(error) if error.is_conflict() => {}
+                // An apply makes an object that has gone anew, whatever version it names.
+                Ok(written) if written.object.uid != self.parent.uid => return Ok(written),
+                written => return written.inspect(|it| self.parent = it.object.clone()),
+            }
+        }
+        // The guest's write is due all the same.
+        self.send_write(write, account).await.inspect(|_| self.is_outdated = true)
+    }
+}
+
+/// `body`, for this very version of `parent` alone. `None` if the guest has named another.
+fn pinned_to(parent: &Object, body: &Value) -> Option<Value> {
+    let (mut body, at, version) = (body.clone(), "/metadata/resourceVersion", json!(parent.resource_version));
+    let is_other = |named: &Value| named.as_str().is_some_and(|it| !it.is_empty() && it != version);
+    match &mut body {
+        Value::Array(operations) if operations.iter().any(|it| it["path"] == at && is_other(&it["value"])) => {
+            return None;
+        }
+        Value::Array(operations) => operations.push(json!({"op": "replace", "path": at, "value": version})),
+        object if is_other(&object["metadata"]["resourceVersion"]) => return None,
+        object => set_field(object, at, Some(version)),
+    }
+    Some(body)
 }

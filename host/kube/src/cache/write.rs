@@ -41,6 +41,7 @@ impl Verb {
     pub const MERGE: Self = Self::Patch(PatchType::Merge);
 }
 
+#[derive(Clone, Copy)]
 pub struct Write<'a> {
     pub verb: Verb,
     pub resource: &'a Resource,
