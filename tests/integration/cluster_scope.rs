@@ -155,3 +155,27 @@ fn an_orphan_deletion_that_comes_and_goes_while_its_object_waits_for_a_slot_spar
     eventually(|| world.exists("Puppet", "parent"), false);
     assert!(world.exists("ClusterRole", "remote"));
 }
+
+#[test]
+fn a_kind_of_child_that_may_no_longer_be_listed_can_be_cut_from_the_record_and_then_holds_up_no_deletion() {
+    let mut world = World::alone("ClusterReconciler", &[]);
+    world.run_puppet(json!({"config": {"finalizes": true}}));
+    let kinds = |world: &World| world.field(world.kind, "main", "/metadata/annotations/trimtab.dev~1child-kinds");
+    let set_kinds = |world: &World, kinds: &str| {
+        world.patch(world.kind, "main", json!({"metadata": {"annotations": {"trimtab.dev/child-kinds": kinds}}}));
+    };
+    world.play("parent", &[ensure(config_map("a", "")), ensure(service("b"))]);
+    world.play("parent", &[ensure(config_map("a", ""))]);
+    eventually(|| world.exists("Service", "b"), false);
+    // A watch that is open would outlast its right for a while.
+    world.stop_host();
+    world.grant(&[&least_rules()[..], &[rule(&["configmaps"], &["*"])]].concat());
+    world.start_host();
+    world.delete("Puppet", "parent");
+    let refusal = world.await_event("parent", "Forbidden");
+
+    set_kinds(&world, "");
+    eventually(|| kinds(&world), "v1/ConfigMap");
+    eventually(|| world.exists("Puppet", "parent"), false);
+    assert_mentions(&refusal, &["v1 Service", "trimtab.dev/child-kinds"]);
+}

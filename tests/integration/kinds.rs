@@ -93,3 +93,25 @@ fn the_host_waits_for_its_own_crds() {
     succeeded(world.kubectl(&["wait", "--for=condition=Established", "-f", crds.to_str().unwrap()]));
     world.run_puppet(json!({}));
 }
+
+#[test]
+fn a_child_counts_once_however_many_versions_of_its_kind_were_used() {
+    let world = World::new(&["--max-children", "3"]);
+    let mut both = crd("Mover");
+    let beta = merged(both["spec"]["versions"][0].clone(), json!({"name": "v1beta1", "storage": false}));
+    both["spec"]["versions"].as_array_mut().unwrap().insert(0, beta);
+    world.add_crd(&both);
+    let spec = |version: &str, count: usize, strategy: &str| {
+        let api_version = json!({"apiVersion": format!("test.trimtab.dev/{version}")});
+        let steps = Vec::from_iter((0..count).map(|n| ensure(object("Mover", &format!("m{n}"), api_version.clone()))));
+        json!({"config": {"script": {"steps": steps}}, "rollout": {"strategy": strategy, "maxDeletedPercent": 20}})
+    };
+    world.run_puppet(spec("v1beta1", 2, "Immediate"));
+    world.play("parent", &[]);
+    world.run_puppet(spec("v1", 3, "Immediate"));
+    world.rerun("parent");
+    assert_eq!(world.list("Mover").len(), 3);
+
+    world.set_reconciler("main", spec("v1", 2, "Shadow"));
+    assert_mentions(&world.await_reason("RolloutHeld"), &["delete 1 objects", "have 3 children"]);
+}

@@ -28,6 +28,11 @@ impl Kind {
         self.group() == group && self.kind == kind
     }
 
+    /// Whether it differs from `other` in its version at most.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.is(other.group(), &other.kind)
+    }
+
     /// Whether its group is Kubernetes' own. A few of those, such as the Gateway API, come as CRDs.
     pub fn is_built_in(&self) -> bool {
         !self.group().contains('.') || self.group().ends_with(".k8s.io")

@@ -6,8 +6,9 @@ mod watches;
 
 use std::sync::Arc;
 
+use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, queue::Key};
+use trimtab_core::{ApiError, Kind, queue::Key};
 use trimtab_kube::{Cache, Client, Object, Query, Resource};
 
 pub(crate) use self::{
@@ -47,6 +48,14 @@ impl ReconcilerContext {
     /// For reads and dry runs as `account`, or else as its own ServiceAccount.
     pub fn client(&self, account: Option<Key>) -> Client {
         account.map_or_else(|| self.cache.client.clone(), |account| self.cache.client.impersonating(account))
+    }
+
+    /// Whether `kind` is served, and its ServiceAccount may list and watch it.
+    pub async fn may_watch(&self, kind: &Kind) -> Result<bool, ApiError> {
+        let Some(resource) = self.cache.client.discover_any_version(kind).await? else { return Ok(false) };
+        let right =
+            |verb| json!({"namespace": self.reach(), "group": kind.group(), "resource": resource.plural, "verb": verb});
+        Ok(self.cache.client.may(right("list")).await? && self.cache.client.may(right("watch")).await?)
     }
 
     /// The metadata of every object that bears its finalizer, selected or not.

@@ -157,15 +157,15 @@ impl Watches {
 
     /// Closes the watches that only a shadow run can have needed, since no child of their kind has been made.
     pub fn close_idle_watches(&self) {
-        let kinds = self.context.inventory.kinds();
-        self.children
-            .lock()
-            .retain(|resource, _| kinds.iter().any(|it| it.is(resource.kind.group(), &resource.kind.kind)));
+        self.children.lock().retain(|resource, _| self.context.inventory.has(&resource.kind));
     }
 
-    /// The kinds of child that are being watched.
+    /// One watch for each kind of child that has any, however many versions of it are watched.
     pub fn all_children(&self) -> Vec<Arc<Subscription>> {
-        self.children.lock().values().cloned().collect()
+        let all = self.children.lock();
+        let by_kind =
+            HashMap::<_, _>::from_iter(all.iter().map(|(of, it)| ((of.kind.group(), &of.plural), it.clone())));
+        by_kind.into_values().collect()
     }
 
     /// Wakes `parent` on any change.

@@ -72,7 +72,7 @@ impl Run<'_> {
     pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
         let (resource, key) = self.locate(child).await?;
         self.children.wanted.insert(ChildId::new(&resource.kind, &key));
-        if self.context.inventory.kinds().contains(&resource.kind)
+        if self.context.inventory.has(&resource.kind)
             && let Some(live) = self.watches.children(&resource)?.get(&key).await?
             && self.ownership().relation(&resource.kind, &live) == Relation::Unlinked
             && !self.parent.deleting

@@ -10,6 +10,7 @@ use super::{
     ensure::{ATTEMPTS, ChildId},
     rules::{MarkedChild, PruneScope, should_prune},
 };
+use crate::services::CHILD_KINDS;
 
 #[derive(Default)]
 struct Marked {
@@ -69,7 +70,11 @@ impl Run<'_> {
             match self.marked_of(&kind).await.map_err(|it| it.during(format_args!("looking for {kind} to prune"))) {
                 Ok(marked) => all.marked.extend(marked),
                 Err(error) if error.is_not_found() => {}
-                Err(error) if error.is_forbidden() || error.is_transient() => all.unseen.push((kind, error)),
+                Err(mut error) if error.is_forbidden() => {
+                    error.message += &format!(", or cut the kind from the Reconciler's annotation {CHILD_KINDS}");
+                    all.unseen.push((kind, error));
+                }
+                Err(error) if error.is_transient() => all.unseen.push((kind, error)),
                 Err(error) => return Err(error),
             }
         }

@@ -2,8 +2,6 @@
 //!
 //! Both facts are written before the deed, and in metadata, since a restore from backup drops status.
 
-use std::collections::BTreeSet;
-
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
@@ -13,7 +11,7 @@ use trimtab_kube::{Cache, Object, Verb, Write};
 use crate::config::{MANAGER, reconciler_resource};
 
 /// Lists the kinds in which there may be children to prune, as in `apps/v1/Deployment,v1/Service`.
-const CHILD_KINDS: &str = "trimtab.dev/child-kinds";
+pub(crate) const CHILD_KINDS: &str = "trimtab.dev/child-kinds";
 /// Says that objects may bear the Reconciler's finalizer, and keeps it until they are released.
 pub(crate) const RELEASE_FINALIZER: &str = "trimtab.dev/release";
 const MAX_KINDS: usize = 256;
@@ -24,20 +22,28 @@ pub(crate) enum Fact<'a> {
     HoldsAnObject,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 struct Facts {
-    kinds: BTreeSet<Kind>,
+    /// Each once, at the version that was last ensured.
+    kinds: Vec<Kind>,
     finalizes: bool,
 }
 
 impl Facts {
     fn of(reconciler: &Object) -> Self {
-        let listed = reconciler.annotations().remove(CHILD_KINDS).unwrap_or_default();
-        let kinds = listed.split(',').filter_map(|entry| entry.trim().rsplit_once('/')).take(MAX_KINDS);
-        Self {
-            kinds: kinds.map(|(api_version, kind)| Kind::new(api_version, kind)).collect(),
-            finalizes: reconciler.has_finalizer(RELEASE_FINALIZER),
+        let (listed, mut facts) = (reconciler.annotations().remove(CHILD_KINDS).unwrap_or_default(), Self::default());
+        for (api_version, kind) in listed.split(',').filter_map(|entry| entry.trim().rsplit_once('/')).take(MAX_KINDS) {
+            facts.add(&Kind::new(api_version, kind));
         }
+        Self { finalizes: reconciler.has_finalizer(RELEASE_FINALIZER), ..facts }
+    }
+
+    fn has(&self, kind: &Kind) -> bool {
+        self.kinds.iter().any(|it| it.is_like(kind))
+    }
+
+    fn add(&mut self, kind: &Kind) {
+        self.kinds.extend((!self.has(kind)).then(|| kind.clone()));
     }
 }
 
@@ -54,42 +60,60 @@ impl Inventory {
         Self { key, uid, facts: Facts::of(reconciler).into(), writing: Default::default() }
     }
 
-    pub fn kinds(&self) -> BTreeSet<Kind> {
+    pub fn kinds(&self) -> Vec<Kind> {
         self.facts.lock().kinds.clone()
     }
 
-    /// Writes only what is news.
+    pub fn has(&self, kind: &Kind) -> bool {
+        self.facts.lock().has(kind)
+    }
+
+    /// Writes only what is news. Another version of a kind is not, or a canary's two would take turns.
     pub async fn record(&self, host: &Cache, fact: Fact<'_>) -> Result<(), ApiError> {
-        match fact {
-            Fact::HasChildOf(kind) if !self.facts.lock().kinds.contains(kind) => {
-                self.amend(host, false, |facts| facts.kinds.extend([kind.clone()])).await
+        let is_known = || match fact {
+            Fact::HasChildOf(kind) => {
+                self.facts.lock().kinds.iter_mut().find(|it| it.is_like(kind)).map(|it| it.clone_from(kind)).is_some()
             }
-            Fact::HoldsAnObject if !self.facts.lock().finalizes => {
-                self.amend(host, false, |it| it.finalizes = true).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Writes back whatever an edit of the Reconciler, such as `kubectl replace`, has dropped.
-    pub async fn repair(&self, host: &Cache, reconciler: &Object) -> Result<(), ApiError> {
-        let live = Facts::of(reconciler);
-        let lost = {
-            let mut facts = self.facts.lock();
-            facts.kinds.extend(live.kinds.iter().cloned());
-            facts.finalizes |= live.finalizes;
-            *facts != live
+            Fact::HoldsAnObject => self.facts.lock().finalizes,
         };
-        if lost { self.amend(host, true, |_| {}).await } else { Ok(()) }
-    }
-
-    async fn amend(&self, host: &Cache, even_if_known: bool, change: impl FnOnce(&mut Facts)) -> Result<(), ApiError> {
-        let _writing = self.writing.lock().await;
-        let mut facts = self.facts.lock().clone();
-        change(&mut facts);
-        if !even_if_known && facts == *self.facts.lock() {
+        if is_known() {
             return Ok(());
         }
+        let _writing = self.writing.lock().await;
+        let mut facts = self.facts.lock().clone();
+        match fact {
+            _ if is_known() => return Ok(()),
+            Fact::HasChildOf(kind) => facts.add(kind),
+            Fact::HoldsAnObject => facts.finalizes = true,
+        }
+        self.write(host, facts).await
+    }
+
+    /// Writes back whatever an edit of the Reconciler, such as `kubectl replace`, has dropped. A kind is let go if
+    /// `may_watch` denies it: nothing of it can be pruned, and it would hold up deletions for ever.
+    pub async fn repair(
+        &self,
+        host: &Cache,
+        reconciler: &Object,
+        may_watch: impl AsyncFn(&Kind) -> bool,
+    ) -> Result<(), ApiError> {
+        let (_writing, live) = (self.writing.lock().await, Facts::of(reconciler));
+        let (known, mut facts) = (self.facts.lock().clone(), Facts::default());
+        for kind in known.kinds.iter().chain(&live.kinds) {
+            if live.has(kind) || may_watch(kind).await {
+                facts.add(kind);
+            }
+        }
+        facts.finalizes = known.finalizes || live.finalizes;
+        if (facts.kinds.len(), facts.finalizes) != (live.kinds.len(), live.finalizes) {
+            return self.write(host, facts).await;
+        }
+        *self.facts.lock() = facts;
+        Ok(())
+    }
+
+    async fn write(&self, host: &Cache, mut facts: Facts) -> Result<(), ApiError> {
+        facts.kinds.sort();
         if facts.kinds.len() > MAX_KINDS {
             let message = format!("over the limit of {MAX_KINDS} kinds of child; split the work between Reconcilers");
             return Err(ApiError::new(413, Reason::BudgetExceeded, message));

@@ -21,7 +21,7 @@ use self::quota::pace;
 pub(crate) use self::{
     background::Background,
     events::EventRecorder,
-    inventory::{Fact, Inventory, RELEASE_FINALIZER},
+    inventory::{CHILD_KINDS, Fact, Inventory, RELEASE_FINALIZER},
     logs::LogBuffer,
     metrics::{Metrics, RunOutcome},
     outbound::HttpSender,

@@ -133,7 +133,14 @@ impl Supervisor {
             Ok(spec) => {
                 let metrics = &self.records.metrics;
                 self.shown.get_or_insert_with(|| self.services.metrics.get(&metrics.controller, || metrics.clone()));
-                self.records.inventory.repair(&self.services.cache, object).await?;
+                let context = self.session.as_ref().map(|session| session.live.context.clone());
+                self.records
+                    .inventory
+                    .repair(&self.services.cache, object, async move |kind| match &context {
+                        Some(context) => context.may_watch(kind).await != Ok(false),
+                        None => true,
+                    })
+                    .await?;
                 self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {

@@ -163,7 +163,7 @@ impl Effects for DryRun<'_> {
 
     fn seen_all(&self, kind: &Kind, stored: Vec<Arc<Object>>, belongs: Belongs<'_>) -> Vec<Arc<Object>> {
         let mut all = BTreeMap::from_iter(stored.into_iter().map(|object| (object.key.clone(), object)));
-        for change in self.changes.values().filter(|change| change.kind.is(kind.group(), &kind.kind)) {
+        for change in self.changes.values().filter(|change| change.kind.is_like(kind)) {
             let was_listed = all.remove(&change.key).is_some();
             let after = change.after.clone().filter(|after| belongs(after, was_listed));
             all.extend(after.map(|after| (change.key.clone(), after)));
