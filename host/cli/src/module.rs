@@ -16,7 +16,7 @@ use crate::{files, names::is_dns_label, registry};
 
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
-/// A host's limit is there for its other tenants. On a user's machine, the compiler gives way to whatever else is building.
+/// A host's limit is there for its other tenants.
 const MAX_COMPILE_TIME: Duration = Duration::from_mins(30);
 /// As many as a shadow run has.
 const RUNS_AT_ONCE: u32 = 4;

@@ -3,12 +3,13 @@
 use std::{
     ffi::OsString,
     io::{self, Read, Write},
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::{ExitCode, Stdio},
     time::Duration,
 };
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
 use trimtab_core::{LoadError, Module, limits::Bytes, text};
 
@@ -32,7 +33,7 @@ pub struct CompilerCommand {
 /// What one compilation may use.
 #[derive(Clone, Copy, Debug)]
 pub struct CompileLimits {
-    /// Time by the clock.
+    /// CPU time, for each of its threads. By the clock, a busy node would be held against the module.
     pub time: Duration,
     /// Heap and stacks.
     pub memory: Bytes,
@@ -67,16 +68,17 @@ impl Compiler {
     pub(crate) async fn compile(&self, module: &Module) -> Result<NativeCode, LoadError> {
         let _process = self.processes.acquire().await;
         let CompileLimits { time, memory } = self.limits;
-        let output = tokio::time::timeout(time, self.run(module))
-            .await
-            .map_err(|_| LoadError::TooCostly(format!("the time limit of {time:?} (--max-compile-time)")))?
-            .map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
+        let output =
+            self.run(module).await.map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         let summary = text::printable(complaint.trim(), 500);
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(summary)),
             Some(code) if code == i32::from(EXIT_UNFIT) => Err(LoadError::Incompatible(summary)),
+            None if output.status.signal() == Some(Signal::XCPU.as_raw()) => {
+                Err(LoadError::TooCostly(format!("the time limit of {time:?} (--max-compile-time)")))
+            }
             _ if complaint.contains("memory allocation of") || complaint.contains("out of memory") => {
                 Err(LoadError::TooCostly(format!("the memory limit of {memory} (--max-compile-memory)")))
             }
@@ -89,7 +91,7 @@ impl Compiler {
             .args(&self.command.arguments)
             .env_clear()
             .env(MEMORY_VARIABLE, self.limits.memory.0.to_string())
-            .env(SECONDS_VARIABLE, ((self.limits.time.as_secs() + 1) * THREADS).to_string())
+            .env(SECONDS_VARIABLE, (self.limits.time.as_secs().max(1) * THREADS).to_string())
             .env("RAYON_NUM_THREADS", THREADS.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -107,11 +109,11 @@ impl Compiler {
 /// The compiler process: a component comes in on standard input, and native code goes out.
 pub fn compile_standard_input() -> ExitCode {
     let compile = || -> wasmtime::Result<ExitCode> {
-        // The CPU limit ends a compiler whose host was killed, and so cannot time it.
         for (resource, variable) in [(Resource::Data, MEMORY_VARIABLE), (Resource::Cpu, SECONDS_VARIABLE)] {
-            let limit = Some(std::env::var(variable)?.parse()?);
+            // At the maximum the kernel would send SIGKILL, which does not say why.
+            let limit: u64 = std::env::var(variable)?.parse()?;
             // This fails where a lower limit is in force already, or the system has none such.
-            let _ = setrlimit(resource, Rlimit { current: limit, maximum: limit });
+            let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit.saturating_add(5)) });
         }
         let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
         crate::priority::give_way();

@@ -22,7 +22,8 @@ mod yielding;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use trimtab_core::{Guest, LoadError, Loader, Module, background, disk_cache::DiskCache, limits::Bytes};
+use tokio::sync::OnceCell;
+use trimtab_core::{Guest, LoadError, Loader, Module, WeakMap, background, disk_cache::DiskCache, limits::Bytes};
 use wasmtime::component::{HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
@@ -73,6 +74,8 @@ pub struct Sandbox {
     compiler: Compiler,
     cache: Arc<NativeCache>,
     executor: Arc<Executor>,
+    /// By digest, so that those who ask for one module at once share one compilation.
+    loading: WeakMap<OnceCell<Result<Code, LoadError>>>,
 }
 
 impl Sandbox {
@@ -85,6 +88,7 @@ impl Sandbox {
         bindings::Reconciler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(SetupError::Engine)?;
         Ok(Self {
             linker,
+            loading: WeakMap::default(),
             executor: Arc::new(Executor::start(engine.clone(), &settings)?),
             compiler: Compiler::new(settings.compiler, settings.compile_limits),
             cache: Arc::new(NativeCache::open(&engine, settings.cache)),
@@ -114,7 +118,8 @@ impl Sandbox {
 #[async_trait]
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
-        let code = self.code(module).await?;
+        let loading = self.loading.get(&module.digest().hex(), OnceCell::new);
+        let code = loading.get_or_init(|| self.code(module)).await.clone()?;
         Ok(Arc::new(LinkedGuest::link(&self.linker, code, self.executor.share_of(tenant))?))
     }
 }

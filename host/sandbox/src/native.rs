@@ -14,6 +14,7 @@ use wasmtime::{Engine, component::Component};
 
 use crate::compiler::NativeCode;
 
+#[derive(Clone)]
 pub(crate) struct Code {
     pub(crate) component: Component,
     is_in_file: bool,

@@ -1,5 +1,9 @@
 //! Hosts that compile.
 
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::*;
 
 /// Invariant 2.
@@ -65,4 +69,43 @@ fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
     world.play("on-a-full-disk", &[]);
     assert_mentions(&world.log(), &["cannot write to --cache-dir"]);
     assert!(compiled().is_empty());
+}
+
+/// The compilers that a host has running.
+fn compilers(world: &World) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", world.host().id())).unwrap().flatten();
+    let children = String::from_iter(threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok()));
+    children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+}
+
+#[test]
+fn a_module_that_several_namespaces_ask_for_at_once_is_compiled_once() {
+    let mut worlds = World::sharing_a_host::<4>(&[]);
+    drop(worlds[0].take_host());
+    for world in &worlds {
+        world.set_up_puppet(json!({}));
+        world.set_module(&gzip(&with_section(&guest("puppet"), b"never compiled")));
+    }
+    worlds[0].start_host();
+    let mut seen = std::collections::HashSet::new();
+    let are_ready = || {
+        seen.extend(compilers(&worlds[0]));
+        worlds.iter().all(|world| world.holds("Ready"))
+    };
+    eventually(are_ready, true);
+    assert_eq!(seen.len(), 1);
+}
+
+#[test]
+fn time_in_which_a_compiler_gets_no_cpu_is_not_held_against_its_module() {
+    let world = World::cold(&["--max-compile-time", "8s"]);
+    world.set_up_puppet(json!({}));
+    eventually(|| compilers(&world).len(), 1);
+    let compiler = compilers(&world)[0];
+    kill_process(compiler, Signal::STOP).unwrap();
+    std::thread::sleep(Duration::from_secs(9));
+    // If it has been ended, the status says so.
+    let _ = kill_process(compiler, Signal::CONT);
+    eventually(|| world.holds("Ready") || world.holds("Stalled"), true);
+    assert_eq!(world.condition_of("main", "Ready")["reason"], "Running");
 }
