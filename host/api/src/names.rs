@@ -1,6 +1,6 @@
 use std::fmt;
 
-use trimtab_core::{fingerprint, queue::Key};
+use trimtab_core::{Key, fingerprint};
 
 use crate::Scope;
 

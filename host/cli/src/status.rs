@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 use trimtab_api::{API_VERSION, ReconcilerStatus, Scope, ShadowStatus};
-use trimtab_core::{queue::Key, text::printable};
+use trimtab_core::{Key, text::printable};
 
 use crate::{
     Format,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::queue::Key;
+use crate::Key;
 
 /// Lets the watch find the child.
 pub const RECONCILER_LABEL: &str = "trimtab.dev/reconciler";

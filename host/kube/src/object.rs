@@ -8,9 +8,8 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 use trimtab_core::{
-    ApiError, Json, Kind, Reason,
+    ApiError, Json, Key, Kind, Reason,
     marks::{ChildPolicy, Mark},
-    queue::Key,
 };
 
 use crate::fields::ManagedFields;

@@ -134,16 +134,16 @@ fn a_canary_goes_on_while_the_modules_config_map_cannot_be_watched_or_read() {
     eventually(|| tagged(&world, "new").len(), 1);
     let (step, first) = (candidate(&world, "/canary"), tagged(&world, "new"));
 
-    // The second refuses only the plain list that reads the module.
-    for refused in ["%3Dmodule", "%3Dmodule$"] {
-        proxy.set_rule(move |request| match format!("{}$", request.uri).contains(refused) {
+    // The first watch expires at the edit. The second stays open, so then it is the read that fails.
+    for action in ["watching", "reading"] {
+        proxy.set_rule(|request| match request.uri.contains("%3Dmodule") {
             true => Fault::Refuse(503, "ServiceUnavailable"),
             false => Fault::None,
         });
-        world.patch("ConfigMap", "module", json!({"metadata": {"annotations": {"touched": refused}}}));
-        world.await_reason("ServiceUnavailable");
+        world.patch("ConfigMap", "module", json!({"metadata": {"annotations": {"touched": action}}}));
+        assert_mentions(&world.await_reason("ServiceUnavailable"), &[action]);
         world.rerun(&first[0]);
-        assert_eq!((candidate(&world, "/canary"), &tagged(&world, "new")), (step.clone(), &first), "{refused}");
+        assert_eq!((candidate(&world, "/canary"), &tagged(&world, "new")), (step.clone(), &first), "{action}");
         proxy.set_rule(|_| Fault::None);
         world.await_reason("Canary");
         assert_eq!(candidate(&world, "/canary"), step);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use trimtab_core::{Kind, Target, fingerprint, queue::Key};
+use trimtab_core::{Key, Kind, Target, fingerprint};
 
 use super::kinds::Kinds;
 use crate::objects::text;

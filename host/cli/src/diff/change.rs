@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_controller::PreviewDiff;
-use trimtab_core::{marks, queue::Key};
+use trimtab_core::{Key, marks};
 
 use crate::show;
 

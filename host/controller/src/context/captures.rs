@@ -5,9 +5,8 @@ use std::{collections::VecDeque, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use trimtab_core::{
-    Invocation, Outcome, RunError, WasiInputs,
+    Invocation, Key, Outcome, RunError, WasiInputs,
     limits::Bytes,
-    queue::Key,
     recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
 };
 

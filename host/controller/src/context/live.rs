@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use trimtab_api::ReconcilerId;
-use trimtab_core::queue::Key;
+use trimtab_core::Key;
 use trimtab_kube::{Cache, Client, Object, Request, Throttle};
 
 use super::{ReconcilerContext, captures::Captures};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, Kind, queue::Key};
+use trimtab_core::{ApiError, Key, Kind};
 use trimtab_kube::{Cache, Client, Object, Query, Resource};
 
 pub(crate) use self::{

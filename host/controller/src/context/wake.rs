@@ -13,10 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc::UnboundedSender};
-use trimtab_core::{
-    marks::Mark,
-    queue::{Key, Priority},
-};
+use trimtab_core::{Key, marks::Mark, queue::Priority};
 use trimtab_kube::Change;
 
 /// A child's parent runs as soon as the child loses its marks, so they need not be remembered for long.

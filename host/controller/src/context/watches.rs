@@ -13,9 +13,9 @@ use tokio::sync::{
 };
 use trimtab_api::For;
 use trimtab_core::{
-    ApiError, Failure, Reason,
+    ApiError, Failure, Key, Reason,
     marks::{Mark, RECONCILER_LABEL},
-    queue::{Key, Priority},
+    queue::Priority,
 };
 use trimtab_kube::{Listener, Object, Query, Resource, Selector, Subscription};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trimtab_api::Finding;
-use trimtab_core::queue::Key;
+use trimtab_core::Key;
 
 use super::schedule::History;
 

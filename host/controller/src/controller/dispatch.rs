@@ -18,8 +18,8 @@ use tokio::{
 };
 use tracing::{Instrument, field::Empty};
 use trimtab_core::{
-    Failure, RunError,
-    queue::{Key, Priority, Queue},
+    Failure, Key, RunError,
+    queue::{Priority, Queue},
 };
 use trimtab_kube::{Object, Subscription};
 

@@ -18,7 +18,7 @@ use tokio::sync::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use trimtab_api::{FailingObject, FailingObjects};
-use trimtab_core::{Failure, queue::Key};
+use trimtab_core::{Failure, Key};
 use trimtab_kube::Object;
 
 use self::dispatch::{Command, Dispatcher, Shared, Worker};

@@ -14,8 +14,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 use trimtab_core::{
-    Cluster, Description, Digest, Failure, Guest, Invocation, Kind, Limits, Outcome, Ran, RunError, WasiInputs,
-    queue::{Key, Priority},
+    Cluster, Description, Digest, Failure, Guest, Invocation, Key, Kind, Limits, Outcome, Ran, RunError, WasiInputs,
+    queue::Priority,
 };
 use trimtab_kube::Object;
 

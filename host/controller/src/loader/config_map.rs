@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use trimtab_core::{Failure, Reason, queue::Key};
+use trimtab_core::{Failure, Key, Reason};
 use trimtab_kube::{Object, Query, Resource};
 
 use crate::context::ReconcilerContext;

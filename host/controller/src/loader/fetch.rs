@@ -5,7 +5,7 @@ use std::time::Instant;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use trimtab_api::OciSource;
-use trimtab_core::{Digest, Failure, Module, Reason, RunError, queue::Key};
+use trimtab_core::{Digest, Failure, Key, Module, Reason, RunError};
 use trimtab_kube::Resource;
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use trimtab_api::Scope;
-use trimtab_core::{ApiError, Loader, queue::Key};
+use trimtab_core::{ApiError, Key, Loader};
 use trimtab_kube::{Change, Client, Query, Subscription};
 
 pub use self::{

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
-use trimtab_core::{Failure, Kind, Loader, Module, Reason, RunError, limits::Bytes, queue::Key, recording::Copies};
+use trimtab_core::{Failure, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies};
 use trimtab_kube::{Client, Fence, Object};
 
 use crate::{

@@ -5,10 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use trimtab_api::ReconcilerId;
-use trimtab_core::{
-    ApiError, Reason,
-    queue::{Key, backoff},
-};
+use trimtab_core::{ApiError, Key, Reason, queue::backoff};
 use trimtab_kube::{Cache, Change, Subscription, Verb, Write};
 
 use super::{

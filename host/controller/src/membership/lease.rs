@@ -6,7 +6,7 @@ use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::met
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trimtab_api::{ReconcilerId, Scope};
-use trimtab_core::{fingerprint, queue::Key};
+use trimtab_core::{Key, fingerprint};
 use trimtab_kube::{Object, Query, Resource, Selector};
 
 const KIND_LABEL: &str = "trimtab.dev/lease-of";

@@ -28,9 +28,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use trimtab_api::Scope;
 use trimtab_core::{
-    ApiError,
+    ApiError, Key,
     options::{Delete, PatchType},
-    queue::{Key, backoff},
+    queue::backoff,
 };
 use trimtab_kube::{
     Cache, CacheLimits, Client, Deadline, Fence, Listener, Object, Query, Resource, Subscription, Verb, Write,

@@ -5,10 +5,9 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, child, fingerprint,
+    ApiError, Key, child, fingerprint,
     marks::{self, ChildPolicy},
     options::{self, Update},
-    queue::Key,
     sent,
 };
 use trimtab_kube::{Object, OwnerReference, Resource};

@@ -10,9 +10,8 @@ use std::{
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Failure, Kind, Reason, Reply, Target, child, marks,
+    ApiError, Failure, Key, Kind, Reason, Reply, Target, child, marks,
     options::{self, Delete, Update},
-    queue::Key,
     sent,
 };
 use trimtab_kube::{Object, Resource, Verb, Write, Written, fields::overwriter};

@@ -1,7 +1,7 @@
 //! Calls that are made as another ServiceAccount.
 
 use serde_json::json;
-use trimtab_core::{ApiError, Call, Reason, options::Account, queue::Key};
+use trimtab_core::{ApiError, Call, Key, Reason, options::Account};
 use trimtab_kube::{Query, Resource};
 
 use super::{

@@ -24,7 +24,7 @@ mod writes;
 use std::{sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{ApiError, Hook, Level, queue::Key};
+use trimtab_core::{ApiError, Hook, Key, Level};
 use trimtab_kube::Object;
 
 pub use self::status::without_nulls;

@@ -10,9 +10,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
 use trimtab_core::{
-    Kind, fingerprint,
+    Key, Kind, fingerprint,
     marks::{ChildPolicy, Mark, PARENT, PARENT_UID, PRUNABLE, RECONCILER_LABEL, RETAIN, SEAL},
-    queue::Key,
 };
 use trimtab_kube::{Object, OwnerReference};
 

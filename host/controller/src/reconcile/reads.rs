@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::Method;
 use serde_json::json;
-use trimtab_core::{ApiError, Failure, Json, Kind, Reason, Reply, Target, options, queue::Key};
+use trimtab_core::{ApiError, Failure, Json, Key, Kind, Reason, Reply, Target, options};
 use trimtab_kube::{Object, PAGE, Query, Request, Resource, Selector, Subscription};
 
 use super::Run;

@@ -4,7 +4,7 @@
 //! the same run. So the field keeps its value until a run converges, and is decided on then.
 
 use serde_json::Value;
-use trimtab_core::{ApiError, queue::Key};
+use trimtab_core::{ApiError, Key};
 use trimtab_kube::{Object, Resource};
 
 use super::{

@@ -9,12 +9,11 @@ use std::{
 use async_trait::async_trait;
 use tracing::{Instrument, field::Empty};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Kind, Outcome, Reason, Reply, RunError,
+    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Key, Kind, Outcome, Reason, Reply, RunError,
     Target,
     budget::Budgeted,
     limits::Bytes,
     options::{self, Delete, Event},
-    queue::Key,
     rate::Bucket,
     recording::Recorder,
 };

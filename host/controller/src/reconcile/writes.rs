@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Reply, Target,
+    ApiError, Key, Reply, Target,
     child::set_field,
     options,
-    queue::Key,
     sent::{document, target_of},
 };
 use trimtab_kube::{Object, Verb, Write, Written};

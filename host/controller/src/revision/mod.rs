@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{ApiError, Digest, Guest, Json, Kind, Limits, Reason, fingerprint, queue::Key};
+use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, Reason, fingerprint};
 use trimtab_kube::Resource;
 use trimtab_modules::oci::Image;
 

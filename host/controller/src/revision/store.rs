@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
-use trimtab_core::{ApiError, options::Delete, queue::Key};
+use trimtab_core::{ApiError, Key, options::Delete};
 use trimtab_kube::{Object, Query, Resource, Selector, Subscription, Verb, Write};
 
 use super::{Origin, RevisionSpec};

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
-use trimtab_core::{ApiError, Failure, Reason, limits::Bytes, queue::Key};
+use trimtab_core::{ApiError, Failure, Key, Reason, limits::Bytes};
 
 use super::{ShadowOutcome, ShadowRun};
 use crate::{

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use trimtab_core::{ApiError, Failure, Hook, limits::Bytes, queue::Key, recording::Recording};
+use trimtab_core::{ApiError, Failure, Hook, Key, limits::Bytes, recording::Recording};
 use trimtab_kube::Object;
 
 use crate::{

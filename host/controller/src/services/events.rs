@@ -10,7 +10,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Failure, Kind, fingerprint, options::Event, queue::Key, text};
+use trimtab_core::{Failure, Key, Kind, fingerprint, options::Event, text};
 use trimtab_kube::{Object, Resource, Verb, Write};
 
 use super::{NamespaceQuota, Services};

@@ -5,7 +5,7 @@
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, Kind, Reason, queue::Key};
+use trimtab_core::{ApiError, Key, Kind, Reason};
 use trimtab_kube::{Cache, Object, Verb, Write};
 
 use crate::config::{MANAGER, reconciler_resource};

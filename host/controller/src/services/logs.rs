@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use trimtab_api::{LogLine, LogRequest, Logs};
-use trimtab_core::{Level, queue::Key};
+use trimtab_core::{Key, Level};
 
 /// All of it must fit in the Reconciler's status, even if every byte needs escaping.
 const MAX_BYTES: usize = 256 << 10;

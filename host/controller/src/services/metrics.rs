@@ -8,7 +8,7 @@ use prometheus::{
     exponential_buckets, proto::MetricFamily,
 };
 use trimtab_api::{ReconcilerStatus, ServingState};
-use trimtab_core::{Spent, limits::Bytes, queue::Key};
+use trimtab_core::{Key, Spent, limits::Bytes};
 
 const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
 

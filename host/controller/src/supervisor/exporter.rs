@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::sync::Notify;
 use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
-use trimtab_core::{Failure, Reason, RunError, queue::Key, recording::MAX_SIZE};
+use trimtab_core::{Failure, Key, Reason, RunError, recording::MAX_SIZE};
 use trimtab_kube::Object;
 use trimtab_modules::sealing;
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::Notify;
 use tracing::Instrument;
 use trimtab_api::ReconcilerId;
-use trimtab_core::queue::Key;
+use trimtab_core::Key;
 use trimtab_kube::Subscription;
 
 use super::Supervisor;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use trimtab_api::ReconcilerSpec;
-use trimtab_core::{ApiError, Failure, Kind, Reason, queue::Key};
+use trimtab_core::{ApiError, Failure, Key, Kind, Reason};
 use trimtab_kube::{Object, Verb, Write};
 
 use super::Supervisor;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 use trimtab_api::ModuleSpec;
-use trimtab_core::{ApiError, Failure, Reason, queue::Key};
+use trimtab_core::{ApiError, Failure, Key, Reason};
 use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
 
 use crate::{

@@ -24,7 +24,7 @@ use std::{
 
 use http::Method;
 use parking_lot::Mutex;
-use trimtab_core::{ApiError, Kind, Reason, limits::Bytes, queue::Key};
+use trimtab_core::{ApiError, Key, Kind, Reason, limits::Bytes};
 
 use self::watch::{Watch, WatchHandle};
 pub use self::{

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use trimtab_core::queue::Key;
+use trimtab_core::Key;
 
 use super::{Change, Listener, Usage};
 use crate::object::Object;

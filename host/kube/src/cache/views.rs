@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use trimtab_core::queue::Key;
+use trimtab_core::Key;
 
 use super::{Listener, Query, Usage, View, view::FillState};
 use crate::object::Object;

@@ -6,9 +6,8 @@ use async_trait::async_trait;
 use http::Method;
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError,
+    ApiError, Key,
     options::{Delete, PatchType},
-    queue::Key,
     wording,
 };
 

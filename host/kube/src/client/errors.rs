@@ -1,7 +1,7 @@
 //! Turns what went wrong with a request into a refusal that names the cause and the remedy.
 
 use serde_json::Value;
-use trimtab_core::{ApiError, Reason, queue::Key, text, wording};
+use trimtab_core::{ApiError, Key, Reason, text, wording};
 
 pub fn no_answer(error: &dyn std::error::Error) -> ApiError {
     ApiError::new(0, Reason::NoAnswer, format!("no answer from the API server: {}", text::chain(error)))

@@ -22,7 +22,7 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Semaphore;
-use trimtab_core::{ApiError, Reason, queue::Key};
+use trimtab_core::{ApiError, Key, Reason};
 
 use self::{errors::explain, redact::Redactor};
 pub use self::{

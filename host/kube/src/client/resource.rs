@@ -1,7 +1,7 @@
 //! A served kind, and the only place where names become request paths.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use trimtab_core::{ApiError, Kind, Reason, queue::Key, text};
+use trimtab_core::{ApiError, Key, Kind, Reason, text};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 /// These open a stream to a pod or node, which would be a way out of the sandbox.

@@ -9,9 +9,8 @@ use std::{
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, HttpRequest, HttpResponse, Kind, RunError,
+    ApiError, HttpRequest, HttpResponse, Key, Kind, RunError,
     options::{self, Delete},
-    queue::Key,
 };
 use trimtab_kube::{Object, Resource, Verb, Write, Written};
 

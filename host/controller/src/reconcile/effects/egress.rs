@@ -1,7 +1,7 @@
 //! The `http` import, and who has granted what it may reach.
 
 use trimtab_api::EGRESS_ANNOTATION;
-use trimtab_core::{ApiError, HttpRequest, HttpResponse, Reason, egress::Grants, options, queue::Key};
+use trimtab_core::{ApiError, HttpRequest, HttpResponse, Key, Reason, egress::Grants, options};
 use trimtab_kube::Resource;
 
 use super::Live;

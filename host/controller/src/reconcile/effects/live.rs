@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use trimtab_core::{
-    ApiError, HttpRequest, HttpResponse, Kind, Level, Limits,
+    ApiError, HttpRequest, HttpResponse, Key, Kind, Level, Limits,
     egress::Grants,
     options::{self, Delete, Event},
-    queue::Key,
     text,
 };
 use trimtab_kube::{Client, Object, Resource, Write, Written};

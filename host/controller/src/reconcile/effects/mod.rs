@@ -12,9 +12,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 use trimtab_core::{
-    ApiError, HttpRequest, HttpResponse, Kind, Level, RunError,
+    ApiError, HttpRequest, HttpResponse, Key, Kind, Level, RunError,
     options::{self, Delete, Event},
-    queue::Key,
 };
 use trimtab_kube::{Object, Resource, Write, Written};
 
