@@ -1,3 +1,6 @@
+//! The host's settings, and the few names that every layer uses. The settings are taken as they come: the command line
+//! has checked them.
+
 use std::{sync::Arc, time::Duration};
 
 use trimtab_api::{API_VERSION, Scope};
@@ -23,9 +26,9 @@ pub struct Settings {
     pub resync: Duration,
     /// The most that `spec.limits` may ask for.
     pub ceilings: Limits,
-    /// For each run.
+    /// What each run may ask of the host.
     pub budgets: Budgets,
-    /// For each Reconciler.
+    /// What the cache of each Reconciler may hold.
     pub cache: CacheLimits,
     /// Runs at once, for all the Reconcilers of one namespace together.
     pub runs_per_namespace: usize,
@@ -33,9 +36,9 @@ pub struct Settings {
     pub write_rate: u32,
     /// Writes that one object's runs may make at once. A hundredth of that comes back each second.
     pub writes_per_object: u32,
-    /// Children of one object.
+    /// The most children that one object may have.
     pub children_per_object: usize,
-    /// Only the oldest so many are served.
+    /// Beyond this, only the oldest are served.
     pub reconcilers_per_namespace: usize,
     /// The ServiceAccount in the host's namespace that removes finalizers when a Reconciler cannot.
     pub janitor: String,
@@ -45,7 +48,7 @@ pub struct Settings {
     pub trusted_keys: Vec<PublicKey>,
     /// Where pulled modules are kept.
     pub pulled: Option<DiskCache>,
-    /// Uncompressed.
+    /// Of a module once it is unpacked.
     pub max_module_size: Bytes,
 }
 

@@ -1,12 +1,19 @@
 //! Watches a cluster, and reconciles its objects with guests. It knows nothing of WebAssembly.
 //!
+//! Each module is a layer, and imports only from those below it. `docs/architecture.md` follows one run through them.
+//!
 //! ```text
-//! host         one for the process: finds the Reconcilers
-//! replica      which of those are this process's to serve
-//! supervisor   one for each Reconciler: its identity, revision and status
-//! runner       one for each Reconciler that is serving: the queue, and each object's pass
-//! run          one for each call of a guest: its imports
-//! cache        one for each identity: watches, and the writes that go through them
+//! manager      finds the Reconcilers, and starts a supervisor for each
+//! supervisor   one Reconciler: its identity, status and removal
+//! rollout      from candidate to active revision
+//! controller   the queue, retries, and a canary's counts
+//! loader       fetches, verifies and loads a module
+//! reconcile    one run for one object; `reconcile::rules` has what it decides
+//! context      what one Reconciler's runs share
+//! revision     revisions as data, and their store
+//! membership   which Reconcilers are this replica's
+//! services     Events, metrics, logs, quotas and HTTP
+//! config       settings and fixed names
 //! ```
 
 mod config;

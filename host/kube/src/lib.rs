@@ -17,3 +17,6 @@ pub use cache::{Cache, CacheLimits, Change, Listener, Query, Subscription, Throt
 pub use client::{Client, Deadline, Fence, PAGE, Request, Resource, no_answer, yaml_safe_json};
 pub use object::{Object, OwnerReference};
 pub use selector::Selector;
+
+/// Most of what can go wrong here is a refusal by the API server.
+pub type Result<T, E = trimtab_core::ApiError> = std::result::Result<T, E>;

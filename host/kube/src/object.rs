@@ -1,4 +1,5 @@
-//! A Kubernetes object as the host holds it: compact JSON, and the metadata that decisions need.
+//! A Kubernetes object as the host holds it: compact JSON, and the metadata that decisions need. It is one version and
+//! never changes, so it is shared freely. Its JSON lacks `managedFields`, which are parsed only when asked for.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 
@@ -12,7 +13,7 @@ use trimtab_core::{
     marks::{ChildPolicy, Mark},
 };
 
-use crate::fields::ManagedFields;
+use crate::{Result, fields::ManagedFields};
 
 #[derive(Debug)]
 pub struct Object {
@@ -80,7 +81,7 @@ struct Metadata<'a> {
 
 impl Object {
     /// Reads what the API server sent. Items of a list lack their kind, so `kind` fills it in.
-    pub fn parse(text: &str, kind: &Kind) -> Result<Self, ApiError> {
+    pub fn parse(text: &str, kind: &Kind) -> Result<Self> {
         Self::split(text, kind).map_err(unreadable)
     }
 
@@ -128,7 +129,7 @@ impl Object {
         matches!(self.resource_version.as_str(), "" | "1")
     }
 
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.json).map_err(unreadable)
     }
 
@@ -170,13 +171,13 @@ impl Object {
         json!({"metadata": {"uid": self.uid, "resourceVersion": self.resource_version, "finalizers": finalizers}})
     }
 
-    /// The same sort of patch.
+    /// A patch for this very version that removes `finalizer`.
     pub fn without_finalizer(&self, finalizer: &str) -> Value {
         self.finalizers_patch(&Vec::from_iter(self.finalizers.iter().filter(|held| *held != finalizer)))
     }
 
     /// `content`, with this object's field managers.
-    pub fn with_content(&self, content: &Value) -> Result<Self, ApiError> {
+    pub fn with_content(&self, content: &Value) -> Result<Self> {
         Ok(Self {
             managed_fields: self.managed_fields.clone(),
             ..Self::parse(&content.to_string(), &Kind::new("", ""))?

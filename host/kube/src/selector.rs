@@ -1,4 +1,5 @@
-//! Label selectors, which the host must evaluate as the API server does.
+//! Label selectors, which the host must evaluate as the API server does. kube's own cannot parse the text form. One
+//! that was parsed or checked here means the same once it is printed into a query.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

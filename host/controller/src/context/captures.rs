@@ -1,11 +1,13 @@
-//! Keeps the last runs of a Reconciler that failed, and hands over a run that someone has asked for.
+//! Keeps recordings of a Reconciler's last failed runs, and hands over the recording of a run that someone has asked
+//! for. They are in memory and bounded in size, so a restart loses them. They hold secrets unmasked: the exporter
+//! checks who asks.
 
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use trimtab_core::{
-    Invocation, Key, Outcome, RunError, WasiInputs,
+    Invocation, Key, Outcome, Ran,
     limits::Bytes,
     recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
 };
@@ -14,7 +16,7 @@ use crate::revision::{Origin, Revision};
 
 /// Objects whose last failure is kept.
 const KEPT: usize = 10;
-/// All of those together. Any run may turn out to fail, so this is also what each holds while it runs.
+/// The size of all kept failures. Any run may turn out to fail, so each also records up to this much.
 pub(crate) const MAX_KEPT: Bytes = Bytes::mib(4);
 
 /// A recording that has yet to get its module.
@@ -25,34 +27,24 @@ pub(crate) struct Capture {
 }
 
 impl Capture {
-    pub fn new(
-        revision: &Revision,
-        invocation: Invocation,
-        (calls, size): (Vec<Exchange>, usize),
-        wasi_inputs: WasiInputs,
-        result: &Result<Outcome, RunError>,
-    ) -> Self {
-        let (ending, origin) = (Ending::of(result), revision.origin.lock().clone());
-        let size = size + invocation.object.len() + ending.status.as_ref().map_or(0, String::len);
+    /// `calls` come with their size.
+    pub fn new(of: &Revision, invocation: Invocation, calls: (Vec<Exchange>, usize), ran: &mut Ran<Outcome>) -> Self {
+        let (ending, origin) = (Ending::of(&ran.result), of.origin.lock().clone());
+        let size = calls.1 + invocation.object.len() + ending.status.as_ref().map_or(0, String::len);
         let recording = Recording {
             trimtab_recording: VERSION,
             title: String::new(),
-            revision: RecordedRevision {
-                id: revision.id.clone(),
-                digest: revision.digest.to_string(),
-                image: origin.image(),
-            },
+            revision: RecordedRevision { id: of.id.clone(), digest: of.digest.to_string(), image: origin.image() },
             masked: false,
             module: None,
+            wasi_inputs: std::mem::take(&mut ran.wasi_inputs),
+            calls: calls.0,
             invocation,
-            wasi_inputs,
-            calls,
             ending,
         };
         Self { recording, origin, size }
     }
 
-    /// For one that is to be kept.
     pub fn titled(mut self, title: String) -> Arc<Self> {
         self.recording.title = title;
         Arc::new(self)
@@ -84,11 +76,11 @@ impl Captures {
         (request, limit)
     }
 
-    pub fn keep_failure(&self, key: &Key, take: Option<Arc<Capture>>) {
+    pub fn keep_failure(&self, key: &Key, capture: Option<Arc<Capture>>) {
         let mut failed = self.failed.lock();
         failed.retain(|(of, _)| of != key);
-        failed.extend(take.filter(|take| take.size <= MAX_KEPT.0).map(|take| (key.clone(), take)));
-        while failed.len() > KEPT || failed.iter().map(|(_, take)| take.size).sum::<usize>() > MAX_KEPT.0 {
+        failed.extend(capture.filter(|capture| capture.size <= MAX_KEPT.0).map(|capture| (key.clone(), capture)));
+        while failed.len() > KEPT || failed.iter().map(|(_, capture)| capture.size).sum::<usize>() > MAX_KEPT.0 {
             failed.pop_front();
         }
     }
@@ -96,7 +88,7 @@ impl Captures {
     /// The error lists the objects that have one.
     pub fn failure(&self, key: &Key) -> Result<Arc<Capture>, Vec<String>> {
         let failed = self.failed.lock();
-        let found = failed.iter().find(|(of, _)| of == key).map(|(_, take)| take.clone());
+        let found = failed.iter().find(|(of, _)| of == key).map(|(_, capture)| capture.clone());
         found.ok_or_else(|| failed.iter().map(|(of, _)| of.to_string()).collect())
     }
 }

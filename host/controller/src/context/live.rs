@@ -10,7 +10,7 @@ use trimtab_kube::{Cache, Client, Object, Request, Throttle};
 use super::{ReconcilerContext, captures::Captures};
 use crate::services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services};
 
-/// What is kept of a Reconciler's doings, whichever ServiceAccount it has.
+/// Where a Reconciler's work is recorded. It outlasts a change of ServiceAccount.
 pub(crate) struct Records {
     pub inventory: Arc<Inventory>,
     pub events: EventRecorder,

@@ -1,3 +1,9 @@
+//! What the runs of one Reconciler share: an identity, a cache, watches and a revision to run.
+//!
+//! A [`ReconcilerContext`] can only read, and is all that a run holds. What can write is in the [`LiveContext`], which
+//! a run reaches only through its effects. Both end when the Reconciler's ServiceAccount changes, so nothing that one
+//! account has read is shown to another.
+
 mod captures;
 mod live;
 mod run_config;
@@ -8,8 +14,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, Key, Kind};
-use trimtab_kube::{Cache, Client, Object, Query, Resource};
+use trimtab_core::{Key, Kind};
+use trimtab_kube::{Cache, Client, Object, Query, Resource, Result};
 
 pub(crate) use self::{
     captures::{Capture, MAX_KEPT},
@@ -33,7 +39,7 @@ pub(crate) struct ReconcilerContext {
     pub settings: Arc<Settings>,
     /// Under the ServiceAccount's identity, with a client that sends only reads and dry runs.
     pub cache: Cache,
-    /// The same sort of client, under the host's own identity.
+    /// For reads under the host's own identity.
     pub host: Client,
     pub quota: Arc<NamespaceQuota>,
     pub inventory: Arc<Inventory>,
@@ -51,7 +57,7 @@ impl ReconcilerContext {
     }
 
     /// Whether `kind` is served, and its ServiceAccount may list and watch it.
-    pub async fn may_watch(&self, kind: &Kind) -> Result<bool, ApiError> {
+    pub async fn may_watch(&self, kind: &Kind) -> Result<bool> {
         let Some(resource) = self.cache.client.discover_any_version(kind).await? else { return Ok(false) };
         let right =
             |verb| json!({"namespace": self.reach(), "group": kind.group(), "resource": resource.plural, "verb": verb});
@@ -59,7 +65,7 @@ impl ReconcilerContext {
     }
 
     /// The metadata of every object that bears its finalizer, selected or not.
-    pub async fn bearing_finalizer(&self, resource: &Resource) -> Result<Vec<Object>, ApiError> {
+    pub async fn bearing_finalizer(&self, resource: &Resource) -> Result<Vec<Object>> {
         let (finalizer, resource) = (self.id.finalizer(), resource.clone().abridged());
         Query::all_in(self.reach()).list(&self.cache.client, &resource, |it| it.has_finalizer(&finalizer)).await
     }

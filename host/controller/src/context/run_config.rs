@@ -1,4 +1,5 @@
-//! What each object's runs are done with.
+//! A revision, with the parts of the spec that a run goes by. When an object's config is no longer equal to the one
+//! before, the object runs again.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use trimtab_core::{Limits, egress::Grants};
 use super::ReconcilerContext;
 use crate::revision::Revision;
 
-/// A run keeps the plan that it started under, and an object has one run at a time, so two
+/// A run keeps the config that it started under, and an object has one run at a time, so two
 /// revisions never write for it at once.
 pub(crate) struct RunConfig {
     pub revision: Arc<Revision>,

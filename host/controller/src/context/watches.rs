@@ -1,4 +1,7 @@
 //! The watches that all of a controller's runs share: of the parents, of their children and of Namespaces.
+//!
+//! Every change that may concern an object wakes it. After a gap in the watch of the parents, that holds only once the
+//! supervisor has called [`Watches::catch_up`], which it is notified to do.
 
 use std::{
     collections::HashMap,
@@ -17,7 +20,7 @@ use trimtab_core::{
     marks::{Mark, RECONCILER_LABEL},
     queue::Priority,
 };
-use trimtab_kube::{Listener, Object, Query, Resource, Selector, Subscription};
+use trimtab_kube::{Listener, Object, Query, Resource, Result, Selector, Subscription};
 
 use super::{ReconcilerContext, Wake, wake::Listeners};
 use crate::services::Services;
@@ -68,12 +71,8 @@ impl Watches {
         let namespaces = (resource.namespaced && !namespace_labels.is_empty()).then(|| {
             let namespaces = Arc::new(Resource::known("v1", "Namespace", "namespaces", false));
             let (all, view) = (listeners.clone(), Query::labelled("", namespace_labels));
-            services.cache.subscribe(
-                &namespaces,
-                Query::all_in(""),
-                view,
-                Arc::new(move |it| all.namespace_changed(it)),
-            )
+            let listener: Listener = Arc::new(move |it| all.namespace_changed(it));
+            services.cache.subscribe(&namespaces, Query::all_in(""), view, listener)
         });
         let (annotations, namespaces, children) =
             (annotations.unwrap_or_default(), namespaces.transpose()?, Mutex::default());
@@ -83,7 +82,7 @@ impl Watches {
     }
 
     /// Wakes every object that is selected or bears the finalizer.
-    pub async fn wake_all(&self) -> Result<(), ApiError> {
+    pub async fn wake_all(&self) -> Result<()> {
         let explain = |error: ApiError| error.during(format_args!("watching {}", self.resource.kind));
         for parent in self.parents.all().await.map_err(explain)? {
             self.listeners.send(Wake::Object(parent.key.clone(), Priority::Routine, None));
@@ -99,7 +98,7 @@ impl Watches {
 
     /// Makes up for a gap in the watch of the parents, if there has been one. Returns false if their kind is now served
     /// in another way, which takes new watches.
-    pub async fn catch_up(&self) -> Result<bool, ApiError> {
+    pub async fn catch_up(&self) -> Result<bool> {
         if !self.listeners.has_gap.swap(false, Ordering::AcqRel) {
             return Ok(true);
         }
@@ -125,7 +124,7 @@ impl Watches {
         self.listeners.send(Wake::Object(key, Priority::Change, None));
     }
 
-    pub async fn selects(&self, object: &Object) -> Result<bool, ApiError> {
+    pub async fn selects(&self, object: &Object) -> Result<bool> {
         if !self.labels.matches(&object.labels)
             || !(self.annotations.is_empty() || self.annotations.matches(&object.annotations()))
         {
@@ -138,7 +137,7 @@ impl Watches {
     }
 
     /// The objects of one kind that bear this Reconciler's label.
-    pub fn children(&self, resource: &Arc<Resource>) -> Result<Arc<Subscription>, ApiError> {
+    pub fn children(&self, resource: &Arc<Resource>) -> Result<Arc<Subscription>> {
         let mut all = self.children.lock();
         if let Some(children) = all.get(resource) {
             return Ok(children.clone());

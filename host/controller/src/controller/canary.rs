@@ -1,4 +1,5 @@
-//! Which objects a candidate has during a canary, and how they are doing beside the rest.
+//! Counts how a canary's objects are doing beside the rest. It judges nothing: the rollout does. A share is all the
+//! objects up to some rank, so a larger share includes every smaller one.
 
 use std::collections::BTreeMap;
 
@@ -31,14 +32,14 @@ pub(crate) struct CanaryStats {
     pub bound: u32,
     pub share: ObjectCounts,
     pub rest: ObjectCounts,
-    /// Of the share.
+    /// The first few in the share.
     pub failures: Vec<Finding>,
 }
 
 #[derive(Default)]
 pub(crate) struct ObjectCounts {
     pub objects: i64,
-    /// Those that have yet to run under the revision that they have now.
+    /// The objects that have yet to run under the revision that they have now.
     pub pending: i64,
     pub failing: i64,
     pub failing_persistently: i64,

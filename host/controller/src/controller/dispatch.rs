@@ -46,7 +46,7 @@ pub(super) trait Worker: Clone + Send + Sync + 'static {
 
 /// What a dispatcher shares with the rest of the host.
 pub(super) struct Shared {
-    /// Of the namespace. Each run holds one.
+    /// The namespace's share of runs at once.
     pub slots: Arc<Semaphore>,
     pub resync: Duration,
     pub metrics: Arc<Metrics>,
@@ -77,7 +77,7 @@ pub(super) struct Dispatcher<W> {
     shared: Shared,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
-    /// Each gives back how many deselections it knew of.
+    /// Each run returns with the count of deselections that it was started with.
     runs: JoinSet<(Key, u32, RunReport)>,
     is_stopping: bool,
 }

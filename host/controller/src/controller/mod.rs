@@ -1,4 +1,8 @@
-//! Reconciles the objects of one Reconciler.
+//! Runs the objects of one Reconciler: the queue, retries, and which objects a canary has.
+//!
+//! Every object that is woken gets a run, and never two at once, whatever the revision. A swap changes only the
+//! [`Routing`], so the queue, the watches and each object's budgets stay. This layer never loads a module: it is handed
+//! revisions that are ready.
 
 mod canary;
 mod dispatch;
@@ -52,13 +56,8 @@ impl Controller {
     ) -> Self {
         let (watches, failing, (commands, inbox)) = (reconcile.watches.clone(), Arc::default(), unbounded_channel());
         let (slots, metrics) = (watches.context.quota.runs.clone(), reconcile.live.records.metrics.clone());
-        let shared = Shared {
-            slots,
-            resync: watches.context.settings.resync,
-            metrics,
-            failing: Arc::clone(&failing),
-            supervisor,
-        };
+        let resync = watches.context.settings.resync;
+        let shared = Shared { slots, resync, metrics, failing: Arc::clone(&failing), supervisor };
         let dispatcher = Dispatcher::new(reconcile, routing.clone(), shared).run(wakes, inbox);
         Self {
             watches,

@@ -1,4 +1,4 @@
-//! Which revision each object gets.
+//! Which revision each object gets. It goes by the object's rank alone, so every replica comes to the same answer.
 
 use std::sync::Arc;
 

@@ -27,10 +27,10 @@ const STARVED: u32 = 5;
 /// How an object's runs have gone.
 #[derive(Default)]
 pub(super) struct History {
-    /// That of the last run which was not outdated, or else its hot loop.
+    /// Why the last run that was not outdated failed, or else the hot loop that the object is in.
     pub failure: Option<Failure>,
     pub is_looping: bool,
-    /// Each in a row.
+    /// These two count runs in a row.
     failures: u32,
     outdated: u32,
     pub breaker: Breaker,
@@ -88,7 +88,7 @@ impl History {
         self.starvation().or(self.failure.clone())
     }
 
-    /// It is nobody's failure, so it is not held against a canary.
+    /// This is not the guest's failure, so it is not held against a canary.
     fn starvation(&self) -> Option<Failure> {
         let message = "the object has changed during each of its last runs, so no status is written and nothing is \
                        pruned; have it written less often, or make the runs shorter";

@@ -1,4 +1,5 @@
-//! Reads a module's ConfigMap.
+//! Reads a module and its signature from a ConfigMap, as the Reconciler's ServiceAccount. It asks the API server each
+//! time, since only the ConfigMap's metadata is cached.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -16,7 +17,7 @@ pub(crate) fn no_config_map(name: &Key) -> Failure {
     Failure::terminal(Reason::ModuleNotFound, message)
 }
 
-/// It is too large to keep cached. A list takes no right beyond those of its watch.
+/// The ConfigMap is too large to keep cached. A list takes no right beyond those of its watch.
 pub(crate) async fn read_config_map(context: &ReconcilerContext, name: &Key) -> Result<Object, Failure> {
     let found = Query::One(name.clone()).list(&context.cache.client, &config_maps(), |_| true).await;
     found.map_err(|error| error.during("reading the module's ConfigMap"))?.pop().ok_or_else(|| no_config_map(name))

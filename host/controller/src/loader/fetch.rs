@@ -1,4 +1,5 @@
-//! Gets a module's bytes from where the spec says they are.
+//! Gets a module's bytes from a registry, from disk or from a ConfigMap's entry, and unpacks them. Every image passes
+//! the host's registry policy first, even one that was pulled before. Signatures are not checked here.
 
 use std::time::Instant;
 

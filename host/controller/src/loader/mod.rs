@@ -1,3 +1,9 @@
+//! Fetches, verifies and loads a module, and checks that the ServiceAccount has the rights that it declares.
+//!
+//! A revision that comes out of here is signed if that is required, and fits its spec. Whether it may replace the
+//! active one is for the rollout to say. ConfigMaps and pull secrets are read as the ServiceAccount, so a tenant can
+//! load only what it could read itself.
+
 mod config_map;
 mod crds;
 mod fetch;
@@ -20,7 +26,7 @@ pub(crate) use self::{
     resolve::Resolver,
 };
 use crate::{
-    context::ReconcilerContext,
+    context::{LiveContext, ReconcilerContext},
     revision::{Revision, RevisionSpec, declared_rights},
     services::Services,
 };
@@ -34,8 +40,12 @@ pub(crate) struct RevisionLoader {
 }
 
 impl RevisionLoader {
-    pub fn new(services: Arc<Services>, context: Arc<ReconcilerContext>) -> Self {
-        Self { services, context, may_pull_at: Instant::now().into() }
+    pub fn new(live: &LiveContext) -> Arc<Self> {
+        Arc::new(Self {
+            services: live.services.clone(),
+            context: live.context.clone(),
+            may_pull_at: Instant::now().into(),
+        })
     }
 
     /// `loaded` is another revision of the same module, which spares loading that again.
@@ -50,19 +60,16 @@ impl RevisionLoader {
             Some(loaded) => loaded.guest.clone(),
             None => self.services.loader.load(module, self.context.reach()).await?,
         };
-        let description = guest.describe(&spec.config, limits).await.map_err(|error| match error.blames_guest() {
-            true => Failure::terminal(error.reason(), error.to_string()),
-            false => error.into(),
-        })?;
+        let description = guest.describe(&spec.config, limits).await;
+        let description =
+            description.map_err(|it| Failure::new(it.reason().as_str(), &it.to_string(), it.blames_guest()))?;
         let controller = description.controller(spec.controller.as_deref()).map_err(|why| {
             Failure::terminal(Reason::ControllerNotFound, format!("set spec.controller to a name that fits: {why}"))
         })?;
         let asked =
             serde_json::from_value::<Option<LimitsSpec>>(controller.limits.clone().into()).map_err(|error| {
-                Failure::terminal(
-                    Reason::InvalidOutput,
-                    format!("fix the module: its limits are not as spec.limits: {error}"),
-                )
+                let message = format!("fix the module: its limits are not as spec.limits: {error}");
+                Failure::terminal(Reason::InvalidOutput, message)
             })?;
         Ok(Revision {
             usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.services.settings.ceilings).0,

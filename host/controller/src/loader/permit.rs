@@ -1,4 +1,5 @@
-//! A namespace loads one module at a time, since that takes memory and CPU that no run accounts for.
+//! A namespace loads one module at a time, since that takes memory and CPU that no run accounts for. Whoever holds a
+//! module's bytes must hold the permit too.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ impl LoadPermit {
         Self(Arc::new(quota.loading.clone().lock_owned().await))
     }
 
-    /// Does heavy work on another thread. That cannot be stopped, so it keeps the turn even if
+    /// Does heavy work on another thread. That cannot be stopped, so it keeps the permit even if
     /// the caller gives up.
     pub async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
         let permit = self.0.clone();

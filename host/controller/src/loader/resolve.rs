@@ -1,4 +1,5 @@
-//! Finds the revision that a spec asks for.
+//! Finds the revision that a spec asks for: fetch, verify, load, and check its rights, in that order. It is called
+//! again and again while it fails or follows a tag, so it does not pull or load again what has not changed.
 
 use std::sync::Arc;
 

@@ -1,8 +1,10 @@
-//! Checks that a ServiceAccount has every right that its module declares.
+//! Checks that a ServiceAccount has every right that its module declares, by asking the API server. This only gives an
+//! early and complete message: the server still judges each request.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use trimtab_core::{ApiError, Failure, Reason};
+use trimtab_core::{Failure, Reason};
+use trimtab_kube::Result;
 
 use crate::{
     context::ReconcilerContext,
@@ -29,7 +31,7 @@ pub(crate) async fn check_rights(context: &ReconcilerContext, rights: &[Right]) 
     Err(Failure::transient(Reason::MissingRights, message))
 }
 
-async fn missing(context: &ReconcilerContext, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
+async fn missing(context: &ReconcilerContext, rights: &[Right]) -> Result<Vec<Right>> {
     if rights.is_empty() {
         return Ok(Vec::new());
     }

@@ -71,10 +71,8 @@ fn signers(
 ) -> Result<Vec<String>, Failure> {
     let signers: Vec<_> = required.iter().filter(|key| signed(key)).map(PublicKey::id).collect();
     if signers.is_empty() && !required.is_empty() {
-        return Err(Failure::terminal(
-            Reason::SignatureNotVerified,
-            format!("the module is not signed by {whose}; {remedy}"),
-        ));
+        let message = format!("the module is not signed by {whose}; {remedy}");
+        return Err(Failure::terminal(Reason::SignatureNotVerified, message));
     }
     Ok(signers)
 }

@@ -1,10 +1,13 @@
-//! Finds the Reconcilers, and keeps a supervisor running for each.
+//! Finds the Reconcilers, and keeps a supervisor running for each. This is where the host starts.
+//!
+//! It waits for as long as the API server or Trimtab's CRDs are missing, and starts a supervisor again that has
+//! panicked. When the replica loses its Lease, all its work is dropped and begun afresh under a new one.
 
 mod monitor;
 mod preview;
 mod review;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use tokio::{
@@ -12,9 +15,10 @@ use tokio::{
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 use trimtab_api::Scope;
 use trimtab_core::{ApiError, Key, Loader};
-use trimtab_kube::{Change, Client, Query, Subscription};
+use trimtab_kube::{Change, Client, Query};
 
 pub use self::{
     monitor::Monitor,
@@ -24,9 +28,9 @@ pub use self::{
 use crate::{
     config::{Settings, reconciler_resource},
     membership::{Loss, Replica},
-    revision::{Listings, sweep_store},
+    revision::{Listings, sweep},
     services::Services,
-    supervisor::supervise,
+    supervisor::Holder,
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -73,18 +77,14 @@ async fn serve_all(services: &Arc<Services>, replica: &Arc<Replica>) {
         listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
     };
     let listings = Arc::default();
-    join_all(scopes.into_iter().map(|(scope, namespace)| serve(services, replica, &listings, scope, namespace))).await;
+    join_all(scopes.into_iter().map(|scope| serve(services, replica, &listings, scope))).await;
     services.background.close();
     services.background.wait().await;
 }
 
-async fn serve(
-    services: &Arc<Services>,
-    replica: &Arc<Replica>,
-    listings: &Arc<Listings>,
-    scope: Scope,
-    namespace: &str,
-) {
+/// `watched` is a kind of Reconciler, and its namespace or none.
+async fn serve(services: &Arc<Services>, replica: &Arc<Replica>, listings: &Arc<Listings>, watched: (Scope, &str)) {
+    let (scope, namespace) = watched;
     // A key, or `None` for all of them.
     let (sender, mut changes) = mpsc::unbounded_channel();
     let notices = sender.clone();
@@ -95,9 +95,11 @@ async fn serve(
         });
     });
     let reconcilers = match services.cache.watch(&reconciler_resource(scope), Query::all_in(namespace), listener) {
-        Ok(subscription) => Arc::new(subscription),
+        Ok(subscription) => subscription,
         Err(error) => return tracing::error!(%error, "cannot watch {}s", scope.kind()),
     };
+    let (replica, listings) = (replica.clone(), listings.clone());
+    let holder = Arc::new(Holder { services: services.clone(), replica, listings, reconcilers });
     let _ = sender.send(None);
 
     let mut wakers: HashMap<Key, Arc<Notify>> = HashMap::new();
@@ -109,12 +111,12 @@ async fn serve(
             Some(Ok(key)) = supervisors.join_next() => {
                 wakers.remove(&key);
                 // It may have been made anew while its supervisor was leaving.
-                if matches!(reconcilers.get(&key).await, Ok(None)) { Vec::new() } else { vec![key] }
+                if matches!(holder.reconcilers.get(&key).await, Ok(None)) { Vec::new() } else { vec![key] }
             }
             Some(change) = changes.recv() => match change {
                 Some(key) => vec![key],
                 None => {
-                    let listing = list_patiently(services, replica, scope, namespace, &reconcilers);
+                    let listing = list_patiently(&holder, scope, namespace);
                     let listed = services.shutdown.run_until_cancelled(listing).await.unwrap_or_default();
                     wakers.keys().cloned().chain(listed).collect()
                 }
@@ -123,15 +125,10 @@ async fn serve(
         for key in keys {
             let waker = wakers.entry(key.clone()).or_insert_with(|| {
                 let waker = Arc::new(Notify::new());
-                let supervising = supervise(
-                    services.clone(),
-                    replica.clone(),
-                    listings.clone(),
-                    key.clone(),
-                    reconcilers.clone(),
-                    waker.clone(),
-                );
-                supervisors.spawn(std::panic::AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
+                // At this level, the name is on every line that is logged.
+                let span = tracing::error_span!("reconciler", name = %key);
+                let supervising = holder.clone().supervise(key.clone(), waker.clone()).instrument(span);
+                supervisors.spawn(AssertUnwindSafe(supervising).catch_unwind().then(async |ended| {
                     if ended.is_err() {
                         // A bug must cost one Reconciler a moment, not its supervisor for good.
                         tokio::time::sleep(RETRY).await;
@@ -147,20 +144,15 @@ async fn serve(
 }
 
 /// Waits for as long as the API server is away, or Trimtab's CRDs are.
-async fn list_patiently(
-    services: &Services,
-    replica: &Replica,
-    scope: Scope,
-    namespace: &str,
-    reconcilers: &Subscription,
-) -> Vec<Key> {
+async fn list_patiently(holder: &Holder, scope: Scope, namespace: &str) -> Vec<Key> {
+    let Holder { services, replica, reconcilers, .. } = holder;
     let mut last: Option<ApiError> = None;
     loop {
         match reconcilers.all().await {
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
                 replica.offer(scope, namespace);
-                if let Err(error) = sweep_store(services, scope, namespace, reconcilers).await {
+                if let Err(error) = sweep(services, scope, namespace, reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }
                 return all.iter().map(|reconciler| reconciler.key.clone()).collect();

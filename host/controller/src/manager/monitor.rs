@@ -1,4 +1,5 @@
-//! What the host shows of itself: whether it is ready, and its metrics.
+//! What the host shows of itself: whether it is ready, and its metrics. It keeps nothing alive, so a Reconciler that
+//! passes to another replica leaves the metrics at once.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},

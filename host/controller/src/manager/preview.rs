@@ -1,4 +1,5 @@
-//! Shadow runs from outside any host, for `trimtab diff`.
+//! Shadow runs from outside any host, for `trimtab diff`. They are made as the user, through a client that sends only
+//! dry runs. The module gets only the rights that it declares, and secrets are masked in all that is returned.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::{
     loader::RevisionLoader,
     reconcile::ObjectDiff,
     revision::{Origin, RevisionSpec},
-    rollout::{ShadowOutcome, ShadowRun},
+    rollout::{ShadowOutcome, ShadowRun, ShadowRunner},
     services::Services,
 };
 
@@ -53,18 +54,17 @@ pub async fn preview(
         .map_err(|why| Failure::terminal(Reason::InvalidSpec, why.to_string()))?;
     let reconciler = Object::parse(&reconciler.to_string(), &Kind::new("", ""))?;
     let id = ReconcilerId::of(&reconciler.key);
-    let services =
-        Services::new(Client::new(kube).without_writes(), Fence::default(), loader, settings, CancellationToken::new());
-    let context = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler)).context.clone();
-    let (loader, origin) = (RevisionLoader::new(services.clone(), context.clone()), Origin::ConfigMap("".into()));
-    let revision =
-        Arc::new(loader.load(&RevisionSpec::new(&spec, origin), module, &services.settings.ceilings, None).await?);
+    let (client, shutdown) = (Client::new(kube).without_writes(), CancellationToken::new());
+    let services = Services::new(client, Fence::default(), loader, settings, shutdown);
+    let live = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler));
+    let (context, wanted) = (&live.context, RevisionSpec::new(&spec, Origin::ConfigMap("".into())));
+    let revision = Arc::new(RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?);
     let (watches, _) = Watches::open(&services, context.clone(), revision.target(&spec), Arc::default()).await?;
-    let config = RunConfig::new(&context, revision, &spec);
+    let config = RunConfig::new(context, revision, &spec);
     config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
-    let mut shadow_runs =
-        std::pin::pin!(watches.try_each(&config, watches.sample(usize::MAX).await?, Bytes(usize::MAX)));
+    let runner = ShadowRunner { watches: &watches, config, record_limit: Bytes(usize::MAX) };
+    let mut shadow_runs = std::pin::pin!(runner.try_each(runner.sample(usize::MAX).await?));
     while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
         each(masked(shadow_run).map_err(RunError::Host)?);
     }
@@ -76,11 +76,11 @@ fn masked(ShadowRun { key, result, changes, recording, .. }: ShadowRun) -> Resul
     let objects = changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
     let copies = Copies::of(recording, objects.map(|object| &*object.json))?;
     let content = |object: Option<Arc<Object>>| serde_json::from_str(&copies.in_document(&object?.json)).ok();
-    let diff = |it: ObjectDiff| PreviewDiff {
-        kind: it.kind,
-        key: it.key,
-        before: content(it.before),
-        after: content(it.after),
+    let diff = |ObjectDiff { kind, key, before, after }| PreviewDiff {
+        kind,
+        key,
+        before: content(before),
+        after: content(after),
     };
     let result = match result {
         ShadowOutcome::Failed(failure) => {

@@ -1,4 +1,5 @@
-//! Asks the API server who a caller is, and whether they may read a path.
+//! Asks the API server who a caller of the metrics is, and whether they may read a path. No answer is remembered, and a
+//! caller is refused if the server does not answer.
 
 use serde_json::json;
 use tokio::sync::Semaphore;

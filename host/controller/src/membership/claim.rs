@@ -1,12 +1,13 @@
-//! One replica's hold on one Reconciler.
+//! One replica's hold on one Reconciler. Creating the Reconciler's Lease is what takes it, so the API server settles
+//! any race. The holder must stop its runs before it calls [`Claim::release`].
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use trimtab_api::ReconcilerId;
-use trimtab_core::{ApiError, Key, Reason, queue::backoff};
-use trimtab_kube::{Cache, Change, Subscription, Verb, Write};
+use trimtab_core::{Key, Reason, queue::backoff};
+use trimtab_kube::{Cache, Change, Result, Subscription, Verb, Write};
 
 use super::{
     LONGEST_RETRY, Replica,
@@ -78,7 +79,7 @@ impl<'a> Claim<'a> {
         }
     }
 
-    async fn try_to_acquire(&mut self) -> Result<bool, ApiError> {
+    async fn try_to_acquire(&mut self) -> Result<bool> {
         let (replica, leases) = (self.replica, leases());
         if let Some(lease) = replica.claims.leases.get(&self.key).await? {
             let is_ours = lease::holder(&lease) == replica.identity;

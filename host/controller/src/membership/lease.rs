@@ -1,4 +1,5 @@
-//! The two sorts of Lease, as they are stored.
+//! The two kinds of Lease as they are stored, a replica's and a Reconciler's, and which replica should hold a
+//! Reconciler. Replicas that see the same Leases come to the same choice.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 

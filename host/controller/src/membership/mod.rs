@@ -33,7 +33,7 @@ use trimtab_core::{
     queue::backoff,
 };
 use trimtab_kube::{
-    Cache, CacheLimits, Client, Deadline, Fence, Listener, Object, Query, Resource, Subscription, Verb, Write,
+    Cache, CacheLimits, Client, Deadline, Fence, Listener, Object, Query, Resource, Result, Subscription, Verb, Write,
     no_answer,
 };
 
@@ -110,7 +110,7 @@ impl Replica {
         !self.offer.borrow().is_empty()
     }
 
-    async fn take_lease(&self) -> Result<(), ApiError> {
+    async fn take_lease(&self) -> Result<()> {
         let lease = self.identity.membership(&self.key, self.lease_time * 4 / 5);
         match self.write_lease(Verb::FORCE_APPLY, &lease).await {
             Err(error) if error.is_not_found() => {
@@ -121,7 +121,7 @@ impl Replica {
         }
     }
 
-    async fn write_lease(&self, verb: Verb, body: &serde_json::Value) -> Result<(), ApiError> {
+    async fn write_lease(&self, verb: Verb, body: &serde_json::Value) -> Result<()> {
         let (deadline, leases) = (Deadline::after(self.lease_time * 3 / 5), leases());
         // Short enough to try again, on another connection, while the fence is still open.
         let writing =
@@ -132,7 +132,7 @@ impl Replica {
     }
 
     /// A host that runs outside the cluster may be the first to need its namespace.
-    async fn create_namespace(&self) -> Result<(), ApiError> {
+    async fn create_namespace(&self) -> Result<()> {
         let name = &*self.key.namespace;
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         let (namespaces, key) = (Resource::known("v1", "Namespace", "namespaces", false), Key::new("", name));
@@ -209,13 +209,13 @@ impl Replica {
     }
 
     /// Fails if `lease` has changed since it was seen.
-    async fn remove(&self, lease: &Object) -> Result<(), ApiError> {
+    async fn remove(&self, lease: &Object) -> Result<()> {
         let (uid, resource_version) = (Some(lease.uid.clone()), Some(lease.resource_version.clone()));
         self.cache.delete(&leases(), &lease.key, &Delete { uid, resource_version, ..Delete::default() }).await.map(drop)
     }
 }
 
-/// Both sorts share one watch.
+/// Both kinds of Lease share one watch.
 fn subscribe(cache: &Cache, namespace: &str, kind: LeaseKind, listener: Listener) -> Subscription {
     let subscription = cache.subscribe(&leases(), Query::all_in(namespace), kind.all_in(namespace), listener);
     subscription.expect("only a budget refuses a subscription, and this cache has none")

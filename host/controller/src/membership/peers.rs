@@ -1,4 +1,5 @@
-//! Follows the other replicas, and clears away what a dead one holds.
+//! Follows the other replicas, and removes the Leases of one that has stopped renewing its own. That is safe only
+//! because a replica stops writing before another can count it as dead.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -12,8 +13,7 @@ use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
-use trimtab_core::ApiError;
-use trimtab_kube::{Object, Subscription};
+use trimtab_kube::{Object, Result, Subscription};
 
 use super::{
     AT_ONCE, Replica,
@@ -52,7 +52,7 @@ pub(super) async fn follow(replica: &Replica) -> Infallible {
 }
 
 impl Peers<'_> {
-    async fn survey(&mut self, has_changed: bool) -> Result<(), ApiError> {
+    async fn survey(&mut self, has_changed: bool) -> Result<()> {
         let leases = self.members.all().await;
         // Whoever cannot renew or see is no judge: the others may have had the same outage.
         if leases.is_err() || !self.replica.fence.is_open() {
@@ -65,7 +65,7 @@ impl Peers<'_> {
         if has_changed { self.remove_abandoned(&members).await } else { Ok(()) }
     }
 
-    async fn remove_silent(&mut self, members: &[Arc<Object>]) -> Result<(), ApiError> {
+    async fn remove_silent(&mut self, members: &[Arc<Object>]) -> Result<()> {
         self.seen.retain(|version, _| members.iter().any(|lease| lease.resource_version == *version));
         for lease in members.iter().filter(|lease| lease.key != self.replica.key) {
             let seen = self.seen.entry(lease.resource_version.clone()).or_insert_with(Instant::now);
@@ -84,7 +84,7 @@ impl Peers<'_> {
         Ok(())
     }
 
-    async fn remove_abandoned(&self, members: &[Member]) -> Result<(), ApiError> {
+    async fn remove_abandoned(&self, members: &[Member]) -> Result<()> {
         let mut by_holder = BTreeMap::<_, Vec<_>>::new();
         for claim in self.claims.all().await? {
             by_holder.entry(lease::holder(&claim)).or_default().push(claim);

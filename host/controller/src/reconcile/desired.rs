@@ -1,16 +1,17 @@
-//! A child as the guest wants it, in the one form that is hashed, compared and applied.
+//! A child as the guest wants it, in the one form that is hashed, compared and applied. The hash is stored on children,
+//! so a change to this form rewrites every child at the next upgrade.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ApiError, Key, child, fingerprint,
+    Key, child, fingerprint,
     marks::{self, ChildPolicy},
     options::{self, Update},
     sent,
 };
-use trimtab_kube::{Object, OwnerReference, Resource};
+use trimtab_kube::{Object, OwnerReference, Resource, Result};
 
 use super::{ownership::Ownership, replicas::ScaleTarget, rules::Content};
 
@@ -35,7 +36,7 @@ pub(super) struct Desired {
 }
 
 impl Desired {
-    pub fn new(resource: Arc<Resource>, key: Key, child: Value, options: options::Ensure) -> Result<Self, ApiError> {
+    pub fn new(resource: Arc<Resource>, key: Key, child: Value, options: options::Ensure) -> Result<Self> {
         let Value::Object(mut content) = child else { return Err(sent::invalid("is not an object")) };
         content.remove("apiVersion");
         content.remove("kind");
@@ -75,18 +76,8 @@ impl Desired {
             enforced.iter_mut().chain([&mut content]).for_each(|it| child::remove_field(it, "/rules"));
         }
         let policy = ChildPolicy { retain: options.retain, prunable: options.prunable };
-        Ok(Self {
-            resource,
-            key,
-            update: options.update,
-            policy,
-            hash,
-            take_from: options.take_from,
-            content,
-            create_only,
-            enforced,
-            other_owners,
-        })
+        let options::Ensure { update, take_from, .. } = options;
+        Ok(Self { resource, key, update, policy, hash, take_from, content, create_only, enforced, other_owners })
     }
 
     /// Whether this is what was last applied to `live`, if anything was.
@@ -180,7 +171,7 @@ impl fmt::Display for Desired {
 
 /// The server moves `stringData` into `data` after it has recorded who owns what. A key dropped
 /// from it would stay, and drift under it would go unseen.
-fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), ApiError> {
+fn fold_string_data(secret: &mut Map<String, Value>) -> Result<()> {
     let parse = |value: Option<Value>| {
         serde_json::from_value::<Option<BTreeMap<String, Option<String>>>>(value.unwrap_or_default())
             .map(|entries| BTreeMap::from_iter(entries.into_iter().flatten().filter_map(|(key, it)| Some((key, it?)))))

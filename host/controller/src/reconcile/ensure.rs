@@ -14,7 +14,7 @@ use trimtab_core::{
     options::{self, Delete, Update},
     sent,
 };
-use trimtab_kube::{Object, Resource, Verb, Write, Written, fields::overwriter};
+use trimtab_kube::{Object, Resource, Result, Verb, Write, Written, fields::overwriter};
 
 use super::{
     Run,
@@ -60,15 +60,15 @@ pub(super) struct Children {
 }
 
 impl Run<'_> {
-    pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply, ApiError> {
+    pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply> {
         let desired = self.desired(child, options).await?;
         let name = desired.to_string();
         let live = self.ensure_once(desired).await.map_err(|error| error.during(format_args!("ensuring {name}")))?;
-        self.report.writes_skipped += u64::from(self.writes_sent == 0);
+        self.report.writes_skipped += u64::from(self.calls.writes_sent == 0);
         Ok(Reply::One(live.json.clone()))
     }
 
-    pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply, ApiError> {
+    pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply> {
         let (resource, key) = self.locate(child).await?;
         self.children.wanted.insert(ChildId::new(&resource.kind, &key));
         if self.context.inventory.has(&resource.kind)
@@ -81,7 +81,7 @@ impl Run<'_> {
         Ok(Reply::Nothing)
     }
 
-    pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
+    pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply> {
         let resource = self.resource(kind).await?;
         self.children.listed.insert(resource.kind.clone());
         let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
@@ -93,13 +93,13 @@ impl Run<'_> {
         Ok(Reply::Many { items: children.map(|live| live.json.clone()).collect(), next: None })
     }
 
-    async fn desired(&self, child: &str, options: &str) -> Result<Desired, ApiError> {
+    async fn desired(&self, child: &str, options: &str) -> Result<Desired> {
         let child = sent::document(child)?;
         let (resource, key) = self.locate(&sent::child_target(&child)?).await?;
         Desired::new(resource, key, child, options::parse(options)?)
     }
 
-    async fn ensure_once(&mut self, desired: Desired) -> Result<Arc<Object>, ApiError> {
+    async fn ensure_once(&mut self, desired: Desired) -> Result<Arc<Object>> {
         let (id, may_change) = (ChildId::new(&desired.resource.kind, &desired.key), desired.update != Update::Never);
         if may_change && self.children.ensured.get(&id).is_some_and(|hash| *hash != desired.hash) {
             return Err(child::ensured_twice());
@@ -120,7 +120,7 @@ impl Run<'_> {
     }
 
     /// Most guests stop at their first error. Where that would do harm, they get the child as they gave it.
-    async fn go_on_without(&mut self, desired: Desired, refusal: ApiError) -> Result<Arc<Object>, ApiError> {
+    async fn go_on_without(&mut self, desired: Desired, refusal: ApiError) -> Result<Arc<Object>> {
         let is_going = refusal.has_cause("NamespaceTerminating") && self.ownership().is_remote(&desired.key);
         if !is_going && !service::is_taken(&refusal) {
             return Err(refusal);
@@ -139,7 +139,7 @@ impl Run<'_> {
         Ok(given.into())
     }
 
-    pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
+    pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>> {
         let (resource, key, context) = (&desired.resource, &desired.key, self.context);
         let mut live = self.effects.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
         if live.is_none() {
@@ -169,7 +169,7 @@ impl Run<'_> {
 
     /// Counts what the parent has, not what this run asks for, as a guest that never converges
     /// would otherwise heap children up.
-    async fn check_room_for_child(&self) -> Result<(), ApiError> {
+    async fn check_room_for_child(&self) -> Result<()> {
         let (mut count, limit) = (0, self.context.settings.children_per_object);
         for children in self.watches.all_children() {
             count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
@@ -178,7 +178,7 @@ impl Run<'_> {
         if count < limit { Ok(()) } else { Err(ApiError::new(413, Reason::BudgetExceeded, message())) }
     }
 
-    async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>, ApiError> {
+    async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>> {
         let Some(mut live) = live else { return self.create(desired).await };
         let (kind, manager) = (&desired.resource.kind, &self.context.manager);
         let mut existing = self.inspect(desired, &live);
@@ -232,7 +232,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) async fn create(&mut self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
+    pub(super) async fn create(&mut self, desired: &Desired) -> Result<Arc<Object>> {
         let mut body = self.body(desired).await?;
         // An apply would silently take over an object that the labelled watch cannot see. No object
         // has version 1, so this one fails if there is any, and creates if there is none.
@@ -242,7 +242,7 @@ impl Run<'_> {
     }
 
     /// The whole object, as it is sent to create it.
-    pub(super) async fn body(&self, desired: &Desired) -> Result<Value, ApiError> {
+    pub(super) async fn body(&self, desired: &Desired) -> Result<Value> {
         let mut body = desired.body(&self.ownership());
         if child::has_nulls(&body) {
             self.context.cache.client.nulls(&desired.resource.kind).await?.leave_out(&mut body);
@@ -251,13 +251,13 @@ impl Run<'_> {
     }
 
     /// A question to the server, which is no write even in a shadow run.
-    pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>, ApiError> {
+    pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>> {
         let context = self.context;
         let write = Write::new(verb, &desired.resource, &desired.key, &context.manager, body);
         Ok(context.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
 
-    pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<(), ApiError> {
+    pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<()> {
         let only_this = Delete {
             uid: Some(live.uid.clone()),
             resource_version: Some(live.resource_version.clone()),
@@ -272,7 +272,7 @@ impl Run<'_> {
         resource: &Resource,
         key: &Key,
         body: &Value,
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         let manager = &self.context.manager;
         let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
         let written = self.send_write(Write::new(verb, resource, key, manager, body), None).await?;
@@ -286,17 +286,17 @@ impl Run<'_> {
         desired: &Desired,
         body: &Value,
         live: Arc<Object>,
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         let write = Write::new(verb, &desired.resource, &desired.key, &self.context.manager, body);
         let Some(written) = self.effects.write_managers(write).await? else { return Ok(live) };
-        self.writes_sent += 1;
+        self.calls.writes_sent += 1;
         Ok(self.wrote_child(&desired.resource, written))
     }
 
     fn wrote_child(&mut self, resource: &Resource, written: Written) -> Arc<Object> {
         // The guest is shown the result, so it needs no further run: unless it has read this kind.
         if !self.children.listed.contains(&resource.kind)
-            && !self.reads.keys().any(|(read, _)| read.kind == resource.kind)
+            && !self.calls.reads.keys().any(|(read, _)| read.kind == resource.kind)
         {
             self.report.written.extend(written.object.version());
         }

@@ -1,15 +1,17 @@
-//! The host's finalizer on the object being reconciled.
+//! The host's finalizer on the object being reconciled. It is added before the first `reconcile` of a guest that
+//! finalizes, and before the first child that the garbage collector cannot reach. Each write names the object's
+//! version, so a deleted object never comes back.
 
 use serde_json::json;
-use trimtab_core::{ApiError, Kind};
-use trimtab_kube::{Verb, Write, fields::ManagedFields};
+use trimtab_core::Kind;
+use trimtab_kube::{Result, Verb, Write, fields::ManagedFields};
 
 use super::Run;
 use crate::services::Fact;
 
 impl Run<'_> {
     /// Adds the finalizer, if it is missing and still can be. `remote` is the kind of a child that it is for.
-    pub async fn hold_parent(&mut self, remote: Option<&Kind>) -> Result<(), ApiError> {
+    pub async fn hold_parent(&mut self, remote: Option<&Kind>) -> Result<()> {
         let finalizer = self.context.id.finalizer();
         if self.parent.deleting {
             return Ok(());
@@ -49,7 +51,7 @@ impl Run<'_> {
     }
 
     /// Removes the finalizer. From a deleted object, those of a predecessor go with it.
-    pub async fn release_parent(&mut self) -> Result<(), ApiError> {
+    pub async fn release_parent(&mut self) -> Result<()> {
         let (parent, finalizer) = (self.parent.clone(), self.context.id.finalizer());
         let is_ours =
             |held: &String| *held == finalizer || (parent.deleting && self.config.adopt.finalizers.contains(held));
@@ -76,20 +78,14 @@ impl Run<'_> {
         format!("{}/orphan", self.context.manager)
     }
 
-    async fn set_finalizers(
-        &mut self,
-        finalizers: Vec<&String>,
-        fields: Option<ManagedFields>,
-    ) -> Result<(), ApiError> {
+    async fn set_finalizers(&mut self, finalizers: Vec<&String>, fields: Option<ManagedFields>) -> Result<()> {
         let (watches, key, mut patch) =
             (self.watches, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
         if let Some(fields) = fields {
             patch["metadata"]["managedFields"] = json!(fields);
         }
-        let written = self
-            .effects
-            .write(Write::new(Verb::MERGE, &watches.resource, &key, &watches.context.manager, &patch), None)
-            .await;
+        let write = Write::new(Verb::MERGE, &watches.resource, &key, &self.context.manager, &patch);
+        let written = self.effects.write(write, None).await;
         self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?);
         Ok(())
     }

@@ -1,8 +1,9 @@
-//! Calls that are made as another ServiceAccount.
+//! The checks that the host makes of a call's rights, where the API server would not: that a guest may act as another
+//! ServiceAccount, and that a preview uses only what its module declares.
 
 use serde_json::json;
 use trimtab_core::{ApiError, Call, Key, Reason, options::Account};
-use trimtab_kube::{Query, Resource};
+use trimtab_kube::{Query, Resource, Result};
 
 use super::{
     Run,
@@ -11,28 +12,28 @@ use super::{
 
 impl Run<'_> {
     /// The ServiceAccount that a call names, if it may act as that. The right is checked once in each run.
-    pub(super) async fn account(&mut self, account: Option<&Account>) -> Result<Option<Key>, ApiError> {
+    pub(super) async fn account(&mut self, account: Option<&Account>) -> Result<Option<Key>> {
         let Some(account) = account else { return Ok(None) };
         let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true).abridged();
         let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
-        if !self.may_act_as.contains(&key) {
+        if !self.calls.accounts.contains(&key) {
             self.check_may_act_as(&accounts, &key)
                 .await
                 .map_err(|error| error.during(format_args!("acting as {key}")))?;
-            self.may_act_as.insert(key.clone());
+            self.calls.accounts.insert(key.clone());
         }
         Ok(Some(key))
     }
 
     /// Holds a preview to the rights that its module declares. It runs as a user, who may have far more.
-    pub(super) async fn check_declared(&mut self, call: &Call) -> Result<(), ApiError> {
+    pub(super) async fn check_declared(&mut self, call: &Call) -> Result<()> {
         let Some(Access { target, subresource, verbs }) = access_of(call) else { return Ok(()) };
         let resource = self.resource(&target.kind).await?;
         let checked = self.config.revision.check_declared(&resource, subresource.as_deref(), &target.name, verbs);
         checked.inspect_err(|refusal| _ = self.report.undeclared.get_or_insert_with(|| refusal.clone()))
     }
 
-    async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<(), ApiError> {
+    async fn check_may_act_as(&self, accounts: &Resource, key: &Key) -> Result<()> {
         // A colon would shift where the namespace ends in the user's name.
         let is_name =
             |text: &str| !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));

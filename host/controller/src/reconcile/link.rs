@@ -1,4 +1,5 @@
-//! Ties an object that exists to the parent.
+//! Ties an object that exists to the parent, as after a restore or an adoption. It changes marks, owner references and
+//! field managers, and nothing else. It assumes that the rules have allowed it.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use trimtab_core::{
     ApiError, Kind, Reason,
     marks::{self, ChildPolicy},
 };
-use trimtab_kube::{Object, Resource, Verb, fields::ManagedFields};
+use trimtab_kube::{Object, Resource, Result, Verb, fields::ManagedFields};
 
 use super::{Run, desired::Desired, rules::Relation};
 
@@ -22,7 +23,7 @@ impl Run<'_> {
         resource: &Resource,
         live: &Object,
         policy: ChildPolicy,
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         let context = self.context;
         // The garbage collector may have just cut this link, for a deletion that our cache has yet to see.
         let parent = context.cache.refresh(&self.watches.resource, &self.parent.key).await?;
@@ -58,7 +59,7 @@ impl Run<'_> {
         desired: &Desired,
         live: Arc<Object>,
         managed: ManagedFields,
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         if managed == live.managed_fields() {
             return Ok(live);
         }

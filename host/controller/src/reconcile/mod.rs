@@ -1,4 +1,11 @@
-//! One run for one object.
+//! One run for one object: choose the hook, call the guest, serve its calls, and act on how it ends.
+//!
+//! Start with [`steps`], which has the order of things. [`rules`] decides, the modules beside it find the facts and
+//! carry the decisions out, and [`effects`] is the only way that any of them can change anything.
+//!
+//! Every request is made as the Reconciler's ServiceAccount, but for a few lists that protect data. Any write may be
+//! the last before a crash, so the next run must be able to finish from there. The caller sees to it that an object has
+//! one run at a time.
 
 mod desired;
 mod effects;
@@ -24,8 +31,8 @@ mod writes;
 use std::{sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{ApiError, Hook, Key, Level};
-use trimtab_kube::Object;
+use trimtab_core::{Hook, Key, Level};
+use trimtab_kube::{Object, Result};
 
 pub use self::status::without_nulls;
 use self::{
@@ -37,10 +44,7 @@ pub(crate) use self::{
     report::{ObjectState, RunReport, RunResult},
     run::Run,
 };
-use crate::{
-    context::{LiveContext, Records, RunConfig, Watches},
-    services::RunOutcome,
-};
+use crate::context::{LiveContext, Records, RunConfig, Watches};
 
 /// Makes the live runs of one controller.
 #[derive(Clone)]
@@ -61,7 +65,7 @@ impl Reconcile {
             Err(error) => return RunReport { awaits_setup: true, ..RunResult::Failed(error.into()).into() },
         };
         let kind = &watches.resource.kind;
-        let mut effects = Live { live, kind, limits: config.limits, egress: config.egress.clone() };
+        let mut effects = Live { reconciler: live, kind, limits: config.limits, egress: config.egress.clone() };
         let mut run = Run::new(watches, config, &mut effects, object);
         // No watch shows a deselected object any more.
         (run.report.untracked, run.report.writes_left) =
@@ -81,22 +85,22 @@ impl Reconcile {
             logs.add(Level::Error, key, format!("{}: {}", failure.reason(), failure.message()), String::new());
         }
         let outcome = match &report.result {
-            RunResult::Crashed(_) => RunOutcome::Crashed,
-            RunResult::Failed(failure) if failure.is_terminal() => RunOutcome::Terminal,
-            RunResult::Failed(_) => RunOutcome::Failed,
-            RunResult::Outdated => RunOutcome::Outdated,
-            RunResult::Progressing => RunOutcome::Progressing,
-            _ => RunOutcome::Converged,
+            RunResult::Crashed(_) => "crashed",
+            RunResult::Failed(failure) if failure.is_terminal() => "terminal",
+            RunResult::Failed(_) => "failed",
+            RunResult::Outdated => "outdated",
+            RunResult::Progressing => "progressing",
+            _ => "converged",
         };
         metrics.ran(outcome, report.requeue_after.is_some(), began.elapsed());
         metrics.writes_skipped.inc_by(report.writes_skipped);
-        tracing::debug!(outcome = outcome.word(), "run ended");
-        tracing::Span::current().record("outcome", outcome.word());
+        tracing::debug!(outcome, "run ended");
+        tracing::Span::current().record("outcome", outcome);
         report
     }
 
     /// The object, unless there is nothing to follow any more, and the hook that is due for it.
-    async fn look_up(&self, key: &Key, config: &RunConfig, state: &ObjectState) -> Result<Option<Due>, ApiError> {
+    async fn look_up(&self, key: &Key, config: &RunConfig, state: &ObjectState) -> Result<Option<Due>> {
         let (watches, finalizer) = (&self.watches, self.live.context.id.finalizer());
         let object = match watches.parents.get(key).await? {
             None if state.deselections > 0 => {

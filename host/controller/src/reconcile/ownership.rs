@@ -37,33 +37,24 @@ impl Ownership<'_> {
 
     pub fn relation(&self, kind: &Kind, live: &Object) -> Relation {
         let sealed_for = |label: &str, parent: &Key| {
-            live.mark
-                .as_ref()
-                .filter(|mark| mark.parent == *parent && mark.seal == seal(label, parent, kind, &live.key))
+            live.mark.as_ref().filter(|it| it.parent == *parent && it.seal == seal(label, parent, kind, &live.key))
         };
         let ours = sealed_for(self.id.label(), &self.parent.key);
         let controller = live.controller();
         if let Some(other) = controller.filter(|owner| owner.uid != self.parent.uid) {
-            return Relation::Foreign(if ours.is_some() && other.name == *self.parent.key.name {
-                format!(
-                    "belongs to an earlier {} of this name; it is made anew once that one's is collected",
-                    other.kind
-                )
-            } else {
-                format!(
-                    "is controlled by {} {}; delete it, or have the child take another name",
-                    other.kind, other.name
-                )
+            let OwnerReference { kind, name, .. } = other;
+            return Relation::Foreign(match ours.is_some() && *name == *self.parent.key.name {
+                true => {
+                    format!("belongs to an earlier {kind} of this name; it is made anew once that one's is collected")
+                }
+                false => format!("is controlled by {kind} {name}; delete it, or have the child take another name"),
             });
         }
         let written_by_us = live.has_manager(&self.id.field_manager());
         if let Some(mark) = ours {
             let linked = controller.is_some() || mark.policy.retain || self.is_remote(&live.key);
-            return if linked && written_by_us && mark.parent_uid == self.parent.uid {
-                Relation::Own
-            } else {
-                Relation::Unlinked
-            };
+            let is_proven = linked && written_by_us && mark.parent_uid == self.parent.uid;
+            return if is_proven { Relation::Own } else { Relation::Unlinked };
         }
         if controller.is_some() && written_by_us {
             return Relation::Unlinked;

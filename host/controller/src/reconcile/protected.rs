@@ -1,9 +1,10 @@
-//! Keeps a child from being deleted if data would go with it.
+//! Finds out whether data would go with a child, for [`protection`] to decide on. Pruning and recreating both ask
+//! [`Run::may_delete`] first. If the volume claims cannot be listed, nothing is deleted.
 
 use std::collections::HashSet;
 
-use trimtab_core::{ApiError, Kind, marks::ChildPolicy};
-use trimtab_kube::{Object, Query, Resource};
+use trimtab_core::{Kind, marks::ChildPolicy};
+use trimtab_kube::{Object, Query, Resource, Result};
 
 use super::{
     Run,
@@ -11,12 +12,7 @@ use super::{
 };
 
 impl Run<'_> {
-    pub(super) async fn may_delete(
-        &mut self,
-        kind: &Kind,
-        child: &Object,
-        policy: ChildPolicy,
-    ) -> Result<bool, ApiError> {
+    pub(super) async fn may_delete(&mut self, kind: &Kind, child: &Object, policy: ChildPolicy) -> Result<bool> {
         let (level, namespace) = (protection(kind, &child.read()?, policy), &child.key.namespace);
         if level != Protection::IfItOwnsAClaim {
             return Ok(level == Protection::None);
@@ -29,7 +25,7 @@ impl Run<'_> {
         Ok(!self.children.claim_owners[namespace].contains(&child.uid))
     }
 
-    async fn find_claim_owners(&self, namespace: &str) -> Result<HashSet<String>, ApiError> {
+    async fn find_claim_owners(&self, namespace: &str) -> Result<HashSet<String>> {
         let claims = Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true).abridged();
         let sets = Resource::known("apps/v1", "StatefulSet", "statefulsets", true).abridged();
         let claims = self.list_as_host(&claims, namespace, |claim| !claim.owners.is_empty()).await?.unwrap_or_default();
@@ -38,14 +34,14 @@ impl Run<'_> {
         Ok(claim_owners(&claims, &sets.unwrap_or_default()))
     }
 
-    /// For what decides about a child, and that its guest has no reason to be allowed to read. A host
-    /// that may not look must not go on. A preview changes nothing, and gets `None` if its user may not.
+    /// Lists as the host, since a guest has no reason to be allowed to read claims or autoscalers. If the host may not,
+    /// the run fails. A preview changes nothing, so it gets `None` if its user may not.
     pub(super) async fn list_as_host(
         &self,
         resource: &Resource,
         namespace: &str,
         keep: impl FnMut(&Object) -> bool,
-    ) -> Result<Option<Vec<Object>>, ApiError> {
+    ) -> Result<Option<Vec<Object>>> {
         match Query::all_in(namespace).list(&self.context.host, resource, keep).await {
             Err(error) if error.is_forbidden() && self.context.account.is_none() => Ok(None),
             listed => listed.map(Some),

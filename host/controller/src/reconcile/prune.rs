@@ -1,9 +1,11 @@
-//! Deletes the children that are no longer wanted.
+//! Deletes the children that are no longer wanted. This module finds them, in every kind that the inventory lists, and
+//! [`should_prune`] decides on each. A deletion names the child's UID and version, so one that has changed meanwhile is
+//! decided on again.
 
 use std::sync::Arc;
 
 use trimtab_core::{ApiError, Failure, Kind, Reason};
-use trimtab_kube::{Object, Resource};
+use trimtab_kube::{Object, Resource, Result};
 
 use super::{
     Run,
@@ -22,7 +24,7 @@ struct Marked {
 
 impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
-    pub async fn prune(&mut self, scope: PruneScope) -> Result<bool, ApiError> {
+    pub async fn prune(&mut self, scope: PruneScope) -> Result<bool> {
         let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, false);
         for (kind, error) in unseen {
             let may_be_remote = self.may_have_remote_of(&kind);
@@ -47,7 +49,7 @@ impl Run<'_> {
     }
 
     /// Whether the parent's deletion is an orphan one, even after that finalizer has gone from it.
-    pub async fn was_orphaned(&self) -> Result<bool, ApiError> {
+    pub async fn was_orphaned(&self) -> Result<bool> {
         if self.watches.saw_orphaning(&self.parent) || self.has_seen_orphaning() == Some(true) {
             return Ok(true);
         }
@@ -55,8 +57,8 @@ impl Run<'_> {
         Ok(self.marked().await?.marked.iter().any(|(resource, child)| ownership.has_cut_loose(&resource.kind, child)))
     }
 
-    /// Those that a run could prune.
-    pub async fn count_children(&self) -> Result<usize, ApiError> {
+    /// Counts the children that a run could prune.
+    pub async fn count_children(&self) -> Result<usize> {
         let Marked { marked, unseen } = self.marked().await?;
         if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_transient()) {
             return Err(outage);
@@ -64,7 +66,7 @@ impl Run<'_> {
         Ok(marked.iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).count())
     }
 
-    async fn marked(&self) -> Result<Marked, ApiError> {
+    async fn marked(&self) -> Result<Marked> {
         let mut all = Marked::default();
         for kind in self.context.inventory.kinds() {
             match self.marked_of(&kind).await.map_err(|it| it.during(format_args!("looking for {kind} to prune"))) {
@@ -81,7 +83,7 @@ impl Run<'_> {
         Ok(all)
     }
 
-    async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>, ApiError> {
+    async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>> {
         let context = self.context;
         let found = context.cache.client.discover_any_version(kind).await?;
         let Some(resource) = found.filter(|it| it.namespaced || context.reach().is_empty()) else {
@@ -91,12 +93,7 @@ impl Run<'_> {
         Ok(marked.into_iter().map(|child| (resource.clone(), child)).collect())
     }
 
-    async fn prune_one(
-        &mut self,
-        scope: PruneScope,
-        resource: &Resource,
-        mut child: Arc<Object>,
-    ) -> Result<(), ApiError> {
+    async fn prune_one(&mut self, scope: PruneScope, resource: &Resource, mut child: Arc<Object>) -> Result<()> {
         for attempt in 1.. {
             let facts = MarkedChild {
                 is_own: self.is_own(&resource.kind, &child),

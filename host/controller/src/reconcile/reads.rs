@@ -1,11 +1,12 @@
-//! `get`, `list` and discovery.
+//! `get`, `list` and discovery. Unless the guest asks for a live read, the object is woken when the answer changes.
+//! Where no watch is to be had, the read goes to the server and the object is polled.
 
 use std::sync::Arc;
 
 use http::Method;
 use serde_json::json;
 use trimtab_core::{ApiError, Failure, Json, Key, Kind, Reason, Reply, Target, options};
-use trimtab_kube::{Object, PAGE, Query, Request, Resource, Selector, Subscription};
+use trimtab_kube::{Object, PAGE, Query, Request, Resource, Result, Selector, Subscription};
 
 use super::Run;
 
@@ -13,7 +14,7 @@ use super::Run;
 const WATCHES_BEFORE_WIDENING: usize = 8;
 
 impl Run<'_> {
-    pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply, ApiError> {
+    pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply> {
         let (resource, key) = self.locate(target).await?;
         let object = if options.live || options.subresource.is_some() || options.account.is_some() {
             let client = self.context.client(self.account(options.account.as_ref()).await?);
@@ -26,7 +27,7 @@ impl Run<'_> {
         Ok(object.map_or(Reply::Nothing, |object| Reply::One(object.json.clone())))
     }
 
-    pub(super) async fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply, ApiError> {
+    pub(super) async fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply> {
         let (resource, is_live) = (self.resource(kind).await?, options.is_live()?);
         let namespace = match options.all_namespaces {
             false => self.namespace(&resource, options.namespace.as_deref())?,
@@ -52,19 +53,14 @@ impl Run<'_> {
             Ok(objects) => objects,
             Err(unwatchable) => {
                 let (mut items, mut room) = (Vec::new(), self.context.settings.budgets.transfer.0);
-                client
-                    .list(&resource, request, |object| {
-                        room = room.checked_sub(object.json.len()).ok_or_else(|| {
-                            ApiError::new(
-                                413,
-                                Reason::BudgetExceeded,
-                                "the list is over the budget of --max-transfer; list live, in pages",
-                            )
-                        })?;
-                        items.push(Arc::new(object));
-                        Ok(())
-                    })
-                    .await?;
+                let message = "the list is over the budget of --max-transfer; list live, in pages";
+                let keep = |object: Object| {
+                    let left = room.checked_sub(object.json.len());
+                    room = left.ok_or_else(|| ApiError::new(413, Reason::BudgetExceeded, message))?;
+                    items.push(Arc::new(object));
+                    Ok(())
+                };
+                client.list(&resource, request, keep).await?;
                 self.admit_untracked(&resource, &unwatchable);
                 items
             }
@@ -72,7 +68,7 @@ impl Run<'_> {
         Ok(Reply::Many { items: self.seen_listed(kind, objects, &query, true), next: None })
     }
 
-    pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply, ApiError> {
+    pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply> {
         let Some(resource) = self.context.cache.client.discover(kind).await? else {
             self.report.untracked = true;
             return Ok(Reply::Nothing);
@@ -82,16 +78,12 @@ impl Run<'_> {
         Ok(Reply::One(json.to_string().into()))
     }
 
-    pub(super) async fn server_version(&self) -> Result<Reply, ApiError> {
+    pub(super) async fn server_version(&self) -> Result<Reply> {
         let request = Request::new(Method::GET, "/version".into());
         Ok(Reply::One(self.context.cache.client.send(&request).await?.body.into()))
     }
 
-    pub(super) async fn read_one(
-        &mut self,
-        resource: &Arc<Resource>,
-        key: &Key,
-    ) -> Result<Option<Arc<Object>>, ApiError> {
+    pub(super) async fn read_one(&mut self, resource: &Arc<Resource>, key: &Key) -> Result<Option<Arc<Object>>> {
         // A name that no path can hold must fail the same way whichever route serves it.
         resource.object_path(key, None)?;
         match self.tracked(resource, &Query::One(key.clone())).await? {
@@ -106,14 +98,10 @@ impl Run<'_> {
 
     /// Reads from the cache, and has the object woken when the answer changes. The inner error says
     /// why no watch is to be had.
-    async fn tracked(
-        &mut self,
-        resource: &Arc<Resource>,
-        query: &Query,
-    ) -> Result<Result<Vec<Arc<Object>>, ApiError>, ApiError> {
+    async fn tracked(&mut self, resource: &Arc<Resource>, query: &Query) -> Result<Result<Vec<Arc<Object>>>> {
         let (watches, parent) = (self.watches, &self.parent.key);
         let cache = &watches.context.cache;
-        let held: &mut Vec<Subscription> = self.reads.entry((resource.clone(), query.clone())).or_default();
+        let held: &mut Vec<Subscription> = self.calls.reads.entry((resource.clone(), query.clone())).or_default();
         if let Some(subscription) = held.last()
             && let Ok(objects) = subscription.all().await
         {
@@ -123,13 +111,9 @@ impl Run<'_> {
 
         // From the watch that most can share, to one that rights on a single name allow.
         let is_crowded = watches.context.reach().is_empty() && cache.watches_of(resource) > WATCHES_BEFORE_WIDENING;
-        let mut choices = match query.has_fields() {
-            true => vec![query.clone()],
-            false => Vec::from_iter(
-                is_crowded.then(|| Query::all_in("")).into_iter().chain([Query::all_in(query.namespace())]),
-            ),
-        };
-        choices.extend(matches!(query, Query::One(_)).then(|| query.clone()));
+        let mut choices = Vec::from_iter((is_crowded && !query.has_fields()).then(|| Query::all_in("")));
+        choices.extend((!query.has_fields()).then(|| Query::all_in(query.namespace())));
+        choices.extend((query.has_fields() || matches!(query, Query::One(_))).then(|| query.clone()));
         choices.dedup();
 
         let mut refusal = ApiError::bad_request("there is nothing to watch");

@@ -1,10 +1,11 @@
-//! Deletes a child and makes it anew, where the guest allows that and nothing is lost.
+//! Deletes a child and makes it anew, where the guest allows that and no data is lost. The old one goes only once a dry
+//! run has accepted the new, though that cannot tell whether it will fit a quota.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 use trimtab_core::{ApiError, options::Update, wording};
-use trimtab_kube::{Object, Verb};
+use trimtab_kube::{Object, Result, Verb};
 
 use super::{Run, desired::Desired, ensure::blame_module, service};
 
@@ -15,7 +16,7 @@ impl Run<'_> {
         desired: &Desired,
         live: &Object,
         mut refusal: ApiError,
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         let is_restored =
             desired.was_applied(live) == Some(true) && !live.managed_fields().has_apply_by(&self.context.manager);
         let remedy = match desired.update {
@@ -33,7 +34,7 @@ impl Run<'_> {
         Err(refusal)
     }
 
-    pub(super) async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
+    pub(super) async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>> {
         // The old one must not go for a new one that the server will refuse.
         let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
         self.delete_child(&desired.resource, live).await?;
@@ -44,7 +45,7 @@ impl Run<'_> {
     }
 
     /// Returns the body that could take the place of `live`.
-    async fn check_creatable(&self, desired: &Desired, live: &Object) -> Result<Value, ApiError> {
+    async fn check_creatable(&self, desired: &Desired, live: &Object) -> Result<Value> {
         let body = self.body(desired).await?;
         // It will be made by an apply, which unlike a create refuses an unknown field or a list item that comes twice.
         match self.dry_run(Verb::FORCE_APPLY, desired, &body).await {
@@ -62,7 +63,7 @@ impl Run<'_> {
     }
 
     /// A create is validated before its name is found taken. A quota counts the old object too.
-    pub(super) async fn try_to_create(&self, desired: &Desired, body: &Value) -> Result<(), ApiError> {
+    pub(super) async fn try_to_create(&self, desired: &Desired, body: &Value) -> Result<()> {
         match self.dry_run(Verb::Create, desired, body).await {
             Err(error) if error.code != 409 && !error.message.contains(wording::OVER_QUOTA) => Err(error),
             _ => Ok(()),

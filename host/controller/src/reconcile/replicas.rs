@@ -4,8 +4,8 @@
 //! the same run. So the field keeps its value until a run converges, and is decided on then.
 
 use serde_json::Value;
-use trimtab_core::{ApiError, Key};
-use trimtab_kube::{Object, Resource};
+use trimtab_core::Key;
+use trimtab_kube::{Object, Resource, Result};
 
 use super::{
     Run,
@@ -34,7 +34,7 @@ impl ScaleTarget {
 
 impl Run<'_> {
     /// Leaves each such field to its autoscaler, or else to its default.
-    pub async fn give_up_replicas(&mut self) -> Result<(), ApiError> {
+    pub async fn give_up_replicas(&mut self) -> Result<()> {
         let seen = self.report.written.len();
         for desired in std::mem::take(&mut self.children.unscaled) {
             let given_up = self.give_up_replicas_of(&desired).await;
@@ -45,7 +45,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn give_up_replicas_of(&mut self, desired: &Desired) -> Result<(), ApiError> {
+    async fn give_up_replicas_of(&mut self, desired: &Desired) -> Result<()> {
         let (context, kind) = (self.context, &desired.resource.kind);
         let is_autoscaled =
             self.children.scale_targets.iter().any(|it| it.is(desired)) || self.may_be_autoscaled(desired).await?;
@@ -62,16 +62,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn may_be_autoscaled(&self, child: &Desired) -> Result<bool, ApiError> {
+    async fn may_be_autoscaled(&self, child: &Desired) -> Result<bool> {
         let autoscalers =
             Resource::known("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
         let is_for_it = |autoscaler: &Object| {
             let target = ScaleTarget::of(&autoscaler.key.namespace, &autoscaler.read().unwrap_or_default());
             !autoscaler.deleting && target.is_some_and(|it| it.is(child))
         };
-        Ok(self
-            .list_as_host(&autoscalers, &child.key.namespace, is_for_it)
-            .await?
-            .is_none_or(|found| !found.is_empty()))
+        let found = self.list_as_host(&autoscalers, &child.key.namespace, is_for_it).await?;
+        Ok(found.is_none_or(|found| !found.is_empty()))
     }
 }

@@ -1,4 +1,5 @@
-//! What the controller tells a run, and what it learns from one.
+//! What the controller tells a run, and what it learns from one. It is plain data, so the controller can be tested
+//! without a cluster.
 
 use std::{sync::Arc, time::Duration};
 

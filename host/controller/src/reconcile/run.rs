@@ -1,4 +1,6 @@
-//! One call of a guest for one object: the cluster's side of the seam.
+//! The state of one run, and the host's side of the guest's imports. Every call comes through [`Run::serve`]. Every
+//! kind and namespace that a guest names is resolved here, which keeps a Reconciler in its namespace whatever rights
+//! its ServiceAccount has.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,7 +19,7 @@ use trimtab_core::{
     rate::Bucket,
     recording::Recorder,
 };
-use trimtab_kube::{Object, Query, Resource, Subscription, Write, Written};
+use trimtab_kube::{Object, Query, Resource, Result, Subscription, Write, Written};
 
 use super::{RunReport, effects::Effects, ensure::Children, ownership::Ownership};
 use crate::context::{Capture, ReconcilerContext, RunConfig, Watches};
@@ -35,38 +37,31 @@ pub(crate) struct Run<'a> {
     pub(super) effects: &'a mut dyn Effects,
     /// The object, as of the run's last write to it.
     pub(super) parent: Arc<Object>,
-    /// It has written to the object, and found that someone else had first.
-    pub(super) is_outdated: bool,
     pub(super) children: Children,
-    /// For each read, the watches that were tried. The last is the one that serves it, if any does.
-    pub(super) reads: HashMap<(Arc<Resource>, Query), Vec<Subscription>>,
-    pub(super) may_act_as: HashSet<Key>,
-    /// Writes that the call being served has sent.
-    pub(super) writes_sent: usize,
+    pub(super) calls: Calls,
     pace: Bucket,
-    warnings: Vec<Json>,
     pub report: RunReport,
+}
+
+/// What the guest's calls have left behind, other than children.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// For each read, the watches that were tried. The last is the one that serves it, if any does.
+    pub reads: HashMap<(Arc<Resource>, Query), Vec<Subscription>>,
+    /// The ServiceAccounts that it has been found to have the right to act as.
+    pub accounts: HashSet<Key>,
+    /// By the call that is being served.
+    pub writes_sent: usize,
+    /// A write to the object found that someone else had changed it first.
+    pub has_missed_an_edit: bool,
+    warnings: Vec<Json>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(watches: &'a Watches, config: &'a RunConfig, effects: &'a mut dyn Effects, parent: Arc<Object>) -> Self {
-        let (is_outdated, children, reads, may_act_as, writes_sent, warnings, report) = Default::default();
-        let (context, pace) = (&watches.context, Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now()));
-        Self {
-            watches,
-            context,
-            config,
-            effects,
-            parent,
-            is_outdated,
-            children,
-            reads,
-            may_act_as,
-            writes_sent,
-            pace,
-            warnings,
-            report,
-        }
+        let (children, calls, report) = Default::default();
+        let pace = Bucket::new(PROMPT_WRITES, BULK_WRITES_PER_SECOND, Instant::now());
+        Self { watches, context: &watches.context, config, effects, parent, children, calls, pace, report }
     }
 
     /// Calls the guest, and records up to `limit` of its calls and their answers.
@@ -76,8 +71,8 @@ impl<'a> Run<'a> {
         let invocation = Invocation { hook, controller, config, object: self.parent.json.clone(), limits: *limits };
         let mut budgeted = Budgeted::new(self, budgets);
         let mut recorder = Recorder::new(&mut budgeted, limit);
-        let ran = revision.guest.run(invocation.clone(), None, &mut recorder).await;
-        let capture = recorder.finish().map(|it| Capture::new(revision, invocation, it, ran.wasi_inputs, &ran.result));
+        let mut ran = revision.guest.run(invocation.clone(), None, &mut recorder).await;
+        let capture = recorder.finish().map(|it| Capture::new(revision, invocation, it, &mut ran));
         self.report.guest = Some((ran.spent, capture));
         ran.result
     }
@@ -98,17 +93,13 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn ownership(&self) -> Ownership<'_> {
-        Ownership {
-            id: &self.context.id,
-            kind: &self.watches.resource.kind,
-            parent: &self.parent,
-            adopt: &self.config.adopt,
-        }
+        let Self { context, watches, parent, config, .. } = self;
+        Ownership { id: &context.id, kind: &watches.resource.kind, parent, adopt: &config.adopt }
     }
 
     /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
     /// Together they keep a Reconciler in its namespace, whatever rights its ServiceAccount has.
-    pub(super) async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+    pub(super) async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>> {
         let resource = self.context.cache.client.resolve(kind).await?;
         if !resource.namespaced && self.context.id.namespace().is_some() {
             return Err(self.out_of_reach(format_args!("{kind} is cluster-scoped")));
@@ -116,7 +107,7 @@ impl<'a> Run<'a> {
         Ok(resource)
     }
 
-    pub(super) fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str, ApiError> {
+    pub(super) fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str> {
         let namespace = asked.filter(|asked| !asked.is_empty()).unwrap_or(&self.parent.key.namespace);
         match self.context.id.namespace() {
             _ if !resource.namespaced => Ok(""),
@@ -128,22 +119,19 @@ impl<'a> Run<'a> {
 
     pub(super) fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
         let own = self.context.reach();
-        ApiError::new(
-            403,
-            Reason::Forbidden,
-            format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"),
-        )
+        let message = format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler");
+        ApiError::new(403, Reason::Forbidden, message)
     }
 
-    pub(super) async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key), ApiError> {
+    pub(super) async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key)> {
         let resource = self.resource(&target.kind).await?;
         let key = Key::new(self.namespace(&resource, target.namespace.as_deref())?, &target.name);
         Ok((resource, key))
     }
 
     /// Sends a write for the guest. The attempt counts against its budgets, and only a change towards a hot loop.
-    pub(super) async fn send_write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError> {
-        self.writes_sent += 1;
+    pub(super) async fn send_write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written> {
+        self.calls.writes_sent += 1;
         self.effects.write(write, account).await.inspect(|written| self.report.has_written |= written.has_changed)
     }
 
@@ -153,29 +141,27 @@ impl<'a> Run<'a> {
         key: &Key,
         options: Delete,
         account: Option<Key>,
-    ) -> Result<(), ApiError> {
-        self.writes_sent += 1;
-        self.effects
-            .delete(resource, key, options, account)
-            .await
-            .map(|has_changed| self.report.has_written |= has_changed)
+    ) -> Result<()> {
+        self.calls.writes_sent += 1;
+        self.report.has_written |= self.effects.delete(resource, key, options, account).await?;
+        Ok(())
     }
 
     fn charge_writes(&mut self) -> Result<(), RunError> {
         let burst = self.context.settings.writes_per_object;
         let (now, per_second) = (Instant::now(), burst.div_ceil(100));
         let bucket = self.report.writes_left.get_or_insert_with(|| Bucket::new(burst, per_second, now));
-        (0..std::mem::take(&mut self.writes_sent)).try_for_each(|_| bucket.take(now)).map_err(|_| {
+        (0..std::mem::take(&mut self.calls.writes_sent)).try_for_each(|_| bucket.take(now)).map_err(|_| {
             RunError::Budget(format!("{burst} writes for one object, and then {per_second} a second (--max-writes)"))
         })
     }
 
     pub(super) fn warned(&mut self, warnings: Vec<String>) {
-        let room = MAX_WARNINGS.saturating_sub(self.warnings.len());
-        self.warnings.extend(warnings.into_iter().take(room).map(Json::from));
+        let room = MAX_WARNINGS.saturating_sub(self.calls.warnings.len());
+        self.calls.warnings.extend(warnings.into_iter().take(room).map(Json::from));
     }
 
-    async fn serve(&mut self, call: Call) -> Result<Reply, ApiError> {
+    async fn serve(&mut self, call: Call) -> Result<Reply> {
         if !matches!(call, Call::Log { .. } | Call::Event { .. }) {
             // The cache must refuse too, not only the requests.
             self.context.cache.client.check_account()?;
@@ -194,7 +180,7 @@ impl<'a> Run<'a> {
             Call::Delete { target, options } => self.delete(&target, options::parse(&options)?).await,
             Call::Discover { kind, options } => self.discover(&kind, options::parse(&options)?).await,
             Call::ServerVersion => self.server_version().await,
-            Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.warnings), next: None }),
+            Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.calls.warnings), next: None }),
             Call::Http { request, options } => {
                 self.effects.http(request, options::parse(&options)?).await.map(Reply::Http)
             }
@@ -218,7 +204,7 @@ impl Cluster for Run<'_> {
             matches!(call, Call::Get { .. } | Call::List { .. } | Call::Children { .. } | Call::Discover { .. });
         let span = tracing::trace_span!("call", otel.name = call.name(), refusal = Empty);
         let reply = self.serve(call).instrument(span.clone()).await;
-        let wrote = self.writes_sent > 0;
+        let wrote = self.calls.writes_sent > 0;
         self.charge_writes()?;
         while wrote && let Err(wait) = self.pace.take(Instant::now()) {
             tokio::time::sleep(wait).await;

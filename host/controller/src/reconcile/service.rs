@@ -1,8 +1,9 @@
-//! Services, whose ports and addresses are the one thing that the API server hands out and takes back.
+//! Services, whose ports and addresses are the one thing that the API server hands out and takes back. One that needs
+//! what a sibling still holds is ensured after pruning, so that a Service with a fixed port can be renamed.
 
 use serde_json::{Value, json};
 use trimtab_core::{ApiError, Reason, wording};
-use trimtab_kube::fields::Path;
+use trimtab_kube::{Result, fields::Path};
 
 use super::{Run, desired::Desired, ensure::ChildId};
 
@@ -40,7 +41,7 @@ pub(super) fn without(held: &[&Value], service: &Value) -> Value {
 }
 
 /// An update that leaves out these fields of a Service keeps their old values, and not their defaults.
-pub(super) fn spell_out_defaults(body: &mut Value, former: &Value) -> Result<(), ApiError> {
+pub(super) fn spell_out_defaults(body: &mut Value, former: &Value) -> Result<()> {
     let (Some(Value::Object(spec)), former) = (body.get_mut("spec"), &former["spec"]) else { return Ok(()) };
     let is_unset = |name| spec.get(name).is_none_or(|value| value == "");
     if spec.get("type").is_some_and(|it| it == "ExternalName") {
@@ -62,7 +63,7 @@ pub(super) fn spell_out_defaults(body: &mut Value, former: &Value) -> Result<(),
 
 impl Run<'_> {
     /// Whether `body` is valid, and needs what a child holds that this run may yet change or prune.
-    pub(super) async fn awaits_sibling(&self, desired: &Desired, body: &Value) -> Result<bool, ApiError> {
+    pub(super) async fn awaits_sibling(&self, desired: &Desired, body: &Value) -> Result<bool> {
         let (kind, needed) = (&desired.resource.kind, allocations(body));
         let siblings = self.watches.children(&desired.resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         let is_held = siblings.iter().any(|sibling| {
@@ -77,7 +78,7 @@ impl Run<'_> {
     }
 
     /// Ensures the Services that had to wait for the rest of the run.
-    pub async fn ensure_postponed(&mut self) -> Result<(), ApiError> {
+    pub async fn ensure_postponed(&mut self) -> Result<()> {
         let seen = self.report.written.len();
         for desired in std::mem::take(&mut self.children.postponed) {
             self.effects

@@ -1,14 +1,15 @@
-//! Writes the status that a guest returned, unless it is there already.
+//! Writes the status that a guest returned, unless it is there already. The write names the version that the run has
+//! seen, so a status never lands on a newer spec or on a namesake.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trimtab_core::{ApiError, Reason, child::Nulls, fingerprint};
-use trimtab_kube::{Object, Verb, Write};
+use trimtab_kube::{Object, Result, Verb, Write};
 
 use super::Run;
 
 impl Run<'_> {
-    pub(super) async fn write_status(&mut self, status: Map<String, Value>) -> Result<(), ApiError> {
+    pub(super) async fn write_status(&mut self, status: Map<String, Value>) -> Result<()> {
         self.apply_status(status).await.map_err(|error| match error.is_rejection() {
             true => {
                 let message = format!("the API server refused the guest's status; fix the module or the CRD: {error}");
@@ -18,7 +19,7 @@ impl Run<'_> {
         })
     }
 
-    async fn apply_status(&mut self, status: Map<String, Value>) -> Result<(), ApiError> {
+    async fn apply_status(&mut self, status: Map<String, Value>) -> Result<()> {
         let (context, resource) = (self.context, &self.watches.resource);
         // The object may be a child of the same Reconciler, and that apply must not undo this one.
         let manager = format!("{}/status", context.manager);
@@ -68,7 +69,7 @@ impl Run<'_> {
     }
 }
 
-fn is_applied(object: &Object, manager: &str, wanted: &Value) -> Result<bool, ApiError> {
+fn is_applied(object: &Object, manager: &str, wanted: &Value) -> Result<bool> {
     #[derive(Deserialize)]
     struct Reported {
         #[serde(default)]

@@ -1,6 +1,8 @@
-//! The steps of a run, in order: hold the object, call the guest, write its status, prune, and let go.
+//! The steps of a run, in order: add the finalizer, call the guest, write its status, prune, and remove the finalizer.
+//! A step that fails ends the run, so nothing is pruned or let go on the word of a run that went wrong.
 
-use trimtab_core::{ApiError, FinalizeCause, Hook, Reason, limits::Bytes};
+use trimtab_core::{FinalizeCause, Hook, Reason, limits::Bytes};
+use trimtab_kube::Result;
 
 use super::{
     Run, RunReport, RunResult,
@@ -21,11 +23,11 @@ impl Run<'_> {
             RunResult::Failed(error.into())
         });
         result.failure().inspect(|failure| self.warn(failure));
-        let reads = self.reads.into_values().flatten().collect();
+        let reads = self.calls.reads.into_values().flatten().collect();
         RunReport { result, object: Some((found_at, self.parent)), reads, ..self.report }
     }
 
-    async fn attempt(&mut self, hook: Hook, record_limit: Bytes) -> Result<RunResult, ApiError> {
+    async fn attempt(&mut self, hook: Hook, record_limit: Bytes) -> Result<RunResult> {
         let finalizes = self.config.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
             self.hold_parent(None).await?;
@@ -36,7 +38,7 @@ impl Run<'_> {
             Err(error) if error.blames_guest() => return Ok(RunResult::Crashed(error.into())),
             Err(error) => return Ok(RunResult::Failed(error.into())),
         };
-        if self.is_outdated {
+        if self.calls.has_missed_an_edit {
             return Ok(RunResult::Outdated);
         }
         let (next, requeue_after) = after_hook(hook, outcome.as_ref(), self.children.failure.take());
@@ -58,7 +60,7 @@ impl Run<'_> {
         self.ensure_postponed().await?;
         match hook {
             Hook::Reconcile => self.give_up_replicas().await?,
-            Hook::Finalize(_) => self.reads.clear(),
+            Hook::Finalize(_) => self.calls.reads.clear(),
         }
         if hook != Hook::Reconcile || !(finalizes || has_remote_children) {
             self.release_parent().await?;

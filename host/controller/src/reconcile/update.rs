@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use trimtab_core::{ApiError, child::set_field};
 use trimtab_kube::{
-    Object, Verb,
+    Object, Result, Verb,
     fields::{ManagedFields, Path, Rewrite, SetBy},
 };
 
@@ -20,7 +20,7 @@ use super::{
     service,
 };
 
-/// Each takes a dry run.
+/// Each field that is tried costs a dry run.
 const MAX_RIVALS: usize = 16;
 /// With its suffix, the name of a dry run's object fits a CronJob, which allows the shortest.
 const MAX_NAME: usize = 40;
@@ -78,7 +78,7 @@ impl Run<'_> {
         desired: &Desired,
         live: Arc<Object>,
         unchanged: &[String],
-    ) -> Result<Arc<Object>, ApiError> {
+    ) -> Result<Arc<Object>> {
         let manager = &self.context.manager;
         let mut managed = live.managed_fields();
         managed.take_over(manager);
@@ -120,7 +120,7 @@ impl Run<'_> {
     }
 
     /// The fields that nobody owns, and that the server would not give the new content.
-    async fn stale_defaults(&self, attempt: &UpdateAttempt<'_>, rivals: &[Path]) -> Result<Vec<Path>, ApiError> {
+    async fn stale_defaults(&self, attempt: &UpdateAttempt<'_>, rivals: &[Path]) -> Result<Vec<Path>> {
         let (UpdateAttempt { desired, stored, managed, .. }, mut stale) = (attempt, attempt.left_by(SetBy::Server));
         // The server records no owner when it scales a field that had none.
         let (kind, scales) = (&desired.resource.kind, desired.resource.has_subresource("scale"));
@@ -141,14 +141,14 @@ impl Run<'_> {
         if stale.is_empty() { Ok(stale) } else { self.only_defaults(attempt, stale, &defaulted).await }
     }
 
-    /// Those of `fields` that are defaults, which what admission adds only on creation or draws at random is not.
+    /// Keeps the `fields` that are defaults, and not what admission adds only on creation or draws at random.
     /// `defaulted` is what the server makes of the new content without them.
     async fn only_defaults(
         &self,
         attempt: &UpdateAttempt<'_>,
         mut fields: Vec<Path>,
         defaulted: &Value,
-    ) -> Result<Vec<Path>, ApiError> {
+    ) -> Result<Vec<Path>> {
         let UpdateAttempt { desired, manager, managed, stored, former, body } = attempt;
         if let Some(fresh) = self.as_if_created(desired, body).await? {
             fields.retain(|path| path.find(&fresh) == path.find(defaulted));
@@ -165,11 +165,7 @@ impl Run<'_> {
 
     /// Those of `fields` that a new object gets from the old content and not from the new. It is for
     /// when some of them must stay, as a Job's selector does.
-    async fn owed_to_old_content(
-        &self,
-        attempt: &UpdateAttempt<'_>,
-        mut fields: Vec<Path>,
-    ) -> Result<Vec<Path>, ApiError> {
+    async fn owed_to_old_content(&self, attempt: &UpdateAttempt<'_>, mut fields: Vec<Path>) -> Result<Vec<Path>> {
         let UpdateAttempt { desired, stored, former, body, .. } = attempt;
         let Some(fresh) = self.as_if_created(desired, body).await? else { return Ok(Vec::new()) };
         fields.retain(|path| path.find(&fresh) != path.find(stored));
@@ -180,12 +176,7 @@ impl Run<'_> {
     }
 
     /// The fields of other writers that the server's `refusal` is owed to.
-    async fn rivals(
-        &self,
-        attempt: &UpdateAttempt<'_>,
-        stale: &[Path],
-        refusal: &ApiError,
-    ) -> Result<Vec<Path>, ApiError> {
+    async fn rivals(&self, attempt: &UpdateAttempt<'_>, stale: &[Path], refusal: &ApiError) -> Result<Vec<Path>> {
         let (mut causes, mut rivals) = (refusal.causes(), Vec::new());
         // Nothing of theirs goes just to make room.
         let faulty = causes.iter().filter(|cause| !cause.reason.starts_with("FieldValueToo"));
@@ -203,7 +194,7 @@ impl Run<'_> {
         Ok(rivals)
     }
 
-    async fn write_without(&mut self, attempt: &UpdateAttempt<'_>, dropped: &[Path]) -> Result<Arc<Object>, ApiError> {
+    async fn write_without(&mut self, attempt: &UpdateAttempt<'_>, dropped: &[Path]) -> Result<Arc<Object>> {
         let (desired, mut body) = (attempt.desired, attempt.body.clone());
         if dropped.is_empty() && !attempt.may_lose_an_empty_list() {
             return self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await;
@@ -216,12 +207,7 @@ impl Run<'_> {
     }
 
     /// Leaves other writers only what they have set themselves, so that the next change can remove the rest.
-    async fn conclude(
-        &mut self,
-        attempt: &UpdateAttempt<'_>,
-        old: &Object,
-        new: Arc<Object>,
-    ) -> Result<Arc<Object>, ApiError> {
+    async fn conclude(&mut self, attempt: &UpdateAttempt<'_>, old: &Object, new: Arc<Object>) -> Result<Arc<Object>> {
         let (UpdateAttempt { desired, manager, stored, .. }, now) = (attempt, new.read::<Value>()?);
         self.report.rewrite = attempt.managed.rewrite(manager, stored, &now).map(|it| explain(desired, old, it));
         let (mut latest, mut retries) = (new.clone(), 1..ATTEMPTS);
@@ -243,7 +229,7 @@ impl Run<'_> {
     }
 
     /// What the server would make of `body` as a new object, if it would take it.
-    async fn as_if_created(&self, desired: &Desired, body: &Value) -> Result<Option<Value>, ApiError> {
+    async fn as_if_created(&self, desired: &Desired, body: &Value) -> Result<Option<Value>> {
         let held = if desired.is_service() { service::allocations(body) } else { Vec::new() };
         let (mut body, kind) = (service::without(&held, body), &desired.resource.kind);
         // Under its own name, it would only be found to exist.
@@ -254,7 +240,7 @@ impl Run<'_> {
         self.unless_refused(Verb::Create, desired, &body).await
     }
 
-    async fn unless_refused(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Option<Value>, ApiError> {
+    async fn unless_refused(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Option<Value>> {
         match self.dry_run(verb, desired, body).await {
             Ok(object) => object.read().map(Some),
             Err(error) if error.is_transient() || error.is_conflict() => Err(error),

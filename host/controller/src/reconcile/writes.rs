@@ -1,13 +1,15 @@
-//! The plain writes, which leave no marks and prove no ownership.
+//! The plain writes: `apply`, `create`, `replace`, `patch` and `delete`. They are sent each time, leave no marks and
+//! prove no ownership. They have a field manager of their own, so they never remove a field of a child or of the
+//! status.
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Key, Reply, Target,
+    ApiError, Key, Reply, Target, WriteVerb,
     child::set_field,
     options,
     sent::{document, target_of},
 };
-use trimtab_kube::{Object, Verb, Write, Written};
+use trimtab_kube::{Object, Result, Verb, Write, Written};
 
 use super::Run;
 
@@ -15,44 +17,28 @@ use super::Run;
 const MAX_MANAGER_SUFFIX: usize = 48;
 
 impl Run<'_> {
-    pub(super) async fn write(
-        &mut self,
-        verb: trimtab_core::WriteVerb,
-        object: &str,
-        options: options::Write,
-    ) -> Result<Reply, ApiError> {
+    pub(super) async fn write(&mut self, verb: WriteVerb, object: &str, options: options::Write) -> Result<Reply> {
         let object = document(object)?;
         let verb = match verb {
-            trimtab_core::WriteVerb::Apply => Verb::Apply { force: options.force },
-            trimtab_core::WriteVerb::Create => Verb::Create,
-            trimtab_core::WriteVerb::Replace => Verb::Replace,
+            WriteVerb::Apply => Verb::Apply { force: options.force },
+            WriteVerb::Create => Verb::Create,
+            WriteVerb::Replace => Verb::Replace,
         };
         self.send(verb, &target_of(&object)?, &object, &options).await
     }
 
-    pub(super) async fn patch(
-        &mut self,
-        target: &Target,
-        patch: &str,
-        options: options::Write,
-    ) -> Result<Reply, ApiError> {
+    pub(super) async fn patch(&mut self, target: &Target, patch: &str, options: options::Write) -> Result<Reply> {
         self.send(Verb::Patch(options.patch_type), target, &document(patch)?, &options).await
     }
 
-    pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply, ApiError> {
+    pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply> {
         let (resource, key) = self.locate(target).await?;
         let account = self.account(options.account.as_ref()).await?;
         self.send_delete(&resource, &key, options, account).await?;
         Ok(Reply::Nothing)
     }
 
-    async fn send(
-        &mut self,
-        verb: Verb,
-        target: &Target,
-        body: &Value,
-        options: &options::Write,
-    ) -> Result<Reply, ApiError> {
+    async fn send(&mut self, verb: Verb, target: &Target, body: &Value, options: &options::Write) -> Result<Reply> {
         let context = self.context;
         let (resource, key) = self.locate(target).await?;
         // Not the manager of children or of status, whose fields an apply here would remove.
@@ -74,7 +60,7 @@ impl Run<'_> {
     }
 
     /// The run may go on from the result only if nothing has come between, which takes a precondition to tell.
-    async fn write_parent(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError> {
+    async fn write_parent(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written> {
         if let Some(body) = pinned_to(&self.parent, write.body) {
             match self.send_write(Write { body: &body, ..write }, account.clone()).await {
                 Err(error) if error.is_conflict() => {}
@@ -84,7 +70,7 @@ impl Run<'_> {
             }
         }
         // The guest's write is due all the same.
-        self.send_write(write, account).await.inspect(|_| self.is_outdated = true)
+        self.send_write(write, account).await.inspect(|_| self.calls.has_missed_an_edit = true)
     }
 }
 

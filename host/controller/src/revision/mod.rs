@@ -1,4 +1,6 @@
-//! A module and a config, loaded and ready to run.
+//! Revisions as data: a module and a config, loaded and ready to run, and where they came from. A revision's ID follows
+//! from its module, controller and config alone, so it is the same on every replica. Nothing here fetches or checks a
+//! module.
 
 mod rights;
 mod store;
@@ -9,13 +11,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
 use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, Reason, fingerprint};
-use trimtab_kube::Resource;
+use trimtab_kube::{Resource, Result};
 use trimtab_modules::oci::Image;
 
 pub use self::rights::{Right, declared_rights, rights_lacking, undeclared};
 pub(crate) use self::{
     rights::in_words,
-    store::{Listings, RevisionStore, sweep_store},
+    store::{Listings, RevisionStore, sweep},
 };
 
 pub(crate) struct Revision {
@@ -30,7 +32,7 @@ pub(crate) struct Revision {
     pub controller: String,
     pub kind: Kind,
     pub finalizes: bool,
-    /// For what `spec.limits` leaves out.
+    /// The module's own, which hold where `spec.limits` is silent.
     pub usual_limits: Limits,
     pub rights: Arc<[Right]>,
 }
@@ -41,12 +43,12 @@ pub(crate) struct RevisionSpec {
     pub origin: Origin,
     /// Those of the host's trusted keys that signed the module.
     pub signers: Vec<String>,
-    /// The ConfigMap's entry of that, in base64, which a rollback must put back.
+    /// The signature in the ConfigMap, in base64, which a rollback must put back.
     pub signature: Option<String>,
     pub controller: Option<String>,
     /// `spec.for.apiVersion`, which a rollback must put back too.
     pub api_version: String,
-    /// With its keys sorted.
+    /// Its keys are sorted, so that their order does not change the ID.
     pub config: Json,
 }
 
@@ -77,14 +79,8 @@ impl Origin {
 impl RevisionSpec {
     pub fn new(spec: &ReconcilerSpec, origin: Origin) -> Self {
         let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string().into();
-        Self {
-            origin,
-            signers: Vec::new(),
-            signature: None,
-            controller: spec.controller.clone(),
-            api_version: spec.target.api_version.clone(),
-            config,
-        }
+        let (controller, api_version) = (spec.controller.clone(), spec.target.api_version.clone());
+        Self { origin, signers: Vec::new(), signature: None, controller, api_version, config }
     }
 
     /// For two specs of one revision: whether storing this one would add nothing.
@@ -103,13 +99,7 @@ impl RevisionSpec {
 
 impl Revision {
     /// Refuses `verbs` on the object `name`, or on all if that is empty, unless the module declares them.
-    pub fn check_declared(
-        &self,
-        of: &Resource,
-        part: Option<&str>,
-        name: &str,
-        verbs: &[&str],
-    ) -> Result<(), ApiError> {
+    pub fn check_declared(&self, of: &Resource, part: Option<&str>, name: &str, verbs: &[&str]) -> Result<()> {
         let Some(rights) = undeclared(&self.rights, [of.kind.group(), &of.plural, name], part, verbs) else {
             return Ok(());
         };

@@ -1,4 +1,5 @@
-//! Checks that a ServiceAccount has every right that its module declares.
+//! The rights that a module declares, one verb on one resource each, and whether some RBAC rules cover them. It follows
+//! RBAC's wildcards, and knows of no other authorizer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,21 +28,14 @@ pub fn declared_rights(rules: &[PolicyRule]) -> Result<Vec<Right>, Failure> {
         let is_void = rule.verbs.is_empty();
         objects.take_while(move |_| !is_void).flat_map(|object| rule.verbs.iter().map(move |verb| (object, verb)))
     });
-    let each: Vec<_> = each.take(MAX_RIGHTS + 1).collect();
-    let is_long = |(((group, resource), name), verb): &(((&String, &String), &String), &String)| {
-        [group, resource, name, verb].iter().any(|text| text.len() > 512)
-    };
-    if each.len() > MAX_RIGHTS || each.iter().any(is_long) {
+    let right = |(((group, resource), name), verb)| [group, resource, name, verb];
+    let each = Vec::from_iter(each.take(MAX_RIGHTS + 1).map(right));
+    if each.len() > MAX_RIGHTS || each.iter().flatten().any(|text: &&String| text.len() > 512) {
         let message =
             format!("the module declares over {MAX_RIGHTS} rights, or a name of over 512 bytes in one; fix the module");
         return Err(Failure::terminal(Reason::InvalidOutput, message));
     }
-    let rights = each.into_iter().map(|(((group, resource), name), verb)| Right {
-        group: group.clone(),
-        resource: resource.clone(),
-        name: name.clone(),
-        verb: verb.clone(),
-    });
+    let rights = each.into_iter().map(|parts| Right::new(parts.map(String::as_str)));
     Ok(rights.collect::<BTreeSet<_>>().into_iter().collect())
 }
 
@@ -75,17 +69,17 @@ pub fn undeclared(
         let names = Vec::from_iter((!name.is_empty()).then_some(name));
         json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": [verb]})
     }));
-    let right = |name: &str, verb: &str| Right {
-        group: group.into(),
-        resource: resource.clone(),
-        name: name.into(),
-        verb: verb.into(),
-    };
+    let right = |name, verb| Right::new([group, &resource, name, verb]);
     let lacking = verbs.iter().filter(|verb| !rules.iter().any(|rule| right(name, verb).is_in(rule)));
     in_words(&Vec::from_iter(lacking.map(|verb| right("", verb)))).pop()
 }
 
 impl Right {
+    fn new(parts: [&str; 4]) -> Self {
+        let [group, resource, name, verb] = parts.map(String::from);
+        Self { group, resource, name, verb }
+    }
+
     pub(crate) fn is_in(&self, rule: &Value) -> bool {
         let entries = |field: &str| rule[field].as_array().map_or(&[][..], Vec::as_slice);
         let has = |field, wanted: &str| entries(field).iter().any(|entry| entry == "*" || entry == wanted);

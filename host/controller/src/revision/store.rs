@@ -10,8 +10,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
-use trimtab_core::{ApiError, Key, options::Delete};
-use trimtab_kube::{Object, Query, Resource, Selector, Subscription, Verb, Write};
+use trimtab_core::{Key, options::Delete};
+use trimtab_kube::{Object, Query, Resource, Result, Selector, Subscription, Verb, Write};
 
 use super::{Origin, RevisionSpec};
 use crate::{
@@ -47,7 +47,7 @@ fn secrets() -> Resource {
     Resource::known("v1", "Secret", "secrets", true)
 }
 
-/// Those of the Reconciler with one UID. An earlier one of its name does not count.
+/// The revisions of the Reconciler with one UID. Those of an earlier one with its name do not count.
 pub(crate) struct RevisionStore {
     pub services: Arc<Services>,
     pub listings: Arc<Listings>,
@@ -81,12 +81,8 @@ impl Entry {
         let image = Some(take(IMAGE)).filter(|image| !image.is_empty());
         let revision = RevisionStatus { revision: take(REVISION), digest: take(DIGEST), image, module: take(MODULE) };
         let past = PastRevision { revision, activated_at: take(ACTIVATED_AT) };
-        Self {
-            key: secret.key.clone(),
-            owner_uid: take(OWNER_UID),
-            sequence: take(SEQUENCE).parse().unwrap_or(0),
-            past,
-        }
+        let sequence = take(SEQUENCE).parse().unwrap_or(0);
+        Self { key: secret.key.clone(), owner_uid: take(OWNER_UID), sequence, past }
     }
 }
 
@@ -96,7 +92,7 @@ impl RevisionStore {
     }
 
     /// Newest first, and a namesake's last.
-    async fn entries(&self) -> Result<Vec<Entry>, ApiError> {
+    async fn entries(&self) -> Result<Vec<Entry>> {
         let (listings, asked, owner) = (&self.listings, Instant::now(), self.id.label());
         let mut entries = if let Ok(_permit) = listings.own.try_lock() {
             self.list(Selector::equals(OWNER_LABEL, owner)).await?.remove(owner).unwrap_or_default()
@@ -112,14 +108,12 @@ impl RevisionStore {
         Ok(entries)
     }
 
-    async fn list(&self, labels: Selector) -> Result<ByOwner, ApiError> {
+    async fn list(&self, labels: Selector) -> Result<ByOwner> {
         let (query, mut all) = (Query::labelled(&self.services.settings.namespace, labels), ByOwner::new());
         let secrets = query.list(&self.services.cache.client, &secrets().abridged(), |_| true).await;
         for secret in secrets.map_err(|error| error.during("reading the revision store"))? {
-            secret
-                .labels
-                .get(OWNER_LABEL)
-                .inspect(|&owner| all.entry(owner.clone()).or_default().push(Entry::of(&secret)));
+            let Some(owner) = secret.labels.get(OWNER_LABEL) else { continue };
+            all.entry(owner.clone()).or_default().push(Entry::of(&secret));
         }
         Ok(all)
     }
@@ -129,12 +123,12 @@ impl RevisionStore {
     }
 
     /// Newest first.
-    pub async fn history(&self) -> Result<Vec<PastRevision>, ApiError> {
+    pub async fn history(&self) -> Result<Vec<PastRevision>> {
         let own = self.entries().await?.into_iter().filter(|entry| self.owns(entry));
         Ok(own.take(KEPT).map(|entry| entry.past).collect())
     }
 
-    pub async fn load(&self, revision: &str) -> Result<Option<RevisionSpec>, ApiError> {
+    pub async fn load(&self, revision: &str) -> Result<Option<RevisionSpec>> {
         let found = self.services.cache.client.get(&secrets(), &self.key(revision), None).await;
         let Some(secret) = found.map_err(|error| error.during("reading the revision store"))? else { return Ok(None) };
         let (mut annotations, secret) = (secret.annotations(), secret.read::<Value>()?);
@@ -159,7 +153,7 @@ impl RevisionStore {
     }
 
     /// Makes it the newest, drops the oldest, and returns the history.
-    pub async fn save(&self, revision: RevisionStatus, spec: &RevisionSpec) -> Result<Vec<PastRevision>, ApiError> {
+    pub async fn save(&self, revision: RevisionStatus, spec: &RevisionSpec) -> Result<Vec<PastRevision>> {
         let (key, mut entries) = (self.key(&revision.revision), self.entries().await?);
         let (encoded, pull_secret) = match &spec.origin {
             Origin::ConfigMap(encoded) => (&**encoded, None),
@@ -195,11 +189,11 @@ impl RevisionStore {
         Ok([past].into_iter().chain(entries.into_iter().map(|entry| entry.past)).collect())
     }
 
-    pub async fn clear(&self) -> Result<(), ApiError> {
+    pub async fn clear(&self) -> Result<()> {
         self.delete(self.entries().await?).await
     }
 
-    async fn delete(&self, entries: Vec<Entry>) -> Result<(), ApiError> {
+    async fn delete(&self, entries: Vec<Entry>) -> Result<()> {
         for entry in entries {
             self.services.cache.delete(&secrets(), &entry.key, &Delete::default()).await?;
         }
@@ -208,12 +202,12 @@ impl RevisionStore {
 }
 
 /// Removes the revisions of Reconcilers that were deleted while no host was running.
-pub(crate) async fn sweep_store(
+pub(crate) async fn sweep(
     services: &Services,
     scope: Scope,
     namespace: &str,
     reconcilers: &Subscription,
-) -> Result<(), ApiError> {
+) -> Result<()> {
     let query = Query::labelled(&services.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
     for secret in query.list(&services.cache.client, &secrets().abridged(), |_| true).await? {
         let owner = secret.annotations().remove(OWNER).unwrap_or_default();
@@ -223,10 +217,8 @@ pub(crate) async fn sweep_store(
             && reconcilers.get(&owner).await?.is_none()
             && services.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
         {
-            services
-                .cache
-                .delete(&secrets(), &secret.key, &Delete { uid: Some(secret.uid), ..Delete::default() })
-                .await?;
+            let only_this = Delete { uid: Some(secret.uid), ..Delete::default() };
+            services.cache.delete(&secrets(), &secret.key, &only_this).await?;
         }
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! Checks run in the background, and are repeated for as long as their result may change.
+//! Runs checks in the background, and repeats one for as long as its result may change: after a transient failure,
+//! while a right is missing, or to follow a tag. Dropping the [`Attempts`] ends the check under way.
 
 use std::{
     sync::Arc,
@@ -31,7 +32,7 @@ pub(super) struct Attempts {
     pub resolver: Option<Resolver>,
     /// When the next is to start.
     pub due: Option<Instant>,
-    /// Of the last one. It stands while the next runs, so that polling does not show.
+    /// Why the last attempt failed. That stands while the next runs, so that polling does not show.
     pub failure: Option<Failure>,
     running: Option<(Instant, Background<(Checked, Resolver)>)>,
     failures: u32,

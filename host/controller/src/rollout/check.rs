@@ -1,11 +1,12 @@
-//! One attempt to turn the spec into a revision that is fit to run.
+//! One attempt to turn the spec into a revision that is fit to run: load it, compare its CRDs with the cluster's, and
+//! make its shadow runs. It writes nothing to the cluster, so it can be dropped at any point.
 
 use std::sync::Arc;
 
 use trimtab_api::{CandidateStatus, Phase, Strategy};
-use trimtab_core::{Failure, Reason};
+use trimtab_core::{Failure, Reason, limits::Bytes};
 
-use super::{shadow_report::ShadowReport, state::is_past_shadow};
+use super::{ShadowRunner, shadow_report::ShadowReport, state::is_past_shadow};
 use crate::{
     context::{RunConfig, Watches},
     loader::{Resolver, Source, check_crds},
@@ -78,13 +79,17 @@ impl Check {
         let waiting =
             || Failure::transient(Reason::Loading, "the new revision is tried once its objects can be watched");
         let watches = own_watches.or(self.watches.clone()).ok_or_else(waiting)?;
-        let mut baseline = active.map(|active| RunConfig::new(context, active.clone(), spec));
+        let runner = |watches, revision| ShadowRunner {
+            watches,
+            config: RunConfig::new(context, revision, spec),
+            record_limit: Bytes(0),
+        };
+        let mut baseline =
+            self.watches.as_deref().zip(active.cloned()).map(|(watches, active)| runner(watches, active));
         // Limits that are lowered along with the change must not excuse it.
-        baseline.iter_mut().for_each(|config| config.limits = context.settings.ceilings);
-        let (config, baseline) =
-            (RunConfig::new(context, revision, spec), self.watches.as_deref().zip(baseline.as_ref()));
-        let verdict = ShadowReport::of_shadow((&watches, &config), baseline, policy).await;
+        baseline.iter_mut().for_each(|it| it.config.limits = context.settings.ceilings);
+        let report = ShadowReport::of(&runner(&watches, revision), baseline, policy).await;
         watches.close_idle_watches();
-        Ok(verdict?)
+        Ok(report?)
     }
 }

@@ -23,7 +23,7 @@ use trimtab_api::{CandidateStatus, Phase, ReconcilerSpec};
 use trimtab_core::{Failure, Reason};
 
 pub use self::shadow_run::ShadowOutcome;
-pub(crate) use self::shadow_run::ShadowRun;
+pub(crate) use self::shadow_run::{ShadowRun, ShadowRunner};
 use self::{
     active::Active,
     attempts::Attempts,
@@ -66,15 +66,8 @@ impl Updater {
     /// `earlier` is where the last holder left a rollout.
     pub fn new(store: Arc<RevisionStore>, earlier: Option<CandidateStatus>, waker: Arc<Notify>) -> Self {
         let (candidate, attempts, failure, tick_at) = Default::default();
-        Self {
-            active: Active::new(store),
-            state: RolloutState::Checking { earlier },
-            candidate,
-            attempts,
-            failure,
-            tick_at,
-            waker,
-        }
+        let (active, state) = (Active::new(store), RolloutState::Checking { earlier });
+        Self { active, state, candidate, attempts, failure, tick_at, waker }
     }
 
     pub fn candidate(&self) -> Option<CandidateStatus> {

@@ -1,23 +1,21 @@
-//! Tries a candidate as a shadow of the active revision, and says what speaks against it.
+//! Compares a candidate's shadow runs with the active revision's, and says what speaks against it. A failure, a refusal
+//! or a deletion that both would meet with is not held against the candidate.
 
 use futures::StreamExt;
 use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
-use trimtab_core::{ApiError, Failure, Key, Reason, limits::Bytes};
+use trimtab_core::{ApiError, Failure, Key, Reason};
+use trimtab_kube::Result;
 
-use super::{ShadowOutcome, ShadowRun};
-use crate::{
-    context::{RunConfig, Watches},
-    reconcile::ObjectDiff,
-};
+use super::{ShadowOutcome, ShadowRun, ShadowRunner};
+use crate::reconcile::ObjectDiff;
 
 const SHOWN: usize = 10;
-const NO_RECORDING: Bytes = Bytes(0);
 
 #[derive(Clone, Default)]
 pub(super) struct ShadowReport {
     pub shadow: Option<ShadowStatus>,
-    /// Those that hold it come first.
+    /// The findings that hold the candidate come first.
     pub findings: Vec<Finding>,
     /// Why it is held, if it is.
     pub objection: Option<String>,
@@ -25,38 +23,31 @@ pub(super) struct ShadowReport {
     pub may_mend: bool,
 }
 
-/// A revision, and the watches at the version of the kind that it was written for.
-pub(super) type Side<'a> = (&'a Watches, &'a RunConfig);
-
 impl ShadowReport {
     pub fn for_want_of_crds(mut findings: Vec<Finding>) -> Self {
         findings.truncate(SHOWN);
         Self { objection: Some("the cluster's CRDs do not satisfy it".into()), findings, may_mend: true, shadow: None }
     }
 
-    pub async fn of_shadow(candidate: Side<'_>, active: Option<Side<'_>>, rollout: &Rollout) -> Result<Self, ApiError> {
+    pub async fn of(candidate: &ShadowRunner<'_>, active: Option<ShadowRunner<'_>>, rollout: &Rollout) -> Result<Self> {
         let mut tally = ShadowTally::default();
-        let mut shadow_runs = std::pin::pin!(candidate.0.try_each(
-            candidate.1,
-            candidate.0.sample(rollout.sample()).await?,
-            NO_RECORDING
-        ));
-        while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
+        let mut runs = std::pin::pin!(candidate.try_each(candidate.sample(rollout.sample()).await?));
+        while let Some(run) = runs.next().await.transpose()? {
             // The active revision is asked only about what might be held against the candidate.
-            let is_clean = !matches!(shadow_run.result, ShadowOutcome::Failed(_))
-                && shadow_run.refusals.forbidden.is_none()
-                && deleted(&shadow_run).next().is_none();
-            let baseline = match active.filter(|_| !is_clean) {
-                Some((watches, config)) => watches.try_on(config, &shadow_run.key, NO_RECORDING).await?,
+            let is_clean = !matches!(run.result, ShadowOutcome::Failed(_))
+                && run.refusals.forbidden.is_none()
+                && deleted(&run).next().is_none();
+            let baseline = match active.as_ref().filter(|_| !is_clean) {
+                Some(active) => active.try_on(&run.key).await?,
                 None => None,
             };
-            tally.add(&shadow_run, baseline.as_ref());
+            tally.add(&run, baseline.as_ref());
             // This is looked at again and again, so it had better be brief.
             if tally.forbidden.len() >= SHOWN {
                 break;
             }
         }
-        Ok(tally.verdict(rollout))
+        Ok(tally.report(rollout))
     }
 }
 
@@ -70,15 +61,15 @@ struct ShadowTally {
     has_server_error: bool,
 }
 
-fn deleted(shadow_run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
+fn deleted(run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
     // Replacing a Job that is stuck is how a guest mends it, and that takes two runs.
     let is_mended = |change: &ObjectDiff| {
         let job =
             change.before.as_ref().filter(|_| change.kind.is("batch", "Job")).and_then(|it| it.read::<Value>().ok());
         job.is_some_and(|job| job["status"]["completionTime"].is_null())
-            && (change.after.is_some() || !shadow_run.has_converged)
+            && (change.after.is_some() || !run.has_converged)
     };
-    shadow_run.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
+    run.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
 }
 
 fn note(findings: &mut Vec<Finding>, key: &Key, failure: &Failure) {
@@ -86,31 +77,29 @@ fn note(findings: &mut Vec<Finding>, key: &Key, failure: &Failure) {
 }
 
 impl ShadowTally {
-    fn add(&mut self, shadow_run: &ShadowRun, active: Option<&ShadowRun>) {
-        let (counts, key) = (&mut self.counts, &shadow_run.key);
+    fn add(&mut self, run: &ShadowRun, active: Option<&ShadowRun>) {
+        let (counts, key) = (&mut self.counts, &run.key);
         let is_also_gone = |change: &&ObjectDiff| {
             active.into_iter().flat_map(deleted).any(|it| it.kind == change.kind && it.key == change.key)
         };
         let deletes = Vec::from_iter(
-            deleted(shadow_run).filter(|it| !is_also_gone(it)).map(|it| format!("{} {}", it.kind.kind, it.key.name)),
+            deleted(run).filter(|it| !is_also_gone(it)).map(|it| format!("{} {}", it.kind.kind, it.key.name)),
         );
-        self.has_server_error |=
-            shadow_run.refusals.has_server_error || active.is_some_and(|it| it.refusals.has_server_error);
+        self.has_server_error |= run.refusals.has_server_error || active.is_some_and(|it| it.refusals.has_server_error);
         counts.tried += 1;
-        counts.children += shadow_run.children as i64;
-        counts.creates += shadow_run.changes.iter().filter(|it| it.before.is_none()).count() as i64;
-        counts.changes +=
-            shadow_run.changes.iter().filter(|it| it.before.is_some() && !it.is_deletion()).count() as i64;
+        counts.children += run.children as i64;
+        counts.creates += run.changes.iter().filter(|it| it.before.is_none()).count() as i64;
+        counts.changes += run.changes.iter().filter(|it| it.before.is_some() && !it.is_deletion()).count() as i64;
         counts.deletes += deletes.len() as i64;
         if !deletes.is_empty() {
             note(&mut self.deletions, key, &Failure::terminal(Reason::WouldDelete, deletes.join(", ")));
         }
         let is_refused_too = |error: &&ApiError| active.and_then(|it| it.refusals.forbidden.as_ref()) == Some(*error);
-        if let Some(error) = shadow_run.refusals.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
+        if let Some(error) = run.refusals.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
             counts.failed += 1;
             return note(&mut self.forbidden, key, &Failure::transient(Reason::Forbidden, &error.message));
         }
-        match (&shadow_run.result, active.map(|it| &it.result)) {
+        match (&run.result, active.map(|it| &it.result)) {
             (ShadowOutcome::Succeeded, _) | (ShadowOutcome::Failed(_), None | Some(ShadowOutcome::Failed(_))) => {}
             (ShadowOutcome::Failed(failure), Some(_)) => {
                 counts.failed += 1;
@@ -123,7 +112,7 @@ impl ShadowTally {
         }
     }
 
-    fn verdict(self, rollout: &Rollout) -> ShadowReport {
+    fn report(self, rollout: &Rollout) -> ShadowReport {
         let (ShadowStatus { tried, failed, undecided, children, deletes, .. }, allowed) =
             (self.counts.clone(), rollout.max_deleted_percent());
         let lacks_a_right = !self.forbidden.is_empty();

@@ -1,17 +1,18 @@
-//! Runs a revision on live objects as a shadow: all that it would write is a dry run.
+//! Runs a revision on live objects with [`DryRun`] effects. The active revision is at work on them meanwhile, so a run
+//! that meets with a conflict is repeated. An outage is an error, never a result.
 
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use trimtab_core::{ApiError, Failure, Hook, Key, limits::Bytes, recording::Recording};
-use trimtab_kube::Object;
+use trimtab_core::{Failure, Hook, Key, limits::Bytes, recording::Recording};
+use trimtab_kube::{Object, Result};
 
 use crate::{
     context::{RunConfig, Watches},
     reconcile::{DryRun, ObjectDiff, Refusals, Run, RunResult},
 };
 
-/// An object that keeps changing under its trial is given up on.
+/// An object that keeps changing under its shadow runs is given up on.
 const ATTEMPTS: usize = 4;
 /// The active revision is at work meanwhile, and needs the room more.
 const AT_ONCE: usize = 4;
@@ -40,12 +41,21 @@ pub enum ShadowOutcome {
     Undecided(String),
 }
 
-impl Watches {
+/// Makes shadow runs of one revision.
+pub(crate) struct ShadowRunner<'a> {
+    /// At the version of the kind that the revision was written for.
+    pub watches: &'a Watches,
+    pub config: RunConfig,
+    /// How much of each run to record.
+    pub record_limit: Bytes,
+}
+
+impl ShadowRunner<'_> {
     /// Up to `limit` of the objects that are reconciled. It is the same ones each time.
-    pub async fn sample(&self, limit: usize) -> Result<Vec<Key>, ApiError> {
+    pub async fn sample(&self, limit: usize) -> Result<Vec<Key>> {
         let mut keys = Vec::new();
-        for object in self.parents.all().await? {
-            keys.extend((!object.deleting && self.selects(&object).await?).then(|| object.key.clone()));
+        for object in self.watches.parents.all().await? {
+            keys.extend((!object.deleting && self.watches.selects(&object).await?).then(|| object.key.clone()));
         }
         keys.sort_by_cached_key(Key::rank);
         keys.truncate(limit);
@@ -54,33 +64,20 @@ impl Watches {
     }
 
     /// In the order of `keys`, without those that have gone.
-    pub fn try_each<'a>(
-        &'a self,
-        config: &'a RunConfig,
-        keys: Vec<Key>,
-        record_limit: Bytes,
-    ) -> impl Stream<Item = Result<ShadowRun, ApiError>> + Send + 'a {
-        let shadow_runs =
-            stream::iter(keys).map(move |key| async move { self.try_on(config, &key, record_limit).await.transpose() });
-        shadow_runs.buffered(AT_ONCE.min(config.limits.concurrency)).filter_map(std::future::ready)
+    pub fn try_each(&self, keys: Vec<Key>) -> impl Stream<Item = Result<ShadowRun>> + Send {
+        let runs = stream::iter(keys).map(move |key| async move { self.try_on(&key).await.transpose() });
+        runs.buffered(AT_ONCE.min(self.config.limits.concurrency)).filter_map(std::future::ready)
     }
 
     /// An error is an outage, which says nothing of the revision.
-    pub async fn try_on(
-        &self,
-        config: &RunConfig,
-        key: &Key,
-        record_limit: Bytes,
-    ) -> Result<Option<ShadowRun>, ApiError> {
-        let _slot = self.context.quota.runs.acquire().await;
+    pub async fn try_on(&self, key: &Key) -> Result<Option<ShadowRun>> {
+        let Watches { context, parents, resource, .. } = self.watches;
+        let _slot = context.quota.runs.acquire().await;
         for attempt in 1.. {
-            let object = if attempt == 1 {
-                self.parents.get(key).await?
-            } else {
-                self.context.cache.refresh(&self.resource, key).await?
-            };
+            let object =
+                if attempt == 1 { parents.get(key).await? } else { context.cache.refresh(resource, key).await? };
             let Some(object) = object.filter(|object| !object.deleting) else { break };
-            let (is_settled, shadow_run) = self.try_once(config, object, record_limit).await?;
+            let (is_settled, shadow_run) = self.try_once(object).await?;
             if is_settled || attempt == ATTEMPTS {
                 return Ok(Some(shadow_run));
             }
@@ -88,20 +85,15 @@ impl Watches {
         Ok(None)
     }
 
-    /// With whether another attempt would come to the same.
-    async fn try_once(
-        &self,
-        config: &RunConfig,
-        object: Arc<Object>,
-        record_limit: Bytes,
-    ) -> Result<(bool, ShadowRun), ApiError> {
-        let (key, mut effects) = (object.key.clone(), DryRun::new(&self.context));
-        let run = Run::new(self, config, &mut effects, object);
+    /// Returns first whether another attempt would end in the same way.
+    async fn try_once(&self, object: Arc<Object>) -> Result<(bool, ShadowRun)> {
+        let (key, mut effects) = (object.key.clone(), DryRun::new(&self.watches.context));
+        let run = Run::new(self.watches, &self.config, &mut effects, object);
         let children = run.count_children().await?;
-        let report = run.perform(Hook::Reconcile, record_limit).await;
+        let report = run.perform(Hook::Reconcile, self.record_limit).await;
         let (changes, DryRun { undecided, mut refusals, .. }) = (effects.diffs(), effects);
         let result = match (report.undeclared, undecided, report.result.failure()) {
-            // The guest may have made light of it.
+            // The guest may have ignored the refusal.
             (Some(refusal), ..) => ShadowOutcome::Failed(refusal.into()),
             (_, Some(why), _) => ShadowOutcome::Undecided(why),
             (.., Some(failure)) => refusals.outage.take().map_or(Ok(ShadowOutcome::Failed(failure.clone())), Err)?,

@@ -1,4 +1,4 @@
-//! Work that a supervisor starts, and looks in on when it is woken.
+//! Work that a supervisor starts, and looks in on when it is woken. A panic in it becomes a failure.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! Events, which the host writes as itself so that a guest with no rights can still be heard.
+//! Events, which the host writes as itself so that a guest with no rights can still be heard. They are sent in the
+//! background and may be lost: a repeat within five minutes is only counted, and those over the namespace's rate are
+//! dropped.
 
 use std::{
     collections::HashMap,

@@ -1,12 +1,15 @@
-//! What a Reconciler must remember about its own doings, kept on the Reconciler itself.
+//! What a Reconciler must remember of its own work: which kinds it has children of, and whether objects bear its
+//! finalizer.
 //!
-//! Both facts are written before the deed, and in metadata, since a restore from backup drops status.
+//! Each fact is written to the Reconciler before the write that makes it true, so a crash never leaves a child that
+//! pruning would not look for. It is in metadata, since a restore from backup drops status. Only the Reconciler's
+//! holder may write it.
 
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
 use trimtab_core::{ApiError, Key, Kind, Reason};
-use trimtab_kube::{Cache, Object, Verb, Write};
+use trimtab_kube::{Cache, Object, Result, Verb, Write};
 
 use crate::config::{MANAGER, reconciler_resource};
 
@@ -68,8 +71,8 @@ impl Inventory {
         self.facts.lock().has(kind)
     }
 
-    /// Writes only what is news. Another version of a kind is not, or a canary's two would take turns.
-    pub async fn record(&self, host: &Cache, fact: Fact<'_>) -> Result<(), ApiError> {
+    /// Writes only what is news. Another version of a kind is not, or two revisions could rewrite it in turn.
+    pub async fn record(&self, host: &Cache, fact: Fact<'_>) -> Result<()> {
         let is_known = || match fact {
             Fact::HasChildOf(kind) => {
                 self.facts.lock().kinds.iter_mut().find(|it| it.is_like(kind)).map(|it| it.clone_from(kind)).is_some()
@@ -96,7 +99,7 @@ impl Inventory {
         host: &Cache,
         reconciler: &Object,
         may_watch: impl AsyncFn(&Kind) -> bool,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let (_writing, live) = (self.writing.lock().await, Facts::of(reconciler));
         let (known, mut facts) = (self.facts.lock().clone(), Facts::default());
         for kind in known.kinds.iter().chain(&live.kinds) {
@@ -112,7 +115,7 @@ impl Inventory {
         Ok(())
     }
 
-    async fn write(&self, host: &Cache, mut facts: Facts) -> Result<(), ApiError> {
+    async fn write(&self, host: &Cache, mut facts: Facts) -> Result<()> {
         facts.kinds.sort();
         if facts.kinds.len() > MAX_KINDS {
             let message = format!("over the limit of {MAX_KINDS} kinds of child; split the work between Reconcilers");

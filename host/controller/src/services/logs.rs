@@ -1,4 +1,5 @@
-//! A guest's recent log, kept in memory for `trimtab logs`.
+//! A guest's recent log, kept in memory for `trimtab logs`. It is bounded in size, so the oldest lines go, and all go
+//! at a restart.
 
 use std::collections::VecDeque;
 

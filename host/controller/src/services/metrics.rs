@@ -4,33 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntGauge, IntGaugeVec, Opts, Registry, Result, core::Collector,
-    exponential_buckets, proto::MetricFamily,
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result,
+    core::Collector, exponential_buckets, proto::MetricFamily,
 };
 use trimtab_api::{ReconcilerStatus, ServingState};
 use trimtab_core::{Key, Spent, limits::Bytes};
 
 const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
 
-/// How a run ended.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum RunOutcome {
-    Converged,
-    Progressing,
-    Outdated,
-    Failed,
-    Terminal,
-    Crashed,
-}
-
-/// In the order of [`RunOutcome`].
 const OUTCOMES: [&str; 6] = ["converged", "progressing", "outdated", "failed", "terminal", "crashed"];
-
-impl RunOutcome {
-    pub fn word(self) -> &'static str {
-        OUTCOMES[self as usize]
-    }
-}
 
 /// Gives the bytes and the watches of a cache.
 type CacheSize = Box<dyn Fn() -> Option<(Bytes, usize)> + Send>;
@@ -46,9 +28,8 @@ pub(crate) struct Metrics {
     pub writes_skipped: IntCounter,
     pub swaps: IntCounter,
     registry: Registry,
-    outcomes: Vec<IntCounter>,
-    /// Success, error, requeue and requeue_after.
-    results: Vec<IntCounter>,
+    outcomes: IntCounterVec,
+    results: IntCounterVec,
     errors: IntCounter,
     duration: Histogram,
     cpu: Histogram,
@@ -86,10 +67,11 @@ impl Builder<'_> {
         self.add(IntCounter::with_opts(self.opts(name, help))?)
     }
 
-    fn counters(&self, name: &str, help: &str, label: &str, values: &[&str]) -> Result<Vec<IntCounter>> {
-        let labelled =
-            |value: &&str| self.add(IntCounter::with_opts(self.opts(name, help).const_label(label, *value))?);
-        values.iter().map(labelled).collect()
+    /// Each of `values` shows from the start, as 0.
+    fn counters(&self, name: &str, help: &str, label: &str, values: &[&str]) -> Result<IntCounterVec> {
+        let counters = self.add(IntCounterVec::new(self.opts(name, help), &[label])?)?;
+        values.iter().for_each(|value| counters.with_label_values(&[value]).reset());
+        Ok(counters)
     }
 
     fn histogram(&self, name: &str, help: &str, buckets: &[f64]) -> Result<Histogram> {
@@ -108,13 +90,14 @@ impl Metrics {
         let writes = new.counters("trimtab_writes_total", writes, "result", &["sent", "skipped"])?;
         let results = ["success", "error", "requeue", "requeue_after"];
         let revision = new.opts("trimtab_revision_info", "1, for the active revision.");
+        let (cpu, memory) = (exponential_buckets(0.0001, 4.0, 10)?, exponential_buckets(1_048_576.0, 2.0, 10)?);
         Ok(Self {
             queue_depth: new.gauge("workqueue_depth", "Objects that are waiting for a run.")?,
             queue_wait: new.histogram("workqueue_queue_duration_seconds", "How long objects waited.", &SECONDS)?,
             active_runs: new.gauge("controller_runtime_active_workers", "Runs under way.")?,
             concurrency: new.gauge("controller_runtime_max_concurrent_reconciles", "Runs allowed at once.")?,
-            writes_sent: writes[0].clone(),
-            writes_skipped: writes[1].clone(),
+            writes_sent: writes.with_label_values(&["sent"]),
+            writes_skipped: writes.with_label_values(&["skipped"]),
             swaps: new.counter("trimtab_swaps_total", "Revisions that were activated.")?,
             outcomes: new.counters("trimtab_runs_total", "Runs, by how they ended.", "outcome", &OUTCOMES)?,
             results: new.counters("controller_runtime_reconcile_total", "Runs, by result.", "result", &results)?,
@@ -123,12 +106,12 @@ impl Metrics {
             cpu: new.histogram(
                 "trimtab_guest_cpu_seconds",
                 "CPU time of a guest's runs, with its host calls.",
-                &exponential_buckets(0.0001, 4.0, 10)?,
+                &cpu,
             )?,
             memory: new.histogram(
                 "trimtab_guest_memory_bytes",
                 "Memory of a guest's runs, at its largest.",
-                &exponential_buckets(1_048_576.0, 2.0, 10)?,
+                &memory,
             )?,
             ready: new.gauge("trimtab_reconciler_ready", "1 if the condition Ready holds.")?,
             serving: new.gauge("trimtab_reconciler_serving", "1 if the condition Serving holds.")?,
@@ -146,18 +129,17 @@ impl Metrics {
         *self.cache_size.lock() = Some(cache_size);
     }
 
-    pub fn ran(&self, outcome: RunOutcome, has_requeue_time: bool, duration: Duration) {
+    /// `outcome` is one of [`OUTCOMES`].
+    pub fn ran(&self, outcome: &str, has_requeue_time: bool, duration: Duration) {
         let result = match outcome {
-            RunOutcome::Failed | RunOutcome::Terminal | RunOutcome::Crashed => {
-                self.errors.inc();
-                1
-            }
-            RunOutcome::Outdated => 2,
-            _ if has_requeue_time => 3,
-            _ => 0,
+            "converged" | "progressing" if has_requeue_time => "requeue_after",
+            "converged" | "progressing" => "success",
+            "outdated" => "requeue",
+            _ => "error",
         };
-        self.results[result].inc();
-        self.outcomes[outcome as usize].inc();
+        self.errors.inc_by((result == "error").into());
+        self.results.with_label_values(&[result]).inc();
+        self.outcomes.with_label_values(&[outcome]).inc();
         self.duration.observe(duration.as_secs_f64());
     }
 

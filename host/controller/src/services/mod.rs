@@ -1,4 +1,5 @@
-//! What all Reconcilers share.
+//! What all Reconcilers share: the host's own cache and client, Events, metrics, logs, quotas and outbound HTTP.
+//! Whatever a tenant can use up is shared out by namespace. It all lasts for as long as the replica has one Lease.
 
 mod background;
 mod events;
@@ -23,7 +24,7 @@ pub(crate) use self::{
     events::EventRecorder,
     inventory::{CHILD_KINDS, Fact, Inventory, RELEASE_FINALIZER},
     logs::LogBuffer,
-    metrics::{Metrics, RunOutcome},
+    metrics::Metrics,
     outbound::HttpSender,
     quota::NamespaceQuota,
 };

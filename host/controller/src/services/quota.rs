@@ -1,4 +1,5 @@
-//! What the Reconcilers of one namespace share, so that making more of them gains a tenant nothing.
+//! What the Reconcilers of one namespace share, so that making more of them gains a tenant nothing. Runs and writes
+//! over the quota wait, and log lines and Events are dropped. All ClusterReconcilers count as one namespace.
 
 use std::{sync::Arc, time::Instant};
 

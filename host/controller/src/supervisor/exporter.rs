@@ -1,4 +1,6 @@
-//! Fills the orders of `trimtab record` and `trimtab rollback`.
+//! Answers the requests of `trimtab record` and `trimtab rollback`, which come in an annotation and are answered in
+//! status. Others can read that, so each answer is encrypted to the key in its request. A recording goes only to
+//! someone who can act as the ServiceAccount.
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use trimtab_modules::sealing;
 use crate::{
     context::{Capture, LiveContext, MAX_KEPT, Watches},
     loader::LoadPermit,
-    revision::{Origin, RevisionStore},
+    revision::{Origin, RevisionSpec, RevisionStore},
     services::Background,
 };
 
@@ -22,7 +24,7 @@ const PART: usize = 384 << 10;
 
 type Filled = Result<Vec<u8>, Failure>;
 
-/// The one order that is being served.
+/// Serves one request at a time.
 #[derive(Default)]
 pub(super) struct Exporter(Option<Job>);
 
@@ -32,7 +34,7 @@ struct Job {
     filled: Option<Filled>,
 }
 
-/// What an order is filled from.
+/// What a request is answered from.
 pub(super) struct ExportSources {
     pub store: Arc<RevisionStore>,
     pub live: Option<Arc<LiveContext>>,
@@ -41,30 +43,27 @@ pub(super) struct ExportSources {
 }
 
 impl Exporter {
-    /// What the status is to show of the order on `reconciler`, if there is one and it is filled.
+    /// What the status is to show for the request on `reconciler`, once there is an answer.
     pub fn answer(&mut self, reconciler: &Object, sources: ExportSources) -> Option<Parcel> {
-        let order = reconciler
-            .annotations()
-            .get(ExportRequest::ANNOTATION)
-            .and_then(|text| serde_json::from_str::<ExportRequest>(text).ok());
-        let order = order.filter(|order| order.key.len() <= 64);
-        self.0.take_if(|job| order.as_ref().is_none_or(|order| order.key != job.key));
-        let order = order?;
+        let text = reconciler.annotations().remove(ExportRequest::ANNOTATION).unwrap_or_default();
+        let request = serde_json::from_str::<ExportRequest>(&text).ok().filter(|request| request.key.len() <= 64);
+        self.0.take_if(|job| request.as_ref().is_none_or(|request| request.key != job.key));
+        let request = request?;
         let job = self.0.get_or_insert_with(|| {
-            let (waker, asked) = (sources.waker.clone(), order.clone());
+            let (waker, asked) = (sources.waker.clone(), request.clone());
             let task = Background::start(waker, async move { sources.fill(asked).await });
-            Job { key: order.key.clone(), task, filled: None }
+            Job { key: request.key.clone(), task, filled: None }
         });
         job.filled = job.filled.take().or_else(|| job.task.take_result().map(Result::flatten));
         Some(match job.filled.as_ref()? {
             Ok(sealed) => Parcel {
-                data: BASE64_STANDARD.encode(sealed.chunks(PART).nth(order.part).unwrap_or_default()),
-                part: order.part.try_into().unwrap_or(i64::MAX),
+                data: BASE64_STANDARD.encode(sealed.chunks(PART).nth(request.part).unwrap_or_default()),
+                part: request.part.try_into().unwrap_or(i64::MAX),
                 parts: sealed.len().div_ceil(PART) as i64,
-                order: order.key,
+                order: request.key,
                 ..Parcel::default()
             },
-            Err(failure) => Parcel { order: order.key, refusal: failure.message().into(), ..Parcel::default() },
+            Err(failure) => Parcel { order: request.key, refusal: failure.message().into(), ..Parcel::default() },
         })
     }
 }
@@ -74,10 +73,10 @@ fn refusal(message: impl AsRef<str>) -> Failure {
 }
 
 impl ExportSources {
-    async fn fill(&self, order: ExportRequest) -> Filled {
+    async fn fill(&self, request: ExportRequest) -> Filled {
         let (store, quota) = (&self.store, self.store.services.quota(&self.store.id));
         quota.pace_log_answer().await;
-        let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &order.wanted {
+        let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &request.wanted {
             Wanted::Revision(id) => {
                 let stored = stored(store, id).await?;
                 Box::new(move || serde_json::to_vec(&stored).map_err(|error| error.to_string()))
@@ -85,29 +84,28 @@ impl ExportSources {
             Wanted::Run { namespace, name, failed, show_secrets } => {
                 let live =
                     self.live.as_ref().ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
-                authorize(live, &order, &store.uid).await?;
-                let (take, is_masked) = (self.take(live, namespace, name, *failed).await?, !show_secrets);
-                let origin = match &take.origin {
+                authorize(live, &request, &store.uid).await?;
+                let (capture, is_masked) = (self.capture(live, [namespace, name], *failed).await?, !show_secrets);
+                let origin = match &capture.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
-                        store.load(&take.recording.revision.id).await?.map(|spec| spec.origin)
+                        store.load(&capture.recording.revision.id).await?.map(|spec| spec.origin)
                     }
                     origin => Some(origin.clone()),
                 };
-                Box::new(move || written(&take, origin, is_masked))
+                Box::new(move || written(&capture, origin, is_masked))
             }
         };
         let seal = move || {
-            sealing::seal(&order.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
+            sealing::seal(&request.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
                 .map_err(|it| it.to_string())
         };
         LoadPermit::take(&quota).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
     }
 
-    async fn take(
+    async fn capture(
         &self,
         live: &LiveContext,
-        namespace: &str,
-        name: &str,
+        [namespace, name]: [&str; 2],
         has_failed: bool,
     ) -> Result<Arc<Capture>, Failure> {
         let watches = self.watches.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
@@ -122,37 +120,28 @@ impl ExportSources {
         }
         let run = live.captures.request(key.clone());
         watches.wake(key.clone());
-        let run = run.await.map_err(|_| {
-            refusal(format!(
-                "the Reconciler does not run for {} {key}; check its name and the selectors",
-                watches.resource.kind.kind
-            ))
-        })?;
+        let (kind, remedy) = (&watches.resource.kind.kind, "check its name and the selectors");
+        let run = run.await.map_err(|_| refusal(format!("the Reconciler does not run for {kind} {key}; {remedy}")))?;
         run.ok_or_else(|| refusal(format!("the run's calls and answers are over the limit of {MAX_SIZE}")))
     }
 }
 
 /// A recording holds what the guest has read, so it is for those who can act as its ServiceAccount.
-async fn authorize(live: &LiveContext, order: &ExportRequest, uid: &str) -> Result<(), Failure> {
-    let denied = || refusal("a recording takes a token of the Reconciler's ServiceAccount, made for this order");
-    let (Some(Key { namespace, name }), false) = (&live.context.account, order.token.is_empty()) else {
+async fn authorize(live: &LiveContext, request: &ExportRequest, uid: &str) -> Result<(), Failure> {
+    let denied = || refusal("a recording takes a token of the Reconciler's ServiceAccount, made for this request");
+    let (Some(Key { namespace, name }), false) = (&live.context.account, request.token.is_empty()) else {
         return Err(denied());
     };
-    let audiences = json!([order.audience(uid)]);
-    let review = live
-        .services
-        .cache
-        .client
-        .review("authentication", "TokenReview", json!({"token": order.token, "audiences": audiences}))
-        .await?;
+    let audiences = json!([request.audience(uid)]);
+    let question = json!({"token": request.token, "audiences": audiences});
+    let review = live.services.cache.client.review("authentication", "TokenReview", question).await?;
     let is_the_account = review["user"]["username"] == format!("system:serviceaccount:{namespace}:{name}");
-    (review["authenticated"] == true && review["audiences"] == audiences && is_the_account)
-        .then_some(())
-        .ok_or_else(denied)
+    let is_valid = review["authenticated"] == true && review["audiences"] == audiences;
+    if is_valid && is_the_account { Ok(()) } else { Err(denied()) }
 }
 
-fn written(take: &Capture, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u8>, String> {
-    let mut recording = take.recording.clone();
+fn written(capture: &Capture, origin: Option<Origin>, is_masked: bool) -> Result<Vec<u8>, String> {
+    let mut recording = capture.recording.clone();
     if is_masked {
         recording.mask()?;
     }
@@ -179,12 +168,6 @@ async fn stored(store: &RevisionStore, revision: &str) -> Result<StoredRevision,
         }
     };
     let config = serde_json::from_str(&spec.config).unwrap_or_default();
-    Ok(StoredRevision {
-        api_version: spec.api_version,
-        controller: spec.controller,
-        config,
-        module,
-        signature: spec.signature,
-        pull_secret,
-    })
+    let RevisionSpec { api_version, controller, signature, .. } = spec;
+    Ok(StoredRevision { api_version, controller, config, module, signature, pull_secret })
 }

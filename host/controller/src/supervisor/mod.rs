@@ -1,4 +1,8 @@
-//! Reconciles one Reconciler: each step compares its spec with what runs, and reports the result.
+//! Reconciles one Reconciler: each step takes on its identity, has the active revision serve, advances the rollout and
+//! reports the result.
+//!
+//! A step can be repeated at any time, and what is running goes on if it fails. Nothing runs without the
+//! ServiceAccount. It assumes that this replica holds the Reconciler's Lease, which [`holder`] sees to.
 
 mod exporter;
 mod holder;
@@ -11,10 +15,10 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
-use trimtab_core::{ApiError, Failure, Limits, Reason, options::Event, queue::backoff};
-use trimtab_kube::{Object, Resource, Subscription};
+use trimtab_core::{Failure, Kind, Limits, Reason, options::Event, queue::backoff};
+use trimtab_kube::{Object, Resource, Result, Subscription};
 
-pub(crate) use self::holder::supervise;
+pub(crate) use self::holder::Holder;
 use self::{exporter::Exporter, session::Session};
 use crate::{
     config::reconciler_resource,
@@ -115,7 +119,7 @@ impl Supervisor {
     }
 
     /// Returns whether there is nothing to do until something changes.
-    async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool, ApiError> {
+    async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool> {
         let state = match object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name)) {
             Ok(spec) if object.deleting => match self.release(object, &spec).await {
                 Ok(()) => return Ok(true),
@@ -134,13 +138,11 @@ impl Supervisor {
                 let metrics = &self.records.metrics;
                 self.shown.get_or_insert_with(|| self.services.metrics.get(&metrics.controller, || metrics.clone()));
                 let context = self.session.as_ref().map(|session| session.live.context.clone());
-                self.records
-                    .inventory
-                    .repair(&self.services.cache, object, async move |kind| match &context {
-                        Some(context) => context.may_watch(kind).await != Ok(false),
-                        None => true,
-                    })
-                    .await?;
+                let may_watch = async move |kind: &Kind| match &context {
+                    Some(context) => context.may_watch(kind).await != Ok(false),
+                    None => true,
+                };
+                self.records.inventory.repair(&self.services.cache, object, may_watch).await?;
                 self.converge(object, &spec).await.unwrap_or_else(|failure| Some(self.troubled(failure)))
             }
             Err(error) => {
@@ -156,7 +158,7 @@ impl Supervisor {
     }
 
     /// The oldest are served, so that the choice is the same after a restart.
-    async fn is_surplus(&mut self, reconciler: &Object, all: &Subscription) -> Result<bool, ApiError> {
+    async fn is_surplus(&mut self, reconciler: &Object, all: &Subscription) -> Result<bool> {
         let is_senior = |other: &&Arc<Object>| (&other.created, &other.key) < (&reconciler.created, &reconciler.key);
         self.seniors = all.read(|view| view.in_namespace(&reconciler.key.namespace).filter(is_senior).count()).await?;
         Ok(self.id.namespace().is_some() && self.seniors >= self.services.settings.reconcilers_per_namespace)
@@ -193,13 +195,8 @@ impl Supervisor {
             let message = format!("revision {} ({}) is active", revision.id, revision.module);
             tracing::info!("{message}");
             self.records.metrics.swaps.inc();
-            self.records.events.record(
-                &self.resource.kind,
-                object,
-                Reason::Activated.as_str(),
-                &message,
-                &Event::default(),
-            );
+            let (kind, reason) = (&self.resource.kind, Reason::Activated.as_str());
+            self.records.events.record(kind, object, reason, &message, &Event::default());
         }
         if serving.is_ok() || activated.is_some() {
             serving = self.serve(&live, spec).await;
@@ -218,7 +215,7 @@ impl Supervisor {
     /// Takes on the ServiceAccount's identity. Nothing runs without one.
     async fn sign_in(&mut self, spec: &ReconcilerSpec) -> Result<&mut Session, Failure> {
         let account = self.id.locate(&spec.service_account_namespace, &spec.service_account_name);
-        let mut session = match self.session.take().filter(|session| session.is_for(&account)) {
+        let mut session = match self.session.take().filter(|session| session.account == account) {
             Some(session) => session,
             None => {
                 self.rest().await;
@@ -228,7 +225,7 @@ impl Supervisor {
         };
         let exists = session.account_exists().await;
         if exists == Ok(false) {
-            session.close_watches();
+            session.module_watch = None;
             self.updater.start_over();
             self.stop_controller().await;
         }
@@ -273,12 +270,8 @@ impl Supervisor {
             // Its last runs may have added the finalizer to objects that are no longer selected.
             watches.wake_all().await?;
         }
-        self.controller = Some(Controller::start(
-            Reconcile { watches, live: live.clone() },
-            wakes,
-            routing,
-            self.failing_changed.clone(),
-        ));
+        let reconcile = Reconcile { watches, live: live.clone() };
+        self.controller = Some(Controller::start(reconcile, wakes, routing, self.failing_changed.clone()));
         Ok(())
     }
 

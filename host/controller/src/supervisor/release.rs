@@ -1,11 +1,12 @@
-//! Removing a Reconciler: its finalizer comes off every object, and nothing is deleted.
+//! Removing a Reconciler: its finalizer comes off every object, and nothing is deleted. The Reconciler itself goes only
+//! after that. An object that could not be finalized first is named in an Event.
 
 use std::time::Duration;
 
 use serde_json::json;
 use trimtab_api::ReconcilerSpec;
-use trimtab_core::{ApiError, Failure, Key, Kind, Reason};
-use trimtab_kube::{Object, Verb, Write};
+use trimtab_core::{Failure, Key, Kind, Reason};
+use trimtab_kube::{Object, Result, Verb, Write};
 
 use super::Supervisor;
 use crate::{config::MANAGER, context::LiveContext, services::RELEASE_FINALIZER};
@@ -81,7 +82,7 @@ impl Supervisor {
     }
 }
 
-async fn release_as(live: &LiveContext, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), ApiError> {
+async fn release_as(live: &LiveContext, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<()> {
     let context = &live.context;
     let found = context.cache.client.discover_any_version(&spec.target.kind()).await?;
     let Some(resource) = found.filter(|resource| resource.namespaced || context.reach().is_empty()) else {

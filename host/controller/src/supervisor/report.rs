@@ -1,10 +1,11 @@
-//! Writes a Reconciler's status.
+//! Writes a Reconciler's status, unless it would stay as it is. A new reason for not being ready also leaves a Warning
+//! Event, unless it is part of a normal rollout.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use trimtab_api::{LogRequest, Logs, ServingState};
-use trimtab_core::{ApiError, Reason, options::PatchType};
-use trimtab_kube::{Object, Verb, Write};
+use trimtab_core::{Reason, options::PatchType};
+use trimtab_kube::{Object, Result, Verb, Write};
 
 use super::{Reported, Supervisor, exporter::ExportSources};
 use crate::{config::MANAGER, controller::Controller, revision::LoadedRevision};
@@ -23,7 +24,7 @@ impl Supervisor {
         Some(self.records.logs.answer(&request))
     }
 
-    pub(super) async fn report(&mut self, object: &Object, state: &ServingState) -> Result<(), ApiError> {
+    pub(super) async fn report(&mut self, object: &Object, state: &ServingState) -> Result<()> {
         let Reported { status: old } = object.read()?;
         let mut status = old.clone();
         status.set_state(state, object.generation, Timestamp::now());

@@ -1,11 +1,12 @@
-//! What a supervisor holds for as long as its ServiceAccount stays the same.
+//! What a supervisor holds for as long as its ServiceAccount stays the same: the contexts, the loader, and watches of
+//! that account and of the module's ConfigMap. When the account is deleted, runs under way lose their rights at once.
 
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 use trimtab_api::ModuleSpec;
-use trimtab_core::{ApiError, Failure, Key, Reason};
-use trimtab_kube::{Change, Listener, Query, Resource, Subscription, View};
+use trimtab_core::{Failure, Key, Reason};
+use trimtab_kube::{Change, Listener, Query, Resource, Result, Subscription, View};
 
 use crate::{
     context::LiveContext,
@@ -15,15 +16,15 @@ use crate::{
 pub(super) struct Session {
     pub live: Arc<LiveContext>,
     pub loader: Arc<RevisionLoader>,
-    account: Key,
+    pub account: Key,
     account_watch: Subscription,
     is_confirmed: bool,
-    module_watch: Option<(Key, Subscription)>,
+    pub module_watch: Option<(Key, Subscription)>,
     listener: Listener,
 }
 
 impl Session {
-    pub fn new(live: Arc<LiveContext>, account: Key, waker: Arc<Notify>) -> Result<Self, ApiError> {
+    pub fn new(live: Arc<LiveContext>, account: Key, waker: Arc<Notify>) -> Result<Self> {
         let listener: Listener = Arc::new(move |_| waker.notify_one());
         let accounts = Arc::new(Resource::known("v1", "ServiceAccount", "serviceaccounts", true));
         let (watch, view) = (live.services.widest_query(&account.namespace), Query::One(account.clone()));
@@ -36,16 +37,12 @@ impl Session {
             wake(change);
         });
         let account_watch = live.services.cache.subscribe(&accounts, watch, view, on_account)?;
-        let loader = RevisionLoader::new(live.services.clone(), live.context.clone()).into();
+        let loader = RevisionLoader::new(&live);
         Ok(Self { live, loader, account, account_watch, is_confirmed: false, module_watch: None, listener })
     }
 
-    pub fn is_for(&self, account: &Key) -> bool {
-        self.account == *account
-    }
-
     /// The API server does not check this: a binding that names a missing account still grants.
-    pub async fn account_exists(&self) -> Result<bool, ApiError> {
+    pub async fn account_exists(&self) -> Result<bool> {
         let look = |view: &View| {
             let exists = view.get(&self.account).is_some();
             self.live.client.set_account_exists(exists);
@@ -55,7 +52,7 @@ impl Session {
     }
 
     /// Nothing may be asked as the ServiceAccount until the API server has shown that it sees that one.
-    pub async fn confirm_identity(&mut self) -> Result<(), ApiError> {
+    pub async fn confirm_identity(&mut self) -> Result<()> {
         if !self.is_confirmed {
             self.live.client.check_impersonation().await?;
             self.is_confirmed = true;
@@ -63,13 +60,9 @@ impl Session {
         Ok(())
     }
 
-    pub fn close_watches(&mut self) {
-        self.module_watch = None;
-    }
-
     pub async fn source(&mut self, module: &ModuleSpec) -> Result<Source, Failure> {
         let Some(source) = &module.config_map else {
-            self.close_watches();
+            self.module_watch = None;
             let neither =
                 || Failure::terminal(Reason::InvalidSpec, "spec.module names no source; give configMap or oci");
             return module.oci.clone().map(Source::Oci).ok_or_else(neither);
@@ -83,11 +76,8 @@ impl Session {
                 self.module_watch.insert((key.clone(), watch))
             }
         };
-        match watch.get(&key).await.map_err(|error| error.during("watching the module's ConfigMap"))? {
-            Some(seen) => {
-                Ok(Source::ConfigMap { name: key, version: seen.resource_version.clone(), key: source.key.clone() })
-            }
-            None => Err(no_config_map(&key)),
-        }
+        let seen = watch.get(&key).await.map_err(|error| error.during("watching the module's ConfigMap"))?;
+        let version = seen.ok_or_else(|| no_config_map(&key))?.resource_version.clone();
+        Ok(Source::ConfigMap { name: key, version, key: source.key.clone() })
     }
 }

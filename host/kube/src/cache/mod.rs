@@ -1,13 +1,12 @@
 //! What one identity sees of the cluster.
 //!
-//! A *feed* is one watch. A *view* is the part of a feed that someone has asked for: one name, or
-//! one selector. Only views hold objects, so a thousand runs that each read their own Secret share
-//! one watch, and the Secrets that nobody reads take no memory. Both end with their last
-//! [`Subscription`].
+//! A *view* is the part of a watch that someone has asked for: one name, or one selector. Only views hold objects, so a
+//! thousand runs that each read their own Secret share one watch, and the Secrets that nobody reads take no memory.
+//! Both end with their last [`Subscription`].
 //!
-//! A view has three sources: the list that fills it, the watch, and the answers to our own writes.
-//! They race, and one rule settles it: the highest resourceVersion wins. That is how a run sees
-//! earlier writes without waiting for the watch.
+//! A view has three sources: the list that fills it, the watch, and the answers to our own writes. They race, and one
+//! rule settles it: the highest resourceVersion wins. That is how a run sees earlier writes without waiting for the
+//! watch. It assumes that the versions of one kind are numbers that rise.
 
 mod view;
 mod views;
@@ -32,6 +31,7 @@ pub use self::{
     write::{Throttle, Verb, Write, Written},
 };
 use crate::{
+    Result,
     client::{Client, Request, Resource},
     object::Object,
     selector::Selector,
@@ -65,7 +65,7 @@ impl Query {
         }
     }
 
-    /// Only the server can evaluate a field selector, so such a view needs a feed of its own.
+    /// Only the server can evaluate a field selector, so such a view needs a watch of its own.
     pub fn has_fields(&self) -> bool {
         matches!(self, Self::Many { fields, .. } if !fields.is_empty())
     }
@@ -103,7 +103,7 @@ impl Query {
         client: &Client,
         resource: &Resource,
         mut keep: impl FnMut(&Object) -> bool,
-    ) -> Result<Vec<Object>, ApiError> {
+    ) -> Result<Vec<Object>> {
         let mut kept = Vec::new();
         let each = |object| {
             kept.extend(keep(&object).then_some(object));
@@ -112,7 +112,7 @@ impl Query {
         client.list(resource, self.request(resource)?, each).await.map(|_| kept)
     }
 
-    pub fn request(&self, resource: &Resource) -> Result<Request, ApiError> {
+    pub fn request(&self, resource: &Resource) -> Result<Request> {
         let request =
             Request::new(Method::GET, resource.collection_path(self.namespace())?).abridged(resource.is_abridged);
         Ok(match self {
@@ -163,7 +163,7 @@ struct Usage {
 }
 
 impl Usage {
-    fn check(&self, more: usize) -> Result<(), ApiError> {
+    fn check(&self, more: usize) -> Result<()> {
         if self.used.load(Ordering::Relaxed).saturating_add(more) <= self.limit {
             return Ok(());
         }
@@ -191,14 +191,8 @@ pub struct Cache {
 impl Cache {
     pub fn new(client: Client, limits: CacheLimits, throttle: Option<Box<dyn Throttle>>) -> Self {
         let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes.0 });
-        Self {
-            client,
-            watches: Mutex::default(),
-            written: Mutex::default(),
-            max_watches: limits.watches,
-            throttle,
-            usage,
-        }
+        let (watches, written) = Default::default();
+        Self { client, watches, written, max_watches: limits.watches, throttle, usage }
     }
 
     /// What it holds, and through how many watches.
@@ -207,14 +201,14 @@ impl Cache {
         (Bytes(self.usage.used.load(Ordering::Relaxed)), watches)
     }
 
-    /// Follows `view` through the watch of `feed`, which must cover it.
+    /// Follows `view` through a watch of `watch`, which must cover it.
     pub fn subscribe(
         &self,
         resource: &Arc<Resource>,
         watch: Query,
         view: Query,
         listener: Listener,
-    ) -> Result<Subscription, ApiError> {
+    ) -> Result<Subscription> {
         self.usage.check(view.size())?;
         let key = (resource.clone(), watch);
         let mut watches = self.watches.lock();
@@ -235,8 +229,8 @@ impl Cache {
         Ok(Subscription { watch, view, id })
     }
 
-    /// Follows `want` through a watch of exactly that.
-    pub fn watch(&self, resource: &Arc<Resource>, query: Query, listener: Listener) -> Result<Subscription, ApiError> {
+    /// Follows `query` through a watch of exactly that.
+    pub fn watch(&self, resource: &Arc<Resource>, query: Query, listener: Listener) -> Result<Subscription> {
         self.subscribe(resource, query.clone(), query, listener)
     }
 
@@ -251,16 +245,12 @@ impl Cache {
     }
 
     fn open_for(&self, resource: &Resource) -> Vec<Arc<WatchHandle>> {
-        let watches = self.watches.lock();
-        watches
-            .iter()
-            .filter(|((of, _), _)| of.kind == resource.kind)
-            .filter_map(|(_, watch)| watch.upgrade())
-            .collect()
+        let all = self.watches.lock();
+        all.iter().filter(|((of, _), _)| of.kind == resource.kind).filter_map(|(_, watch)| watch.upgrade()).collect()
     }
 }
 
-/// Keeps a view and its feed alive, and a listener on them.
+/// Keeps a view and its watch alive, and a listener on them.
 pub struct Subscription {
     watch: Arc<WatchHandle>,
     view: Query,
@@ -269,7 +259,7 @@ pub struct Subscription {
 
 impl Subscription {
     /// Looks at the view once it is filled. A view that is not never answers "absent".
-    pub async fn read<T>(&self, look: impl Fn(&View) -> T) -> Result<T, ApiError> {
+    pub async fn read<T>(&self, look: impl Fn(&View) -> T) -> Result<T> {
         for _ in 0..8 {
             if let Some(view) = self.watch.views.lock().filled(&self.view) {
                 return Ok(look(view));
@@ -279,11 +269,11 @@ impl Subscription {
         Err(ApiError::new(503, Reason::CacheNotSynced, "the watch keeps breaking off; the host will try again"))
     }
 
-    pub async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {
         self.read(|view| view.get(key)).await
     }
 
-    pub async fn all(&self) -> Result<Vec<Arc<Object>>, ApiError> {
+    pub async fn all(&self) -> Result<Vec<Arc<Object>>> {
         self.read(View::all).await
     }
 }

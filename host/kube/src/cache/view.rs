@@ -1,4 +1,5 @@
-//! The objects that one [`Query`] selects, merged from sources that race.
+//! The objects that one [`Query`] selects. A view never goes back to an older version of an object that it holds, and
+//! tells its listeners of each change once it is filled. One that outgrows the cache's budget empties itself.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},

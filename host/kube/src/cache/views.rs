@@ -1,4 +1,6 @@
-//! The views of one feed, and the routing of changes to them.
+//! The views of one watch, and the routing of changes to them. A change costs the same however many views there are,
+//! since each is indexed by something that its objects must have. A version that is older than one already routed is
+//! dropped here.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -151,7 +153,7 @@ impl Views {
         is_news
     }
 
-    /// An event of the watch. `present` is false when the object was deleted, or left the feed.
+    /// An event of the watch. `present` is false when the object was deleted, or left the watch.
     pub fn watched(&mut self, object: &Arc<Object>, present: bool) {
         let Some(version) = object.version() else { return };
         self.advance(version);

@@ -20,6 +20,7 @@ use trimtab_core::{ApiError, Reason, queue::backoff};
 
 use super::{Query, Usage, view::FillState, views::Views};
 use crate::{
+    Result,
     client::{Client, Resource, no_answer, status_error},
     object::{Object, unreadable},
 };
@@ -34,7 +35,7 @@ const MAX_EVENT: usize = 32 << 20;
 pub(super) struct Watch {
     pub views: Mutex<Views>,
     /// `None` while the watch is being opened.
-    health: watch::Sender<Option<Result<(), ApiError>>>,
+    health: watch::Sender<Option<Result<()>>>,
     client: Client,
     resource: Arc<Resource>,
     query: Query,
@@ -64,7 +65,7 @@ impl Watch {
 
     /// Lists the objects of one view. The caller checks whether that filled it, as a gap may have
     /// come between.
-    pub async fn fill(&self, query: &Query) -> Result<(), ApiError> {
+    pub async fn fill(&self, query: &Query) -> Result<()> {
         let health = self.health.subscribe().wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
         health.transpose()?;
         let Some(filling) = self.views.lock().view(query).map(|view| view.filling.clone()) else { return Ok(()) };
@@ -85,7 +86,7 @@ impl Watch {
         Ok(())
     }
 
-    async fn list(&self, query: &Query) -> Result<(u64, Vec<Object>), ApiError> {
+    async fn list(&self, query: &Query) -> Result<(u64, Vec<Object>)> {
         let (mut objects, mut size) = (Vec::new(), 0);
         let each = |object: Object| {
             size += object.size();
@@ -115,7 +116,7 @@ impl Watch {
     }
 
     /// Watches from now on, until that cannot be resumed.
-    async fn follow(&self) -> Result<std::convert::Infallible, ApiError> {
+    async fn follow(&self) -> Result<std::convert::Infallible> {
         if !self.resource.verbs.iter().any(|verb| verb == "watch") {
             return Err(self.unwatchable());
         }
@@ -138,7 +139,7 @@ impl Watch {
         }
     }
 
-    async fn present_version(&self) -> Result<u64, ApiError> {
+    async fn present_version(&self) -> Result<u64> {
         // One object is the least that can be listed, and a selector could make the server scan all.
         let probe =
             if let Query::One(_) = self.query { self.query.clone() } else { Query::all_in(self.query.namespace()) };
@@ -147,7 +148,7 @@ impl Watch {
     }
 
     /// One request's worth of events.
-    async fn stream(&self) -> Result<(), ApiError> {
+    async fn stream(&self) -> Result<()> {
         let seconds = fastrand::u64(WATCH_SECONDS);
         let from = self.views.lock().progress();
         let request = self.query.request(&self.resource)?.with("watch", true).with("resourceVersion", from);
@@ -175,7 +176,7 @@ impl Watch {
         Ok(())
     }
 
-    fn handle(&self, line: &str) -> Result<(), ApiError> {
+    fn handle(&self, line: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Event<'a> {
             r#type: &'a str,
@@ -199,7 +200,7 @@ impl Watch {
     }
 
     /// An aggregated API may have versions that cannot be ordered.
-    fn ordered(&self, resource_version: &str) -> Result<u64, ApiError> {
+    fn ordered(&self, resource_version: &str) -> Result<u64> {
         resource_version.parse().map_err(|_| self.unwatchable())
     }
 

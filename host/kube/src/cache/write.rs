@@ -1,4 +1,5 @@
-//! Writes, whose answers go into the cache before anyone can read from it again.
+//! Writes, whose answers go into the cache before the caller has them. So a read that follows a write sees it, through
+//! the same version of the API. A dry run's answer never goes in.
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use trimtab_core::{
 
 use super::Cache;
 use crate::{
+    Result,
     client::{Answer, Client, Request, Resource},
     object::{Object, unreadable},
 };
@@ -30,7 +32,7 @@ pub enum Verb {
     },
     Create,
     Replace,
-    /// The same as a patch, since a guest need not have the right to update its children.
+    /// A replace that is sent as a patch, since a guest need not have the right to update its children.
     Overwrite,
     Patch(PatchType),
 }
@@ -56,7 +58,7 @@ pub struct Write<'a> {
 pub struct Written {
     pub object: Arc<Object>,
     pub warnings: Vec<String>,
-    /// It was no dry run, and did not find its object as it wanted that already.
+    /// False for a dry run, and for a write that found its object as it wanted it.
     pub has_changed: bool,
 }
 
@@ -72,7 +74,7 @@ impl<'a> Write<'a> {
         is_apply && refusal.message.contains(wording::NULL_MAP) && without_empty_maps(self.body) != *self.body
     }
 
-    fn request(&self) -> Result<Request, ApiError> {
+    fn request(&self) -> Result<Request> {
         let path = match (self.verb, self.subresource) {
             (Verb::Create, None) => self.resource.collection_path(&self.key.namespace)?,
             (_, subresource) => self.resource.object_path(self.key, subresource)?,
@@ -112,7 +114,7 @@ fn without_empty_maps(value: &Value) -> Value {
 }
 
 impl Cache {
-    pub async fn write(&self, write: Write<'_>) -> Result<Written, ApiError> {
+    pub async fn write(&self, write: Write<'_>) -> Result<Written> {
         match self.write_once(&write).await {
             Err(error) if write.empties_a_map(&error) => {
                 let emptied = self.write_once(&Write { body: &without_empty_maps(write.body), ..write }).await;
@@ -127,7 +129,7 @@ impl Cache {
         }
     }
 
-    async fn write_once(&self, write: &Write<'_>) -> Result<Written, ApiError> {
+    async fn write_once(&self, write: &Write<'_>) -> Result<Written> {
         let known = self.newest_version(write.resource);
         let answer = self.send_paced(write.client.unwrap_or(&self.client), &write.request()?).await?;
         let object = Arc::new(Object::parse(&answer.body, &write.resource.kind)?);
@@ -147,18 +149,18 @@ impl Cache {
     }
 
     /// Deletes an object, and returns whether that changed anything. One that is not there is no error.
-    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<bool, ApiError> {
+    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<bool> {
         self.delete_through(&self.client, resource, key, options).await
     }
 
-    /// The same, under the identity of `client`.
+    /// Deletes under the identity of `client`.
     pub async fn delete_through(
         &self,
         client: &Client,
         resource: &Resource,
         key: &Key,
         options: &Delete,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<bool> {
         let body = json!({
             "propagationPolicy": options.propagation,
             "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},
@@ -208,13 +210,13 @@ impl Cache {
     }
 
     /// Reads an object from the server, and lets the views know.
-    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn refresh(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Object>>> {
         let object = self.client.get(resource, key, None).await?.map(Arc::new);
         object.iter().for_each(|object| self.learn(resource, object));
         Ok(object)
     }
 
-    async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer, ApiError> {
+    async fn send_paced(&self, client: &Client, request: &Request) -> Result<Answer> {
         if let Some(throttle) = &self.throttle {
             throttle.before_write(request).await;
         }

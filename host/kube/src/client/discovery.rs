@@ -17,7 +17,7 @@ use super::{
     Client, Request, Resource,
     resource::{group_path, segment},
 };
-use crate::object::unreadable;
+use crate::{Result, object::unreadable};
 
 const TRUST_PRESENCE: Duration = Duration::from_secs(300);
 const TRUST_ABSENCE: Duration = Duration::from_millis(500);
@@ -34,7 +34,7 @@ pub(super) struct Known {
 type Fetched<K, V> = Mutex<HashMap<K, (Instant, V)>>;
 
 impl Client {
-    pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+    pub async fn discover(&self, kind: &Kind) -> Result<Option<Arc<Resource>>> {
         let find = |all: &[Arc<Resource>]| all.iter().find(|resource| resource.kind == *kind).cloned();
         if let Some((fetched, all)) = self.discovery.resources.lock().get(&kind.api_version) {
             let found = find(all);
@@ -54,18 +54,18 @@ impl Client {
     }
 
     /// [`discover`](Self::discover), where not being served is an error.
-    pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+    pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>> {
         self.discover(kind).await?.ok_or_else(|| not_served(kind))
     }
 
     /// [`discover`](Self::discover), trusting nothing that is remembered.
-    pub async fn discover_afresh(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+    pub async fn discover_afresh(&self, kind: &Kind) -> Result<Option<Arc<Resource>>> {
         self.discovery.resources.lock().remove(&kind.api_version);
         self.discover(kind).await
     }
 
     /// The OpenAPI schema that is published for `kind`.
-    pub async fn schema(&self, kind: &Kind) -> Result<Option<Value>, ApiError> {
+    pub async fn schema(&self, kind: &Kind) -> Result<Option<Value>> {
         let document = self.document::<Value>(format!("/openapi/v3{}", group_path(&kind.api_version)?)).await?;
         let schemas = document.as_ref().and_then(|it| it["components"]["schemas"].as_object());
         let is_it = |schema: &&Value| {
@@ -76,7 +76,7 @@ impl Client {
     }
 
     /// Where a null means something in an object of `kind`.
-    pub async fn nulls(&self, kind: &Kind) -> Result<Arc<Nulls>, ApiError> {
+    pub async fn nulls(&self, kind: &Kind) -> Result<Arc<Nulls>> {
         if kind.is_built_in() {
             return Ok(Arc::default());
         }
@@ -94,7 +94,7 @@ impl Client {
     }
 
     /// `kind` at its own version, or else at any other that is served.
-    pub async fn discover_any_version(&self, kind: &Kind) -> Result<Option<Arc<Resource>>, ApiError> {
+    pub async fn discover_any_version(&self, kind: &Kind) -> Result<Option<Arc<Resource>>> {
         let exact = self.discover(kind).await?;
         if exact.is_some() || kind.group().is_empty() {
             return Ok(exact);
@@ -114,7 +114,7 @@ impl Client {
         not_served(&resource.kind)
     }
 
-    async fn document<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, ApiError> {
+    async fn document<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>> {
         match self.send(&Request::new(Method::GET, path)).await {
             Ok(answer) => serde_json::from_str(&answer.body).map_err(unreadable),
             Err(error) if error.is_not_found() => Ok(None),
@@ -144,9 +144,6 @@ fn resources(api_version: &str, list: &APIResourceList) -> Vec<Arc<Resource>> {
 
 fn not_served(kind: &Kind) -> ApiError {
     let kind = text::printable(&kind.to_string(), 400);
-    ApiError::new(
-        404,
-        Reason::KindNotServed,
-        format!("the cluster does not serve {kind}; install its CRD, or correct the name"),
-    )
+    let message = format!("the cluster does not serve {kind}; install its CRD, or correct the name");
+    ApiError::new(404, Reason::KindNotServed, message)
 }

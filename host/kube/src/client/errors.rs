@@ -1,4 +1,5 @@
-//! Turns what went wrong with a request into a refusal that names the cause and the remedy.
+//! Turns what went wrong with a request into a refusal that names the cause and the remedy. It takes any body, since a
+//! proxy may answer in place of the API server.
 
 use serde_json::Value;
 use trimtab_core::{ApiError, Key, Reason, text, wording};

@@ -1,4 +1,5 @@
-//! Keeps a replica from writing once another may have taken its place.
+//! Keeps a replica from writing once another may have taken its place. A write waits for the fence to open, and is
+//! dropped when it closes. One that the server has already received cannot be called back.
 
 use std::{
     sync::Arc,

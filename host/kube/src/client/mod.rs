@@ -1,4 +1,6 @@
-//! Requests to the API server, each under one identity.
+//! Requests to the API server, each under one identity. Every request has a time limit and every answer a size limit.
+//! Only a 429 is tried again here, since only that is sure to have had no effect. It assumes that the connection itself
+//! impersonates nobody.
 
 mod discovery;
 mod errors;
@@ -30,7 +32,10 @@ pub use self::{
     fence::{Deadline, Fence},
     resource::Resource,
 };
-use crate::object::{Object, unreadable};
+use crate::{
+    Result,
+    object::{Object, unreadable},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may be put off. Priority and Fairness asks for no longer wait.
@@ -51,6 +56,7 @@ pub struct Client {
     discovery: Arc<discovery::Known>,
 }
 
+#[derive(Default)]
 pub struct Request {
     method: Method,
     path: String,
@@ -73,14 +79,7 @@ pub struct Page {
 
 impl Request {
     pub fn new(method: Method, path: String) -> Self {
-        Self {
-            method,
-            path,
-            query: Vec::new(),
-            is_abridged: false,
-            content_type: "application/json",
-            body: Bytes::new(),
-        }
+        Self { method, path, content_type: "application/json", ..Self::default() }
     }
 
     /// Adds a query parameter, unless it is empty.
@@ -123,15 +122,8 @@ pub fn yaml_safe_json(value: &Value) -> String {
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        Self {
-            kube,
-            fence: None,
-            is_dry: false,
-            permits: None,
-            account: None,
-            account_is_gone: Arc::default(),
-            discovery: Arc::default(),
-        }
+        let (account_is_gone, discovery) = Default::default();
+        Self { kube, fence: None, is_dry: false, permits: None, account: None, account_is_gone, discovery }
     }
 
     pub fn behind(self, fence: Fence) -> Self {
@@ -158,18 +150,18 @@ impl Client {
         self.account_is_gone.store(!exists, Ordering::Release);
     }
 
-    pub fn check_account(&self) -> Result<(), ApiError> {
-        match self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) {
-            Some(account) => Err(ApiError::new(
-                403,
-                Reason::Forbidden,
-                format!("ServiceAccount {account} has been deleted; create it again"),
-            )),
-            None => Ok(()),
-        }
+    pub fn check_account(&self) -> Result<()> {
+        let Some(account) = self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) else {
+            return Ok(());
+        };
+        Err(ApiError::new(
+            403,
+            Reason::Forbidden,
+            format!("ServiceAccount {account} has been deleted; create it again"),
+        ))
     }
 
-    pub async fn send(&self, request: &Request) -> Result<Answer, ApiError> {
+    pub async fn send(&self, request: &Request) -> Result<Answer> {
         let _permit = OptionFuture::from(self.permits.as_deref().map(Semaphore::acquire)).await;
         let response = self.open(request).await?;
         let redactor = LazyLock::new(|| request.redactor());
@@ -181,7 +173,7 @@ impl Client {
     }
 
     /// Sends `request`, and returns a successful response with its body unread.
-    pub async fn open(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+    pub async fn open(&self, request: &Request) -> Result<Response<Body>> {
         let (mut retries, mut patience) = (0..4, PATIENCE);
         loop {
             let response = tokio::time::timeout(TIMEOUT, self.attempt(request)).await;
@@ -203,7 +195,7 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+    async fn attempt(&self, request: &Request) -> Result<Response<Body>> {
         if self.is_dry && request.has_effect() {
             return Err(ApiError::new(500, Reason::HostFault, "a write was about to be sent that is no dry run"));
         }
@@ -219,7 +211,7 @@ impl Client {
         }
     }
 
-    fn build(&self, request: &Request) -> Result<http::Request<Body>, ApiError> {
+    fn build(&self, request: &Request) -> Result<http::Request<Body>> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&request.query).finish();
         let accept = match (request.is_abridged, request.query.iter().any(|(name, _)| *name == "watch")) {
             (false, _) => "application/json",
@@ -238,12 +230,7 @@ impl Client {
         builder.body(request.body.clone().into()).map_err(|error| ApiError::bad_request(error.to_string()))
     }
 
-    pub async fn get(
-        &self,
-        resource: &Resource,
-        key: &Key,
-        subresource: Option<&str>,
-    ) -> Result<Option<Object>, ApiError> {
+    pub async fn get(&self, resource: &Resource, key: &Key, subresource: Option<&str>) -> Result<Option<Object>> {
         match self.send(&Request::new(Method::GET, resource.object_path(key, subresource)?)).await {
             Ok(answer) => Object::parse(&answer.body, &resource.kind).map(Some),
             Err(error) => self.absence(resource, error).map(|()| None),
@@ -251,7 +238,7 @@ impl Client {
     }
 
     /// Posts a TokenReview or the like, and returns its status.
-    pub async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
+    pub async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value> {
         let request = Request::new(Method::POST, format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()));
         let mut body = serde_json::json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind});
         if !spec.is_null() {
@@ -262,7 +249,7 @@ impl Client {
     }
 
     /// Some proxies drop the header that impersonates, and send each request as its caller.
-    pub async fn check_impersonation(&self) -> Result<(), ApiError> {
+    pub async fn check_impersonation(&self) -> Result<()> {
         let Some(account) = &self.account else { return Ok(()) };
         let seen = self.review("authentication", "SelfSubjectReview", Value::Null).await?;
         if seen["userInfo"]["username"] == user_name(account) {
@@ -276,20 +263,20 @@ impl Client {
     }
 
     /// Whether this identity may do what the `attributes` of an access review describe.
-    pub async fn may(&self, attributes: Value) -> Result<bool, ApiError> {
+    pub async fn may(&self, attributes: Value) -> Result<bool> {
         let question = serde_json::json!({"resourceAttributes": attributes});
         Ok(self.review("authorization", "SelfSubjectAccessReview", question).await?["allowed"] == true)
     }
 
     /// `Ok` if `error` says that the object is not there. Its whole kind being gone is another matter.
-    pub fn absence(&self, resource: &Resource, error: ApiError) -> Result<(), ApiError> {
+    pub fn absence(&self, resource: &Resource, error: ApiError) -> Result<()> {
         if !error.is_not_found() {
             return Err(error);
         }
         if error.read_details().get("name").is_some() { Ok(()) } else { Err(self.vanished(resource)) }
     }
 
-    pub async fn page(&self, resource: &Resource, request: &Request) -> Result<Page, ApiError> {
+    pub async fn page(&self, resource: &Resource, request: &Request) -> Result<Page> {
         #[derive(Deserialize)]
         struct List<'a> {
             #[serde(default)]
@@ -313,8 +300,8 @@ impl Client {
         &self,
         resource: &Resource,
         request: Request,
-        mut each: impl FnMut(Object) -> Result<(), ApiError>,
-    ) -> Result<String, ApiError> {
+        mut each: impl FnMut(Object) -> Result<()>,
+    ) -> Result<String> {
         let mut request = request.with("limit", PAGE);
         loop {
             let page = self.page(resource, &request).await?;
@@ -330,7 +317,7 @@ fn user_name(account: &Key) -> String {
     format!("system:serviceaccount:{}:{}", account.namespace, account.name)
 }
 
-async fn read_body(response: Response<Body>) -> Result<String, ApiError> {
+async fn read_body(response: Response<Body>) -> Result<String> {
     let reading = tokio::time::timeout(TIMEOUT, Limited::new(response.into_body(), MAX_RESPONSE).collect());
     let body = reading.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&*error))?;
     String::from_utf8(body.to_bytes().into()).map_err(unreadable)

@@ -123,7 +123,7 @@ fn without_quoted_values(mut text: &str) -> String {
     kept
 }
 
-/// Of the value that `text` starts with, in Go's notation or as JSON. It is all of it if no end is found.
+/// The length of the value that `text` starts with, in Go's notation or as JSON, or all if it has no end.
 fn length_of_value(text: &str) -> usize {
     let (mut depth, mut is_quoted, mut is_escaped) = (0_usize, false, false);
     for (at, c) in text.char_indices() {

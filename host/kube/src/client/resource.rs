@@ -1,7 +1,10 @@
-//! A served kind, and the only place where names become request paths.
+//! A served kind, and the only place where names become request paths. Whatever a name holds, it is one segment of the
+//! path or is refused.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use trimtab_core::{ApiError, Key, Kind, Reason, text};
+
+use crate::Result;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 /// These open a stream to a pod or node, which would be a way out of the sandbox.
@@ -22,14 +25,8 @@ impl Resource {
     /// A kind that the host itself depends on, and so need not discover.
     pub fn known(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let (verbs, subresources) = (vec!["watch".into()], vec!["status".into()]);
-        Self {
-            kind: Kind::new(api_version, kind),
-            plural: plural.into(),
-            namespaced,
-            verbs,
-            subresources,
-            is_abridged: false,
-        }
+        let kind = Kind::new(api_version, kind);
+        Self { kind, plural: plural.into(), namespaced, verbs, subresources, is_abridged: false }
     }
 
     pub fn abridged(self) -> Self {
@@ -41,7 +38,7 @@ impl Resource {
     }
 
     /// The objects in `namespace`, or all of them if that is empty.
-    pub fn collection_path(&self, namespace: &str) -> Result<String, ApiError> {
+    pub fn collection_path(&self, namespace: &str) -> Result<String> {
         let (root, plural) = (group_path(&self.kind.api_version)?, segment("resource", &self.plural)?);
         Ok(match namespace {
             "" => format!("{root}/{plural}"),
@@ -49,7 +46,7 @@ impl Resource {
         })
     }
 
-    pub fn object_path(&self, key: &Key, subresource: Option<&str>) -> Result<String, ApiError> {
+    pub fn object_path(&self, key: &Key, subresource: Option<&str>) -> Result<String> {
         let path = format!("{}/{}", self.collection_path(&key.namespace)?, segment("name", &key.name)?);
         match subresource {
             None => Ok(path),
@@ -66,21 +63,18 @@ impl Resource {
     }
 }
 
-pub(super) fn group_path(api_version: &str) -> Result<String, ApiError> {
+pub(super) fn group_path(api_version: &str) -> Result<String> {
     Ok(match api_version.split_once('/') {
         None => format!("/api/{}", segment("version", api_version)?),
         Some((group, version)) => format!("/apis/{}/{}", segment("group", group)?, segment("version", version)?),
     })
 }
 
-pub(super) fn segment(what: &str, text: &str) -> Result<String, ApiError> {
+pub(super) fn segment(what: &str, text: &str) -> Result<String> {
     // The server decodes a path before it splits it, so escaping these would not be enough.
     if matches!(text, "" | "." | "..") || text.contains(['/', '%']) || text.len() > 1024 {
-        return Err(ApiError::new(
-            400,
-            Reason::InvalidName,
-            format!("{:?} is not a valid {what}", text::printable(text, 100)),
-        ));
+        let message = format!("{:?} is not a valid {what}", text::printable(text, 100));
+        return Err(ApiError::new(400, Reason::InvalidName, message));
     }
     Ok(utf8_percent_encode(text, ESCAPED).to_string())
 }

@@ -1,4 +1,5 @@
-//! Reads and edits `metadata.managedFields`.
+//! Reads and edits `metadata.managedFields`, the API server's record of who has set each field. Everything here works
+//! on values: the caller must write the result back with the version that it was read from.
 
 mod drift;
 mod merge;

@@ -1,5 +1,8 @@
-//! Every write of a run passes through here. In a shadow run it becomes a dry run, whose result the
-//! run's later reads see in place of the cluster's.
+//! The effects of a shadow run. Each write is a server-side dry run, whose result the run's later reads see in place of
+//! the cluster's. Nothing is logged, recorded or sent over HTTP.
+//!
+//! The server cannot build one dry run on another. Where the run would need that, it ends as undecided instead of
+//! guessing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +15,7 @@ use trimtab_core::{
     ApiError, HttpRequest, HttpResponse, Key, Kind, RunError,
     options::{self, Delete},
 };
-use trimtab_kube::{Object, Resource, Verb, Write, Written};
+use trimtab_kube::{Object, Resource, Result, Verb, Write, Written};
 
 use super::{Belongs, Effects};
 use crate::{context::ReconcilerContext, reconcile::ensure::ChildId};
@@ -22,7 +25,7 @@ pub(crate) struct DryRun<'a> {
     changes: BTreeMap<ChildId, ObjectDiff>,
     /// Why dry runs cannot tell how the run would go on. It ends there.
     pub undecided: Option<String>,
-    /// The refusals that the run has met with, whether or not the guest made light of them.
+    /// The refusals that the run has met with, even those that the guest ignored.
     pub refusals: Refusals,
 }
 
@@ -86,7 +89,7 @@ impl<'a> DryRun<'a> {
 
 #[async_trait]
 impl Effects for DryRun<'_> {
-    async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError> {
+    async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written> {
         let (cache, client, id) =
             (&self.context.cache, self.context.client(account), ChildId::new(&write.resource.kind, write.key));
         let (resource, verb) = (write.resource, write.verb);
@@ -106,13 +109,10 @@ impl Effects for DryRun<'_> {
             Some(earlier) if is_whole => earlier.before.clone(),
             _ if written.object.is_unstored() => None,
             // Whoever may write an object need not be allowed to read it.
-            _ => client
-                .get(resource, &key, subresource)
-                .await
-                .ok()
-                .flatten()
-                .map(Arc::new)
-                .or(Some(written.object.clone())),
+            _ => {
+                let stored = client.get(resource, &key, subresource).await.ok().flatten();
+                Some(stored.map_or(written.object.clone(), Arc::new))
+            }
         };
         if let Some((before, meanwhile)) = before.as_ref().zip(earlier.and_then(|it| it.after)).filter(|_| is_whole) {
             let content = rebase(&before.read()?, written.object.read()?, meanwhile.read()?);
@@ -126,13 +126,7 @@ impl Effects for DryRun<'_> {
         Ok(written)
     }
 
-    async fn delete(
-        &mut self,
-        resource: &Resource,
-        key: &Key,
-        options: Delete,
-        account: Option<Key>,
-    ) -> Result<bool, ApiError> {
+    async fn delete(&mut self, resource: &Resource, key: &Key, options: Delete, account: Option<Key>) -> Result<bool> {
         let (client, id, was_dry) = (self.context.client(account), ChildId::new(&resource.kind, key), options.dry_run);
         let tried =
             self.context.cache.delete_through(&client, resource, key, &Delete { dry_run: true, ..options }).await;
@@ -171,11 +165,8 @@ impl Effects for DryRun<'_> {
     }
 
     fn note(&mut self, error: &ApiError) {
-        let has_made = |kinds: &[&str]| {
-            self.changes
-                .values()
-                .any(|it| it.after.is_some() && !it.is_void() && kinds.contains(&it.kind.kind.as_str()))
-        };
+        let made = self.changes.values().filter(|it| it.after.is_some() && !it.is_void());
+        let has_made = |kinds: &[&str]| made.clone().any(|it| kinds.contains(&it.kind.kind.as_str()));
         let may_follow_from_a_dry_run = match error.code {
             404 => self.changes.values().any(|it| it.before.is_none()) || has_made(&["CustomResourceDefinition"]),
             403 => {
@@ -198,12 +189,12 @@ impl Effects for DryRun<'_> {
         }
     }
 
-    async fn http(&mut self, _: HttpRequest, _: options::Http) -> Result<HttpResponse, ApiError> {
+    async fn http(&mut self, _: HttpRequest, _: options::Http) -> Result<HttpResponse> {
         // Even a GET may have an effect.
         Err(self.give_up("it sends an HTTP request, which has no dry run".into()))
     }
 
-    fn require_real_writes(&mut self, why: String) -> Result<(), ApiError> {
+    fn require_real_writes(&mut self, why: String) -> Result<()> {
         Err(self.give_up(why))
     }
 

@@ -15,7 +15,7 @@ use trimtab_core::{
     ApiError, HttpRequest, HttpResponse, Key, Kind, Level, RunError,
     options::{self, Delete, Event},
 };
-use trimtab_kube::{Object, Resource, Write, Written};
+use trimtab_kube::{Object, Resource, Result, Write, Written};
 
 pub(crate) use self::{
     dry_run::{DryRun, ObjectDiff, Refusals},
@@ -29,26 +29,20 @@ pub(crate) type Belongs<'a> = &'a dyn Fn(&Object, bool) -> bool;
 /// Each default does nothing. `account` is the ServiceAccount to act as, if not the Reconciler's own.
 #[async_trait]
 pub(crate) trait Effects: Send + Sync {
-    async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written, ApiError>;
+    async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written>;
 
     /// Returns whether that changed anything.
-    async fn delete(
-        &mut self,
-        resource: &Resource,
-        key: &Key,
-        options: Delete,
-        account: Option<Key>,
-    ) -> Result<bool, ApiError>;
+    async fn delete(&mut self, resource: &Resource, key: &Key, options: Delete, account: Option<Key>) -> Result<bool>;
 
-    async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<HttpResponse, ApiError>;
+    async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<HttpResponse>;
 
     /// A write that changes only who owns which fields, and so shows in no diff. `None` if it was left out.
-    async fn write_managers(&mut self, _: Write<'_>) -> Result<Option<Written>, ApiError> {
+    async fn write_managers(&mut self, _: Write<'_>) -> Result<Option<Written>> {
         Ok(None)
     }
 
     /// Adds to the inventory, before the write that it tells of.
-    async fn record(&mut self, _: Fact<'_>) -> Result<(), ApiError> {
+    async fn record(&mut self, _: Fact<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -61,7 +55,7 @@ pub(crate) trait Effects: Send + Sync {
         stored
     }
 
-    /// The same for a list.
+    /// What the run is to see of a list.
     fn seen_all(&self, _: &Kind, stored: Vec<Arc<Object>>, _: Belongs<'_>) -> Vec<Arc<Object>> {
         stored
     }
@@ -72,7 +66,7 @@ pub(crate) trait Effects: Send + Sync {
     }
 
     /// Ends the run if its earlier writes were not real. `_why` says what needs them to be.
-    fn require_real_writes(&mut self, _why: String) -> Result<(), ApiError> {
+    fn require_real_writes(&mut self, _why: String) -> Result<()> {
         Ok(())
     }
 

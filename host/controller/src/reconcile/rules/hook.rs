@@ -48,7 +48,7 @@ pub fn after_hook(
         (None, ..) | (Some(Verdict::Converged), Hook::Finalize(FinalizeCause::Deleted), _) => {
             AfterHook::Prune(PruneScope::Remote)
         }
-        // Even if the guest made light of it, a child is not as it should be.
+        // Even if the guest ignored the error, a child is not as it should be.
         (.., Some(error)) => return (AfterHook::Fail(error.into()), None),
         (Some(Verdict::Progressing), ..) => AfterHook::Wait,
         (_, Hook::Reconcile, _) => AfterHook::Prune(PruneScope::Unwanted),

@@ -13,7 +13,7 @@ use trimtab_kube::Object;
 pub enum PruneScope {
     /// Those that the run neither ensured nor kept.
     Unwanted,
-    /// The same, as the parent is let go: so not the retained ones.
+    /// The unwanted ones that are not retained, since the parent is being let go.
     Deselected,
     /// Those that the garbage collector cannot reach, unless they are retained.
     Remote,
@@ -53,7 +53,7 @@ pub enum Protection {
     IfItOwnsAClaim,
 }
 
-/// It holds against being made anew too.
+/// A protected child is not made anew either.
 pub fn protection(kind: &Kind, child: &Value, policy: ChildPolicy) -> Protection {
     let spec = &child["spec"];
     let takes_its_claims = spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"

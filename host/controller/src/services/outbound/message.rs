@@ -1,4 +1,5 @@
-//! A guest's request as hyper takes it, and hyper's response as the guest does.
+//! Converts a guest's request for hyper, and hyper's response for the guest. Headers that could redirect or smuggle a
+//! request are refused, and a response is read only up to its limit.
 
 use std::fmt;
 
@@ -7,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, h
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use trimtab_core::{ApiError, Headers, HttpRequest, HttpResponse, Reason, limits};
+use trimtab_kube::Result;
 
 use super::unreachable;
 
@@ -26,7 +28,7 @@ pub struct Destination {
 
 impl Destination {
     /// Refuses a request that the host would not send, wherever to.
-    pub fn of(request: HttpRequest) -> Result<Self, ApiError> {
+    pub fn of(request: HttpRequest) -> Result<Self> {
         read(request).map(|(to, _)| to)
     }
 }
@@ -39,7 +41,7 @@ impl fmt::Display for Destination {
 }
 
 /// No error quotes the URL or a header's value, which often hold credentials.
-pub(super) fn read(request: HttpRequest) -> Result<(Destination, Request<Full<Bytes>>), ApiError> {
+pub(super) fn read(request: HttpRequest) -> Result<(Destination, Request<Full<Bytes>>)> {
     let bad_url = || ApiError::bad_request("the URL must be http(s)://HOST[:PORT]/PATH in ASCII, with no user name");
     let uri: Uri = request.url.parse().map_err(|_| bad_url())?;
     let to = destination(&uri).ok_or_else(bad_url)?;
@@ -82,7 +84,7 @@ pub(super) fn for_http1(mut request: Request<Full<Bytes>>) -> Request<Full<Bytes
     request
 }
 
-pub(super) async fn collect(response: Response<Incoming>, limit: limits::Bytes) -> Result<HttpResponse, ApiError> {
+pub(super) async fn collect(response: Response<Incoming>, limit: limits::Bytes) -> Result<HttpResponse> {
     let (head, mut frames) = response.into_parts();
     let (mut body, mut trailers) = (Vec::new(), Headers::new());
     while let Some(frame) = frames.frame().await {

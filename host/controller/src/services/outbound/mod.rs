@@ -24,6 +24,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_core::{ApiError, HttpRequest, HttpResponse, Limits, Reason, egress::Grants, limits, options, text};
+use trimtab_kube::Result;
 
 pub use self::message::Destination;
 
@@ -39,7 +40,7 @@ pub(crate) struct HttpSender<'a> {
 }
 
 impl HttpSender<'_> {
-    pub async fn send(&self, request: HttpRequest, options: options::Http) -> Result<HttpResponse, ApiError> {
+    pub async fn send(&self, request: HttpRequest, options: options::Http) -> Result<HttpResponse> {
         let (to, request) = message::read(request)?;
         let timeout = options.timeout_ms.map_or(USUAL_TIMEOUT, Duration::from_millis).min(self.limits.timeout);
         let sent = tokio::time::timeout(timeout, self.send_to(&to, request, &options)).await;
@@ -52,7 +53,7 @@ impl HttpSender<'_> {
         to: &Destination,
         request: Request<Full<Bytes>>,
         options: &options::Http,
-    ) -> Result<HttpResponse, ApiError> {
+    ) -> Result<HttpResponse> {
         let addresses = self.addresses(to).await?;
         let tls = to.is_tls.then(|| tls::connector(to, options)).transpose()?;
         let stream = TcpStream::connect(addresses.as_slice()).await.map_err(unreachable)?;
@@ -63,7 +64,7 @@ impl HttpSender<'_> {
         self.converse(stream, request, is_http2).await
     }
 
-    async fn addresses(&self, to: &Destination) -> Result<Vec<SocketAddr>, ApiError> {
+    async fn addresses(&self, to: &Destination) -> Result<Vec<SocketAddr>> {
         let denied = |why: &str| ApiError::new(403, Reason::EgressDenied, format!("{why}; {}", self.remedy));
         match to.host.parse::<IpAddr>() {
             Ok(address) if self.grants.allow_address(None, address, to.port) => {
@@ -72,7 +73,7 @@ impl HttpSender<'_> {
             Err(_) if self.grants.allow_name(&to.host, to.port) => {}
             _ => return Err(denied("that destination is not granted")),
         }
-        // A lookup cannot be cancelled, so it keeps its turn for as long as it keeps its thread.
+        // A lookup cannot be cancelled, so it keeps its permit for as long as it keeps its thread.
         let (permit, name) = (self.lookups.clone().acquire_owned().await, (to.host.clone(), to.port));
         let found = tokio::task::spawn_blocking(move || (name.to_socket_addrs(), permit).0).await;
         let found = Vec::from_iter(found.map_err(unreachable)?.map_err(unreachable)?);
@@ -90,7 +91,7 @@ impl HttpSender<'_> {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         request: Request<Full<Bytes>>,
         is_http2: bool,
-    ) -> Result<HttpResponse, ApiError> {
+    ) -> Result<HttpResponse> {
         let stream = TokioIo::new(stream);
         let (response, _connection): (Result<Response<_>, _>, _) = if is_http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());

@@ -1,4 +1,5 @@
-//! Whom a request trusts, and who it says it is.
+//! The TLS settings of one request: which CAs it trusts, and which client certificate it shows. Verification cannot be
+//! turned off.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,6 +9,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 use trimtab_core::{ApiError, options};
+use trimtab_kube::Result;
 
 use super::message::Destination;
 
@@ -19,10 +21,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     roots.into()
 });
 
-pub(super) fn connector(
-    to: &Destination,
-    options: &options::Http,
-) -> Result<(TlsConnector, ServerName<'static>), ApiError> {
+pub(super) fn connector(to: &Destination, options: &options::Http) -> Result<(TlsConnector, ServerName<'static>)> {
     let invalid = |option: &str| ApiError::bad_request(format!("the option {option} is missing, or is not valid PEM"));
     let roots = match &options.ca {
         Some(pem) => {
