@@ -1,4 +1,4 @@
-//! Calls that are made as another ServiceAccount. Invariants 1 and 10.
+//! Calls that are made as another ServiceAccount. Invariants: least privilege, and fixed identity.
 
 use crate::support::*;
 

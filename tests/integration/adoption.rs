@@ -10,7 +10,7 @@ fn controlled_by(owner: &Value) -> Value {
     json!({"metadata": {"ownerReferences": [reference]}})
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn an_existing_object_is_refused_until_it_is_out_of_the_way() {
     let world = World::with_puppet(json!({}));
@@ -25,7 +25,7 @@ fn an_existing_object_is_refused_until_it_is_out_of_the_way() {
     eventually(|| world.value("child"), "ours");
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn adoption_takes_an_orphan_but_nobodys_child() {
     let world = World::with_puppet(json!({"adopt": {"policy": "Orphans"}}));
@@ -53,7 +53,7 @@ fn adoption_takes_an_orphan_but_nobodys_child() {
     assert_eq!([world.value("owned"), world.value("retained")], ["theirs", "theirs"]);
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn reconcilers_that_share_a_parent_leave_each_others_children_alone() {
     let world = World::with_puppet(json!({"adopt": {"policy": "Orphans"}}));

@@ -1,4 +1,4 @@
-//! Invariant 9: each of these names its cause and remedy, loses nothing, and mends without a restart.
+//! Invariant: visible failures. Each of these names its cause and remedy, loses nothing, and mends without a restart.
 
 use crate::support::*;
 

@@ -32,7 +32,7 @@ fn children_beyond_the_garbage_collectors_reach_go_through_the_finalizer() {
     assert_eq!(world.field("Namespace", "precious", "/status/phase"), "Active");
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn an_orphan_deletion_spares_remote_children_even_if_the_host_was_down() {
     if lacks_controller_manager() {
@@ -128,7 +128,7 @@ fn a_reconciler_stays_in_its_namespace_whatever_its_rights() {
     eventually(|| world.condition_of("wide", "Stalled")["reason"].take(), "KindNotNamespaced");
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn an_orphan_deletion_that_comes_and_goes_while_its_object_waits_for_a_slot_spares_remote_children() {
     if lacks_controller_manager() {

@@ -6,7 +6,7 @@ fn secret(strings: Value) -> Value {
     object("Secret", "child", json!({"stringData": strings}))
 }
 
-/// Invariant 4.
+/// Invariant: quiet when converged.
 #[test]
 fn a_converged_cluster_gets_no_writes_on_resync_restart_or_an_idle_swap() {
     let mut world = World::new(&["--resync", "200ms"]);

@@ -1,4 +1,4 @@
-//! Invariants 5 and 7: whatever goes wrong between the host and the API server, one story of
+//! Invariants: one writer, and crash safety. Whatever goes wrong between the host and the API server, one story of
 //! creating, updating, swapping and deleting passes through the states of an undisturbed run.
 
 use std::{
@@ -150,7 +150,7 @@ fn every_third(which: fn(&Proxied) -> bool, fault: Fault) -> impl FnMut(&Proxied
     }
 }
 
-/// Invariant 7.
+/// Invariant: crash safety.
 #[test]
 fn a_host_that_is_killed_after_each_write_in_turn_gets_there() {
     let writes = Arc::new(AtomicU32::new(0));

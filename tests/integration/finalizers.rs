@@ -96,7 +96,7 @@ fn stored_revisions(world: &World) -> usize {
     secrets.filter(|it| text(&it["metadata"]["annotations"]["trimtab.dev/owner"]).starts_with(&world.namespace)).count()
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn removing_a_reconciler_deletes_no_object_and_strands_no_finalizer() {
     for while_host_is_down in [false, true] {
@@ -138,7 +138,7 @@ fn an_object_that_cannot_be_finalized_does_not_hold_up_its_reconcilers_removal()
     assert_mentions(&world.await_event_in("default", &world.namespace, "FinalizeSkipped"), &["/parent", "by hand"]);
 }
 
-/// Invariant 9.
+/// Invariant: visible failures.
 #[test]
 fn a_reconciler_that_may_not_release_its_objects_says_so_and_waits() {
     let world = World::new(&["--janitor", "not-installed"]);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Invariant 9.
+/// Invariant: visible failures.
 #[test]
 fn each_limit_ends_the_run_and_is_named_on_the_object() {
     let world = World::with_puppet(json!({"limits": {"memory": "16Mi", "cpuTime": "200ms", "timeout": "1m"}}));

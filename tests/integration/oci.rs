@@ -139,7 +139,7 @@ fn a_private_registry_needs_its_ca_and_the_right_pull_secret() {
     assert!(world.requests().iter().filter(|it| it.name == "pull").all(|it| it.impersonated.ends_with(":guest")));
 }
 
-/// Invariant 1.
+/// Invariant: least privilege.
 #[test]
 fn naming_a_digest_does_not_get_a_tenant_anothers_private_module() {
     let (Some(private), Some(public)) = (Registry::private(), Registry::public()) else { return };
@@ -168,7 +168,7 @@ fn naming_a_digest_does_not_get_a_tenant_anothers_private_module() {
     assert!(!thief.holds("Serving"));
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn an_outage_never_stops_a_cached_revision_and_an_empty_disk_pulls_it_again() {
     let Some(mut registry) = Registry::public() else { return };

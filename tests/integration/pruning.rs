@@ -56,7 +56,7 @@ fn a_volume_claim_is_pruned_only_if_its_ensure_allowed_that() {
     assert_eq!(deletes.map(|it| it.name).collect::<Vec<_>>(), ["scratch"]);
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn a_copy_of_a_child_is_neither_pruned_nor_changed() {
     let world = World::with_puppet(json!({}));
@@ -75,7 +75,7 @@ fn a_copy_of_a_child_is_neither_pruned_nor_changed() {
     assert_eq!(world.get("ConfigMap", "copy"), copy);
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn endpoints_and_replica_sets_that_inherit_marks_are_not_pruned() {
     if lacks_controller_manager() {
@@ -133,7 +133,7 @@ fn children_go_with_their_parent_unless_retained() {
     assert_eq!(world.uid("ConfigMap", "retained"), uid, "a parent of the same name gets it back");
 }
 
-/// Invariant 8.
+/// Invariant: proven ownership.
 #[test]
 fn orphaned_children_survive_their_parent_and_its_namesake() {
     if lacks_controller_manager() {

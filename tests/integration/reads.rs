@@ -79,7 +79,7 @@ fn watches_share_connections_and_are_all_open_at_once() {
     eventually(|| world.runs("reader") > runs, true);
 }
 
-/// Invariant 3.
+/// Invariant: read your writes.
 #[test]
 fn a_run_sees_the_earlier_writes_made_for_its_object() {
     let world = World::with_puppet(json!({}));
@@ -91,7 +91,7 @@ fn a_run_sees_the_earlier_writes_made_for_its_object() {
     assert_eq!(world.writes_to("configmaps").len(), 150, "a stale read would have written a number twice");
 }
 
-/// Invariant 3.
+/// Invariant: read your writes.
 #[test]
 fn every_kind_of_read_sees_every_kind_of_write_at_once() {
     let world = World::with_puppet(json!({}));

@@ -164,7 +164,7 @@ fn turns(order: &Order) -> Vec<&'static str> {
     turns
 }
 
-/// Invariant 5.
+/// Invariant: one writer.
 #[test]
 fn a_replica_that_cannot_renew_stops_writing_before_another_starts() {
     let is_cut_off = Arc::new(AtomicBool::new(false));
@@ -174,7 +174,7 @@ fn a_replica_that_cannot_renew_stops_writing_before_another_starts() {
     assert_eq!(turns(&order), ["old", "new"]);
 }
 
-/// Invariant 5.
+/// Invariant: one writer.
 #[test]
 fn a_replica_that_wakes_after_losing_its_lease_writes_nothing_more_under_it() {
     // Cut off too, so that it wakes with no way of learning what has happened.

@@ -1,4 +1,4 @@
-//! Invariant 11.
+//! Invariant: restorable.
 
 use std::time::Duration;
 

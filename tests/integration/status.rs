@@ -46,7 +46,7 @@ fn a_run_that_patches_its_own_object_can_still_write_status() {
     assert_eq!(world.writes_to("puppets/status"), ["patch puppets/status parent 200"]);
 }
 
-/// Invariant 9.
+/// Invariant: visible failures.
 #[test]
 fn a_failure_shows_on_the_object_and_its_reconciler_until_it_is_mended() {
     let world = World::with_puppet(json!({}));
@@ -61,7 +61,7 @@ fn a_failure_shows_on_the_object_and_its_reconciler_until_it_is_mended() {
     eventually(|| world.field("Reconciler", "main", "/status/failing"), Value::Null);
 }
 
-/// Invariant 9.
+/// Invariant: visible failures.
 #[test]
 fn an_object_that_changes_during_every_run_is_reported_until_one_gets_through() {
     let world = World::with_puppet(json!({}));

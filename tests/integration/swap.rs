@@ -11,7 +11,7 @@ fn tagged(tag: &str) -> Value {
     json!({"config": {"tag": tag}})
 }
 
-/// Invariant 5.
+/// Invariant: one writer.
 #[test]
 fn twenty_swaps_during_a_stream_of_edits_lose_none() {
     let world = World::with_puppet(tagged("0"));
@@ -73,7 +73,7 @@ fn twenty_swaps_during_a_stream_of_edits_lose_none() {
     assert_eq!(fills.count(), 1, "the watch stayed up");
 }
 
-/// Invariant 5.
+/// Invariant: one writer.
 #[test]
 fn a_new_revision_waits_for_the_old_ones_run() {
     let revision = |tag| merged(tagged(tag), json!({"limits": {"timeout": "5m"}}));
@@ -99,7 +99,7 @@ fn a_new_revision_waits_for_the_old_ones_run() {
     assert_eq!(world.value("child"), "new");
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn a_bad_update_never_stops_the_last_good_revision_even_across_a_restart() {
     let mut world = World::with_puppet(tagged("first"));
@@ -129,7 +129,7 @@ fn a_bad_update_never_stops_the_last_good_revision_even_across_a_restart() {
     works(&world, "killed");
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn a_revision_that_crashes_on_real_objects_is_not_activated() {
     let world = World::with_puppet(json!({}));
@@ -174,7 +174,7 @@ fn with_a_pin_writing_the_config_map_does_not_change_the_code() {
     assert_eq!(world.active("digest"), digest(&new), "the digest is that of the gunzipped module");
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn an_update_to_a_version_that_is_not_served_leaves_the_last_good_revision() {
     let world = World::with_puppet(json!({}));
@@ -185,7 +185,7 @@ fn an_update_to_a_version_that_is_not_served_leaves_the_last_good_revision() {
     assert_eq!((world.play("parent", &[]), world.active("revision")), (json!([]), good));
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_try_it_on() {
     let mut world = World::with_puppet(json!({}));
@@ -201,7 +201,7 @@ fn a_crashing_revision_does_not_slip_in_while_there_is_nothing_to_try_it_on() {
     assert_eq!(world.active("revision"), good);
 }
 
-/// Invariant 6.
+/// Invariant: last good revision.
 #[test]
 fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
     let (mut world, proxy) = World::behind_a_proxy(|_| Fault::None);
@@ -224,7 +224,7 @@ fn a_stored_revision_that_was_out_of_reach_at_first_is_not_lost_to_a_bad_one() {
     assert_eq!((world.active("revision"), world.holds("Serving")), (good, true));
 }
 
-/// Invariant 6. Those that start together share one list of the revision store.
+/// Invariant: last good revision. Those that start together share one list of the revision store.
 #[test]
 fn many_reconcilers_each_take_up_their_own_revision_after_a_restart() {
     let mut world = World::with_puppet(json!({"for": {"labelSelector": {"matchLabels": {"of": "main"}}}}));
@@ -243,7 +243,7 @@ fn many_reconcilers_each_take_up_their_own_revision_after_a_restart() {
     names.iter().for_each(|name| eventually(|| world.field("Puppet", name, "/status/tag"), name.as_str()));
 }
 
-/// Invariant 5.
+/// Invariant: one writer.
 #[test]
 fn an_object_that_waits_for_a_slot_gets_the_revision_that_is_active_when_it_has_one() {
     let world = World::new(&["--max-concurrency", "1", LISTEN]);

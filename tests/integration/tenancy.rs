@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Invariant 2.
+/// Invariant: containment.
 #[test]
 fn sleepers_cannot_take_every_instance() {
     let [good, bad] = World::sharing_a_host(&["--max-instances", "12"]);
@@ -90,7 +90,7 @@ fn the_breaker_slows_an_object_that_rewrites_itself_or_fights() {
     eventually(|| ["fighter", "opponent"].iter().any(|name| !world.events(name, "HotLoop").is_empty()), true);
 }
 
-/// Invariant 1.
+/// Invariant: least privilege.
 #[test]
 fn a_name_cannot_change_a_requests_path() {
     let world = World::with_puppet(json!({}));
@@ -120,7 +120,7 @@ fn a_name_cannot_change_a_requests_path() {
     assert!(!world.requests().iter().any(|it| it.resource == "secrets" || it.verb == "delete"));
 }
 
-/// Invariant 1.
+/// Invariant: least privilege.
 #[test]
 fn one_accounts_cache_is_closed_to_another_and_to_itself_once_its_rights_are_revoked() {
     let world = World::with_puppet(json!({}));
@@ -150,7 +150,7 @@ fn one_accounts_cache_is_closed_to_another_and_to_itself_once_its_rights_are_rev
     eventually(|| world.results("parent")[0]["error"].clone(), "Forbidden");
 }
 
-/// Invariant 1.
+/// Invariant: least privilege.
 #[test]
 fn deleting_the_service_account_stops_a_run_that_is_under_way() {
     let world = World::with_puppet(json!({"limits": {"timeout": "5m"}}));
@@ -169,7 +169,7 @@ fn deleting_the_service_account_stops_a_run_that_is_under_way() {
     assert!(!world.exists("ConfigMap", "late") && world.results("parent").is_null());
 }
 
-/// Invariant 10.
+/// Invariant: fixed identity.
 #[test]
 fn an_object_chooses_neither_its_guest_nor_its_identity() {
     let world = World::with_puppet(json!({"config": {"tag": "the Reconciler's"}}));

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
-/// Invariant 2.
+/// Invariant: containment.
 #[test]
 fn each_misbehaving_module_is_contained_and_named_in_its_own_status() {
     let [good, bad] = World::sharing_a_host(&["--max-compile-time", "10s"]);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Invariant 2.
+/// Invariant: containment.
 #[test]
 fn each_misbehaving_guest_is_contained_and_named_in_its_own_status() {
     let [good, spinning, first, second] = World::sharing_a_host(&["--max-writes", "100"]);
