@@ -1,4 +1,4 @@
-//! Work that should have only the CPU time that others leave.
+//! Runs CPU-heavy work at a low priority, so that it does not delay reconciles. The priority is lowered on Linux only.
 
 use std::{io, thread};
 
@@ -13,7 +13,7 @@ pub fn lower_thread_priority() {
 /// Does `work` on a thread of low priority. Once begun, it cannot be stopped.
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     let (sender, done) = futures::channel::oneshot::channel();
-    // Not one of a pool, since a thread cannot raise its priority again.
+    // A new thread and not a pooled one, since a thread cannot raise its priority again.
     thread::Builder::new().name("background".into()).spawn(|| {
         lower_thread_priority();
         let _ = sender.send(work());

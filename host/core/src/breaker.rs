@@ -1,10 +1,14 @@
-//! Slows an object whose every run writes, and whose every write brings another run.
+//! A circuit breaker for hot loops: it slows an object whose every run writes, and whose every write brings another
+//! run.
+//!
+//! It never stops the object. The pause between runs doubles up to a cap, and ends with the first run that writes
+//! nothing.
 
 use std::time::{Duration, Instant};
 
 use crate::rate::Bucket;
 
-/// So many runs may write in quick succession, and then one a second.
+/// This many runs may write in quick succession, and then one a second.
 const BURST: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -17,8 +21,7 @@ pub struct Breaker {
 }
 
 impl Breaker {
-    /// Notes a run, and returns how long the next must wait if the breaker is open. It closes with
-    /// the first run that has nothing to write.
+    /// Records a run, and returns how long the next must wait if the breaker is open.
     pub fn after_run(&mut self, wrote: bool, now: Instant) -> Option<Duration> {
         let bucket = self.writing_runs.get_or_insert_with(|| Bucket::new(BURST, 1, now));
         self.pause = match self.pause {
@@ -29,7 +32,7 @@ impl Breaker {
         self.pause
     }
 
-    /// Someone has asked for something new, so writing is to be expected.
+    /// Closes the breaker and refills its burst, for when a new desired state makes writes expected.
     pub fn reset(&mut self) {
         *self = Self::default();
     }

@@ -1,4 +1,7 @@
-//! What one run may ask of the host, counted at the seam.
+//! Limits what one run may ask of the host, by wrapping the [`Cluster`] trait.
+//!
+//! Going over the budget of calls or bytes ends the run. Surplus log lines and Events are dropped with one Warning
+//! Event, and end the run only at ten times their budget.
 
 use async_trait::async_trait;
 
@@ -10,15 +13,15 @@ const LOG_LINES: usize = 200;
 const EVENTS: usize = 20;
 /// A run that sends this many times what is kept is ended.
 const FLOOD: usize = 10;
-/// The kind, namespace, name and options of one call together, which the host may hold on to.
+/// The most that the kind, namespace, name and options of one call may take, since the host may keep them.
 const MAX_ADDRESS: Bytes = Bytes(32 << 10);
 
 /// The host's allowances for one run. A Reconciler cannot raise them.
 #[derive(Clone, Copy, Debug)]
 pub struct Budgets {
-    /// Imports called.
+    /// How many imports may be called.
     pub calls: usize,
-    /// Text that crosses the seam, in either direction.
+    /// The bytes of all calls and replies together.
     pub transfer: Bytes,
 }
 
@@ -39,7 +42,7 @@ pub struct Budgeted<'a> {
 }
 
 impl<'a> Budgeted<'a> {
-    /// Starts counting from nothing.
+    /// Wraps `inner` for one run.
     pub fn new(inner: &'a mut dyn Cluster, budgets: Budgets) -> Self {
         Self { inner, budgets, calls: 0, transferred: 0, log_lines: 0, events: 0 }
     }
@@ -53,7 +56,7 @@ impl<'a> Budgeted<'a> {
     }
 
     /// What to pass on in place of `call`: itself, a notice that its budget is spent, or nothing.
-    fn ration(&mut self, call: Call) -> Result<Option<Call>, RunError> {
+    fn limit_output(&mut self, call: Call) -> Result<Option<Call>, RunError> {
         let (used, kept, what) = match call {
             Call::Log { .. } => (&mut self.log_lines, LOG_LINES, "log lines"),
             Call::Event { .. } => (&mut self.events, EVENTS, "Events"),
@@ -84,7 +87,7 @@ impl Cluster for Budgeted<'_> {
             return Err(RunError::Budget(format!("{MAX_ADDRESS} for the names and options of a call")).into());
         }
         self.transfer(address + content)?;
-        let Some(call) = self.ration(call)? else { return Ok(Reply::Nothing) };
+        let Some(call) = self.limit_output(call)? else { return Ok(Reply::Nothing) };
         let reply = self.inner.call(call).await?;
         self.transfer(reply.size())?;
         Ok(reply)

@@ -1,4 +1,7 @@
-//! What holds for a child alike on a cluster and in a test case.
+//! Edits a desired child as JSON: fields by pointer, and nulls by schema. The controller and `trimtab test` both use
+//! it, so they treat a child alike.
+//!
+//! A pointer addresses only the fields of maps. One that ends at an item of a list changes nothing.
 
 use std::collections::BTreeMap;
 
@@ -7,27 +10,27 @@ use serde_json::Value;
 
 use crate::{ApiError, sent};
 
-/// Such a guest would undo its own write in every run.
+/// Refuses a second, different `ensure` of one child, with which a guest would undo its own write in every run.
 pub fn ensured_twice() -> ApiError {
     sent::invalid("differs from what this run has already ensured under that name; ensure each child once")
 }
 
-/// Takes out the field at a JSON pointer, and each map that this leaves empty.
+/// Removes the field at a JSON pointer, and each map that this leaves empty.
 pub fn remove_field(object: &mut Value, pointer: &str) {
-    let Some((above, name)) = pointer.rsplit_once('/') else { return };
-    let Some(Value::Object(fields)) = object.pointer_mut(above) else { return };
+    let Some((parent, name)) = pointer.rsplit_once('/') else { return };
+    let Some(Value::Object(fields)) = object.pointer_mut(parent) else { return };
     if fields.remove(&unescape(name)).is_some() && fields.is_empty() {
-        remove_field(object, above);
+        remove_field(object, parent);
     }
 }
 
-/// Sets or removes the field at a JSON pointer. A value gets the maps that it needs.
+/// Sets or removes the field at a JSON pointer. Setting creates any missing parent maps.
 pub fn set_field(object: &mut Value, pointer: &str, value: Option<Value>) {
-    let Some((above, name)) = pointer.rsplit_once('/') else { return };
-    if value.is_some() && object.pointer(above).is_none_or(Value::is_null) {
-        set_field(object, above, Some(Value::Object(Default::default())));
+    let Some((parent, name)) = pointer.rsplit_once('/') else { return };
+    if value.is_some() && object.pointer(parent).is_none_or(Value::is_null) {
+        set_field(object, parent, Some(Value::Object(Default::default())));
     }
-    let Some(Value::Object(fields)) = object.pointer_mut(above) else { return };
+    let Some(Value::Object(fields)) = object.pointer_mut(parent) else { return };
     match value {
         Some(value) => fields.insert(unescape(name), value),
         None => fields.remove(&unescape(name)),
@@ -39,7 +42,7 @@ pub fn unescape(token: &str) -> String {
     token.replace("~1", "/").replace("~0", "~")
 }
 
-/// As much of an OpenAPI schema as says where a null means something. By default it never does.
+/// The part of an OpenAPI schema that says where a null is a real value. The default allows none.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Nulls {
@@ -57,11 +60,11 @@ pub struct Nulls {
 #[serde(untagged)]
 enum Entries {
     Any(bool),
-    Like(Box<Nulls>),
+    Schema(Box<Nulls>),
 }
 
 impl Nulls {
-    /// For a kind whose schema is not known.
+    /// Keeps every null outside `metadata`, for a kind whose schema is not known.
     pub fn everywhere() -> Self {
         Self { is_free_form: true, ..Self::default() }
     }
@@ -83,7 +86,7 @@ impl Nulls {
                 let schema = match (self.properties.get(name), &self.additional_properties) {
                     _ if is_resource && name == "metadata" => &typed,
                     (Some(schema), _) => schema,
-                    (None, Some(Entries::Like(schema))) => schema,
+                    (None, Some(Entries::Schema(schema))) => schema,
                     (None, Some(Entries::Any(true))) => return true,
                     _ if self.is_free_form => return true,
                     _ => &typed,

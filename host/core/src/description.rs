@@ -1,3 +1,8 @@
+//! What a module's `describe` export returns: its controllers, its CRDs and the rights that it asks for.
+//!
+//! It is the guest's own claim. Only its shape is checked here, and asking for a right does not grant it.
+#![expect(missing_docs, reason = "the names say it")]
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +14,6 @@ use crate::{Kind, yaml};
 pub struct Description {
     /// The default name of an installation.
     pub name: String,
-    /// For people to read.
     #[serde(default)]
     pub version: String,
     /// Each is a CustomResourceDefinition, or YAML text that holds some.
@@ -18,28 +22,25 @@ pub struct Description {
     /// A JSON Schema of the config, for people and tools. The module itself checks its config.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_schema: Option<Value>,
-    /// At least one.
+    /// Never empty.
     pub controllers: Vec<ControllerDescription>,
 }
 
-/// One controller of a module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControllerDescription {
     /// What `spec.controller` calls it.
     pub name: String,
-    /// The kind that it reconciles.
     #[serde(rename = "for")]
     pub kind: Kind,
     /// Whether `finalize` must run before an object goes.
     #[serde(default)]
     pub finalizes: bool,
-    /// The rights that it asks for.
     #[serde(default)]
     pub rules: Vec<PolicyRule>,
     /// The destinations that it asks to reach.
     #[serde(default)]
     pub egress: Vec<String>,
-    /// What it asks for where `spec.limits` is silent, in the same form.
+    /// Defaults for the fields that `spec.limits` leaves out, in the same form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Value>,
 }
@@ -55,7 +56,6 @@ pub struct PolicyRule {
     /// Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<String>,
-    /// Such as `get`.
     pub verbs: Vec<String>,
 }
 
@@ -68,18 +68,14 @@ impl Description {
 
     /// The controller called `name`, or the only one. The error lists the choices.
     pub fn controller(&self, name: Option<&str>) -> Result<&ControllerDescription, String> {
-        let found = match (name, self.controllers.as_slice()) {
-            (None, [only]) => Some(only),
-            (None, _) => None,
-            (Some(name), all) => all.iter().find(|controller| controller.name == name),
-        };
-        found.ok_or_else(|| {
-            let names: Vec<_> = self.controllers.iter().map(|controller| controller.name.as_str()).collect();
-            let names = names.join(", ");
-            match name {
-                Some(name) => format!("the module has no controller {name:?}, only: {names}"),
-                None => format!("the module has several controllers: {names}"),
+        let names = Vec::from_iter(self.controllers.iter().map(|controller| controller.name.as_str())).join(", ");
+        match (name, self.controllers.as_slice()) {
+            (None, [only]) => Ok(only),
+            (None, _) => Err(format!("the module has several controllers: {names}")),
+            (Some(name), all) => {
+                let found = all.iter().find(|controller| controller.name == name);
+                found.ok_or_else(|| format!("the module has no controller {name:?}, only: {names}"))
             }
-        })
+        }
     }
 }

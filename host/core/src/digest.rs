@@ -1,5 +1,8 @@
+//! SHA-256 digests, which identify modules and manifests, and the short fingerprints that go into names.
+
 use std::fmt;
 
+use hex::FromHex;
 use sha2::{Digest as _, Sha256};
 
 /// A SHA-256 digest, shown as `sha256:<hex>`.
@@ -7,12 +10,12 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest([u8; 32]);
 
 impl Digest {
-    /// The digest of `bytes`.
+    /// Hashes `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The 64 hex digits alone.
+    /// The 64 hex digits, without `sha256:`.
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }
@@ -22,11 +25,8 @@ impl std::str::FromStr for Digest {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut digest = Self([0; 32]);
-        let decoded = text.strip_prefix("sha256:").and_then(|digits| hex::decode_to_slice(digits, &mut digest.0).ok());
-        decoded
-            .map(|()| digest)
-            .ok_or_else(|| format!("{:?} is not a SHA-256 digest", crate::text::printable(text, 100)))
+        let decoded = text.strip_prefix("sha256:").and_then(|digits| <[u8; 32]>::from_hex(digits).ok());
+        decoded.map(Self).ok_or_else(|| format!("{:?} is not a SHA-256 digest", crate::text::printable(text, 100)))
     }
 }
 
@@ -36,9 +36,9 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Sixteen hex digits that stand for `parts`.
+/// A hash of `parts`, as sixteen hex digits.
 ///
-/// These are stored in labels, annotations and finalizers, so the algorithm can never change.
+/// Fingerprints are stored in labels, annotations and finalizers, so the algorithm can never change.
 pub fn fingerprint(parts: &[&str]) -> String {
     let mut hash = Sha256::new();
     for part in parts {

@@ -1,5 +1,7 @@
-//! A directory of bounded size that only this user can write. It is only ever a shortcut: whoever
-//! uses it must check what they read, and do without it when it fails.
+//! A cache directory of bounded size that only this user can write.
+//!
+//! A file appears whole or not at all, and is never changed in place, so it is safe to map. Several hosts may share the
+//! directory. Callers must verify what they read, and carry on without the cache when it fails.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -11,7 +13,7 @@ use std::{
 
 use crate::limits::Bytes;
 
-/// Files that are replaced and unlinked but never changed, the least recently used going first.
+/// Evicts the least recently used files first.
 #[derive(Clone, Debug)]
 pub struct DiskCache {
     directory: PathBuf,
@@ -19,19 +21,19 @@ pub struct DiskCache {
 }
 
 impl DiskCache {
-    /// Nothing is touched until it is used.
+    /// The directory is created on first use.
     pub fn new(directory: PathBuf, capacity: Bytes) -> Self {
         Self { directory, capacity }
     }
 
-    /// The path and content of a file whose name starts with `prefix` and that `is_intact` accepts,
-    /// given both. Files that it does not accept are removed.
+    /// The path and content of a file whose name starts with `prefix`. `is_intact` is given each such file's name
+    /// and content, and a file that it rejects is removed.
     pub fn find(&self, prefix: &str, is_intact: impl Fn(&str, &[u8]) -> bool) -> Option<(PathBuf, Vec<u8>)> {
         let files = fs::read_dir(self.private_directory().ok()?).ok()?.flatten();
         let named = files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.path())));
         named.filter(|(name, _)| name.starts_with(prefix)).find_map(|(name, path)| {
             let content = fs::read(&path).ok().filter(|content| is_intact(&name, content));
-            // Failing at either costs no more than a miss.
+            // A failure to touch or remove the file costs no more than a cache miss.
             let _ = match content {
                 Some(_) => File::open(&path).and_then(|file| file.set_modified(SystemTime::now())),
                 None => fs::remove_file(&path),
@@ -67,10 +69,10 @@ impl DiskCache {
 fn evict(directory: &Path, room: u64) -> io::Result<()> {
     let files = fs::read_dir(directory)?.flatten();
     let mut files: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?, file.path()))).collect();
-    files.sort_by_key(|(about, _)| std::cmp::Reverse(about.modified().ok()));
+    files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
     let mut used = 0;
-    for (about, path) in files {
-        used += about.len();
+    for (metadata, path) in files {
+        used += metadata.len();
         if used > room {
             // Another host that shares the directory may have been quicker.
             let _ = fs::remove_file(path);
@@ -88,7 +90,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_file_makes_room() {
         let root = tempfile::tempdir().unwrap();
-        let disk_cache = DiskCache::new(root.path().join("shelf"), Bytes(25));
+        let disk_cache = DiskCache::new(root.path().join("cache"), Bytes(25));
         for (age, name) in [(200, "older"), (100, "newer")] {
             let file = File::open(disk_cache.put(name, &[0; 10]).unwrap()).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
@@ -105,7 +107,7 @@ mod tests {
     #[test]
     fn a_directory_that_others_can_write_is_not_used() {
         let root = tempfile::tempdir().unwrap();
-        let disk_cache = DiskCache::new(root.path().join("shelf"), Bytes(25));
+        let disk_cache = DiskCache::new(root.path().join("cache"), Bytes(25));
         let path = disk_cache.put("code", b"x").unwrap();
         fs::set_permissions(path.parent().unwrap(), fs::Permissions::from_mode(0o777)).unwrap();
         assert!(disk_cache.find("code", |_, _| true).is_none() && disk_cache.put("more", b"x").is_err());

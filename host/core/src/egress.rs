@@ -1,4 +1,9 @@
-//! Where a guest's HTTP requests may go. These are decisions alone; nothing here connects.
+//! Decides where a guest's HTTP requests may go. Nothing here resolves a name or connects.
+//!
+//! Whatever is not granted is denied. An exact name may resolve to a private address, and a wildcard only to a public
+//! one, unless the address is granted too. A loopback, link-local or metadata address needs a grant of a network that
+//! holds nothing else. The caller must check a name before it resolves it, and connect only to addresses that it has
+//! checked.
 
 use std::{
     net::{IpAddr, Ipv4Addr},
@@ -18,8 +23,8 @@ pub struct Grant {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Hosts {
     Named(String),
-    /// The names with this ending: `.example.org`, or nothing for all.
-    Under(String),
+    /// The names with this suffix: `.example.org`, or nothing for all.
+    Suffix(String),
     Network(IpNet),
 }
 
@@ -43,16 +48,16 @@ impl FromStr for Grant {
 }
 
 impl Grant {
-    /// Whether it may lead to an address that is not public.
+    /// Whether the grant may lead to an address that is not public.
     pub fn may_be_private(&self) -> bool {
         match &self.hosts {
             // Whoever owns the name can point it elsewhere at any time.
             Hosts::Named(_) => true,
-            Hosts::Under(_) => false,
-            // A wider one could hold a private range between two public ends.
+            Hosts::Suffix(_) => false,
+            // A wider network could hold a private range between two public ends.
             Hosts::Network(network) => {
                 network.max_prefix_len() - network.prefix_len() > 8
-                    || [network.network(), network.broadcast()].into_iter().any(|end| reach(end) != Reach::Public)
+                    || [network.network(), network.broadcast()].into_iter().any(|end| class(end) != Class::Public)
             }
         }
     }
@@ -71,19 +76,19 @@ impl Hosts {
         }
         let name = text.to_ascii_lowercase();
         match name.strip_prefix('*') {
-            Some(ending) if ending.is_empty() || ending.strip_prefix('.').is_some_and(is_name) => {
-                Some(Self::Under(ending.to_owned()))
+            Some(suffix) if suffix.is_empty() || suffix.strip_prefix('.').is_some_and(is_name) => {
+                Some(Self::Suffix(suffix.to_owned()))
             }
             _ => is_name(&name).then_some(Self::Named(name)),
         }
     }
 
-    /// The least public addresses that `name` may lead to, if it is one of these.
-    fn trust_in(&self, name: &str) -> Option<Reach> {
+    /// The least public class of address that `name` may resolve to, or `None` if the name does not match.
+    fn widest_class(&self, name: &str) -> Option<Class> {
         match self {
-            Self::Named(own) => (own == name).then_some(Reach::Private),
+            Self::Named(own) => (own == name).then_some(Class::Private),
             // Whoever owns a name under a wildcard chooses its address, even a Service's.
-            Self::Under(ending) => name.ends_with(ending).then_some(Reach::Public),
+            Self::Suffix(suffix) => name.ends_with(suffix).then_some(Class::Public),
             Self::Network(_) => None,
         }
     }
@@ -96,7 +101,7 @@ impl Hosts {
                     network.prefix_len() >= 8 && is_local(network.network()) && is_local(network.broadcast());
                 network.contains(&address) && (is_all_local || !is_local(address))
             }
-            Self::Under(ending) => ending.is_empty() && reach(address) == Reach::Public,
+            Self::Suffix(suffix) => suffix.is_empty() && class(address) == Class::Public,
             Self::Named(_) => false,
         }
     }
@@ -116,37 +121,38 @@ fn is_name(text: &str) -> bool {
 pub struct Grants(Vec<Grant>);
 
 impl Grants {
-    /// One entry that cannot be read grants nothing at all, since it may have been meant to narrow.
+    /// One malformed entry fails the whole list, since it may have been meant to narrow what is granted.
     pub fn parse<'a>(entries: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         entries.into_iter().filter(|entry| !entry.is_empty()).map(str::parse).collect::<Result<_, _>>().map(Self)
     }
 
-    fn on(&self, port: u16) -> impl Iterator<Item = &Hosts> {
+    fn on_port(&self, port: u16) -> impl Iterator<Item = &Hosts> {
         self.0.iter().filter(move |grant| grant.port.is_none_or(|own| own == port)).map(|grant| &grant.hosts)
     }
 
-    fn trust_in(&self, name: &str, port: u16) -> Option<Reach> {
+    fn widest_class(&self, name: &str, port: u16) -> Option<Class> {
         let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
-        self.on(port).filter(|_| is_name(&name)).filter_map(|hosts| hosts.trust_in(&name)).max()
+        self.on_port(port).filter(|_| is_name(&name)).filter_map(|hosts| hosts.widest_class(&name)).max()
     }
 
     /// Whether `name` may be looked up. A lookup alone can carry data out.
     pub fn allow_name(&self, name: &str, port: u16) -> bool {
-        self.trust_in(name, port).is_some()
+        self.widest_class(name, port).is_some()
     }
 
     /// Whether `address` may be connected to, when a URL has it or when `name` has resolved to it.
     pub fn allow_address(&self, name: Option<&str>, address: IpAddr, port: u16) -> bool {
-        let is_included = self.on(port).any(|hosts| hosts.include(address));
+        let is_included = self.on_port(port).any(|hosts| hosts.include(address));
         match name {
-            Some(name) => self.trust_in(name, port).is_some_and(|trust| is_included || reach(address) <= trust),
+            Some(name) => self.widest_class(name, port).is_some_and(|widest| is_included || class(address) <= widest),
             None => is_included,
         }
     }
 }
 
+/// Classes of address, from the most public to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+enum Class {
     Public,
     Private,
     Local,
@@ -154,26 +160,26 @@ enum Reach {
 
 /// Whether `address` is this machine, or is link-local as the clouds' metadata services are.
 pub fn is_local(address: IpAddr) -> bool {
-    reach(address) == Reach::Local
+    class(address) == Class::Local
 }
 
-fn reach(address: IpAddr) -> Reach {
+fn class(address: IpAddr) -> Class {
     match address {
         IpAddr::V4(v4) => match v4.octets() {
             // The last two are the metadata services of Alibaba and Azure.
-            [0 | 127, ..] | [169, 254, ..] | [100, 100, 100, 200] | [168, 63, 129, 16] => Reach::Local,
-            [100, 64..128, ..] | [192, 0, 0, _] | [198, 18..20, ..] | [224..=255, ..] => Reach::Private,
-            _ if v4.is_private() => Reach::Private,
-            _ => Reach::Public,
+            [0 | 127, ..] | [169, 254, ..] | [100, 100, 100, 200] | [168, 63, 129, 16] => Class::Local,
+            [100, 64..128, ..] | [192, 0, 0, _] | [198, 18..20, ..] | [224..=255, ..] => Class::Private,
+            _ if v4.is_private() => Class::Private,
+            _ => Class::Public,
         },
         IpAddr::V6(v6) => match v6.segments() {
             // Mapped, compatible and NAT64 addresses carry an IPv4 one. `::` and `::1` fall here too.
-            [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, ..] => reach(Ipv4Addr::from(v6.to_bits() as u32).into()),
+            [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, ..] => class(Ipv4Addr::from(v6.to_bits() as u32).into()),
             // The metadata and credential services of AWS and Google.
-            [0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23 | 0x254] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254] => Reach::Local,
-            _ if v6.is_unicast_link_local() => Reach::Local,
-            [0x2000..0x4000, ..] => Reach::Public,
-            _ => Reach::Private,
+            [0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23 | 0x254] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254] => Class::Local,
+            _ if v6.is_unicast_link_local() => Class::Local,
+            [0x2000..0x4000, ..] => Class::Public,
+            _ => Class::Private,
         },
     }
 }

@@ -1,5 +1,6 @@
 //! The two sorts of error that cross between host and guest. An [`ApiError`] is handed to the guest, which may go
 //! on. A [`RunError`] ends its run. Either becomes a [`Failure`] where people are to see it.
+#![expect(missing_docs, reason = "the names and the messages say it")]
 
 use std::time::Duration;
 
@@ -32,39 +33,34 @@ pub struct Cause {
 }
 
 impl ApiError {
-    /// A refusal with no details.
     pub fn new(code: u16, reason: Reason, message: impl Into<String>) -> Self {
         Self { code, reason: reason.as_str().into(), message: message.into(), details: None }
     }
 
-    /// A request that makes no sense.
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(400, Reason::BadRequest, message)
     }
 
-    /// Says what was being done.
+    /// Prefixes the message with what was being done.
     #[must_use]
     pub fn during(mut self, action: impl std::fmt::Display) -> Self {
         self.message = format!("{action}: {}", self.message);
         self
     }
 
-    /// 403.
     pub fn is_forbidden(&self) -> bool {
         self.code == 403
     }
 
-    /// 404.
     pub fn is_not_found(&self) -> bool {
         self.code == 404
     }
 
-    /// A precondition no longer held.
+    /// Whether a precondition, such as the resourceVersion, no longer held.
     pub fn is_conflict(&self) -> bool {
         self.code == 409 && self.is(Reason::Conflict)
     }
 
-    /// Whether it has this reason.
     pub fn is(&self, reason: Reason) -> bool {
         self.reason == reason.as_str()
     }
@@ -79,22 +75,21 @@ impl ApiError {
         self.message.contains(wording::WEBHOOK_DENIAL) || self.message.contains(wording::POLICY_DENIAL)
     }
 
-    /// Whether the API server may have put values in it. Its other refusals are made of names alone.
+    /// Whether the message may quote an object's values. The API server's other refusals hold only names.
     pub fn may_quote(&self) -> bool {
         matches!(self.code, 400 | 422 | 500) || self.is_denial()
     }
 
-    /// Null if it has none.
+    /// The parsed `details`, or null.
     pub fn read_details(&self) -> serde_json::Value {
         self.details.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// What its details list.
+    /// The entries of `details.causes`.
     pub fn causes(&self) -> Vec<Cause> {
         Vec::deserialize(&self.read_details()["causes"]).unwrap_or_default()
     }
 
-    /// Whether one of those has `reason`.
     pub fn has_cause(&self, reason: &str) -> bool {
         self.causes().iter().any(|cause| cause.reason == reason)
     }
@@ -118,28 +113,20 @@ pub enum RunError {
     /// The guest called `abort`.
     #[error("the guest panicked; fix the module: {0}")]
     Panic(String),
-    /// The guest trapped.
     #[error("the guest crashed; fix the module: {0}")]
     Trap(String),
-    /// It asked for too much memory.
     #[error("the guest needed more than its {0} of memory; raise spec.limits.memory or fix the module")]
     Memory(Bytes),
-    /// It computed for too long.
     #[error("the guest used more than its {0:?} of CPU time; raise spec.limits.cpuTime or fix the module")]
     CpuTime(#[serde(with = "crate::forms::duration")] Duration),
-    /// It took too long.
     #[error("the run took longer than {0:?}; raise spec.limits.timeout, or requeue instead of waiting")]
     Timeout(#[serde(with = "crate::forms::duration")] Duration),
-    /// It went over one of the host's budgets.
     #[error("the run went over the budget of {0}; have the guest do less at a time")]
     Budget(String),
-    /// Other runs have the memory that it needs.
     #[error("the runs under way together went over the memory budget of {0}; lower spec.limits.concurrency")]
     Crowded(String),
-    /// What it returned breaks the contract.
     #[error("the guest's output is invalid; fix the module: {0}")]
     Output(String),
-    /// `describe` turned the config down.
     #[error("the module refused its config; correct spec.config: {0}")]
     Config(String),
     /// The host ended the run, through no fault of the guest.
@@ -148,7 +135,6 @@ pub enum RunError {
 }
 
 impl RunError {
-    /// The reason to show.
     pub fn reason(&self) -> Reason {
         match self {
             Self::Panic(_) => Reason::GuestPanicked,

@@ -1,4 +1,4 @@
-//! How a recording writes what JSON has no form for.
+//! Serde adapters for the values in a recording that JSON has no type for. Stored recordings depend on these forms.
 
 /// Bytes, as base64.
 pub(crate) mod encoded {

@@ -1,3 +1,9 @@
+//! The [`Loader`] and [`Guest`] traits, through which the controller runs modules without depending on wasmtime.
+//!
+//! A guest keeps no state between calls. A run is determined by its [`Invocation`], its [`WasiInputs`] and the answers
+//! of its [`Cluster`], which is what makes it replayable.
+#![expect(missing_docs, reason = "the names and the messages say it")]
+
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -15,17 +21,15 @@ pub struct Module {
 }
 
 impl Module {
-    /// Takes the digest of `bytes`.
     pub fn new(bytes: Vec<u8>) -> Self {
         Self { digest: Digest::of(&bytes), bytes: bytes.into() }
     }
 
-    /// The component.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// What identifies it, whatever its source.
+    /// Identifies the module, whatever its source.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -55,16 +59,13 @@ pub trait Guest: Send + Sync {
     ) -> Ran<Outcome>;
 }
 
-/// What came of one call to a guest.
+/// The result of one call to a guest, with what it used.
 #[derive(Debug)]
 pub struct Ran<T> {
-    /// What it returned.
     pub result: Result<T, RunError>,
-    /// What it took.
     pub spent: Spent,
-    /// What it got through WASI.
     pub wasi_inputs: WasiInputs,
-    /// Where it crashed, innermost first.
+    /// The stack of a crash, innermost frame first.
     pub backtrace: Vec<String>,
 }
 
@@ -72,29 +73,29 @@ pub struct Ran<T> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WasiInputs {
-    /// Whatever the guest draws at random follows from this, so it is as secret as that.
+    /// Determines all the guest's random numbers, so it is as secret as any key made from them.
     #[serde(with = "crate::forms::encoded")]
     pub seed: [u8; 32],
-    /// What its hash tables are seeded with.
+    /// The seed of the guest's hash tables.
     #[serde(with = "crate::forms::encoded")]
     pub hash_seed: [u8; 16],
     /// Each reading of the time, in nanoseconds since 1970, up to [`Self::MAX_READINGS`].
     pub wall_clock: Vec<u64>,
-    /// The same of the monotonic clock, since the run began.
+    /// Each reading of the monotonic clock, in nanoseconds since the run began, up to the same limit.
     pub monotonic_clock: Vec<u64>,
 }
 
 impl WasiInputs {
-    /// Of each clock. A run that takes more cannot be replayed exactly.
+    /// How many readings of each clock are kept. A run that takes more cannot be replayed exactly.
     pub const MAX_READINGS: usize = 10_000;
 }
 
-/// What one run took, however it ended.
+/// The resources that one run used, however it ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Spent {
-    /// With what the host spent on the guest's calls.
+    /// Includes what the host spent serving the guest's calls.
     pub cpu_time: Duration,
-    /// At its largest.
+    /// The peak.
     pub memory: Bytes,
 }
 
@@ -102,45 +103,35 @@ pub struct Spent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Hook {
-    /// `reconcile`.
     Reconcile,
-    /// `finalize`.
     Finalize(FinalizeCause),
 }
 
 /// The inputs of one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {
-    /// The export.
     pub hook: Hook,
     /// Which of the module's controllers is meant.
     pub controller: String,
     /// The Reconciler's config.
     pub config: Json,
-    /// The object.
     pub object: Json,
-    /// What the run may use.
     pub limits: Limits,
 }
 
 /// Why a module cannot become a guest.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
-    /// It is not valid WebAssembly.
     #[error("the module is not a valid component ({0}); it may be truncated, so build and upload it again")]
     Invalid(String),
-    /// It is a component of some other world or version.
     #[error("the component does not fit trimtab:reconciler@0.1 ({0}); rebuild it against this host's WIT or SDK")]
     Incompatible(String),
-    /// Compiling it took too much.
     #[error("compiling the module went over {0}; make the module smaller, or ask an administrator to raise that")]
     TooCostly(String),
-    /// The tenant's other modules have the room that it needs.
     #[error(
         "the namespace's compiled modules would go over the budget of {0}; remove a Reconciler, or use smaller ones"
     )]
     Crowded(String),
-    /// The module is not to blame.
     #[error("the host could not load the module ({0}); it will try again")]
     Host(String),
 }

@@ -1,4 +1,4 @@
-//! The identity of an object within its kind.
+//! The identity of an object within its kind. Its parts are shared, so a key is cheap to clone.
 
 use std::{fmt, sync::Arc};
 
@@ -6,20 +6,19 @@ use crate::Digest;
 
 /// An object's namespace, empty at cluster scope, and its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "the names say it")]
 pub struct Key {
-    /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
-    /// The object's name.
     pub name: Arc<str>,
 }
 
+#[expect(missing_docs, reason = "the names say it")]
 impl Key {
-    /// The key of `name` in `namespace`.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
-    /// Its place in an order of objects that is spread evenly, and is the same on every replica.
+    /// A hash of the key, which spreads objects evenly and is the same on every replica.
     pub fn rank(&self) -> u32 {
         u32::from_str_radix(&Digest::of(self.to_string().as_bytes()).hex()[..8], 16).unwrap_or_default()
     }

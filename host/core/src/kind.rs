@@ -1,3 +1,5 @@
+//! A Kubernetes kind, as a manifest names it. Nothing here checks that the cluster serves it.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -5,15 +7,15 @@ use serde::{Deserialize, Serialize};
 /// A Kubernetes kind at one version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the names say it")]
 pub struct Kind {
     /// `v1`, or `group/version`.
     pub api_version: String,
-    /// Such as `Deployment`.
     pub kind: String,
 }
 
+#[expect(missing_docs, reason = "the names say it")]
 impl Kind {
-    /// The kind `kind` of `api_version`.
     pub fn new(api_version: impl Into<String>, kind: impl Into<String>) -> Self {
         Self { api_version: api_version.into(), kind: kind.into() }
     }

@@ -1,13 +1,14 @@
-//! What the sandbox and the controller agree on, with neither kube nor wasmtime in sight.
+//! The types and traits that the sandbox and the controller share. It depends on neither kube nor wasmtime.
 //!
-//! The controller calls a [`Guest`], which the sandbox implements. The guest calls back into a
-//! [`Cluster`], which the controller implements. Every import passes through [`Cluster::call`],
-//! so authorization, budgets and read tracking have one place to sit.
+//! The controller calls a [`Guest`], which the sandbox implements. The guest calls back into a [`Cluster`], which the
+//! controller implements. Every import that reaches outside the sandbox passes through [`Cluster::call`], so
+//! authorization, budgets and read tracking each live in one place.
 
 pub mod background;
 pub mod breaker;
 pub mod budget;
 pub mod child;
+mod cluster;
 mod description;
 mod digest;
 pub mod disk_cache;
@@ -25,13 +26,15 @@ pub mod queue;
 pub mod rate;
 mod reason;
 pub mod recording;
-mod seam;
 pub mod sent;
 pub mod text;
 mod weak_map;
 pub mod wording;
 pub mod yaml;
 
+pub use cluster::{
+    Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, WriteVerb,
+};
 pub use description::{ControllerDescription, Description, PolicyRule};
 pub use digest::{Digest, fingerprint};
 pub use error::{ApiError, Cause, RunError};
@@ -41,5 +44,4 @@ pub use kind::Kind;
 pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
 pub use reason::Reason;
-pub use seam::{Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, WriteVerb};
 pub use weak_map::WeakMap;

@@ -1,4 +1,5 @@
-//! What a Reconciler's runs may use, and how such amounts are written.
+//! What a Reconciler's runs may use, and how sizes are written. These are only the values: the sandbox and the
+//! controller enforce them.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -17,13 +18,13 @@ pub const MAX_CONFIG: Bytes = Bytes(192 << 10);
 pub struct Limits {
     /// All the memories and tables of one instance together.
     pub memory: Bytes,
-    /// Time on a CPU, for one run.
+    /// CPU time, for one run.
     #[serde(with = "crate::forms::duration")]
     pub cpu_time: Duration,
-    /// Time by the clock, for one run.
+    /// Wall-clock time, for one run.
     #[serde(with = "crate::forms::duration")]
     pub timeout: Duration,
-    /// Runs at once.
+    /// How many runs may be under way at once.
     pub concurrency: usize,
 }
 
@@ -39,7 +40,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The lower of each pair.
+    /// Lowers each limit to its ceiling.
     #[must_use]
     pub fn within(self, ceilings: &Self) -> Self {
         Self {
@@ -76,11 +77,9 @@ impl FromStr for Bytes {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::UNITS
-            .iter()
-            .find_map(|(unit, size)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(*size))
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a size; write a whole number and a unit, such as 128Mi"))
+        let mut units = Self::UNITS.iter();
+        let size = units.find_map(|(unit, size)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(*size));
+        size.map(Self).ok_or_else(|| format!("{text:?} is not a size; write a whole number and a unit, such as 128Mi"))
     }
 }
 

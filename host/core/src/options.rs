@@ -54,7 +54,7 @@ pub struct List {
 }
 
 impl List {
-    /// Whether the server is asked, for one page.
+    /// Whether the list goes to the API server, a page at a time, instead of the cache.
     pub fn is_live(&self) -> Result<bool, ApiError> {
         let is_live = self.live || self.account.is_some();
         if !is_live && (self.limit.is_some() || self.next.is_some()) {

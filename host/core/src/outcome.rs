@@ -1,3 +1,7 @@
+//! How a run ends. A [`Failure`] is sanitized when it is made, so its reason and message can go into an Event or a
+//! condition as they are, whoever wrote them.
+#![expect(missing_docs, reason = "the names say it")]
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,9 +12,7 @@ use crate::{Reason, text};
 /// How a guest ended a run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
-    /// Whether the object is as it should be.
     pub verdict: Verdict,
-    /// The status to write, if any.
     pub status: Option<Map<String, Value>>,
     /// The latest time for the next run.
     pub requeue_after: Option<Duration>,
@@ -19,7 +21,7 @@ pub struct Outcome {
 /// Whether an object is as it should be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
-    /// It is. This alone prunes children and releases a finalizer.
+    /// The object is as it should be. Only this verdict prunes children and releases a finalizer.
     Converged,
     /// The guest is waiting for something.
     Progressing,
@@ -30,13 +32,12 @@ pub enum Verdict {
 /// Why an object is being finalized.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FinalizeCause {
-    /// It is being deleted.
     Deleted,
-    /// It lives on, but the Reconciler's selectors no longer match it.
+    /// The object remains, but the Reconciler's selectors no longer match it.
     Deselected,
 }
 
-/// A failure in the form that people see, in an Event or a condition.
+/// A failure as an Event or a condition shows it: a stable CamelCase reason, and one line with cause and remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     reason: String,
@@ -60,17 +61,14 @@ impl Failure {
         Self::new(reason.as_str(), message.as_ref(), true)
     }
 
-    /// A stable CamelCase word.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The cause and the remedy, on one line of bounded length.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// Whether retrying is pointless.
     pub fn is_terminal(&self) -> bool {
         self.terminal
     }

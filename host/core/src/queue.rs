@@ -1,4 +1,8 @@
-//! Decides which object runs next. It is plain data, with no timers of its own.
+//! The work queue, which decides which object runs next.
+//!
+//! An object is queued at most once, and never runs twice at the same time. A change during its run brings one more
+//! run, unless the change is the run's own write. The queue sets no timers: the caller polls again at
+//! [`Queue::next_due`], and must end every run with [`Queue::finish`] or [`Queue::hold`].
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -30,12 +34,12 @@ pub fn jittered(wait: Duration) -> Duration {
 
 #[derive(Debug)]
 enum State {
-    /// With its ticket, and since when.
+    /// Ready to run, with its sequence number and the time at which it began to wait.
     Waiting(Priority, u64, Instant),
-    /// With what asked for another run meanwhile, and the version that caused each.
+    /// Holds the requests for another run that came meanwhile, each with the resourceVersion that caused it.
     Running(Vec<(Priority, Option<u64>)>),
     Sleeping(Instant, Priority),
-    /// Sleeping, and not to be woken.
+    /// Sleeping, and `push` does not wake it early.
     Held(Instant),
 }
 
@@ -45,13 +49,13 @@ pub struct Queue {
     states: HashMap<Key, State>,
     by_priority: BTreeMap<Priority, RoundRobin>,
     timers: BTreeSet<(Instant, Key)>,
-    tickets: u64,
+    last_sequence: u64,
     waiting: usize,
     changes_in_a_row: u32,
 }
 
 impl Queue {
-    /// So many changes may go ahead of routine work, which would otherwise starve: a swap has to
+    /// This many changes may go ahead of routine work, which would otherwise starve: a swap has to
     /// reach every object even while some are edited without pause.
     const CHANGES_PER_ROUTINE: u32 = 8;
     /// More causes than this during one run are not told apart.
@@ -76,9 +80,10 @@ impl Queue {
     /// until [`finish`](Self::finish).
     pub fn pop(&mut self, now: Instant) -> Option<(Key, Duration)> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
-            let sleeping = self.states.get(&key);
-            let priority =
-                if let Some(State::Sleeping(_, priority)) = sleeping { *priority } else { Priority::Routine };
+            let priority = match self.states.get(&key) {
+                Some(State::Sleeping(_, priority)) => *priority,
+                _ => Priority::Routine,
+            };
             self.enqueue(key, priority);
         }
         let order = if self.changes_in_a_row < Self::CHANGES_PER_ROUTINE {
@@ -131,22 +136,22 @@ impl Queue {
     }
 
     fn enqueue(&mut self, key: Key, priority: Priority) {
-        self.tickets += 1;
+        self.last_sequence += 1;
         let mut since = Instant::now();
         match self.states.remove(&key) {
             Some(State::Sleeping(due, _) | State::Held(due)) => {
                 self.timers.remove(&(due, key.clone()));
                 since = since.min(due);
             }
-            Some(State::Waiting(former, ticket, earlier)) => {
-                self.by_priority.entry(former).or_default().remove(&key, ticket);
+            Some(State::Waiting(former, sequence, earlier)) => {
+                self.by_priority.entry(former).or_default().remove(&key, sequence);
                 (self.waiting, since) = (self.waiting - 1, earlier);
             }
             _ => {}
         }
         self.waiting += 1;
-        self.states.insert(key.clone(), State::Waiting(priority, self.tickets, since));
-        self.by_priority.entry(priority).or_default().push(key, self.tickets);
+        self.states.insert(key.clone(), State::Waiting(priority, self.last_sequence, since));
+        self.by_priority.entry(priority).or_default().push(key, self.last_sequence);
     }
 }
 
@@ -158,17 +163,17 @@ struct RoundRobin {
 }
 
 impl RoundRobin {
-    fn push(&mut self, key: Key, ticket: u64) {
-        let line = self.waiting.entry(key.namespace.clone()).or_insert_with(|| {
+    fn push(&mut self, key: Key, sequence: u64) {
+        let queue = self.waiting.entry(key.namespace.clone()).or_insert_with(|| {
             self.turns.push_back(key.namespace.clone());
             BTreeMap::new()
         });
-        line.insert(ticket, key);
+        queue.insert(sequence, key);
     }
 
-    fn remove(&mut self, key: &Key, ticket: u64) {
-        if let Some(line) = self.waiting.get_mut(&key.namespace) {
-            line.remove(&ticket);
+    fn remove(&mut self, key: &Key, sequence: u64) {
+        if let Some(queue) = self.waiting.get_mut(&key.namespace) {
+            queue.remove(&sequence);
         }
     }
 

@@ -1,4 +1,4 @@
-//! A token bucket. The caller brings the clock.
+//! A token bucket. The caller passes in the time and does any waiting, so nothing here blocks.
 
 use std::time::{Duration, Instant};
 
@@ -21,13 +21,12 @@ impl Bucket {
     /// Takes a token, or says how long until there is one.
     pub fn take(&mut self, now: Instant) -> Result<(), Duration> {
         let full_at = self.full_at.max(now) + self.interval;
-        match (full_at - now).saturating_sub(self.burst) {
-            Duration::ZERO => {
-                self.full_at = full_at;
-                Ok(())
-            }
-            wait => Err(wait),
+        let wait = (full_at - now).saturating_sub(self.burst);
+        if !wait.is_zero() {
+            return Err(wait);
         }
+        self.full_at = full_at;
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! The reasons that the host gives in conditions, Events, findings and refusals.
 //!
-//! Programs go by them, so none is ever renamed or removed, and each is explained in the docs. Tests check both.
-//! A guest's own reasons and the API server's are any text, which is why errors hold a string.
+//! Programs match on them, so none is ever renamed or removed, and each is explained in the docs. Tests check both. A
+//! guest or the API server may give any text as a reason, which is why errors hold a string.
 
 macro_rules! reasons {
     ($($name:ident)*) => {
@@ -11,10 +11,10 @@ macro_rules! reasons {
         pub enum Reason { $($name),* }
 
         impl Reason {
-            /// Every one.
+            /// Every reason.
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
-            /// As users see it.
+            /// The name that users see.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$name => stringify!($name)),* }
             }
@@ -33,7 +33,7 @@ reasons! {
     GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
     NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop
     Outdated NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped
-    // About a request. The API server gives those of the second line too.
+    // On a request. The API server also uses the reasons on the second line.
     KindNotServed NotWatchable InvalidName CacheNotSynced NoAnswer Unreadable Rejected
     AlreadyExists BadRequest Conflict Expired Forbidden Invalid NotFound ServiceUnavailable
 }

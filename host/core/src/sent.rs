@@ -1,4 +1,7 @@
-//! Reads the documents that a guest sends, alike on a cluster and in a test case.
+//! Parses the documents that a guest sends. The controller and `trimtab test` both use it, so they refuse the same
+//! ones.
+//!
+//! Only the size, the syntax and the fields that identify an object are checked. The rest is left to the API server.
 
 use std::fmt::Display;
 
@@ -14,12 +17,12 @@ pub fn document(json: &str) -> Result<Value, ApiError> {
     serde_json::from_str(json).map_err(|error| invalid(format_args!("is not JSON: {error}")))
 }
 
-/// The refusal of a document, where `fault` goes on from "what the guest sent".
+/// Refuses a document. `fault` completes the sentence "what the guest sent ...".
 pub fn invalid(fault: impl Display) -> ApiError {
     ApiError::new(400, Reason::InvalidOutput, format!("fix the module: what the guest sent {fault}"))
 }
 
-/// Which object a whole document is. Its name may be empty, for `generateName`.
+/// The kind, namespace and name of `object`. The name may be empty, for `generateName`.
 pub fn target_of(object: &Value) -> Result<Target, ApiError> {
     let metadata = &object["metadata"];
     let (Some(api_version), Some(kind), true) =
@@ -34,7 +37,7 @@ pub fn target_of(object: &Value) -> Result<Target, ApiError> {
     })
 }
 
-/// The same of a child, which must have a name and no controller of its own.
+/// [`target_of`] for a child, which must have a name and no controller of its own.
 pub fn child_target(child: &Value) -> Result<Target, ApiError> {
     let (target, owners) = (target_of(child)?, child["metadata"]["ownerReferences"].as_array());
     if target.name.is_empty() {

@@ -1,4 +1,8 @@
 //! Makes text from guests and the cluster safe to show.
+//!
+//! Such text may be of any length, and may hold escape sequences that would forge a log line or drive a terminal.
+//! [`printable`], [`message`] and [`reason`] return one bounded line. [`chain`] does not, so pass its result through
+//! them.
 
 /// The longest message in an Event or condition, in bytes.
 pub const MAX_MESSAGE: usize = 1024;

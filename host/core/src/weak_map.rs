@@ -1,4 +1,7 @@
 //! A map whose values last only for as long as someone else holds them.
+//!
+//! Callers that hold the value of one key at the same time share it. Each lookup sweeps the whole map, so it suits few
+//! keys.
 
 use std::{
     collections::BTreeMap,
@@ -16,7 +19,7 @@ impl<T> Default for WeakMap<T> {
 }
 
 impl<T> WeakMap<T> {
-    /// The `T` of `key`, made by `make` if nobody holds one.
+    /// The value of `key`. If nobody holds one, `make` is called with the map locked.
     pub fn get(&self, key: &str, make: impl FnOnce() -> T) -> Arc<T> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, held| held.strong_count() > 0);
@@ -25,7 +28,7 @@ impl<T> WeakMap<T> {
         held
     }
 
-    /// Those that are held, in the order of their keys.
+    /// The values that are still held, in the order of their keys.
     pub fn values(&self) -> Vec<Arc<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade).collect()
     }

@@ -18,7 +18,7 @@ pub const OVER_QUOTA: &str = "exceeded quota";
 pub const ALLOCATED: &str = "already allocated";
 /// RBAC lacks a rule.
 pub const NO_RIGHT: &str = "\" cannot ";
-/// The rule that it lacks is to impersonate.
+/// RBAC lacks the rule to impersonate.
 pub const NO_IMPERSONATION: &str = " cannot impersonate ";
 /// The caller may not update the finalizers of an owner.
 pub const NO_BLOCKING: &str = "cannot set blockOwnerDeletion";

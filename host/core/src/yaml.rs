@@ -1,4 +1,5 @@
-//! Reads and writes YAML, of which JSON is a part.
+//! Reads and writes YAML, and so reads JSON too. Where parsers differ, as on octal numbers and block scalars, it
+//! follows kubectl.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use serde_json::Value;
 #[error("{0}")]
 pub struct Error(String);
 
-/// Each of `objects` as a document of its own.
+/// Writes each of `objects` as a document of its own.
 pub fn documents(objects: &[Value]) -> Result<String, Error> {
     let documents = objects.iter().map(|object| {
         let options = serde_saphyr::ser_options! { prefer_block_scalars: fits_blocks(object) };
@@ -32,7 +33,7 @@ fn fits_blocks(value: &Value) -> bool {
 
 /// The documents in `text` that are not empty. An error names the line.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
-    // As kubectl reads a file's mode, such as 0644.
+    // kubectl reads a file mode such as 0644 as octal.
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Error(error.to_string()))
 }
@@ -44,7 +45,7 @@ pub fn parse_one<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Error> {
     if documents.is_empty() { Ok(last) } else { Err(Error("it holds several YAML documents; keep one".into())) }
 }
 
-/// With each `List` replaced by its items.
+/// Replaces each `List` with its items.
 pub fn flatten(objects: Vec<Value>) -> Vec<Value> {
     let items = |mut object: Value| match object["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
         true if object["items"].is_array() => {

@@ -1,4 +1,7 @@
-//! Finds secrets wherever else they have got to, such as a log line or another object.
+//! Masks the copies of known secrets, such as in a log line or another object.
+//!
+//! A secret is found as it is, trimmed, in base64 or escaped in JSON. One that the guest has transformed in any other
+//! way is missed, and so is a very short one.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +16,13 @@ use super::{
 use crate::{Call, CallError, Headers, Json, Reply, Target};
 
 /// A shorter secret, such as `admin`, is masked only where it is known to be one.
-const SHORTEST_SOUGHT: usize = 6;
-/// A longer one is found elsewhere only where it is a whole value.
-const LONGEST_SOUGHT: usize = 16 << 10;
-/// Of JSON in a string of JSON. Each level may be 128 deep, and takes that much stack.
+const MIN_PATTERN: usize = 6;
+/// A longer secret is found elsewhere only where it is a whole value.
+const MAX_PATTERN: usize = 16 << 10;
+/// How often JSON inside a JSON string is parsed in turn. Each level may be 128 deep, and takes that much stack.
 const MAX_NESTING: usize = 3;
 
-/// The search for some secrets, each with its stand-in.
+/// Replaces a set of secrets with their stand-ins, wherever they occur.
 pub struct Copies {
     finder: AhoCorasick,
     stand_ins: Vec<Vec<u8>>,
@@ -28,30 +31,20 @@ pub struct Copies {
 
 impl Copies {
     pub(super) fn new(secrets: &Secrets) -> Result<Self, String> {
-        let sought = secrets.0.iter().filter(|(secret, _)| secret.len() >= SHORTEST_SOUGHT);
-        let forms = sought.flat_map(|(secret, stand_in)| {
-            let encoded =
-                [secret.as_slice(), stand_in.as_bytes()].map(|bytes| BASE64_STANDARD.encode(bytes).into_bytes());
-            [
-                [secret.trim_ascii().to_vec(), stand_in.clone().into_bytes()],
-                [secret.clone(), stand_in.clone().into_bytes()],
-                encoded,
-            ]
-        });
-        let (patterns, stand_ins): (Vec<_>, Vec<_>) =
-            forms.filter(|[it, _]| it.len() >= SHORTEST_SOUGHT).map(|[it, stand_in]| (it, stand_in)).unzip();
-        let (short, long): (Vec<_>, Vec<_>) =
-            patterns.into_iter().zip(stand_ins).partition(|(it, _)| it.len() <= LONGEST_SOUGHT);
-        let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(short.iter().map(|(it, _)| it));
-        Ok(Self {
-            finder: finder.map_err(|error| error.to_string())?,
-            stand_ins: short.into_iter().map(|(_, it)| it).collect(),
-            long: long.into_iter().collect(),
-        })
+        let mut forms: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
+        for (secret, stand_in) in secrets.0.iter().filter(|(secret, _)| secret.len() >= MIN_PATTERN) {
+            forms.push((secret.trim_ascii().into(), stand_in.clone().into()));
+            forms.push((secret.clone(), stand_in.clone().into()));
+            forms.push((BASE64_STANDARD.encode(secret).into(), BASE64_STANDARD.encode(stand_in).into()));
+        }
+        forms.retain(|(pattern, _)| pattern.len() >= MIN_PATTERN);
+        let long = forms.extract_if(.., |(pattern, _)| pattern.len() > MAX_PATTERN).collect();
+        let (patterns, stand_ins): (Vec<_>, Vec<_>) = forms.into_iter().unzip();
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+        Ok(Self { finder: finder.map_err(|error| error.to_string())?, stand_ins, long })
     }
 
-    /// Of the secrets in `recording`, and in `documents`, which are objects as JSON.
+    /// Searches for the secrets in `recording`, and in `documents`, which are objects as JSON.
     pub fn of<'a>(recording: Option<Recording>, documents: impl Iterator<Item = &'a str>) -> Result<Self, String> {
         let mut secrets = Secrets::default();
         recording.into_iter().for_each(|mut it| secrets.hide_in_place(&mut it));
@@ -67,27 +60,27 @@ impl Copies {
         String::from_utf8_lossy(&self.in_bytes(text.as_bytes())).into()
     }
 
-    /// `text` with stand-ins. In JSON a secret may be escaped, so that is also searched value by value.
+    /// `text` with its secrets replaced. JSON may escape a secret, so JSON text is also searched value by value.
     pub fn in_text(&self, text: &str) -> String {
         self.in_nested(text, MAX_NESTING)
     }
 
-    /// The same for JSON whose shape must stay, so its keys and numbers are no secrets.
+    /// Like [`Self::in_text`], for JSON whose shape must stay: only string values are searched.
     pub fn in_document(&self, json: &str) -> String {
-        edit(json, |value| self.in_values(value, MAX_NESTING)).unwrap_or_else(|| json.into())
+        edit(json, |value| self.in_values(value, MAX_NESTING))
     }
 
-    fn in_nested(&self, text: &str, room: usize) -> String {
+    fn in_nested(&self, text: &str, levels_left: usize) -> String {
         let plain = self.in_plain(text);
-        let may_be_json = room > 0 && plain.trim_start().starts_with(['{', '[']);
-        may_be_json.then(|| edit(&plain, |value| self.in_values(value, room - 1))).flatten().unwrap_or(plain)
+        let may_be_json = levels_left > 0 && plain.trim_start().starts_with(['{', '[']);
+        if may_be_json { edit(&plain, |value| self.in_values(value, levels_left - 1)) } else { plain }
     }
 
-    fn in_values(&self, value: &mut Value, room: usize) {
+    fn in_values(&self, value: &mut Value, levels_left: usize) {
         match value {
-            Value::String(text) => *text = self.in_nested(text, room),
-            Value::Array(entries) => entries.iter_mut().for_each(|it| self.in_values(it, room)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.in_values(it, room)),
+            Value::String(text) => *text = self.in_nested(text, levels_left),
+            Value::Array(entries) => entries.iter_mut().for_each(|it| self.in_values(it, levels_left)),
+            Value::Object(fields) => fields.values_mut().for_each(|it| self.in_values(it, levels_left)),
             _ => {}
         }
     }
@@ -139,7 +132,7 @@ impl Copies {
             }
             match answer {
                 Ok(Reply::One(it)) => shared(it),
-                // They may be warnings.
+                // The items may be warnings, which are plain text.
                 Ok(Reply::Many { items, .. }) => items.iter_mut().for_each(|it| {
                     *it = if it.starts_with('{') { self.in_document(it) } else { self.in_text(it) }.into();
                 }),

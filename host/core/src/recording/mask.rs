@@ -1,7 +1,8 @@
 //! Takes secrets out of a recording.
 //!
-//! A secret gets the same stand-in wherever it occurs, plain or in base64. So a guest that only passes
-//! one on still replays exactly.
+//! Secrets are recognized by where they are: in a Secret, in a token request or review, or under a sensitive name in an
+//! HTTP message. [`Copies`] then masks them elsewhere. A secret gets the same stand-in wherever it occurs, plain or in
+//! base64, so a guest that only passes one on still replays exactly.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::{Copies, Exchange, Recording};
 use crate::{Call, Headers, Reply, marks};
 
-const TELLING_WORDS: [&str; 8] = ["auth", "cookie", "credential", "key", "passw", "secret", "signature", "token"];
+const SENSITIVE_WORDS: [&str; 8] = ["auth", "cookie", "credential", "key", "passw", "secret", "signature", "token"];
 
 impl Recording {
     /// Masks the values of Secrets, tokens, credentials in HTTP requests and responses, and the random seed.
@@ -24,20 +25,25 @@ impl Recording {
     }
 }
 
-/// Each with its stand-in.
+/// The secrets found so far, each with its stand-in.
 #[derive(Default)]
 pub(super) struct Secrets(pub BTreeMap<Vec<u8>, String>);
 
-fn is_telling(name: &str) -> bool {
-    TELLING_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
+fn is_sensitive(name: &str) -> bool {
+    SENSITIVE_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
 }
 
-/// Changes JSON text, which stays as it is, byte for byte, if `change` has nothing to do.
-pub(super) fn edit(text: &str, change: impl FnOnce(&mut Value)) -> Option<String> {
-    let original: Value = serde_json::from_str(text).ok()?;
+/// Applies `change` to JSON text. Text that is not JSON, or that `change` leaves alone, stays the same byte for byte.
+pub(super) fn edit(text: &str, change: impl FnOnce(&mut Value)) -> String {
+    let Ok(original) = serde_json::from_str::<Value>(text) else { return text.into() };
     let mut edited = original.clone();
     change(&mut edited);
-    (edited != original).then(|| edited.to_string())
+    if edited == original { text.into() } else { edited.to_string() }
+}
+
+/// The fields of the map at `pointer`, if there is one.
+fn fields_at<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item = (&'a String, &'a mut Value)> {
+    value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten()
 }
 
 impl Secrets {
@@ -54,27 +60,26 @@ impl Secrets {
 
     fn hide_encoded(&mut self, value: &mut Value) {
         if let Value::String(text) = value {
-            *text =
-                BASE64_STANDARD.encode(self.stand_in(&BASE64_STANDARD.decode(&text).unwrap_or(text.as_bytes().into())));
+            let secret = BASE64_STANDARD.decode(&text).unwrap_or(text.as_bytes().into());
+            *text = BASE64_STANDARD.encode(self.stand_in(&secret));
         }
     }
 
+    fn hide_at(&mut self, value: &mut Value, pointer: &str) {
+        value.pointer_mut(pointer).into_iter().for_each(|text| self.hide_text(text));
+    }
+
     pub fn hide_in_place(&mut self, recording: &mut Recording) {
-        let object = &mut recording.invocation.object;
-        *object = self.in_document(object).map_or(object.clone(), Into::into);
+        recording.invocation.object = self.in_document(&recording.invocation.object).into();
         for Exchange { call, answer } in &mut recording.calls {
             match call {
-                Call::Ensure { child: text, .. } | Call::Write { object: text, .. } => {
-                    *text = self.in_document(text).unwrap_or(text.clone())
-                }
+                Call::Ensure { child: text, .. } | Call::Write { object: text, .. } => *text = self.in_document(text),
                 Call::Patch { target, patch, .. } if target.kind.is("", "Secret") => {
-                    *patch = edit(patch, |it| self.in_patch(it)).unwrap_or(patch.clone())
+                    *patch = edit(patch, |it| self.in_patch(it))
                 }
                 Call::Http { request, options } => {
                     self.in_message(&mut request.headers, &mut request.body);
-                    *options =
-                        edit(options, |it| it.get_mut("clientKey").into_iter().for_each(|key| self.hide_text(key)))
-                            .unwrap_or(options.clone());
+                    *options = edit(options, |it| self.hide_at(it, "/clientKey"));
                     if let Some((start, query)) = request.url.split_once('?') {
                         request.url = format!("{start}?{}", self.in_form(query));
                     }
@@ -82,9 +87,9 @@ impl Secrets {
                 _ => {}
             }
             match answer {
-                Ok(Reply::One(text)) => *text = self.in_document(text).map_or(text.clone(), Into::into),
+                Ok(Reply::One(text)) => *text = self.in_document(text).into(),
                 Ok(Reply::Many { items, .. }) => {
-                    items.iter_mut().for_each(|text| *text = self.in_document(text).map_or(text.clone(), Into::into))
+                    items.iter_mut().for_each(|text| *text = self.in_document(text).into())
                 }
                 Ok(Reply::Http(response)) => {
                     self.in_message(&mut response.headers, &mut response.body);
@@ -95,32 +100,21 @@ impl Secrets {
         }
     }
 
-    pub fn in_document(&mut self, text: &str) -> Option<String> {
+    pub fn in_document(&mut self, text: &str) -> String {
         edit(text, |object| match object["kind"].as_str().unwrap_or_default() {
             "Secret" if object["apiVersion"] == "v1" => self.in_secret(object),
             "TokenRequest" | "TokenReview" => {
-                ["/spec/token", "/status/token"]
-                    .into_iter()
-                    .for_each(|at| object.pointer_mut(at).into_iter().for_each(|it| self.hide_text(it)));
+                self.hide_at(object, "/spec/token");
+                self.hide_at(object, "/status/token");
             }
             _ => {}
         })
     }
 
     fn in_secret(&mut self, secret: &mut Value) {
-        for (field, hide) in
-            [("data", Self::hide_encoded as fn(&mut Self, &mut Value)), ("stringData", Self::hide_text)]
-        {
-            secret
-                .get_mut(field)
-                .and_then(Value::as_object_mut)
-                .into_iter()
-                .flatten()
-                .for_each(|(_, value)| hide(self, value));
-        }
-        let annotations =
-            secret.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
-        annotations
+        fields_at(secret, "/data").for_each(|(_, value)| self.hide_encoded(value));
+        fields_at(secret, "/stringData").for_each(|(_, value)| self.hide_text(value));
+        fields_at(secret, "/metadata/annotations")
             .filter(|(name, _)| marks::TELLING.contains(&name.as_str()))
             .for_each(|(_, value)| self.hide_text(value));
     }
@@ -142,7 +136,7 @@ impl Secrets {
     }
 
     fn in_message(&mut self, headers: &mut Headers, body: &mut Vec<u8>) {
-        for (name, value) in headers.iter_mut().filter(|(name, _)| is_telling(name)) {
+        for (name, value) in headers.iter_mut().filter(|(name, _)| is_sensitive(name)) {
             // A scheme is kept, so that a token from a Secret gets the stand-in that it has there.
             *value = match value.split_once(' ').filter(|_| name.to_ascii_lowercase().ends_with("authorization")) {
                 Some((scheme, credential)) => format!("{scheme} {}", self.stand_in(credential.as_bytes())),
@@ -150,26 +144,24 @@ impl Secrets {
             };
         }
         let Ok(text) = str::from_utf8(body) else { return };
-        let is_form = headers
-            .iter()
-            .any(|(name, value)| name.eq_ignore_ascii_case("content-type") && value.contains("urlencoded"));
-        let edited = if is_form { Some(self.in_form(text)) } else { edit(text, |it| self.in_fields(it, false)) };
-        edited.into_iter().for_each(|edited| *body = edited.into());
+        let mut content_types = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let is_form = content_types.any(|(_, value)| value.contains("urlencoded"));
+        *body = if is_form { self.in_form(text) } else { edit(text, |it| self.in_fields(it, false)) }.into();
     }
 
     fn in_form(&mut self, form: &str) -> String {
-        let pairs = form.split('&').map(|pair| match pair.split_once('=').filter(|(name, _)| is_telling(name)) {
+        let pairs = form.split('&').map(|pair| match pair.split_once('=').filter(|(name, _)| is_sensitive(name)) {
             Some((name, value)) => format!("{name}={}", self.stand_in(value.as_bytes())),
             None => pair.into(),
         });
         Vec::from_iter(pairs).join("&")
     }
 
-    /// All the text under a telling name is a secret.
+    /// All the text under a sensitive name is a secret.
     fn in_fields(&mut self, value: &mut Value, is_secret: bool) {
         match value {
             Value::Object(fields) => {
-                fields.iter_mut().for_each(|(name, it)| self.in_fields(it, is_secret || is_telling(name)))
+                fields.iter_mut().for_each(|(name, it)| self.in_fields(it, is_secret || is_sensitive(name)))
             }
             Value::Array(entries) => entries.iter_mut().for_each(|it| self.in_fields(it, is_secret)),
             _ if is_secret => self.hide_text(value),
@@ -183,7 +175,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn all_under_a_telling_name_in_a_body_is_masked() {
+    fn all_under_a_sensitive_name_in_a_body_is_masked() {
         let mut body = br#"{"tokens": ["abc"], "secret": {"value": "def"}, "plain": "ghi"}"#.to_vec();
         Secrets::default().in_message(&mut Vec::new(), &mut body);
         assert_eq!(body, br#"{"plain":"ghi","secret":{"value":"masked-1-"},"tokens":["masked-2-"]}"#);

@@ -1,6 +1,9 @@
-//! One run of a guest, with all that it was given and told, so that it can be repeated with no cluster.
+//! One run of a guest with all its inputs, so that it can be replayed with no cluster.
+//!
+//! [`Recorder`] captures the calls and [`Playback`] answers from them. A [`Recording`] holds whatever the guest saw,
+//! Secrets included, until it is masked. Its JSON is a file format that users keep, so serialized names cannot change.
+#![expect(missing_docs, reason = "the names say it")]
 
-mod answer;
 mod copies;
 mod mask;
 mod playback;
@@ -16,7 +19,7 @@ pub use self::{
 };
 use crate::{Call, CallError, Invocation, Outcome, Reason, Reply, RunError, Verdict, WasiInputs, limits::Bytes};
 
-/// The format that is written. A later one must go on reading this one.
+/// The version of the format that is written. Later releases must go on reading it.
 pub const VERSION: u64 = 1;
 /// The most that a recording's calls and answers may come to.
 pub const MAX_SIZE: Bytes = Bytes::mib(64);
@@ -27,48 +30,47 @@ pub const MAX_SIZE: Bytes = Bytes::mib(64);
 pub struct Recording {
     /// The format's [`VERSION`].
     pub trimtab_recording: u64,
-    /// Whose run it was, for which object, and when, for people.
+    /// Names the Reconciler, the object and the time, for people to read.
     pub title: String,
-    /// What ran.
     pub revision: RecordedRevision,
-    /// Whether secrets have been taken out.
     pub masked: bool,
-    /// What the guest was given.
     pub invocation: Invocation,
-    /// Its clocks and randomness.
     #[serde(rename = "ambience")]
     pub wasi_inputs: WasiInputs,
-    /// What it asked, and what it was told.
     pub calls: Vec<Exchange>,
-    /// How it ended.
     pub ending: Ending,
     /// The module, gzipped and in base64, unless it is in a registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
 }
 
-/// Identifies what ran.
+/// The revision that ran, with the digest of its module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RecordedRevision {
     /// As in a Reconciler's status.
     pub id: String,
-    /// Of the module.
     pub digest: String,
     /// The image by digest, if the module came from a registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 }
 
-/// One call.
+/// One call of the guest, and its answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
-    /// What the guest asked.
     pub call: Call,
-    /// What it was told.
-    #[serde(with = "answer")]
+    #[serde(with = "Untagged")]
     pub answer: Result<Reply, CallError>,
+}
+
+/// Serializes a reply or an error under its own variant's name, with no `Ok` or `Err` around it.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Result", untagged, expecting = "an answer is none of nothing, one, many, http, refused and halt")]
+enum Untagged<T, E> {
+    Ok(T),
+    Err(E),
 }
 
 /// How a run ended.
@@ -80,22 +82,20 @@ pub struct Ending {
     /// Whether a failure is not to be retried.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub terminal: bool,
-    /// Of a failure or a crash.
+    /// Empty, like `message`, unless the run failed or crashed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// The same.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// As JSON.
+    /// The status that the guest returned, as JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
-    /// When it asked to run again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requeue_after_ms: Option<u64>,
 }
 
 impl Ending {
-    /// What a guest's run has come to.
+    /// Summarizes the result of a run.
     pub fn of(result: &Result<Outcome, RunError>) -> Self {
         let (verdict, reason, message) = match result.as_ref().map(|outcome| &outcome.verdict) {
             Ok(Verdict::Converged) => ("converged", "", String::new()),
@@ -114,12 +114,10 @@ impl Ending {
         }
     }
 
-    /// Whether it was the machine's load that ended the run, which no replay repeats.
+    /// Whether the host or its load ended the run, which a replay cannot reproduce.
     pub fn is_circumstantial(&self) -> bool {
-        self.verdict == "crashed"
-            && [Reason::TimeoutExceeded, Reason::CpuLimitExceeded, Reason::HostFault]
-                .map(Reason::as_str)
-                .contains(&self.reason.as_str())
+        let reasons = [Reason::TimeoutExceeded, Reason::CpuLimitExceeded, Reason::HostFault];
+        self.verdict == "crashed" && reasons.iter().any(|reason| reason.as_str() == self.reason)
     }
 }
 
@@ -130,7 +128,7 @@ struct Head {
 }
 
 impl Recording {
-    /// Whether these are the contents of a recording, of any format and perhaps damaged.
+    /// Whether `bytes` look like a recording, of any version and perhaps damaged.
     pub fn is_one(bytes: &[u8]) -> bool {
         let text = String::from_utf8_lossy(bytes);
         text.trim_start_matches('\u{feff}').trim_start().starts_with('{') && text.contains("\"trimtabRecording\"")

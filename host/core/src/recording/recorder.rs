@@ -1,22 +1,24 @@
+//! Captures the calls of a run. The guest gets the same answers as it would without a recorder, and nothing is masked.
+
 use async_trait::async_trait;
 
 use super::Exchange;
 use crate::{Call, CallError, Cluster, Reply, limits::Bytes};
 
-/// What an exchange takes beyond its text.
+/// The memory that an exchange takes beyond its text.
 const OVERHEAD: usize = size_of::<Exchange>() + 64;
 
-/// A [`Cluster`] that notes every call and its answer.
+/// A [`Cluster`] that records every call and its answer.
 pub struct Recorder<'a> {
     inner: &'a mut dyn Cluster,
-    /// `None` once there have been too many.
+    /// `None` once `size` has gone over `limit`.
     calls: Option<Vec<Exchange>>,
     size: usize,
     limit: Bytes,
 }
 
 impl<'a> Recorder<'a> {
-    /// Going over `limit` costs the tape, and does nothing to the run.
+    /// Going over `limit` discards the recording, and does not affect the run.
     pub fn new(inner: &'a mut dyn Cluster, limit: Bytes) -> Self {
         Self { inner, calls: Some(Vec::new()), size: 0, limit }
     }
@@ -37,10 +39,10 @@ impl Cluster for Recorder<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         let (address, content) = call.sizes();
         self.grow(OVERHEAD + address + content);
-        let noted = self.calls.is_some().then(|| call.clone());
+        let recorded = self.calls.is_some().then(|| call.clone());
         let answer = self.inner.call(call).await;
         self.grow(answer.as_ref().map_or_else(|error| error.to_string().len(), Reply::size));
-        if let Some((calls, call)) = self.calls.as_mut().zip(noted) {
+        if let Some((calls, call)) = self.calls.as_mut().zip(recorded) {
             calls.push(Exchange { call, answer: answer.clone() });
         }
         answer

@@ -1,3 +1,9 @@
+//! The [`Cluster`] trait, through which a guest reaches everything outside its sandbox, and the calls that it serves.
+//!
+//! Calls and replies are plain data, so a wrapper can count, record or replay them. Their serialized forms are part of
+//! the recording format. A [`Call`] comes straight from the guest, and the implementation must validate it.
+#![expect(missing_docs, reason = "the names say it, and the WIT documents the calls")]
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,7 +14,7 @@ use crate::{ApiError, Kind, RunError};
 /// JSON text, shared with the cache that holds it.
 pub type Json = Arc<str>;
 
-/// The other side of a running guest.
+/// Serves a running guest's imports.
 #[async_trait]
 pub trait Cluster: Send {
     /// Serves one import. The sandbox always lets a call finish, even when the guest has run out
@@ -19,11 +25,9 @@ pub trait Cluster: Send {
 /// One object, as a guest names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
-    /// Its kind.
     pub kind: Kind,
-    /// Its namespace, unless that is the reconciled object's.
+    /// `None` means the namespace of the reconciled object.
     pub namespace: Option<String>,
-    /// Its name.
     pub name: String,
 }
 
@@ -32,7 +36,6 @@ pub struct Target {
 /// Nothing is parsed yet: a malformed `ensure` must reach the [`Cluster`], to stop it pruning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the WIT documents the calls and their parameters")]
 pub enum Call {
     Get { target: Target, options: String },
     List { kind: Kind, options: String },
@@ -51,7 +54,7 @@ pub enum Call {
 }
 
 impl Call {
-    /// The bytes of a call that say what is meant, and those of its content.
+    /// The size in bytes of what addresses the call (kind, names and options), and of its content.
     pub(crate) fn sizes(&self) -> (usize, usize) {
         let of_kind = |kind: &Kind| kind.api_version.len() + kind.kind.len();
         let of_target = |it: &Target| of_kind(&it.kind) + it.name.len() + it.namespace.as_ref().map_or(0, String::len);
@@ -108,11 +111,8 @@ impl Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum WriteVerb {
-    /// Server-side apply.
     Apply,
-    /// POST.
     Create,
-    /// PUT.
     Replace,
 }
 
@@ -121,7 +121,6 @@ pub type Headers = Vec<(String, String)>;
 
 /// What the `http` import is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names say it")]
 pub struct HttpRequest {
     pub method: String,
     pub url: String,
@@ -132,7 +131,6 @@ pub struct HttpRequest {
 
 /// What the `http` import returns.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names say it")]
 pub struct HttpResponse {
     pub status: u16,
     pub headers: Headers,
@@ -142,14 +140,13 @@ pub struct HttpResponse {
 }
 
 fn size_of_headers(headers: &Headers) -> usize {
-    // Empty ones take room too.
+    // An empty header takes memory too.
     headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum()
 }
 
 /// The severity of a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the names say it")]
 pub enum Level {
     Debug,
     Info,
@@ -161,23 +158,18 @@ pub enum Level {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
-    /// Done, or not there.
+    /// The call has no result, or the object does not exist.
     Nothing,
     /// One document.
     One(Json),
-    /// Several.
-    Many {
-        /// This page.
-        items: Vec<Json>,
-        /// The token of the next page.
-        next: Option<String>,
-    },
-    /// Of [`Call::Http`].
+    /// One page of a list, with the continue token of the next.
+    Many { items: Vec<Json>, next: Option<String> },
+    /// The answer to [`Call::Http`].
     Http(HttpResponse),
 }
 
 impl Reply {
-    /// The bytes of its documents.
+    /// The size of the payload in bytes.
     pub fn size(&self) -> usize {
         match self {
             Self::Nothing => 0,
