@@ -1,24 +1,28 @@
+//! Generates the CustomResourceDefinitions of both kinds from the Rust types.
+//!
+//! Schemas are inlined, since a CRD cannot hold a `$ref`. The chart has a copy of the output, which must be regenerated
+//! when a type changes.
+
 use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
 use crate::{ReconcilerSpec, ReconcilerStatus};
 
-/// Which of the two kinds is meant.
+/// Which of the two kinds is meant: Reconciler or ClusterReconciler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
 pub enum Scope {
-    /// `Reconciler`.
     Namespaced,
-    /// `ClusterReconciler`.
     Cluster,
 }
 
+#[expect(missing_docs, reason = "the names say it")]
 impl Scope {
-    /// The kind of an object with this namespace.
+    /// The scope of an object with this namespace.
     pub fn of(namespace: Option<&str>) -> Self {
         namespace.map_or(Self::Cluster, |_| Self::Namespaced)
     }
 
-    /// The kind's name.
     pub fn kind(self) -> &'static str {
         match self {
             Self::Namespaced => "Reconciler",
@@ -26,7 +30,6 @@ impl Scope {
         }
     }
 
-    /// The kind's resource.
     pub fn plural(self) -> &'static str {
         match self {
             Self::Namespaced => "reconcilers",

@@ -1,4 +1,7 @@
-//! The `trimtab.dev/v1alpha1` resources. Their doc comments are what `kubectl explain` prints.
+//! The `trimtab.dev/v1alpha1` resources, and the annotations through which commands talk to the host. It has no client.
+//!
+//! The CRDs are generated from these types. The doc comments of those that derive `JsonSchema` are what `kubectl
+//! explain` prints, so editing one changes the CRDs.
 
 mod crd;
 mod logs;

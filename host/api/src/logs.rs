@@ -1,4 +1,7 @@
-//! How `trimtab logs` and the host talk: through the Reconciler, so that RBAC alone says who may ask.
+//! How `trimtab logs` gets a guest's log from the host.
+//!
+//! The command sets an annotation on the Reconciler and the host answers in its status, so RBAC alone says who may ask.
+//! Whoever can read the Reconciler can read the answer.
 
 use std::{fmt, str::FromStr};
 
@@ -6,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The value of the annotation that asks for `status.logs`: a word, and perhaps `@` and a time.
+/// The value of the annotation that asks for `status.logs`: `ID` or `ID@TIME`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogRequest {
     /// Tells one request from the next.

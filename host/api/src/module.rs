@@ -1,3 +1,5 @@
+//! `spec.module`: where a Reconciler's module comes from. Only the CRD enforces that exactly one source is given.
+
 use std::time::Duration;
 
 use schemars::JsonSchema;

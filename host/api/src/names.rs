@@ -1,13 +1,15 @@
+//! The identity of a Reconciler, and the label, finalizer and field manager that it leaves on other objects.
+//!
+//! These names derive from its kind, namespace and name alone, so neither a swap nor a restore from backup changes
+//! them. They are stored on live objects, so the derivation can never change.
+
 use std::fmt;
 
 use trimtab_core::{Key, fingerprint};
 
 use crate::Scope;
 
-/// Which Reconciler is meant, and the names that it leaves on other objects.
-///
-/// Those derive from its kind, namespace and name alone, so neither a swap nor a restore from
-/// backup changes them.
+/// Identifies a Reconciler or a ClusterReconciler.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ReconcilerId {
     namespace: Option<String>,
@@ -15,6 +17,7 @@ pub struct ReconcilerId {
     label: String,
 }
 
+#[expect(missing_docs, reason = "the names say it")]
 impl ReconcilerId {
     /// The Reconciler `name` in `namespace`, or with no namespace the ClusterReconciler.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
@@ -24,12 +27,11 @@ impl ReconcilerId {
         Self { namespace: namespace.map(str::to_owned), name: name.to_owned(), label }
     }
 
-    /// That of the object with this key.
+    /// The ID of the Reconciler or ClusterReconciler with this key.
     pub fn of(key: &Key) -> Self {
         Self::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name)
     }
 
-    /// Which of the two kinds it is.
     pub fn scope(&self) -> Scope {
         Scope::of(self.namespace())
     }
@@ -39,12 +41,11 @@ impl ReconcilerId {
         self.namespace.as_deref()
     }
 
-    /// An object that its spec names. Only a ClusterReconciler can choose the `namespace`.
+    /// The key of an object that its spec names. Only a ClusterReconciler can choose the `namespace`.
     pub fn locate(&self, namespace: &Option<String>, name: &str) -> Key {
         Key::new(self.namespace().or(namespace.as_deref()).unwrap_or_default(), name)
     }
 
-    /// Its name.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -54,7 +55,6 @@ impl ReconcilerId {
         &self.label
     }
 
-    /// The finalizer that it puts on objects.
     pub fn finalizer(&self) -> String {
         format!("finalizer.trimtab.dev/{}", self.label)
     }

@@ -1,20 +1,20 @@
-//! How a command gets a recording or a stored revision from the host.
+//! How a command exports a recording or a stored revision from the host.
 //!
-//! As with logs, it asks in an annotation of the Reconciler and is answered in its status. Others can
-//! read that, so the answer is encrypted to a key of the one who asks.
+//! As with logs, the command puts its request in an annotation of the Reconciler, and the host answers in the status,
+//! one part at a time. Others can read the status, so the answer is encrypted to a key that comes with the request.
+#![expect(missing_docs, reason = "the names say it")]
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trimtab_core::Digest;
 
-/// The annotation's value, as JSON.
+/// The value of [`ExportRequest::ANNOTATION`], as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportRequest {
-    /// An X25519 public key in base64, which also tells one order from the next.
+    /// An X25519 public key in base64, which also tells one request from the next.
     pub key: String,
-    /// What is asked for.
     pub wanted: Wanted,
     /// For a recording: a token of the Reconciler's ServiceAccount for [`ExportRequest::audience`]. Whoever can
     /// get one may read all that the guest may.
@@ -25,35 +25,23 @@ pub struct ExportRequest {
     pub part: usize,
 }
 
-/// What can be ordered.
+/// What can be exported.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Wanted {
-    /// The recording of a run.
-    Run {
-        /// Of the object.
-        namespace: String,
-        /// Of the object.
-        name: String,
-        /// Its last run that failed, and not a new one.
-        failed: bool,
-        /// Without masking.
-        show_secrets: bool,
-    },
+    /// The recording of a run for one object: with `failed` its last failed run, and otherwise a new one.
+    Run { namespace: String, name: String, failed: bool, show_secrets: bool },
     /// The [`StoredRevision`] with this ID.
     Revision(String),
 }
 
 impl ExportRequest {
-    /// The annotation's name.
     pub const ANNOTATION: &str = "trimtab.dev/order";
 
-    /// A token for this is good for this one order to the Reconciler with `uid`, and for nothing else.
+    /// The token audience that binds a token to this one request to the Reconciler with `uid`.
     pub fn audience(&self, uid: &str) -> String {
-        format!(
-            "trimtab.dev/order/{}",
-            Digest::of(serde_json::json!([uid, self.key, self.wanted]).to_string().as_bytes()).hex()
-        )
+        let request = serde_json::json!([uid, self.key, self.wanted]).to_string();
+        format!("trimtab.dev/order/{}", Digest::of(request.as_bytes()).hex())
     }
 }
 
@@ -81,13 +69,11 @@ pub struct Parcel {
 pub struct StoredRevision {
     /// `spec.for.apiVersion`.
     pub api_version: String,
-    /// `spec.controller`.
     pub controller: Option<String>,
-    /// `spec.config`.
     pub config: Map<String, Value>,
     /// The ConfigMap's entry in base64, unless the module came from a registry.
     pub module: Option<String>,
-    /// The entry of its signature, likewise.
+    /// The ConfigMap's entry for the module's signature, if there is one.
     pub signature: Option<String>,
     /// The namespace and name of its pull secret, if it had one.
     pub pull_secret: Option<(String, String)>,

@@ -1,4 +1,6 @@
-//! How a new revision takes the place of the active one, and how far that has got.
+//! `spec.rollout`, which says how a new revision replaces the active one, and the status that says how far it has got.
+//!
+//! The CRD sets no defaults for these fields. The accessors of [`Rollout`] apply them.
 
 use std::time::Duration;
 
@@ -192,7 +194,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// That `name` has met with `failure`.
+    /// Reports `failure` for the object or CRD called `name`.
     pub fn new(name: impl ToString, failure: &Failure) -> Self {
         Self { name: name.to_string(), reason: failure.reason().into(), message: failure.message().into() }
     }

@@ -1,4 +1,5 @@
-//! The validation that several fields share.
+//! The schema rules that several fields share. The duration pattern admits only what both CEL and `humantime` can
+//! parse.
 
 use schemars::{Schema, SchemaGenerator, json_schema};
 

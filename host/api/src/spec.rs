@@ -1,3 +1,8 @@
+//! The spec that Reconciler and ClusterReconciler share.
+//!
+//! The API server enforces the schema rules here; deserializing does not. The fields that only a ClusterReconciler has
+//! are removed from the other kind's CRD, not from the type.
+
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
@@ -72,7 +77,7 @@ pub struct ReconcilerSpec {
 }
 
 impl ReconcilerSpec {
-    /// With `own`, the Reconciler's name, for each name that is left out.
+    /// Defaults the names of the ServiceAccount and the ConfigMap to `own`, the Reconciler's name.
     #[must_use]
     pub fn with_names(mut self, own: &str) -> Self {
         let config_map = self.module.config_map.as_mut().map(|source| &mut source.name);
@@ -182,7 +187,7 @@ pub struct LimitsSpec {
 }
 
 impl LimitsSpec {
-    /// The limits to use, none above `ceilings`, and a complaint if that is not what was asked for.
+    /// The limits to use, none above `ceilings`, and a failure to report if that is not what was asked for.
     pub fn resolve(&self, defaults: Limits, ceilings: &Limits) -> (Limits, Option<Failure>) {
         let defaults = defaults.within(ceilings);
         let time = |text: &Option<String>, default: Duration| {
@@ -196,31 +201,25 @@ impl LimitsSpec {
                 concurrency: self.concurrency.map_or(defaults.concurrency, |count| count.max(1) as usize),
             })
         };
-        let asked = match parse() {
+        let asked = match parse().map_err(|error| format!("spec.limits: {error}")) {
             Ok(asked) => asked,
-            Err(error) => {
-                return (defaults, Some(Failure::terminal(Reason::InvalidSpec, format!("spec.limits: {error}"))));
-            }
+            Err(message) => return (defaults, Some(Failure::terminal(Reason::InvalidSpec, message))),
         };
+        let Limits { memory, cpu_time, timeout, concurrency } = *ceilings;
         let excess = [
-            (asked.memory > ceilings.memory, "memory", ceilings.memory.to_string(), "--max-memory"),
-            (asked.cpu_time > ceilings.cpu_time, "cpuTime", format!("{:?}", ceilings.cpu_time), "--max-cpu-time"),
-            (asked.timeout > ceilings.timeout, "timeout", format!("{:?}", ceilings.timeout), "--max-timeout"),
-            (
-                asked.concurrency > ceilings.concurrency,
-                "concurrency",
-                ceilings.concurrency.to_string(),
-                "--max-concurrency",
-            ),
+            (asked.memory > memory, "memory", memory.to_string(), "--max-memory"),
+            (asked.cpu_time > cpu_time, "cpuTime", format!("{cpu_time:?}"), "--max-cpu-time"),
+            (asked.timeout > timeout, "timeout", format!("{timeout:?}"), "--max-timeout"),
+            (asked.concurrency > concurrency, "concurrency", concurrency.to_string(), "--max-concurrency"),
         ];
-        let complaint = excess.into_iter().find(|(above, ..)| *above).map(|(_, field, ceiling, flag)| {
+        let failure = excess.into_iter().find(|(above, ..)| *above).map(|(_, field, ceiling, flag)| {
             let message = format!(
                 "spec.limits.{field} is above the host's ceiling, so {ceiling} is used; \
                  lower it, or ask an administrator to raise {flag}"
             );
             Failure::terminal(Reason::LimitAboveCeiling, message)
         });
-        (asked.within(ceilings), complaint)
+        (asked.within(ceilings), failure)
     }
 }
 
@@ -267,9 +266,9 @@ mod tests {
     #[test]
     fn a_limit_above_its_ceiling_is_lowered_and_reported() {
         let spec = LimitsSpec { memory: Some("1Gi".into()), timeout: Some("1s500ms".into()), ..Default::default() };
-        let (limits, complaint) = spec.resolve(Limits::default(), &Limits::default());
+        let (limits, failure) = spec.resolve(Limits::default(), &Limits::default());
         assert_eq!((limits.memory, limits.timeout), (Bytes::mib(128), Duration::from_millis(1500)));
-        assert!(complaint.unwrap().message().contains("--max-memory"));
+        assert!(failure.unwrap().message().contains("--max-memory"));
     }
 
     #[test]

@@ -1,3 +1,8 @@
+//! A Reconciler's status, and the conditions that kstatus reads from it.
+//!
+//! [`ReconcilerStatus::set_state`] derives all the conditions from one [`ServingState`], so they cannot contradict each
+//! other.
+
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
@@ -95,22 +100,24 @@ impl ReconcilerStatus {
         let mut wanted = match state {
             ServingState::Ready => vec![("Ready", true, running), ("Serving", true, running)],
             ServingState::Suspended => vec![("Ready", true, suspended), ("Serving", false, suspended)],
-            ServingState::Degraded(failure) => vec![("Ready", false, words(failure)), ("Serving", true, running)],
-            ServingState::Down(failure) => vec![("Ready", false, words(failure)), ("Serving", false, words(failure))],
+            ServingState::Degraded(failure) => vec![("Ready", false, explain(failure)), ("Serving", true, running)],
+            ServingState::Down(failure) => {
+                vec![("Ready", false, explain(failure)), ("Serving", false, explain(failure))]
+            }
         };
         if let Some(failure) = state.failure() {
-            wanted.push((if failure.is_terminal() { "Stalled" } else { "Reconciling" }, true, words(failure)));
+            wanted.push((if failure.is_terminal() { "Stalled" } else { "Reconciling" }, true, explain(failure)));
         }
         let conditions = wanted.into_iter().map(|(name, holds, (reason, message))| {
             let status = if holds { "True" } else { "False" };
-            let unflipped = self.conditions.iter().find(|old| old.type_ == name && old.status == status);
+            let unchanged = self.conditions.iter().find(|old| old.type_ == name && old.status == status);
             Condition {
                 type_: name.to_owned(),
                 status: status.to_owned(),
                 reason: reason.to_owned(),
                 message: message.to_owned(),
                 observed_generation: Some(generation),
-                last_transition_time: unflipped.map_or(Time(now), |old| old.last_transition_time.clone()),
+                last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
             }
         });
         self.conditions = conditions.collect();
@@ -118,7 +125,7 @@ impl ReconcilerStatus {
     }
 }
 
-fn words(failure: &Failure) -> (&str, &str) {
+fn explain(failure: &Failure) -> (&str, &str) {
     (failure.reason(), failure.message())
 }
 
