@@ -1,4 +1,7 @@
-//! Where modules come from: bytes that may be gzipped, OCI registries, and who has signed them.
+//! Fetches, unpacks and verifies modules, and encrypts what the host exports.
+//!
+//! It depends on neither kube nor wasmtime. Whatever it reads may come from a tenant, so sizes are bounded. Whether a
+//! component is valid is for the sandbox to find out.
 
 pub mod oci;
 mod packing;

@@ -1,3 +1,8 @@
+//! Turns stored bytes, which may be gzipped, into a [`Module`].
+//!
+//! Decompression stops at the size limit, so a gzip bomb cannot fill the memory. Only the header is checked; the
+//! compiler validates the rest.
+
 use std::io::{self, Read, Write};
 
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
@@ -8,20 +13,16 @@ pub const DEFAULT_MAX_SIZE: Bytes = Bytes::mib(128);
 
 /// Why some bytes are not a module.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
 pub enum UnpackError {
-    /// There are none.
     #[error("the module is empty; supply the built .wasm file")]
     Empty,
-    /// They start as gzip and do not end so.
     #[error("the module's gzip is truncated or corrupt ({0}); compress and upload it again")]
     Gzip(io::Error),
-    /// There are too many.
     #[error("the module is over the limit of {0} uncompressed (--max-module-size); make it smaller")]
     TooLarge(Bytes),
-    /// They are WebAssembly of the older sort.
     #[error("this is a core WebAssembly module, not a component; build it for the target wasm32-wasip2")]
     CoreModule,
-    /// They are something else altogether.
     #[error("this is not WebAssembly; supply the built .wasm file, as it is or gzipped")]
     NotWasm,
 }
@@ -38,8 +39,8 @@ impl From<UnpackError> for Failure {
 pub fn unpack(stored: &[u8], max_size: Bytes) -> Result<Module, UnpackError> {
     let mut bytes = Vec::new();
     if stored.starts_with(&[0x1f, 0x8b]) {
-        let enough_to_tell = (max_size.0 as u64).saturating_add(1);
-        MultiGzDecoder::new(stored).take(enough_to_tell).read_to_end(&mut bytes).map_err(UnpackError::Gzip)?;
+        let one_over_limit = (max_size.0 as u64).saturating_add(1);
+        MultiGzDecoder::new(stored).take(one_over_limit).read_to_end(&mut bytes).map_err(UnpackError::Gzip)?;
     } else {
         bytes.extend_from_slice(stored);
     }
@@ -52,7 +53,7 @@ pub fn unpack(stored: &[u8], max_size: Bytes) -> Result<Module, UnpackError> {
     }
 }
 
-/// `bytes`, compressed as far as gzip goes, and the same each time.
+/// Compresses `bytes` at the best level. The same input always gives the same output.
 pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(bytes)?;

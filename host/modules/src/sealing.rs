@@ -1,4 +1,7 @@
-//! Encrypts one message to whoever has made one key, with HPKE (RFC 9180).
+//! Encrypts a message to a public key, with HPKE (RFC 9180).
+//!
+//! Only the holder of the private key can read the message, and any change to it is detected. The sender is not
+//! authenticated: anyone who has the public key can seal one.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hpke::{
@@ -8,11 +11,11 @@ use hpke::{
 
 const PURPOSE: &[u8] = b"trimtab.dev/order";
 
-/// Can open what is sealed to its key.
+/// Holds the private key.
 pub struct Recipient(<X25519 as Kem>::PrivateKey);
 
 impl Recipient {
-    /// Makes a key, and returns with it the public half, which [`seal`] takes.
+    /// Generates a key pair. The string is the public key in base64, which [`seal`] takes.
     pub fn generate() -> (Self, String) {
         let (private, public) = X25519::gen_keypair();
         (Self(private), BASE64_STANDARD.encode(public.to_bytes()))
@@ -26,7 +29,7 @@ impl Recipient {
     }
 }
 
-/// `message`, for the [`Recipient`] with this key alone.
+/// Encrypts `message` for the [`Recipient`] whose public key is `key`.
 pub fn seal(key: &str, message: &[u8]) -> Result<Vec<u8>, HpkeError> {
     let key = Deserializable::from_bytes(&BASE64_STANDARD.decode(key).unwrap_or_default())?;
     let (sender, text) =

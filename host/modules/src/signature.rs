@@ -1,4 +1,7 @@
-//! Checks cosign signatures that were made with a key pair. No transparency log is consulted.
+//! Checks cosign signatures that were made with an ECDSA P-256 key pair. No transparency log is consulted.
+//!
+//! A signature counts for an image only if the signed message names the digest of its manifest, so it cannot be copied
+//! to another image.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
@@ -32,18 +35,18 @@ impl PublicKey {
         keys.map_err(|why| format!("{why}; give the cosign.pub that `cosign generate-key-pair` writes"))
     }
 
-    /// Stands for the key in the revision store.
+    /// Identifies the key in the revision store.
     pub fn id(&self) -> String {
         Digest::of(&self.0).hex()
     }
 
     /// Whether `signature` was made with this key.
-    pub(crate) fn made(&self, signature: &Signature) -> bool {
+    pub(crate) fn signed(&self, signature: &Signature) -> bool {
         self.verifies(&signature.message, &signature.der)
     }
 
     /// Whether `text`, which is what `cosign sign-blob` writes, is this key's signature of `blob`.
-    /// That is a bundle, or the bare signature in base64.
+    /// `text` is a bundle, or the bare signature in base64.
     pub fn signed_blob(&self, blob: &[u8], text: &str) -> bool {
         let bundle: Value = serde_json::from_str(text).unwrap_or_default();
         let in_bundle = bundle["messageSignature"]["signature"].as_str().or(bundle["base64Signature"].as_str());

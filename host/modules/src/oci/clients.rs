@@ -1,4 +1,7 @@
-//! The HTTP clients: their certificates, time limits and guard against local addresses.
+//! The HTTP clients for registries. Neither follows redirects, so that the transport can check each hop.
+//!
+//! The guarded client refuses a name that resolves to a local address. It never sees a literal address, which the
+//! policy must check.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -11,9 +14,9 @@ use trimtab_core::{egress::is_local, text};
 
 use super::Policy;
 
-const SILENCE: Duration = Duration::from_secs(30);
-const WHOLE_PULL: Duration = Duration::from_secs(600);
-const WHOLE_PUSH: Duration = Duration::from_secs(3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const PULL_TIMEOUT: Duration = Duration::from_secs(600);
+const PUSH_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Purpose {
@@ -40,27 +43,28 @@ impl Clients {
                     .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
                     .redirect(redirect::Policy::none())
                     .tls_certs_merge(authorities.clone())
-                    .connect_timeout(SILENCE);
+                    .connect_timeout(IDLE_TIMEOUT);
                 match purpose {
-                    Purpose::Pull => builder.read_timeout(SILENCE).timeout(WHOLE_PULL),
+                    Purpose::Pull => builder.read_timeout(IDLE_TIMEOUT).timeout(PULL_TIMEOUT),
                     // A registry is silent for as long as an upload takes.
-                    Purpose::Push => builder.timeout(WHOLE_PUSH),
+                    Purpose::Push => builder.timeout(PUSH_TIMEOUT),
                 }
             };
-            Ok(Self { purpose, trusted: builder().build()?, guarded: builder().dns_resolver(Arc::new(Guard)).build()? })
+            let (trusted, guarded) = (builder(), builder().dns_resolver(Arc::new(GuardedResolver)));
+            Ok(Self { purpose, trusted: trusted.build()?, guarded: guarded.build()? })
         };
         build().map_err(|error: reqwest::Error| text::chain(&error))
     }
 }
 
 /// Checks the very addresses that are then connected to, so a name cannot change in between.
-struct Guard;
+struct GuardedResolver;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it resolves to a loopback or link-local address")]
 pub(super) struct ResolvesLocally;
 
-impl Resolve for Guard {
+impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
             let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();

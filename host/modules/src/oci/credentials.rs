@@ -1,3 +1,7 @@
+//! Registry credentials, read from a `.dockerconfigjson`.
+//!
+//! The file may come from a tenant, so the credential helpers that it names are never run. No error quotes it.
+
 use base64::{
     Engine,
     prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
@@ -6,19 +10,16 @@ use serde_json::Value;
 
 use super::Image;
 
-/// A user name and password for one registry.
+/// A user name, and a password or token, for one registry.
 #[derive(Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
 pub struct Credentials {
-    /// Who.
     pub username: String,
-    /// A password or a token.
     pub password: String,
 }
 
 impl Credentials {
     /// The entry for `image` in a `.dockerconfigjson`: of several, the one with the longest path that leads to it.
-    ///
-    /// That comes from a tenant, so credential helpers that it names are never run. No error quotes it.
     pub fn from_docker_config(config: &[u8], image: &Image) -> Result<Self, String> {
         let config = config.strip_prefix("\u{feff}".as_bytes()).unwrap_or(config);
         let config: Value = serde_json::from_slice(config).map_err(|_| "its .dockerconfigjson is not JSON")?;
@@ -31,8 +32,8 @@ impl Credentials {
         let joined = entry["auth"].as_str().and_then(|auth| {
             String::from_utf8(BASE64_STANDARD_NO_PAD.decode(auth.trim().trim_end_matches('=')).ok()?).ok()
         });
-        let apart = entry["username"].as_str().zip(entry["password"].as_str());
-        let (username, password) = (joined.as_deref().and_then(|joined| joined.split_once(':')).or(apart))
+        let separate = entry["username"].as_str().zip(entry["password"].as_str());
+        let (username, password) = (joined.as_deref().and_then(|joined| joined.split_once(':')).or(separate))
             .ok_or_else(|| format!("its entry for {registry} has neither `auth` nor `username` and `password`"))?;
         Ok(Self { username: username.into(), password: password.into() })
     }
@@ -51,7 +52,7 @@ fn host_of(address: &str) -> String {
     }
 }
 
-/// Empty, or with a slash at its end. The API's version is no part of it.
+/// The repository path in `address`, without any `v1` or `v2`. It is empty or ends in a slash.
 fn path_of(address: &str) -> String {
     let parts = address.split_once("://").map_or(address, |(_, rest)| rest).split('/').skip(1).enumerate();
     let parts = parts.filter(|&(at, part)| !matches!((at, part), (_, "") | (0, "v1" | "v2")));

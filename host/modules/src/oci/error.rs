@@ -1,3 +1,5 @@
+//! The errors of a pull or a push. Converting one to a [`Failure`] decides its reason and whether it is transient.
+
 use std::time::Duration;
 
 use trimtab_core::{Failure, Reason};
@@ -6,45 +8,31 @@ use crate::UnpackError;
 
 /// Why a registry gave no module.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
 pub enum Error {
-    /// The reference is malformed.
     #[error("{0} is not an image reference; write registry/repository:tag or registry/repository@sha256:…")]
     Reference(String),
-    /// The host may not fetch from there.
     #[error("the host does not fetch from {0}; an administrator must allow that with --allow-registry")]
     NotAllowed(String),
-    /// The registry pointed somewhere that the host does not go.
     #[error("the registry sent the host to {0}; if that is meant, an administrator must allow it with {1}")]
     Misled(String, &'static str),
-    /// It wants credentials, or other ones.
     #[error("the registry refused access to {0}; check the name, and the pull secret or `docker login`")]
     Denied(String),
-    /// It will not store that.
     #[error("the registry turned the push down ({0}); check its quota, and its rules for tags and artifacts")]
     Rejected(String),
-    /// It has no such thing.
     #[error("the registry does not have {0}; push it, or correct the reference")]
     NotFound(String),
-    /// It is down, slow or busy.
+    /// With `is_refusal`, the registry turned this very request down, and would do so again.
     #[error(
         "the registry is unavailable ({why}); for a private CA see --registry-ca, and for plain HTTP --insecure-registry"
     )]
-    Unavailable {
-        /// What happened.
-        why: String,
-        /// Whether it turned this very request down, and so would again.
-        is_refusal: bool,
-    },
-    /// It asks for fewer requests.
+    Unavailable { why: String, is_refusal: bool },
     #[error("the registry is limiting requests; the host tries again when it may")]
     Throttled(Option<Duration>),
-    /// What it sent is not what was asked for.
     #[error("the registry sent something other than {0}; it or a proxy is faulty, so push the module again")]
     Corrupt(String),
-    /// It is there, but is no module.
     #[error("{0}; push one component with `trimtab push`")]
     Layout(String),
-    /// Its layer is no module.
     #[error(transparent)]
     Unpack(#[from] UnpackError),
 }
@@ -54,7 +42,7 @@ impl Error {
         Self::Unavailable { why: why.into(), is_refusal: false }
     }
 
-    /// Whether the same manifest would always fail so.
+    /// Whether the content is at fault, so that the same manifest would always fail.
     pub fn is_about_content(&self) -> bool {
         matches!(self, Self::Layout(_) | Self::Unpack(_))
     }

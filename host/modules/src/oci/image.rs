@@ -1,3 +1,5 @@
+//! Image references. Parsing admits only a small set of ASCII characters, since the parts of a reference go into URLs.
+
 use std::{fmt, str::FromStr};
 
 use oci_client::Reference;
@@ -23,10 +25,15 @@ impl Image {
         self.digest
     }
 
-    /// The same repository at `manifest`.
+    /// A reference to `manifest` in the same repository.
     #[must_use]
     pub fn pinned_to(&self, manifest: Digest) -> Self {
         Self { reference: self.reference.clone_with_digest(manifest.to_string()), digest: Some(manifest) }
+    }
+
+    /// The path of the manifest that the tag names, relative to the repository.
+    pub(super) fn tag_path(&self) -> String {
+        format!("manifests/{}", self.reference.tag().unwrap_or("latest"))
     }
 
     pub(super) fn name(&self) -> String {

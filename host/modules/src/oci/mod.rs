@@ -16,6 +16,8 @@ mod transport;
 
 use std::sync::OnceLock;
 
+use reqwest::Url;
+
 use self::clients::{Clients, Purpose};
 pub use self::{
     credentials::Credentials,
@@ -23,8 +25,9 @@ pub use self::{
     image::Image,
     policy::{Policy, Prefix},
     signatures::Signatures,
-    transport::Repository,
 };
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Reaches registries, within a [`Policy`].
 #[derive(Debug)]
@@ -41,12 +44,26 @@ impl Registries {
     }
 
     /// The repository of `image`, if the policy allows it.
-    pub fn open(&self, image: &Image, credentials: Option<Credentials>) -> Result<Repository<'_>, Error> {
+    pub fn open(&self, image: &Image, credentials: Option<Credentials>) -> Result<Repository<'_>> {
         self.policy.admit(image)?;
         let clients = self.clients.get_or_init(|| Clients::new(&self.policy, Purpose::Pull));
-        Repository::new(&self.policy, clients.clone().map_err(Error::unavailable)?, image, credentials)
+        let clients = clients.clone().map_err(Error::unavailable)?;
+        let scheme = if self.policy.is_insecure(image) { "http" } else { "https" };
+        let base = format!("{scheme}://{}/v2/{}/", image.reference.resolve_registry(), image.reference.repository());
+        let base = base.parse().map_err(|_| Error::Reference(image.to_string()))?;
+        Ok(Repository { image: image.clone(), policy: &self.policy, credentials, clients, base, authorization: None })
     }
 }
 
-/// Is told how many bytes of a module have been sent or received, and of how many.
+/// One repository, with one user's credentials. The token that it obtains is never shared with another.
+pub struct Repository<'a> {
+    image: Image,
+    policy: &'a Policy,
+    credentials: Option<Credentials>,
+    clients: Clients,
+    base: Url,
+    authorization: Option<String>,
+}
+
+/// Called with the bytes of a module that have been sent or received so far, and the total.
 pub type Progress = std::sync::Arc<dyn Fn(u64, u64) + Send + Sync>;

@@ -1,4 +1,7 @@
-//! Where the host may go. These are decisions alone; the transport acts on them.
+//! Decides which registries the host may contact, and where they may redirect it. The transport acts on the decisions.
+//!
+//! A prefix matches whole path segments. Unless the administrator has named the destination, a registry cannot send the
+//! host to a local address or from HTTPS to HTTP, or have its password sent to another host.
 
 use std::str::FromStr;
 
@@ -68,26 +71,24 @@ impl Prefix {
 /// How an address may be reached.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Route {
-    /// It was allowed by name, so it may resolve to anything.
+    /// The host name is trusted, so it may resolve to anything.
     Trusted,
-    /// Only if it resolves to nothing that [`is_local`].
+    /// The host name must not resolve to an address that [`is_local`].
     Guarded,
 }
 
 impl Policy {
     /// Whether `image` may be fetched.
     pub fn admit(&self, image: &Image) -> Result<(), Error> {
-        match self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|prefix| prefix.covers(image))) {
-            true => Ok(()),
-            false => Err(Error::NotAllowed(image.name())),
-        }
+        let is_allowed = self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|prefix| prefix.covers(image)));
+        if is_allowed { Ok(()) } else { Err(Error::NotAllowed(image.name())) }
     }
 
     pub(super) fn is_insecure(&self, image: &Image) -> bool {
         self.insecure.iter().any(|prefix| prefix.covers(image))
     }
 
-    fn names(&self, url: &Url) -> bool {
+    fn allows_origin(&self, url: &Url) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|prefix| prefix.is_origin_of(url)))
     }
 
@@ -98,7 +99,7 @@ impl Policy {
         if !(url.scheme() == "https" || (url.scheme() == "http" && may_be_plain)) {
             return Err(Error::Misled(origin(), "--insecure-registry"));
         }
-        if url.origin() == base.origin() || self.names(url) {
+        if url.origin() == base.origin() || self.allows_origin(url) {
             return Ok(Route::Trusted);
         }
         // A literal address is never resolved, so the guard would not see it.
@@ -109,9 +110,9 @@ impl Policy {
     }
 
     /// Whether the token service at `realm` may be given the password for the registry at `base`.
-    pub(super) fn may_confide(&self, base: &Url, realm: &Url) -> bool {
+    pub(super) fn may_send_password(&self, base: &Url, realm: &Url) -> bool {
         let is_docker_hub = base.host_str() == Some("index.docker.io") && realm.host_str() == Some("auth.docker.io");
-        realm.host_str() == base.host_str() || is_docker_hub || self.names(realm)
+        realm.host_str() == base.host_str() || is_docker_hub || self.allows_origin(realm)
     }
 }
 
@@ -172,10 +173,11 @@ mod tests {
 
     #[test]
     fn a_password_goes_only_to_the_registrys_host_or_one_that_was_allowed() {
-        let confides =
-            |realm| allowing(&["r.example", "sso.example/token"]).may_confide(&url("https://r.example/"), &url(realm));
-        assert!(confides("https://r.example:8443/token") && confides("https://sso.example/token"));
-        assert!(!confides("https://r.example.org/token") && !confides("https://auth.docker.io/token"));
+        let sends_password = |realm| {
+            allowing(&["r.example", "sso.example/token"]).may_send_password(&url("https://r.example/"), &url(realm))
+        };
+        assert!(sends_password("https://r.example:8443/token") && sends_password("https://sso.example/token"));
+        assert!(!sends_password("https://r.example.org/token") && !sends_password("https://auth.docker.io/token"));
     }
 
     proptest::proptest! {

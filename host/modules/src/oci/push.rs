@@ -1,4 +1,6 @@
 //! Pushes a module in the CNCF Wasm layout.
+//!
+//! The same module always gives the same manifest. The blobs go first, so the tag never names an incomplete image.
 
 use bytes::Bytes;
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
@@ -8,20 +10,20 @@ use trimtab_core::{Digest, Module, text};
 use wasmparser::{Parser, Payload};
 
 use super::{
-    Error, Progress, Repository,
+    Error, Progress, Repository, Result,
     clients::{Clients, Purpose},
     pull::LAYER,
-    transport::{self, Ask},
+    transport::{Request, location, read},
 };
 
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const BLOB: &str = "application/octet-stream";
-const MAX_COMPLAINT: u64 = 64 << 10;
+const MAX_ERROR_BODY: u64 = 64 << 10;
 
 impl Repository<'_> {
-    /// Pushes `module` as `module.wasm`, and returns the digest of its manifest. That has a fixed time in
-    /// it, so pushing the same module again keeps its signatures.
-    pub async fn push(mut self, module: &Module, progress: Progress) -> Result<Digest, Error> {
+    /// Pushes `module` as `module.wasm`, and returns the digest of its manifest. The creation time is fixed, so
+    /// pushing the same module again keeps its signatures.
+    pub async fn push(mut self, module: &Module, progress: Progress) -> Result<Digest> {
         let (exports, imports) = interfaces(module.bytes()).map_err(|error| Error::Layout(error.to_string()))?;
         let config = json!({
             "created": "1970-01-01T00:00:00Z",
@@ -45,29 +47,29 @@ impl Repository<'_> {
         self.clients = Clients::new(self.policy, Purpose::Push).map_err(Error::unavailable)?;
         self.upload(Bytes::copy_from_slice(module.bytes()), Some(progress)).await?;
         self.upload(config.into(), None).await?;
-        let url = self.url(&format!("manifests/{}", self.image.reference.tag().unwrap_or("latest")))?;
-        self.send(&Ask::Send(Method::PUT, OCI_IMAGE_MEDIA_TYPE, manifest.into(), None), url).await?;
+        let url = self.url(&self.image.tag_path())?;
+        self.send(&Request::Send(Method::PUT, OCI_IMAGE_MEDIA_TYPE, manifest.into(), None), url).await?;
         Ok(digest)
     }
 
-    /// In one piece, since not every registry takes several.
-    async fn upload(&mut self, blob: Bytes, progress: Option<Progress>) -> Result<(), Error> {
-        let begun = self.send(&Ask::Send(Method::POST, BLOB, Bytes::new(), None), self.url("blobs/uploads/")?).await?;
-        let mut url =
-            transport::location(&begun).ok_or_else(|| Error::unavailable("it names no place to upload to"))?;
+    /// Uploads in one request, since not every registry takes chunked uploads.
+    async fn upload(&mut self, blob: Bytes, progress: Option<Progress>) -> Result<()> {
+        let start = Request::Send(Method::POST, BLOB, Bytes::new(), None);
+        let session = self.send(&start, self.url("blobs/uploads/")?).await?;
+        let mut url = location(&session).ok_or_else(|| Error::unavailable("it names no place to upload to"))?;
         url.query_pairs_mut().append_pair("digest", &Digest::of(&blob).to_string());
-        self.send(&Ask::Send(Method::PUT, BLOB, blob, progress), url).await.map(drop)
+        self.send(&Request::Send(Method::PUT, BLOB, blob, progress), url).await.map(drop)
     }
 
     /// A refusal is quoted, unlike in a pull: whoever pushes chose the address, and reads it as themselves.
-    async fn send(&mut self, ask: &Ask<'_>, url: Url) -> Result<Response, Error> {
-        let response = self.exchange(ask, url).await?;
+    async fn send(&mut self, request: &Request<'_>, url: Url) -> Result<Response> {
+        let response = self.exchange(request, url).await?;
         let status = response.status();
         if !status.is_client_error() || [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS].contains(&status) {
             return self.successful(response);
         }
-        let complaint = transport::read(response, MAX_COMPLAINT, None).await?.unwrap_or_default();
-        let why = text::printable(format!("{status} {}", String::from_utf8_lossy(&complaint)).trim(), 500);
+        let body = read(response, MAX_ERROR_BODY, None).await?.unwrap_or_default();
+        let why = text::printable(format!("{status} {}", String::from_utf8_lossy(&body)).trim(), 500);
         Err(match status {
             StatusCode::FORBIDDEN => Error::Denied(format!("{} ({why})", self.image.name())),
             _ => Error::Rejected(why),

@@ -1,4 +1,7 @@
-//! Requests to one repository: authentication, redirects and throttling, each hop within the policy.
+//! Sends the requests of a [`Repository`], and handles authentication, redirects and throttling.
+//!
+//! Every hop is checked against the policy, since a registry can point anywhere. An `Authorization` header never
+//! follows a redirect to another origin, and the password goes only to a token service that the policy trusts.
 
 use std::{
     convert::Infallible,
@@ -12,8 +15,8 @@ use serde_json::Value;
 use trimtab_core::text;
 
 use super::{
-    Credentials, Error, Image, Policy, Progress,
-    clients::{Clients, Purpose, ResolvesLocally},
+    Credentials, Error, Progress, Repository, Result,
+    clients::{Purpose, ResolvesLocally},
     policy::Route,
 };
 
@@ -21,19 +24,19 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_TOKEN: u64 = 1 << 20;
 /// A shorter `Retry-After` is waited out on the spot.
 const SHORT_WAIT: Duration = Duration::from_secs(5);
-/// How often an upload tells its progress.
+/// An upload reports its progress after each chunk of this size.
 const CHUNK: usize = 64 << 10;
 
-/// What is asked of an address, perhaps more than once.
-pub(super) enum Ask<'a> {
+/// A request without its URL, so that it can be sent again after a redirect or a challenge.
+pub(super) enum Request<'a> {
     /// With the media types that are accepted.
     Fetch(Method, &'a str),
     /// With the body's media type.
     Send(Method, &'a str, Bytes, Option<Progress>),
 }
 
-impl Ask<'_> {
-    fn of(&self, client: &Client, url: Url) -> RequestBuilder {
+impl Request<'_> {
+    fn build(&self, client: &Client, url: Url) -> RequestBuilder {
         let (method, media_type, body, progress) = match self {
             Self::Fetch(method, accept) => return client.request(method.clone(), url).header(header::ACCEPT, *accept),
             Self::Send(method, media_type, body, progress) => (method, media_type, body.clone(), progress.clone()),
@@ -49,62 +52,35 @@ impl Ask<'_> {
     }
 }
 
-/// One repository, with one user's credentials. Nothing that it learns is shared with another.
-pub struct Repository<'a> {
-    pub(super) image: Image,
-    pub(super) policy: &'a Policy,
-    pub(super) credentials: Option<Credentials>,
-    pub(super) clients: Clients,
-    base: Url,
-    authorization: Option<String>,
-}
-
-impl<'a> Repository<'a> {
-    pub(super) fn new(
-        policy: &'a Policy,
-        clients: Clients,
-        image: &Image,
-        credentials: Option<Credentials>,
-    ) -> Result<Self, Error> {
-        let scheme = if policy.is_insecure(image) { "http" } else { "https" };
-        let base = format!("{scheme}://{}/v2/{}/", image.reference.resolve_registry(), image.reference.repository());
-        let base = base.parse().map_err(|_| Error::Reference(image.to_string()))?;
-        Ok(Self { image: image.clone(), policy, credentials, clients, base, authorization: None })
-    }
-
+impl Repository<'_> {
     /// A successful response to `path` under the repository, or `None` for a 404.
-    pub(super) async fn request(
-        &mut self,
-        method: Method,
-        path: &str,
-        accept: &str,
-    ) -> Result<Option<Response>, Error> {
-        let response = self.exchange(&Ask::Fetch(method, accept), self.url(path)?).await?;
+    pub(super) async fn fetch(&mut self, method: Method, path: &str, accept: &str) -> Result<Option<Response>> {
+        let response = self.exchange(&Request::Fetch(method, accept), self.url(path)?).await?;
         match response.status() {
             StatusCode::NOT_FOUND => Ok(None),
             _ => self.successful(response).map(Some),
         }
     }
 
-    pub(super) fn url(&self, path: &str) -> Result<Url, Error> {
+    pub(super) fn url(&self, path: &str) -> Result<Url> {
         self.base.join(path).map_err(|_| Error::Reference(self.image.to_string()))
     }
 
     /// The response, whatever its status, once any challenge of the registry's has been answered.
-    pub(super) async fn exchange(&mut self, ask: &Ask<'_>, url: Url) -> Result<Response, Error> {
+    pub(super) async fn exchange(&mut self, request: &Request<'_>, url: Url) -> Result<Response> {
         let registry = self.base.origin();
         let is_registry = |url: &Url| url.origin() == registry;
         let response =
-            self.follow(ask, url.clone(), self.authorization.as_deref().filter(|_| is_registry(&url))).await?;
+            self.follow(request, url.clone(), self.authorization.as_deref().filter(|_| is_registry(&url))).await?;
         // A challenge from wherever a redirect or an upload led is not the registry's, and gets no answer.
         if response.status() != StatusCode::UNAUTHORIZED || !is_registry(&url) || !is_registry(response.url()) {
             return Ok(response);
         }
-        self.authorization = self.answer(&response).await?;
-        self.follow(ask, url, self.authorization.as_deref()).await
+        self.authorization = self.authenticate(&response).await?;
+        self.follow(request, url, self.authorization.as_deref()).await
     }
 
-    /// Where `Link` says that a list goes on, if that is on the registry, which alone may see the token.
+    /// The next page that `Link` names, if it is on the registry, which alone may see the token.
     pub(super) fn next_page(&self, response: &Response) -> Option<Url> {
         let links = response.headers().get_all(header::LINK).iter().filter_map(|value| value.to_str().ok());
         let mut links = links.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
@@ -112,7 +88,7 @@ impl<'a> Repository<'a> {
         response.url().join(target).ok().filter(|next| next.origin() == self.base.origin())
     }
 
-    pub(super) fn successful(&self, response: Response) -> Result<Response, Error> {
+    pub(super) fn successful(&self, response: Response) -> Result<Response> {
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(self.image.name())),
@@ -126,7 +102,7 @@ impl<'a> Repository<'a> {
     }
 
     /// The `Authorization` that a 401 asks for.
-    async fn answer(&self, refusal: &Response) -> Result<Option<String>, Error> {
+    async fn authenticate(&self, refusal: &Response) -> Result<Option<String>> {
         let basic = self.credentials.as_ref().map(Credentials::basic);
         let Some([realm, service]) = bearer_challenge(refusal) else { return Ok(basic) };
         let realm = realm.and_then(|realm| Url::parse(&realm).ok());
@@ -135,36 +111,34 @@ impl<'a> Repository<'a> {
             Purpose::Pull => "pull",
             Purpose::Push => "pull,push",
         };
-        realm
-            .query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:{actions}", self.image.reference.repository()))
-            .extend_pairs(service.map(|service| ("service", service)));
-        if basic.is_some() && !self.policy.may_confide(&self.base, &realm) {
+        let scope = format!("repository:{}:{actions}", self.image.reference.repository());
+        realm.query_pairs_mut().append_pair("scope", &scope).extend_pairs(service.map(|service| ("service", service)));
+        if basic.is_some() && !self.policy.may_send_password(&self.base, &realm) {
             let place = format!("{} with the password", realm.origin().ascii_serialization());
             return Err(Error::Misled(place, "--allow-registry"));
         }
-        let ask = Ask::Fetch(Method::GET, "application/json");
-        let response = self.successful(self.follow(&ask, realm, basic.as_deref()).await?)?;
-        let answer: Value =
-            serde_json::from_slice(&read(response, MAX_TOKEN, None).await?.unwrap_or_default()).unwrap_or_default();
-        let token =
-            ["token", "access_token"].iter().find_map(|field| answer[field].as_str().filter(|token| !token.is_empty()));
+        let request = Request::Fetch(Method::GET, "application/json");
+        let response = self.successful(self.follow(&request, realm, basic.as_deref()).await?)?;
+        let body = read(response, MAX_TOKEN, None).await?.unwrap_or_default();
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let mut tokens = ["token", "access_token"].iter().filter_map(|field| answer[field].as_str());
+        let token = tokens.find(|token| !token.is_empty());
         Ok(Some(format!("Bearer {}", token.ok_or_else(|| Error::unavailable("its token service gave no token"))?)))
     }
 
     /// Follows redirects and short throttling. `authorization` stays with the origin of `url`.
-    async fn follow(&self, ask: &Ask<'_>, mut url: Url, authorization: Option<&str>) -> Result<Response, Error> {
+    async fn follow(&self, request: &Request<'_>, mut url: Url, authorization: Option<&str>) -> Result<Response> {
         let (origin, mut waits) = (url.origin(), 0..3);
         for _ in 0..MAX_REDIRECTS + waits.len() {
             let client = match self.policy.route(&self.base, &url)? {
                 Route::Trusted => &self.clients.trusted,
                 Route::Guarded => &self.clients.guarded,
             };
-            let mut request = ask.of(client, url.clone());
+            let mut builder = request.build(client, url.clone());
             if let Some(authorization) = authorization.filter(|_| url.origin() == origin) {
-                request = request.header(header::AUTHORIZATION, authorization);
+                builder = builder.header(header::AUTHORIZATION, authorization);
             }
-            let response = request.send().await.map_err(failed)?;
+            let response = builder.send().await.map_err(transport_error)?;
             let wait = retry_after(&response).filter(|wait| *wait <= SHORT_WAIT);
             match (response.status(), location(&response), wait) {
                 (status, Some(location), _) if status.is_redirection() => url = location,
@@ -179,13 +153,9 @@ impl<'a> Repository<'a> {
 }
 
 /// The body, or `None` if it is longer than `limit`.
-pub(super) async fn read(
-    mut response: Response,
-    limit: u64,
-    progress: Option<&Progress>,
-) -> Result<Option<Vec<u8>>, Error> {
+pub(super) async fn read(mut response: Response, limit: u64, progress: Option<&Progress>) -> Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+    while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
         if (body.len() + chunk.len()) as u64 > limit {
             return Ok(None);
         }
@@ -195,7 +165,7 @@ pub(super) async fn read(
     Ok(Some(body))
 }
 
-/// It may be relative to what was asked for.
+/// The `Location` header, which may be relative to the URL of the request.
 pub(super) fn location(response: &Response) -> Option<Url> {
     response.url().join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()
 }
@@ -220,7 +190,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
 }
 
 /// The URL is left out, as one that was redirected to often carries a signature.
-fn failed(error: reqwest::Error) -> Error {
+fn transport_error(error: reqwest::Error) -> Error {
     let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
     let mut sources = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     match sources.any(|source| source.is::<ResolvesLocally>()) {
