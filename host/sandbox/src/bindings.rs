@@ -1,4 +1,4 @@
-//! The host's side of `wit/`.
+//! The host's bindings, generated from `wit/`. Imports are async, and any of them can trap to end the run.
 
 wasmtime::component::bindgen!({
     path: "../../wit",

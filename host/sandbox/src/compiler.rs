@@ -1,4 +1,7 @@
-//! Compiles in a child process, which can be killed and takes its heap with it.
+//! Compiles modules in a child process.
+//!
+//! The process has limits on memory and CPU time, is killed if the caller gives up, and takes its heap with it when it
+//! exits. So a hostile module cannot exhaust the host by being compiled. Its output is trusted as native code.
 
 use std::{
     ffi::OsString,
@@ -13,9 +16,9 @@ use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
 use trimtab_core::{LoadError, Module, limits::Bytes, text};
 
-const AT_ONCE: usize = 2;
+const MAX_PROCESSES: usize = 2;
 const EXIT_INVALID: u8 = 65;
-const EXIT_UNFIT: u8 = 66;
+const EXIT_INCOMPATIBLE: u8 = 66;
 const MEMORY_VARIABLE: &str = "TRIMTAB_COMPILE_MEMORY";
 const SECONDS_VARIABLE: &str = "TRIMTAB_COMPILE_SECONDS";
 const THREADS: u64 = 2;
@@ -23,17 +26,16 @@ const THREADS: u64 = 2;
 /// A command that calls [`compile_standard_input`]. Its output is run as native code, so it must be
 /// this very program.
 #[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the names say it")]
 pub struct CompilerCommand {
-    /// The executable.
     pub program: PathBuf,
-    /// Its arguments.
     pub arguments: Vec<OsString>,
 }
 
 /// What one compilation may use.
 #[derive(Clone, Copy, Debug)]
 pub struct CompileLimits {
-    /// CPU time, for each of its threads. By the clock, a busy node would be held against the module.
+    /// CPU time for each compiler thread. A wall-clock limit would blame the module for a busy node.
     pub time: Duration,
     /// Heap and stacks.
     pub memory: Bytes,
@@ -62,24 +64,24 @@ pub(crate) struct Compiler {
 
 impl Compiler {
     pub(crate) fn new(command: CompilerCommand, limits: CompileLimits) -> Self {
-        Self { command, limits, processes: Semaphore::new(AT_ONCE) }
+        Self { command, limits, processes: Semaphore::new(MAX_PROCESSES) }
     }
 
     pub(crate) async fn compile(&self, module: &Module) -> Result<NativeCode, LoadError> {
         let _process = self.processes.acquire().await;
         let CompileLimits { time, memory } = self.limits;
-        let output =
-            self.run(module).await.map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let summary = text::printable(complaint.trim(), 500);
+        let output = self.run(module).await;
+        let output = output.map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let summary = text::printable(stderr.trim(), 500);
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(summary)),
-            Some(code) if code == i32::from(EXIT_UNFIT) => Err(LoadError::Incompatible(summary)),
+            Some(code) if code == i32::from(EXIT_INCOMPATIBLE) => Err(LoadError::Incompatible(summary)),
             None if output.status.signal() == Some(Signal::XCPU.as_raw()) => {
                 Err(LoadError::TooCostly(format!("the time limit of {time:?} (--max-compile-time)")))
             }
-            _ if complaint.contains("memory allocation of") || complaint.contains("out of memory") => {
+            _ if stderr.contains("memory allocation of") || stderr.contains("out of memory") => {
                 Err(LoadError::TooCostly(format!("the memory limit of {memory} (--max-compile-memory)")))
             }
             _ => Err(LoadError::Host(format!("the compiler ended with {}: {summary}", output.status))),
@@ -108,37 +110,34 @@ impl Compiler {
 
 /// The compiler process: a component comes in on standard input, and native code goes out.
 pub fn compile_standard_input() -> ExitCode {
-    let compile = || -> wasmtime::Result<ExitCode> {
-        for (resource, variable) in [(Resource::Data, MEMORY_VARIABLE), (Resource::Cpu, SECONDS_VARIABLE)] {
-            // At the maximum the kernel would send SIGKILL, which does not say why.
-            let limit: u64 = std::env::var(variable)?.parse()?;
-            // This fails where a lower limit is in force already, or the system has none such.
-            let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit.saturating_add(5)) });
-        }
-        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        crate::priority::give_way();
-        let mut module = Vec::new();
-        io::stdin().read_to_end(&mut module)?;
-        match crate::engine::for_compiling()?.precompile_component(&module) {
-            Ok(native) => {
-                if let Some(objection) = crate::engine::objection(&module, Bytes(native.len())) {
-                    eprintln!("{objection}");
-                    return Ok(ExitCode::from(EXIT_UNFIT));
-                }
-                let mut output = io::stdout();
-                output.write_all(&native)?;
-                output.flush()?;
-                Ok(ExitCode::SUCCESS)
-            }
-            Err(error) if error.is::<wasmtime::OutOfMemory>() => Err(error),
-            Err(error) => {
-                eprintln!("{error:#}");
-                Ok(ExitCode::from(EXIT_INVALID))
-            }
-        }
+    try_compile().unwrap_or_else(|error| fail(ExitCode::FAILURE, error))
+}
+
+fn try_compile() -> wasmtime::Result<ExitCode> {
+    for (resource, variable) in [(Resource::Data, MEMORY_VARIABLE), (Resource::Cpu, SECONDS_VARIABLE)] {
+        // The hard limit is a little higher, since there the kernel sends SIGKILL, which does not say why.
+        let limit: u64 = std::env::var(variable)?.parse()?;
+        // This fails where a lower limit is in force already, or the system has no such limit.
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit.saturating_add(5)) });
+    }
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    crate::priority::lower();
+    let mut module = Vec::new();
+    io::stdin().read_to_end(&mut module)?;
+    let native = match crate::engine::for_compiling()?.precompile_component(&module) {
+        Ok(native) => native,
+        Err(error) if error.is::<wasmtime::OutOfMemory>() => return Err(error),
+        Err(error) => return Ok(fail(EXIT_INVALID.into(), error)),
     };
-    compile().unwrap_or_else(|error| {
-        eprintln!("{error:#}");
-        ExitCode::FAILURE
-    })
+    if let Some(reason) = crate::engine::reason_to_reject(&module, Bytes(native.len())) {
+        return Ok(fail(EXIT_INCOMPATIBLE.into(), reason));
+    }
+    io::stdout().write_all(&native)?;
+    io::stdout().flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn fail(code: ExitCode, why: impl std::fmt::Display) -> ExitCode {
+    eprintln!("{why:#}");
+    code
 }

@@ -1,4 +1,5 @@
-//! Counts the CPU time that is spent for one run, on whichever threads that happens.
+//! Counts the CPU time that is spent for one run, on whichever threads that happens. It reads the CPU clock of the
+//! thread, so neither waiting nor a busy machine adds to the count.
 
 use std::{
     future::poll_fn,
@@ -12,17 +13,15 @@ use std::{
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// Clones share one count. Waiting adds nothing to it, and neither does a busy machine.
+/// Clones share one count.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CpuMeter(Arc<AtomicU64>);
 
 impl CpuMeter {
-    /// The time so far.
     pub(crate) fn used(&self) -> Duration {
         Duration::from_nanos(self.0.load(Ordering::Relaxed))
     }
 
-    /// Counts `work`.
     pub(crate) fn measure<T>(&self, work: impl FnOnce() -> T) -> T {
         let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
         let before = now();

@@ -1,4 +1,7 @@
-//! wasmtime's configuration.
+//! Configures wasmtime, and sets the limits on a component's shape.
+//!
+//! The compiler process and the host build their engines from one base config, since native code loads only into an
+//! engine whose settings match.
 
 use std::num::NonZeroUsize;
 
@@ -12,9 +15,9 @@ const MEMORIES: u32 = 2;
 const TABLES: u32 = 16;
 const CORE_INSTANCES: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 200_000;
-/// Of one core module. Each instance copies them to the heap, where no limiter sees them.
+/// The most passive elements in one core module. Each instance copies them to the heap, where no limiter sees them.
 const PASSIVE_ELEMENTS: u64 = 2048;
-/// The host holds it for a moment, and a tiny module with scattered data can come to any size.
+/// The host buffers native code, and a tiny module with scattered data can compile to any size.
 const NATIVE_CODE: Bytes = Bytes::mib(512);
 
 /// For the compiler process, which instantiates nothing.
@@ -23,7 +26,7 @@ pub(crate) fn for_compiling() -> wasmtime::Result<Engine> {
 }
 
 /// Why a valid component would take memory that neither the pool nor the limiter counts.
-pub(crate) fn objection(component: &[u8], native: Bytes) -> Option<String> {
+pub(crate) fn reason_to_reject(component: &[u8], native: Bytes) -> Option<String> {
     let passive_elements = |payload| {
         let Payload::ElementSection(segments) = payload else { return 0 };
         let passive = segments.into_iter().flatten().filter(|segment| matches!(segment.kind, ElementKind::Passive));
@@ -79,7 +82,7 @@ mod tests {
     #[test]
     fn native_code_has_a_limit() {
         let empty = wat::parse_str("(component)").unwrap();
-        assert_eq!(objection(&empty, Bytes::mib(512)), None);
-        assert_eq!(objection(&empty, Bytes::mib(513)).unwrap(), "it compiles to over 512Mi");
+        assert_eq!(reason_to_reject(&empty, Bytes::mib(512)), None);
+        assert_eq!(reason_to_reject(&empty, Bytes::mib(513)).unwrap(), "it compiles to over 512Mi");
     }
 }

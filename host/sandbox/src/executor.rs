@@ -1,8 +1,9 @@
-//! The threads that guests run on, and the clock that interrupts them.
+//! The threads that guests run on, and the ticker that interrupts them.
 //!
-//! Guests never run on the controller's threads. Each starts in the quick lane. The few that
-//! compute for longer move to the slow lane, whose threads yield to everything else. In both, a
-//! tenant gets at most half the threads, however many runs it has.
+//! Guests never run on the controller's threads. Each starts in the quick thread pool. The few that compute for longer
+//! move to the slow pool, whose threads have a low priority. In both, a tenant gets at most half the threads, rounded
+//! up, however many runs it has. Time limits are checked only when a guest yields, so a run may overshoot by a few
+//! ticks.
 
 use std::{
     future::poll_fn,
@@ -30,7 +31,7 @@ use crate::{
     SandboxSettings,
     cpu::CpuMeter,
     heap,
-    idle::{Sweeper, Watched},
+    idle::{Sweeper, TrackedCode},
     memory::{MemoryLimit, Pool},
     native::Code,
     priority,
@@ -39,13 +40,13 @@ use crate::{
 /// How long a guest computes before it yields.
 pub(crate) const TICK: Duration = Duration::from_millis(1);
 /// The tick while every run waits for a call. Ticking fast would take 3% of the host's CPU time.
-const SLACK_TICK: Duration = Duration::from_millis(4);
+const IDLE_TICK: Duration = Duration::from_millis(4);
 /// How often free memory goes back to the system.
-const TRIM: Duration = Duration::from_secs(5);
-/// The CPU time after which a run moves to the slow lane.
-const QUICK: Duration = Duration::from_millis(10);
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+/// The CPU time after which a run moves to the slow thread pool.
+const QUICK_CPU_TIME: Duration = Duration::from_millis(10);
 
-/// So many of a tenant's runs may use any instance. Its others leave a quarter free.
+/// This many runs of a tenant may take any free instance. Further runs, of all tenants together, leave a quarter free.
 const FIRST_RUNS: usize = 2;
 
 pub(crate) struct Executor {
@@ -63,7 +64,7 @@ pub(crate) struct Executor {
     shares: WeakMap<TenantShare>,
 }
 
-/// One tenant's part of the lanes.
+/// One tenant's share of the executor's threads, instances and memory.
 pub(crate) struct TenantShare {
     executor: Arc<Executor>,
     first_runs: Semaphore,
@@ -77,28 +78,28 @@ impl Executor {
     pub(crate) fn start(engine: Engine, settings: &SandboxSettings) -> io::Result<Self> {
         let instances = settings.instances as usize;
         let running = Arc::new(AtomicUsize::new(0));
-        let (watched, sweeper) = (Arc::downgrade(&running), Arc::<Sweeper>::default());
+        let (weak_running, sweeper) = (Arc::downgrade(&running), Arc::<Sweeper>::default());
         let (idle, computing) = (sweeper.clone(), Arc::new(AtomicUsize::new(0)));
         let busy = computing.clone();
         let ticker = thread::Builder::new().name("epoch".into()).spawn(move || {
             let mut trimmed = std::time::Instant::now();
-            while let Some(running) = watched.upgrade().map(|running| running.load(Ordering::Acquire)) {
-                if trimmed.elapsed() >= TRIM {
+            while let Some(running) = weak_running.upgrade().map(|running| running.load(Ordering::Acquire)) {
+                if trimmed.elapsed() >= TRIM_INTERVAL {
                     heap::trim();
                     idle.sweep();
                     trimmed = std::time::Instant::now();
                 }
                 if running == 0 {
-                    thread::park_timeout(TRIM / 2);
+                    thread::park_timeout(TRIM_INTERVAL / 2);
                 } else {
-                    thread::sleep(if busy.load(Ordering::Relaxed) > 0 { TICK } else { SLACK_TICK });
+                    thread::sleep(if busy.load(Ordering::Relaxed) > 0 { TICK } else { IDLE_TICK });
                     engine.increment_epoch();
                 }
             }
         })?;
         Ok(Self {
             quick: ThreadPool::start("guest", || {})?,
-            slow: ThreadPool::start("guest-slow", priority::give_way)?,
+            slow: ThreadPool::start("guest-slow", priority::lower)?,
             instances: Semaphore::new(instances),
             further_runs: Semaphore::new(instances - instances / 4),
             memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),
@@ -124,17 +125,17 @@ impl Executor {
         })
     }
 
-    fn tick(&self) -> Counted<'_> {
+    fn keep_ticking(&self) -> CountGuard<'_> {
         if self.running.fetch_add(1, Ordering::AcqRel) == 0 {
             self.ticker.unpark();
         }
-        Counted(&self.running)
+        CountGuard(&self.running)
     }
 }
 
 impl TenantShare {
-    pub(crate) fn watch(&self, code: Code) -> Arc<Watched> {
-        self.executor.sweeper.watch(code)
+    pub(crate) fn track(&self, code: Code) -> Arc<TrackedCode> {
+        self.executor.sweeper.track(code)
     }
 
     pub(crate) fn memory_limit(&self, limits: &Limits) -> MemoryLimit {
@@ -149,23 +150,23 @@ impl TenantShare {
         work: impl Future<Output = Result<T, RunError>> + Send + 'static,
     ) -> Result<T, RunError> {
         let executor = &self.executor;
-        let _place = tokio::select! {
+        let _permit = tokio::select! {
             biased;
-            place = self.first_runs.acquire() => place,
-            place = executor.further_runs.acquire() => place,
+            permit = self.first_runs.acquire() => permit,
+            permit = executor.further_runs.acquire() => permit,
         };
         let _instance = executor.instances.acquire().await;
-        let _ticking = executor.tick();
+        let _ticking = executor.keep_ticking();
         let deadline = Instant::now() + limits.timeout;
         let mut work = Metered { work: Box::pin(work), cpu: cpu.clone(), computing: executor.computing.clone() };
-        let stints = [
-            (&executor.quick, &self.quick_threads, QUICK.min(limits.cpu_time)),
+        let stages = [
+            (&executor.quick, &self.quick_threads, QUICK_CPU_TIME.min(limits.cpu_time)),
             (&executor.slow, &self.slow_threads, limits.cpu_time),
         ];
-        for (pool, threads, allowance) in stints {
+        for (pool, threads, allowance) in stages {
             let threads = PollSemaphore::new(threads.clone());
-            let stint = pool.spawn(async move { (timeout_at(deadline, work.until(allowance, threads)).await, work) });
-            match stint.await? {
+            let stage = pool.spawn(async move { (timeout_at(deadline, work.until(allowance, threads)).await, work) });
+            match stage.await? {
                 (Ok(Some(result)), _) => return result,
                 (Ok(None), unfinished) => work = unfinished,
                 (Err(_), _) => return Err(RunError::Timeout(limits.timeout)),
@@ -175,9 +176,9 @@ impl TenantShare {
     }
 }
 
-struct Counted<'a>(&'a AtomicUsize);
+struct CountGuard<'a>(&'a AtomicUsize);
 
-impl Drop for Counted<'_> {
+impl Drop for CountGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::AcqRel);
     }
@@ -198,7 +199,7 @@ impl<T> Metered<T> {
             }
             let _thread = ready!(threads.poll_acquire(context));
             self.computing.fetch_add(1, Ordering::Relaxed);
-            let _computing = Counted(&self.computing);
+            let _computing = CountGuard(&self.computing);
             self.cpu.measure(|| self.work.as_mut().poll(context)).map(Some)
         })
         .await

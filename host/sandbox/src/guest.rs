@@ -1,4 +1,8 @@
 //! Calls the exports of a linked component, and checks what they return.
+//!
+//! Every call gets a fresh instance, which runs on the executor's threads while the calling task serves its imports. An
+//! import that has begun always finishes, even past the timeout. Returned documents are bounded in size before they are
+//! parsed.
 
 use std::{
     pin::pin,
@@ -20,12 +24,12 @@ use crate::{
     bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
     executor::TenantShare,
-    idle::Watched,
+    idle::TrackedCode,
     imports::State,
     memory::Reserved,
     native::Code,
     stdio::Tail,
-    wasi_inputs::Surroundings,
+    wasi_inputs::WasiSources,
     yielding,
 };
 
@@ -36,8 +40,8 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
     share: Arc<TenantShare>,
-    code: Arc<Watched>,
-    _room: Reserved,
+    code: Arc<TrackedCode>,
+    _reserved: Reserved,
 }
 
 impl LinkedGuest {
@@ -51,10 +55,8 @@ impl LinkedGuest {
         }
         let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
         let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
-        let image = component.image_range();
-        let room = share.code.reserve(image.end.addr() - image.start.addr());
-        let _room = room.ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
-        Ok(Self { pre, code: share.watch(code), _room, share })
+        let _reserved = share.code.reserve(code.size()).ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
+        Ok(Self { pre, code: share.track(code), _reserved, share })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
@@ -70,19 +72,19 @@ impl LinkedGuest {
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
         self.code.note_run();
-        let (seam, mut requests) = mpsc::channel(1);
+        let (calls, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
-        let (surroundings, (crashed, mut crash_site)) = (Surroundings::new(replaying), oneshot::channel());
-        let state = State::new(seam, self.share.memory_limit(limits), [stdout.clone(), stderr.clone()], &surroundings);
-        let (pre, last_words, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
+        let sources = WasiSources::new(replaying);
+        let (send_backtrace, mut crash_backtrace) = oneshot::channel();
+        let state = State::new(calls, self.share.memory_limit(limits), [stdout.clone(), stderr.clone()], &sources);
+        let (pre, crash_output, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
         let mut running = pin!(self.share.run(limits, &cpu, async move {
             let mut store = new_store(&pre, state);
             let result = async { call(pre.instantiate_async(&mut store).await?, store).await }.await;
-            result
-                .inspect_err(|error| drop(crashed.send(backtrace(error))))
-                .map_err(|error| explain(error, &last_words))
+            let result = result.inspect_err(|error| drop(send_backtrace.send(backtrace(error))));
+            result.map_err(|error| explain(error, &crash_output))
         }));
         let result = loop {
             tokio::select! {
@@ -100,12 +102,8 @@ impl LinkedGuest {
             }
         }
         let spent = Spent { cpu_time: cpu.used(), memory: Bytes(memory.load(Ordering::Relaxed)) };
-        Ran {
-            result,
-            spent,
-            wasi_inputs: surroundings.into_noted(),
-            backtrace: crash_site.try_recv().unwrap_or_default(),
-        }
+        let backtrace = crash_backtrace.try_recv().unwrap_or_default();
+        Ran { result, spent, wasi_inputs: sources.into_inputs(), backtrace }
     }
 }
 
@@ -113,12 +111,11 @@ impl LinkedGuest {
 impl Guest for LinkedGuest {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
         let config = config.to_owned();
-        let described = self
-            .invoke(limits, None, &mut NoCluster, |instance, mut store| async move {
-                instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
-            })
-            .await;
-        let json = described.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
+        let mut cluster = NoCluster;
+        let ran = self.invoke(limits, None, &mut cluster, |instance, mut store| async move {
+            instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
+        });
+        let json = ran.await.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
         let description: Description = parse("description", &json, MAX_DESCRIPTION)?;
         if description.controllers.is_empty() {
             return Err(RunError::Output("its description names no controller".into()));
@@ -133,10 +130,7 @@ impl Guest for LinkedGuest {
         cluster: &mut dyn Cluster,
     ) -> Ran<Outcome> {
         let Invocation { hook, controller, config, object, limits } = invocation;
-        let cause = match hook {
-            Hook::Reconcile => None,
-            Hook::Finalize(cause) => Some(cause),
-        };
+        let cause = if let Hook::Finalize(cause) = hook { Some(cause) } else { None };
         // The config is JSON already, and may be long.
         let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
         let context = format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#);
@@ -157,7 +151,7 @@ fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
     store.limiter(|state| &mut state.memory);
     // Bounds what one import or return value can make the host copy.
     store.set_hostcall_fuel(2 * MAX_DESCRIPTION.0);
-    yielding::arrange(&mut store);
+    yielding::configure(&mut store);
     store
 }
 
@@ -185,21 +179,18 @@ fn parse<T: serde::de::DeserializeOwned>(what: &str, json: &str, limit: Bytes) -
     })
 }
 
-/// A module that was stripped has only numbers for its functions.
+/// One line for each frame. A stripped module has no function names, so its indices are shown.
 fn backtrace(error: &wasmtime::Error) -> Vec<String> {
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let describe = |frame: &FrameInfo| {
         let name = frame.func_name().map(|name| format!("{:#}", rustc_demangle::demangle(&text::printable(name, 400))));
-        format!(
-            "{:#x} in {}",
-            frame.module_offset().unwrap_or(0),
-            name.unwrap_or_else(|| format!("function {}", frame.func_index()))
-        )
+        let name = name.unwrap_or_else(|| format!("function {}", frame.func_index()));
+        format!("{:#x} in {name}", frame.module_offset().unwrap_or(0))
     };
     frames.iter().map(describe).collect()
 }
 
-/// Our own reason for ending the run if we had one, else the trap with what may explain it.
+/// The host's reason for ending the run if it had one, or else the trap with the guest's last output.
 fn explain(error: wasmtime::Error, stderr: &Tail) -> RunError {
     if let Some(ours) = error.downcast_ref::<RunError>() {
         return ours.clone();

@@ -1,4 +1,5 @@
-//! Has the allocator give memory back. glibc otherwise keeps what a burst of large documents took.
+//! Makes the allocator return memory to the system. glibc otherwise keeps what a burst of large documents took. With
+//! any other C library these functions do nothing.
 #![cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code, reason = "these are calls into glibc"))]
 
 /// Stops glibc from raising, after each large block, the size up to which it keeps freed ones.

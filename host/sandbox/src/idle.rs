@@ -12,40 +12,37 @@ use parking_lot::Mutex;
 use crate::native::Code;
 
 /// Sweeps without a run, after which a module is idle.
-const PATIENCE: u8 = 3;
+const IDLE_SWEEPS: u8 = 3;
 
-pub(crate) struct Watched {
+pub(crate) struct TrackedCode {
     code: Code,
     sweeps: AtomicU8,
 }
 
-impl Watched {
+impl TrackedCode {
     pub(crate) fn note_run(&self) {
         self.sweeps.store(0, Ordering::Relaxed);
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Sweeper(Mutex<Vec<Weak<Watched>>>);
+pub(crate) struct Sweeper(Mutex<Vec<Weak<TrackedCode>>>);
 
 impl Sweeper {
-    pub(crate) fn watch(&self, code: Code) -> Arc<Watched> {
-        let watched = Arc::new(Watched { code, sweeps: AtomicU8::new(0) });
-        self.0.lock().push(Arc::downgrade(&watched));
-        watched
+    pub(crate) fn track(&self, code: Code) -> Arc<TrackedCode> {
+        let tracked = Arc::new(TrackedCode { code, sweeps: AtomicU8::new(0) });
+        self.0.lock().push(Arc::downgrade(&tracked));
+        tracked
     }
 
     pub(crate) fn sweep(&self) {
-        let all = {
-            let mut all = self.0.lock();
-            all.retain(|watched| watched.strong_count() > 0);
-            all.clone()
-        };
-        for watched in all.iter().filter_map(Weak::upgrade) {
-            if watched.sweeps.update(Ordering::Relaxed, Ordering::Relaxed, |sweeps| sweeps.saturating_add(1))
-                == PATIENCE
-            {
-                watched.code.unmap_pages();
+        self.0.lock().retain(|tracked| tracked.strong_count() > 0);
+        // A copy, so that the lock is not held while pages are unmapped.
+        let all = self.0.lock().clone();
+        for tracked in all.iter().filter_map(Weak::upgrade) {
+            let sweeps = tracked.sweeps.update(Ordering::Relaxed, Ordering::Relaxed, |sweeps| sweeps.saturating_add(1));
+            if sweeps == IDLE_SWEEPS {
+                tracked.code.unmap_pages();
             }
         }
     }

@@ -1,6 +1,10 @@
-//! The state of one instance, and its imports. Each becomes a [`Call`] and is sent to the seam.
+//! The state of one instance, and its imports.
+//!
+//! Each import but `abort` becomes a [`Call`], which is sent unparsed to the task that holds the `Cluster` trait
+//! object. A refusal is returned to the guest, and a halt traps it. WASI gives the guest no files, environment or
+//! sockets.
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc::Sender, oneshot};
 use trimtab_core::{Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, WriteVerb, text};
 use wasmtime::{Result, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -9,7 +13,7 @@ use crate::{
     bindings::trimtab::reconciler::{cluster, http, report, types},
     memory::MemoryLimit,
     stdio::Tail,
-    wasi_inputs::Surroundings,
+    wasi_inputs::WasiSources,
 };
 
 /// WASI streams, pollables and the like that one instance may hold.
@@ -19,42 +23,35 @@ pub(crate) type Request = (Call, oneshot::Sender<Result<Reply, CallError>>);
 type Answer<T> = Result<Result<T, types::Error>>;
 
 pub(crate) struct State {
-    seam: mpsc::Sender<Request>,
+    calls: Sender<Request>,
     wasi: WasiCtx,
     table: ResourceTable,
     pub(crate) memory: MemoryLimit,
 }
 
 impl State {
-    pub(crate) fn new(
-        seam: mpsc::Sender<Request>,
-        memory: MemoryLimit,
-        [stdout, stderr]: [Tail; 2],
-        surroundings: &Surroundings,
-    ) -> Self {
+    pub(crate) fn new(calls: Sender<Request>, memory: MemoryLimit, stdio: [Tail; 2], sources: &WasiSources) -> Self {
+        let [stdout, stderr] = stdio;
         // A context starts with no files, environment or reachable address.
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout).stderr(stderr).max_random_size(1 << 20);
-        surroundings.install(&mut wasi);
+        sources.install(&mut wasi);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        Self { seam, wasi: wasi.build(), table, memory }
+        Self { calls, wasi: wasi.build(), table, memory }
     }
 
     async fn call(&mut self, call: Call) -> Answer<Reply> {
         let (reply, replied) = oneshot::channel();
         let gone = || RunError::Host("it is stopping".into());
-        self.seam.send((call, reply)).await.map_err(|_| gone())?;
+        self.calls.send((call, reply)).await.map_err(|_| gone())?;
         match replied.await.map_err(|_| gone())? {
             Ok(reply) => self.memory.admit_reply(reply.size()).map(|()| Ok(reply)),
             Err(CallError::Halt(error)) => Err(error.into()),
-            Err(CallError::Refused(error)) => Ok(Err(types::Error {
-                code: error.code,
-                reason: error.reason,
-                message: error.message,
-                details: error.details,
-            })),
+            Err(CallError::Refused(trimtab_core::ApiError { code, reason, message, details })) => {
+                Ok(Err(types::Error { code, reason, message, details }))
+            }
         }
     }
 

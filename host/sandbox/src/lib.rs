@@ -47,23 +47,22 @@ pub struct SandboxSettings {
     pub compile_limits: CompileLimits,
     /// What all instances may use together, beyond a few mebibytes each.
     pub total_memory: Bytes,
-    /// The same, for those of one tenant.
+    /// What one tenant's instances may use together, beyond a few mebibytes each.
     pub tenant_memory: Bytes,
     /// The native code of all the guests that one tenant has loaded.
     pub tenant_code: Bytes,
-    /// Where to keep native code. Without it, that stays in memory.
+    /// Where to keep native code. With `None`, the code stays in memory.
     pub cache: Option<DiskCache>,
 }
 
 /// Why there is no sandbox.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
 pub enum SetupError {
-    /// wasmtime refused.
     #[error(
         "cannot set up the WebAssembly engine; if address space is limited (ulimit -v), lower --max-instances: {0:#}"
     )]
     Engine(wasmtime::Error),
-    /// The operating system refused.
     #[error("cannot start the threads that guests run on")]
     Threads(#[from] std::io::Error),
 }
@@ -74,7 +73,7 @@ pub struct Sandbox {
     compiler: Compiler,
     cache: Arc<NativeCache>,
     executor: Arc<Executor>,
-    /// By digest, so that those who ask for one module at once share one compilation.
+    /// Keyed by digest, so that callers who ask for one module at once share one compilation.
     loading: WeakMap<OnceCell<Result<Code, LoadError>>>,
 }
 

@@ -1,4 +1,8 @@
-//! One limit over all the memories and tables of an instance, and two over all instances.
+//! Limits the memory of one instance, of one tenant's instances, and of all instances together.
+//!
+//! An instance's limit covers all its memories and tables. Its first 8Mi do not count against the shared pools, so
+//! other runs cannot starve a small one. Going over a limit ends the run, and what it drew is returned when the
+//! instance is dropped.
 
 use std::sync::{
     Arc,
@@ -9,7 +13,7 @@ use trimtab_core::{RunError, limits::Bytes};
 use wasmtime::{ResourceLimiter, Result};
 
 /// Every run may have this much however full the pools are, so that others cannot shut it out.
-const ASSURED: usize = 8 << 20;
+const GUARANTEED: usize = 8 << 20;
 
 /// Memory that several instances draw on.
 pub(crate) struct Pool {
@@ -73,7 +77,7 @@ impl MemoryLimit {
     }
 
     fn drawn(&self) -> usize {
-        (self.used.load(Ordering::Relaxed) + self.copied).saturating_sub(ASSURED)
+        (self.used.load(Ordering::Relaxed) + self.copied).saturating_sub(GUARANTEED)
     }
 
     /// Ends the run rather than fail the allocation, which a guest would report as some other crash.

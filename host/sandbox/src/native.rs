@@ -21,19 +21,18 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    /// A page that is needed again comes back by itself.
+    pub(crate) fn size(&self) -> usize {
+        let image = self.component.image_range();
+        image.end.addr() - image.start.addr()
+    }
+
+    /// Frees the resident pages of a mapped file. The kernel faults in any that is needed again.
     pub(crate) fn unmap_pages(&self) {
         let image = self.component.image_range();
         if self.is_in_file {
             // SAFETY: the range is a mapping of a file that never changes, which `component` keeps alive.
             // wasmtime writes to it only to set breakpoints, which is not built in, so no content is lost.
-            unsafe {
-                libc::madvise(
-                    image.start.cast_mut().cast(),
-                    image.end.addr() - image.start.addr(),
-                    libc::MADV_DONTNEED,
-                );
-            }
+            unsafe { libc::madvise(image.start.cast_mut().cast(), self.size(), libc::MADV_DONTNEED) };
         }
     }
 }
@@ -59,18 +58,11 @@ impl NativeCache {
     }
 
     pub(crate) fn add(&self, module: Digest, code: &NativeCode) -> wasmtime::Result<Code> {
-        match self
-            .disk_cache
-            .as_ref()
-            .map(|disk_cache| disk_cache.put(&self.file_name(module, code.bytes()), code.bytes()))
-        {
-            Some(Ok(path)) => {
-                if let Ok(code) = self.map(&path) {
-                    return Ok(code);
-                }
-            }
+        let stored = self.disk_cache.as_ref().map(|disk| disk.put(&self.file_name(module, code.bytes()), code.bytes()));
+        match stored {
+            Some(Ok(path)) if let Ok(mapped) = self.map(&path) => return Ok(mapped),
             Some(Err(error)) => tracing::warn!(%error, "cannot write to --cache-dir; keeping native code in memory"),
-            None => {}
+            _ => {}
         }
         // SAFETY: a `NativeCode` is the output of our own compiler process, straight from its pipe.
         let component = unsafe { Component::deserialize(&self.engine, code.bytes()) }?;
@@ -78,8 +70,8 @@ impl NativeCache {
     }
 
     fn map(&self, path: &Path) -> wasmtime::Result<Code> {
-        // SAFETY: only this user can write to a shelf, and nothing but `NativeCode` is put there
-        // under such a name. The file was just written, or just matched its digest. A shelf never
+        // SAFETY: only this user can write to the disk cache, and nothing but `NativeCode` is put there
+        // under such a name. The file was just written, or just matched its digest. The cache never
         // changes a file, so the mapping stays as it is.
         let component = unsafe { Component::deserialize_file(&self.engine, path) }?;
         Ok(Code { component, is_in_file: true })

@@ -1,10 +1,11 @@
-//! Has a thread that computes for long give way to the others.
+//! Lowers the scheduling priority of threads that compute for long, so that they do not delay the others. It has an
+//! effect on Linux only, and a refusal by the kernel is ignored.
 #![cfg_attr(target_os = "linux", expect(unsafe_code, reason = "no library wraps this system call"))]
 
 use trimtab_core::background::lower_thread_priority;
 
 /// Threads that the caller starts afterwards inherit this.
-pub(crate) fn give_way() {
+pub(crate) fn lower() {
     lower_thread_priority();
     #[cfg(target_os = "linux")]
     lengthen_slice();
@@ -27,7 +28,5 @@ fn lengthen_slice() {
         sched_period: 0,
     };
     // SAFETY: the kernel reads `size` bytes of a live struct, and keeps no pointer. A refusal does no harm.
-    unsafe {
-        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
-    }
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }

@@ -1,4 +1,7 @@
 //! A guest's standard output or error, kept to be logged when the run ends.
+//!
+//! Only the last 32Ki are kept, since the end is where a crash is explained. A write never blocks or fails: most
+//! languages would panic if it failed.
 
 use std::{
     collections::VecDeque,
@@ -18,8 +21,7 @@ use wasmtime_wasi::{
 
 const CAPACITY: usize = 32 << 10;
 
-/// The end of what was written, since that is where a crash is explained. A write never fails:
-/// most languages would panic if it did.
+/// Clones share one buffer.
 #[derive(Clone, Default)]
 pub(crate) struct Tail(Arc<Mutex<VecDeque<u8>>>);
 

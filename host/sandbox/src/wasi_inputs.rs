@@ -1,4 +1,6 @@
-//! A guest's clocks and randomness, noted so that a run can be repeated, or given as they were noted.
+//! A guest's clocks and randomness. They are recorded on every run, and a replay is given the recorded ones.
+//!
+//! A replay that reads a clock more often than the recording did sees time run on from the last reading.
 
 use std::{
     sync::Arc,
@@ -10,27 +12,22 @@ use rand::{SeedableRng, rngs::ChaCha20Rng};
 use trimtab_core::WasiInputs;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
-pub(crate) struct Surroundings {
+pub(crate) struct WasiSources {
     seed: [u8; 32],
     hash_seed: [u8; 16],
     wall: Clock,
     monotonic: Clock,
 }
 
-impl Surroundings {
+impl WasiSources {
     pub(crate) fn new(replaying: Option<WasiInputs>) -> Self {
         let WasiInputs { seed, hash_seed, wall_clock, monotonic_clock } = replaying.unwrap_or_else(|| WasiInputs {
             seed: rand::random(),
             hash_seed: rand::random(),
             ..WasiInputs::default()
         });
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self {
-            seed,
-            hash_seed,
-            wall: Clock::new(wall_clock, nanoseconds(now)),
-            monotonic: Clock::new(monotonic_clock, 0),
-        }
+        let wall = Clock::new(wall_clock, nanoseconds(UNIX_EPOCH.elapsed().unwrap_or_default()));
+        Self { seed, hash_seed, wall, monotonic: Clock::new(monotonic_clock, 0) }
     }
 
     pub(crate) fn install(&self, wasi: &mut WasiCtxBuilder) {
@@ -41,7 +38,7 @@ impl Surroundings {
         wasi.wall_clock(self.wall.clone()).monotonic_clock(self.monotonic.clone());
     }
 
-    pub(crate) fn into_noted(self) -> WasiInputs {
+    pub(crate) fn into_inputs(self) -> WasiInputs {
         let [wall_clock, monotonic_clock] =
             [self.wall, self.monotonic].map(|clock| std::mem::take(&mut clock.0.lock().taken));
         WasiInputs { seed: self.seed, hash_seed: self.hash_seed, wall_clock, monotonic_clock }
@@ -52,23 +49,24 @@ impl Surroundings {
 struct Clock(Arc<Mutex<Readings>>);
 
 struct Readings {
-    given: std::vec::IntoIter<u64>,
+    to_replay: std::vec::IntoIter<u64>,
     taken: Vec<u64>,
-    /// After the last of those given, time runs on from there.
+    /// An instant and the reading at it, from which time runs on once `to_replay` is used up.
     anchor: (Instant, u64),
 }
 
 impl Clock {
-    fn new(given: Vec<u64>, start: u64) -> Self {
-        Self(Arc::new(Readings { given: given.into_iter(), taken: Vec::new(), anchor: (Instant::now(), start) }.into()))
+    fn new(recorded: Vec<u64>, start: u64) -> Self {
+        let readings = Readings { to_replay: recorded.into_iter(), taken: Vec::new(), anchor: (Instant::now(), start) };
+        Self(Arc::new(readings.into()))
     }
 
     fn read(&self) -> u64 {
         let mut readings = self.0.lock();
-        let now = match readings.given.next() {
-            Some(given) => {
-                readings.anchor = (Instant::now(), given);
-                given
+        let now = match readings.to_replay.next() {
+            Some(recorded) => {
+                readings.anchor = (Instant::now(), recorded);
+                recorded
             }
             None => readings.anchor.1.saturating_add(nanoseconds(readings.anchor.0.elapsed())),
         };

@@ -1,4 +1,6 @@
-//! Has a guest give up its thread, which is when its limits on time are checked.
+//! Makes a guest yield its thread regularly, which is when its time limits are checked.
+//!
+//! It assumes that the executor advances the engine's epoch while any run is under way.
 
 use std::time::Instant;
 
@@ -9,7 +11,7 @@ use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline
 
 use crate::executor::TICK;
 
-pub(crate) fn arrange<T: Send>(store: &mut Store<T>) {
+pub(crate) fn configure<T: Send>(store: &mut Store<T>) {
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(yield_now()))));
     store.call_hook_async(BetweenCalls(Mutex::new(Instant::now())));
@@ -47,7 +49,7 @@ mod tests {
         let code = r#"(module (import "" "" (func $host)) (func (export "run") call $host call $host call $host))"#;
         let module = Module::new(&engine, wat::parse_str(code).unwrap()).unwrap();
         let mut store = Store::new(&engine, ());
-        arrange(&mut store);
+        configure(&mut store);
         let slow = Func::wrap(&mut store, || std::thread::sleep(5 * TICK));
         let instance = Instance::new_async(&mut store, &module, &[slow.into()]).await.unwrap();
         let run = instance.get_typed_func::<(), ()>(&mut store, "run").unwrap();
