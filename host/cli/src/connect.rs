@@ -30,13 +30,13 @@ impl Connection {
         Self { kubeconfig: Some(kubeconfig.into()), context: None }
     }
 
-    /// As they were given, for another command.
+    /// These flags, to pass on to a child process.
     pub fn arguments(&self) -> Vec<OsString> {
         let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.into()]);
         kubeconfig.chain(self.context.iter().map(|name| format!("--context={name}").into())).collect()
     }
 
-    /// `given`, or else the kubeconfig's, or `default` if there is none of that.
+    /// Returns `given`, or else the kubeconfig's namespace, or `default` if there is no usable kubeconfig.
     pub async fn namespace(&self, given: Option<&str>) -> String {
         match given {
             Some(namespace) => namespace.into(),
@@ -44,18 +44,18 @@ impl Connection {
         }
     }
 
-    /// As for kubectl, a listed file that does not exist is passed over, and the first to set something wins.
+    /// The kubeconfigs to merge. As in kubectl, only `--kubeconfig` must exist, and the first to set a value wins.
     fn files(&self) -> Vec<PathBuf> {
-        let listed = env::var_os("KUBECONFIG")
-            .filter(|list| !list.is_empty())
-            .map(|list| Vec::from_iter(env::split_paths(&list)));
-        let usual = listed.unwrap_or_else(|| Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))));
-        self.kubeconfig
-            .clone()
-            .map_or_else(|| usual.into_iter().filter(|path| path.exists()).collect(), |path| vec![path])
+        match (&self.kubeconfig, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(list)) => env::split_paths(&list).filter(|path| path.exists()).collect(),
+            (None, None) => {
+                Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()))
+            }
+        }
     }
 
-    /// With `namespace`, or else the kubeconfig's.
+    /// Returns a client and a valid namespace: `namespace`, or else the kubeconfig's.
     pub async fn client_in(&self, namespace: Option<&str>) -> Result<(kube::Client, String)> {
         let config = self.config().await?;
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();

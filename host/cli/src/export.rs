@@ -7,11 +7,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use kube::api::PostParams;
 use serde_json::{Value, json};
-use trimtab_api::{ExportRequest, ReconcilerStatus, Wanted};
+use trimtab_api::{ExportRequest, Parcel, ReconcilerStatus, Wanted};
 use trimtab_modules::sealing::Recipient;
 
 use crate::{
-    objects::{api, plainly},
+    objects::{api_for, plainly},
     reconciler::{Handle, Reconciler},
     replay::MAX_FILE,
 };
@@ -34,11 +34,8 @@ pub async fn fetch(handle: &Handle, reconciler: &Reconciler, wanted: Wanted, tim
 async fn collect(handle: &Handle, mut request: ExportRequest, timeout: Duration) -> Result<Vec<u8>> {
     let mut sealed = Vec::new();
     loop {
-        let answer = |status: ReconcilerStatus| {
-            status
-                .parcel
-                .filter(|it| it.order == request.key && (it.part == request.part as i64 || !it.refusal.is_empty()))
-        };
+        let is_next = |parcel: &Parcel| parcel.part == request.part as i64 || !parcel.refusal.is_empty();
+        let answer = |status: ReconcilerStatus| status.parcel.filter(|it| it.order == request.key && is_next(it));
         let parcel = handle.ask((ExportRequest::ANNOTATION, &json!(request).to_string()), timeout, answer).await?;
         ensure!(parcel.refusal.is_empty(), "{}", parcel.refusal);
         BASE64_STANDARD.decode_vec(&parcel.data, &mut sealed).context("the host's answer is damaged")?;
@@ -49,21 +46,17 @@ async fn collect(handle: &Handle, mut request: ExportRequest, timeout: Duration)
     }
 }
 
-/// It is good for this order alone, so others may see it.
+/// Gets a token of the Reconciler's ServiceAccount. Its audience is this request alone, so others may see it.
 async fn token(handle: &Handle, reconciler: &Reconciler, request: &ExportRequest) -> Result<String> {
     let (spec, uid) = (&reconciler.spec, reconciler.object.metadata.uid.as_deref().unwrap_or_default());
     let namespace = reconciler.namespace_for(&spec.service_account_namespace);
-    let accounts = api(
-        &handle.client,
-        &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace}}),
-    );
+    let accounts = api_for(&handle.client, "v1", "ServiceAccount", namespace);
     let token_request = json!({
         "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest",
         "spec": {"audiences": [request.audience(uid)], "expirationSeconds": 600},
     });
-    let issued = accounts
-        .create_subresource::<_, Value>("token", &spec.service_account_name, &PostParams::default(), &token_request)
-        .await;
+    let (account, params) = (&spec.service_account_name, PostParams::default());
+    let issued = accounts.create_subresource::<_, Value>("token", account, &params, &token_request).await;
     let issued = issued.map_err(plainly).context(
         "a recording holds what the guest has read, so it takes the right to make a token of its ServiceAccount",
     )?;

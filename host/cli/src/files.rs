@@ -1,7 +1,7 @@
 //! Reads and writes the files that users name.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{Read, Write},
     path::{Path, PathBuf},
 };
@@ -27,12 +27,12 @@ pub fn read_text(path: &Path, limit: Bytes) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// What was there stays whole until the new content is. Unless it `keeps_mode`, only its owner may read it.
+/// Replaces a regular file atomically. Without `keeps_mode`, only its owner may read the new one.
 pub fn replace(path: &Path, content: &[u8], keeps_mode: bool) -> Result<()> {
     let write = || -> std::io::Result<()> {
-        // Such as /dev/stdout, which must not be replaced.
+        // A link or a device, such as /dev/stdout, is written through and not replaced.
         if path.metadata().is_ok_and(|it| !it.is_file()) || path.is_symlink() {
-            return std::fs::write(path, content);
+            return fs::write(path, content);
         }
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
         file.write_all(content)?;
@@ -44,11 +44,19 @@ pub fn replace(path: &Path, content: &[u8], keeps_mode: bool) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The files in a folder that have one of `endings`, at any depth and in order. Any other path is itself.
-pub fn with_endings(path: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
+/// Writes a file, and makes the folders that it needs.
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Replaces each folder in `paths` with its files that have one of `endings`, at any depth and sorted by name.
+pub fn expand(paths: &[PathBuf], endings: &[&str]) -> Result<Vec<PathBuf>> {
+    let expand_one = |path: &PathBuf| if path.is_dir() { find_in(path, endings) } else { Ok(vec![path.clone()]) };
+    Ok(paths.iter().map(expand_one).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn find_in(path: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
     let walk = ignore::WalkBuilder::new(path).standard_filters(false).hidden(true).sort_by_file_name(Ord::cmp).build();
     let mut paths = walk.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.is_file() && endings.iter().any(|ending| path.extension() == Some(ending.as_ref())));

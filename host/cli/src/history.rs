@@ -4,12 +4,12 @@ use anyhow::Result;
 use serde_json::json;
 use trimtab_api::RevisionStatus;
 
-use crate::{Format, reconciler::Named, show};
+use crate::{Format, reconciler::ReconcilerRef, show};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    reconciler: Named,
+    reconciler: ReconcilerRef,
 
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -27,7 +27,6 @@ pub async fn run(args: Args) -> Result<()> {
         let is_active = status.active.as_ref().is_some_and(|active| active.revision == it.revision.revision);
         row(&it.revision, if is_active { "Active" } else { "Replaced" }, &it.activated_at)
     });
-    crate::print(&args.output.render(&all, || {
-        Ok(show::table(["REVISION", "STATE", "ACTIVATED", "MODULE", "CONTENT"], candidate.chain(past)))
-    })?)
+    let heading = ["REVISION", "STATE", "ACTIVATED", "MODULE", "CONTENT"];
+    crate::print(&args.output.render(&all, || Ok(show::table(heading, candidate.chain(past))))?)
 }

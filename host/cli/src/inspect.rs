@@ -29,7 +29,7 @@ pub struct Args {
     output: Format,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 pub async fn run(args: Args) -> Result<()> {

@@ -8,22 +8,22 @@ use trimtab_core::text::printable;
 
 use crate::{
     Format,
-    reconciler::{Handle, Named},
+    reconciler::{Handle, ReconcilerRef},
 };
 
-const FOLLOW: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    reconciler: Named,
+    reconciler: ReconcilerRef,
 
     #[command(flatten)]
-    manner: Manner,
+    options: LogOptions,
 }
 
 #[derive(clap::Args)]
-struct Manner {
+struct LogOptions {
     /// Go on showing new lines
     #[arg(short, long)]
     follow: bool,
@@ -43,15 +43,16 @@ struct Manner {
 
 pub async fn run(args: Args) -> Result<()> {
     let handle = args.reconciler.find().await?;
-    handle.asking(LogRequest::ANNOTATION, show(&handle, &args.manner)).await.map(drop)
+    handle.asking(LogRequest::ANNOTATION, show(&handle, &args.options)).await.map(drop)
 }
 
-/// Goes on until it fails or is dropped.
+/// Follows the log until an error, or until the future is dropped. The caller withdraws the request.
 pub async fn follow(handle: &Handle) -> Result<()> {
-    show(handle, &Manner { follow: true, tail: None, output: Format::Text, timeout: Duration::from_secs(300) }).await
+    let options = LogOptions { follow: true, tail: None, output: Format::Text, timeout: Duration::from_secs(300) };
+    show(handle, &options).await
 }
 
-async fn show(handle: &Handle, args: &Manner) -> Result<()> {
+async fn show(handle: &Handle, args: &LogOptions) -> Result<()> {
     let mut after = None;
     loop {
         let request = LogRequest { id: format!("{:016x}", fastrand::u64(..)), after };
@@ -63,13 +64,13 @@ async fn show(handle: &Handle, args: &Manner) -> Result<()> {
             return Ok(());
         }
         after = lines.last().and_then(|line| line.time.parse().ok()).or(after).or(Some(Default::default()));
-        tokio::time::sleep(FOLLOW).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
 fn format(line: &LogLine, output: Format) -> Result<String> {
     let LogLine { time, level, object, message, fields } = line;
     let text = format!("{time} {:5} {object}: {message} {fields}", level.to_uppercase());
-    // Whoever may write the status may have put anything there.
+    // Escaped, since anyone who may write the status controls this text.
     output.render(line, || Ok(printable(text.trim_end(), 16 << 10) + "\n"))
 }

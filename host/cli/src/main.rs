@@ -51,13 +51,13 @@ enum Command {
     /// Write a new guest's project
     New(project::new::Args),
     /// Build a project, and check the result against the contract
-    Build(project::build::Args),
+    Build(project::Folder),
     /// Run a guest's cases, with no cluster. Exits with 1 if one fails, and 2 on an error
     Test(cases::Args),
     /// Run a project on a throwaway cluster, swap it on every save and show its log
     Dev(dev::Args),
     /// Replace a project's copy of the SDK with this program's
-    UpdateSdk(project::sdk::Args),
+    UpdateSdk(project::Folder),
     /// Run the host, which serves every Reconciler in the cluster
     Run(Box<run::Args>),
     /// Print Trimtab's own CustomResourceDefinitions
@@ -123,7 +123,7 @@ fn main() -> ExitCode {
         Command::New(args) => project::new::run(args),
         Command::Build(args) => block_on(project::build::run(args)),
         Command::Dev(args) => block_on(dev::run(args)),
-        Command::UpdateSdk(args) => project::sdk::update(&args),
+        Command::UpdateSdk(args) => project::sdk::update(args),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
@@ -149,15 +149,12 @@ fn main() -> ExitCode {
 
 /// As with kubectl, the flags that say where to look may come before the command.
 fn parse_arguments() -> Cli {
+    const GLOBAL_FLAGS: [&str; 4] = ["--context", "--kubeconfig", "--namespace", "-n"];
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let is_plugin = words.first().is_some_and(|name| name.as_encoded_bytes().ends_with(b"kubectl-trimtab"));
     let mut at = 1;
     while let Some(word) = words.get(at).and_then(|word| word.to_str()) {
-        let Some(rest) =
-            ["--context", "--kubeconfig", "--namespace", "-n"].iter().find_map(|flag| word.strip_prefix(flag))
-        else {
-            break;
-        };
+        let Some(rest) = GLOBAL_FLAGS.iter().find_map(|flag| word.strip_prefix(flag)) else { break };
         at += if rest.is_empty() { 2 } else { 1 };
     }
     words.get_mut(1..=at).into_iter().for_each(|leading| leading.rotate_right(1));
@@ -166,12 +163,12 @@ fn parse_arguments() -> Cli {
 }
 
 fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
-    complain(error);
+    print_error(error);
     code.into()
 }
 
-fn complain(error: &anyhow::Error) {
-    // Parts of it may come from a module or the cluster.
+fn print_error(error: &anyhow::Error) {
+    // Escaped, since parts of the message may come from a module or the cluster.
     for line in format!("error: {}", trimtab_core::text::chain(&**error)).lines() {
         eprintln!("{}", trimtab_core::text::printable(line, 4096));
     }
@@ -189,7 +186,7 @@ fn print(text: &str) -> anyhow::Result<()> {
     print_while_read(text).map(drop)
 }
 
-/// The same, and returns whether the reader is still there.
+/// Like [`print`], but returns whether the reader is still there.
 fn print_while_read(text: &str) -> anyhow::Result<bool> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -4,7 +4,9 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
-use trimtab_core::{Description, Failure, Guest, Limits, Loader, Module, RunError, limits::Bytes};
+use trimtab_core::{
+    ControllerDescription, Description, Failure, Guest, Limits, Loader, Module, RunError, egress::Grants, limits::Bytes,
+};
 use trimtab_modules::{
     DEFAULT_MAX_SIZE,
     oci::{Image, Registries},
@@ -16,9 +18,9 @@ use crate::{files, names::is_dns_label, registry};
 
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
-/// A host's limit is there for its other tenants.
+/// Far above a host's limit, which exists to protect other tenants.
 const MAX_COMPILE_TIME: Duration = Duration::from_mins(30);
-/// As many as a shadow run has.
+/// The concurrency of a shadow run, which `trimtab diff` makes.
 const RUNS_AT_ONCE: u32 = 4;
 
 pub struct Loaded {
@@ -31,7 +33,7 @@ pub struct Loaded {
 
 impl Loaded {
     /// `place` is a file or `oci://REFERENCE`. With `keys`, an image must be signed by one of them.
-    pub async fn fetch(place: &Path, access: &registry::Access, keys: &[PublicKey]) -> Result<Self> {
+    pub async fn fetch(place: &Path, access: &registry::Flags, keys: &[PublicKey]) -> Result<Self> {
         let unusable = || format!("cannot use {}", place.display());
         let (module, image) = match place.to_str().filter(|place| place.starts_with("oci://")) {
             Some(reference) => pull(reference.parse()?, access, keys).await.with_context(unusable)?,
@@ -43,15 +45,14 @@ impl Loaded {
         Self::load(module, image).await.with_context(unusable)
     }
 
-    /// They may be gzipped.
+    /// `stored` may be gzipped.
     pub async fn of_bytes(stored: &[u8]) -> Result<Self> {
         Self::load(trimtab_modules::unpack(stored, DEFAULT_MAX_SIZE)?, None).await
     }
 
     async fn load(module: Module, image: Option<(Image, Image)>) -> Result<Self> {
-        // It is a stranger's code here too, so it runs in the sandbox.
-        let usual = crate::run::usual_settings()?;
-        let memory = Bytes(RUNS_AT_ONCE as usize * usual.ceilings.memory.0);
+        let defaults = crate::run::default_settings()?;
+        let memory = Bytes(RUNS_AT_ONCE as usize * defaults.ceilings.memory.0);
         let sandbox = Sandbox::new(SandboxSettings {
             instances: RUNS_AT_ONCE,
             compiler: crate::sandbox::compiler()?,
@@ -60,7 +61,7 @@ impl Loaded {
             tenant_memory: memory,
             tenant_code: Bytes(usize::MAX),
             // A large module takes many seconds to compile, and is named in one command after another.
-            cache: usual.pulled,
+            cache: defaults.pulled,
         })?;
         let guest = sandbox.load(&module, "").await?;
         Ok(Self { module, image, guest, sandbox: sandbox.into() })
@@ -75,7 +76,7 @@ impl Loaded {
     }
 }
 
-async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Result<(Module, Option<(Image, Image)>)> {
+async fn pull(image: Image, access: &registry::Flags, keys: &[PublicKey]) -> Result<(Module, Option<(Image, Image)>)> {
     let registries = Registries::new(access.policy(None)?);
     let mut repository = registries.open(&image, registry::docker_credentials(&image)?)?;
     let manifest = repository.resolve().await?;
@@ -92,7 +93,16 @@ async fn pull(image: Image, access: &registry::Access, keys: &[PublicKey]) -> Re
     Ok((module, Some((image, pinned))))
 }
 
-/// These are applied with the rights of whoever installs, so nothing but a CRD gets through.
+pub fn choose_controller<'a>(description: &'a Description, name: Option<&str>) -> Result<&'a ControllerDescription> {
+    description.controller(name).map_err(|why| anyhow!("{why}; choose one with --controller"))
+}
+
+pub fn egress_of(controller: &ControllerDescription) -> Result<Grants> {
+    let entries = controller.egress.iter().map(String::as_str);
+    Grants::parse(entries).map_err(|why| anyhow!("fix the module, in whose egress {why}"))
+}
+
+/// The module's CRDs. They are applied with the rights of whoever installs, so nothing but a CRD gets through.
 pub fn crds_of(description: &Description) -> Result<Vec<Value>> {
     let crds = description.crd_objects().context("a CRD of the module is not valid YAML")?;
     let rebuild = |crd: &Value| {

@@ -5,9 +5,13 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
+use trimtab_core::Kind;
 
-/// The text at `pointer`, or nothing.
+/// The metadata that the API server sets, which comparisons leave out.
+pub const SERVER_METADATA: [&str; 4] = ["creationTimestamp", "generation", "resourceVersion", "uid"];
+
+/// The string at `pointer`, or an empty one.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
@@ -20,7 +24,7 @@ pub fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)
 }
 
-/// kube's own text for a refusal repeats the whole Status.
+/// Keeps only the API server's message, since kube's own text repeats the whole Status.
 pub fn plainly(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
@@ -28,12 +32,26 @@ pub fn plainly(error: kube::Error) -> anyhow::Error {
     }
 }
 
-/// The collection that `object` is in. With no namespace, that spans the cluster.
+pub fn guess_plural(kind: &Kind) -> String {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &kind.kind)).plural
+}
+
+/// Just enough of an object to address it. A kind whose name starts with `Cluster` gets no namespace.
+pub fn stub(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    let metadata = json!({"name": name, "namespace": (!kind.starts_with("Cluster")).then_some(namespace)});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+}
+
+/// The collection that `object` is in.
 pub fn api(client: &Client, object: &Value) -> Api<DynamicObject> {
-    let api_version = text(object, "/apiVersion");
+    api_for(client, text(object, "/apiVersion"), text(object, "/kind"), text(object, "/metadata/namespace"))
+}
+
+/// The objects of a kind in `namespace`, or in the whole cluster if that is empty.
+pub fn api_for(client: &Client, api_version: &str, kind: &str, namespace: &str) -> Api<DynamicObject> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(object, "/kind")));
-    match text(object, "/metadata/namespace") {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    match namespace {
         "" => Api::all_with(client.clone(), &resource),
         namespace => Api::namespaced_with(client.clone(), namespace, &resource),
     }

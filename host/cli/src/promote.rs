@@ -3,14 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trimtab_api::Phase;
-use trimtab_core::text::printable;
 
-use crate::reconciler::Named;
+use crate::{reconciler::ReconcilerRef, show};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    reconciler: Named,
+    reconciler: ReconcilerRef,
 
     /// The revision that you have reviewed. If the candidate is another by now, nothing is approved
     #[arg(long, value_name = "ID")]
@@ -26,20 +25,15 @@ pub async fn run(args: Args) -> Result<()> {
     let reconciler = handle.get().await?;
     let candidate = reconciler.status.candidate.context("there is no candidate; see `trimtab status`")?;
     let (id, module) = (&candidate.revision.revision, &candidate.revision.module);
+    let is_reviewed = args.revision.as_ref().is_none_or(|named| named == id);
+    ensure!(is_reviewed, "the candidate is revision {id}, so nothing was approved");
+    let phase = candidate.phase;
+    let needs_force = matches!(phase, Phase::Held | Phase::Rejected);
+    ensure!(args.force || !needs_force, "revision {id} is {phase:?}; see why with `trimtab status`, or pass --force");
     ensure!(
-        args.revision.as_ref().is_none_or(|named| named == id),
-        "the candidate is revision {id}, so nothing was approved"
-    );
-    let is_doubted = matches!(candidate.phase, Phase::Held | Phase::Rejected);
-    ensure!(
-        args.force || !is_doubted,
-        "revision {id} is {:?}; see why with `trimtab status`, or pass --force",
-        candidate.phase
-    );
-    ensure!(
-        candidate.phase != Phase::Rejected || !reconciler.spec.rollout.approves(id),
+        phase != Phase::Rejected || !reconciler.spec.rollout.approves(id),
         "revision {id} was rolled back though it is approved; to skip its canary, set spec.rollout.strategy to Shadow"
     );
     handle.patch(&json!({"spec": {"rollout": {"approvedRevision": id}}})).await?;
-    crate::print(&(printable(&format!("Revision {id} ({module}) of {} is approved.", handle.name), 1024) + "\n"))
+    crate::print(&show::line(&format!("Revision {id} ({module}) of {} is approved.", handle.name), 1024))
 }

@@ -18,7 +18,7 @@ pub struct Args {
     image: Image,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 pub async fn run(Args { module, image, access }: Args) -> Result<()> {
@@ -27,8 +27,8 @@ pub async fn run(Args { module, image, access }: Args) -> Result<()> {
     crate::print(&format!("{pinned}\n"))
 }
 
-/// Returns the image by digest.
-pub async fn push(loaded: &Loaded, image: &Image, access: &registry::Access) -> Result<Image> {
+/// Returns the reference of the pushed image, by digest.
+pub async fn push(loaded: &Loaded, image: &Image, access: &registry::Flags) -> Result<Image> {
     ensure!(image.digest().is_none(), "a digest follows from what is pushed; give {image} a tag instead");
     let registries = Registries::new(access.policy(None)?);
     let repository = registries.open(image, registry::docker_credentials(image)?)?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
@@ -16,13 +16,13 @@ use trimtab_api::{API_VERSION, ReconcilerSpec, ReconcilerStatus, Scope};
 use crate::{
     connect::Connection,
     names::check_names,
-    objects::{api, has_code, plainly},
+    objects::{api_for, has_code, plainly},
 };
 
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct ReconcilerRef {
     /// The Reconciler's name
     name: String,
 
@@ -38,7 +38,7 @@ pub struct Named {
     connection: Connection,
 }
 
-impl Named {
+impl ReconcilerRef {
     pub async fn find(&self) -> Result<Handle> {
         let (client, namespace) = self.connection.client_in(self.namespace.as_deref()).await?;
         check_names(Some(&self.name), &namespace)?;
@@ -68,20 +68,15 @@ impl Reconciler {
         Ok(Self { spec, status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(), object })
     }
 
-    /// The namespace of something that its spec names, perhaps with a namespace.
+    /// The namespace of a reference in the spec: the Reconciler's own, or `named` for a ClusterReconciler.
     pub fn namespace_for<'a>(&'a self, named: &'a Option<String>) -> &'a str {
         self.object.metadata.namespace.as_deref().or(named.as_deref()).unwrap_or_default()
     }
 }
 
-/// Without a namespace, the ClusterReconcilers.
+/// The Reconcilers of `namespace`, or the ClusterReconcilers if there is none.
 pub fn collection(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
-    api(client, &json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": {"namespace": namespace}}))
-}
-
-fn manner(dry_run: bool) -> PatchParams {
-    PatchParams { dry_run, field_manager: Some("trimtab-command".into()), ..PatchParams::default() }
+    api_for(client, API_VERSION, Scope::of(namespace).kind(), namespace.unwrap_or_default())
 }
 
 impl Handle {
@@ -94,11 +89,12 @@ impl Handle {
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<()> {
-        self.api
-            .patch(&self.name, &manner(false), &Patch::Merge(patch))
-            .await
-            .map(drop)
-            .map_err(|error| self.explain(error))
+        self.send_patch(&Patch::Merge(patch), false).await
+    }
+
+    async fn send_patch(&self, patch: &Patch<&Value>, dry_run: bool) -> Result<()> {
+        let params = PatchParams { dry_run, field_manager: Some("trimtab-command".into()), ..PatchParams::default() };
+        self.api.patch(&self.name, &params, patch).await.map(drop).map_err(|error| self.explain(error))
     }
 
     /// Fails if the spec is no longer that of `seen`.
@@ -107,9 +103,8 @@ impl Handle {
             {"op": "test", "path": "/metadata/generation", "value": seen.object.metadata.generation},
             {"op": "replace", "path": "/spec", "value": spec},
         ]);
-        let patch = Patch::<()>::Json(serde_json::from_value(patch)?);
-        let replaced = self.api.patch(&self.name, &manner(dry_run), &patch).await.map_err(|error| self.explain(error));
-        replaced.map(drop).context("cannot write the spec; if someone else has just changed it, run this again")
+        let replaced = self.send_patch(&Patch::Json(serde_json::from_value(patch)?), dry_run).await;
+        replaced.context("cannot write the spec; if someone else has just changed it, run this again")
     }
 
     /// Does `work`, and then takes `annotation` off, so that the host takes its answer out of the status.
@@ -139,18 +134,16 @@ impl Handle {
         let deadline = Instant::now() + timeout;
         self.post(annotation, Some(question)).await?;
         loop {
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let Reconciler { object, status, .. } = self.get().await?;
             if let Some(answer) = pick(status) {
                 return Ok(answer);
             }
-            ensure!(
-                Instant::now() < deadline,
-                "no host has answered; check that one is running, with `trimtab status`"
-            );
-            if object.metadata.annotations.unwrap_or_default().get(annotation).is_none_or(|asked| asked != question) {
+            let has_time = Instant::now() < deadline;
+            ensure!(has_time, "no host has answered; check that one is running, with `trimtab status`");
+            if object.annotations().get(annotation).is_none_or(|asked| asked != question) {
                 // Someone else is asking too, and gets a moment to finish.
-                tokio::time::sleep(LOOK_AGAIN * fastrand::u32(2..10)).await;
+                tokio::time::sleep(POLL_INTERVAL * fastrand::u32(2..10)).await;
                 self.post(annotation, Some(question)).await?;
             }
         }

@@ -3,17 +3,14 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::{
-    Client,
-    api::{ApiResource, GroupVersionKind},
-};
+use kube::{Client, ResourceExt};
 use trimtab_api::Wanted;
 use trimtab_core::{Kind, recording::Recording, text::printable};
 
 use crate::{
     connect::Connection,
     export, files,
-    objects::{has_code, plainly},
+    objects::{guess_plural, has_code, plainly},
     reconciler::{Handle, Reconciler, collection},
 };
 
@@ -59,8 +56,7 @@ pub async fn run(args: Args) -> Result<()> {
     ensure!(args.file.is_some() || !path.exists(), "{} exists; name a file with --file", path.display());
     let (client, namespace) = args.connection.client_in(args.namespace.as_deref()).await?;
     let reconciler = find(&client, &namespace, kind, args.reconciler.as_deref()).await?;
-    let metadata = &reconciler.object.metadata;
-    let handle = Handle::new(client, metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
+    let handle = Handle::new(client, reconciler.object.namespace().as_deref(), &reconciler.object.name_any());
     let wanted = Wanted::Run { namespace, name: name.into(), failed: args.failed, show_secrets: args.show_secrets };
     let content = export::fetch(&handle, &reconciler, wanted, args.timeout).await?;
     let recording =
@@ -75,27 +71,23 @@ async fn find(client: &Client, namespace: &str, kind: &str, name: Option<&str>) 
     let mut found = Vec::new();
     for scope in [Some(namespace), None] {
         match collection(client, scope).list(&Default::default()).await {
-            // A tenant may not look at ClusterReconcilers.
+            // A user whose rights end at a namespace may not list ClusterReconcilers.
             Err(error) if scope.is_none() && has_code(&error, 403) => {}
             listed => found.extend(listed.map_err(plainly)?.into_iter().filter_map(|it| Reconciler::of(it).ok())),
         }
     }
-    let name_of = |it: &Reconciler| it.object.metadata.name.clone().unwrap_or_default();
-    found.retain(|it| is_called(&it.spec.target.kind(), kind) && name.is_none_or(|name| name_of(it) == name));
+    found.retain(|it| is_called(&it.spec.target.kind(), kind) && name.is_none_or(|name| it.object.name_any() == name));
     if found.len() > 1 && name.is_none() {
-        bail!(
-            "several Reconcilers are for {kind}; pass --reconciler with one of {}",
-            Vec::from_iter(found.iter().map(name_of)).join(", ")
-        );
+        let names = Vec::from_iter(found.iter().map(|it| it.object.name_any())).join(", ");
+        bail!("several Reconcilers are for {kind}; pass --reconciler with one of {names}");
     }
     found.into_iter().next().with_context(|| {
         format!("no such Reconciler is for {kind} in {namespace}; give the kind as `trimtab status` shows it")
     })
 }
 
-/// As for kubectl: singular or plural, in any case, and perhaps with its group.
+/// Whether `word` names `kind` as in kubectl: singular or plural, in any case, with or without its group.
 fn is_called(kind: &Kind, word: &str) -> bool {
     let (word, group) = word.split_once('.').unwrap_or((word, kind.group()));
-    let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &kind.kind)).plural;
-    group == kind.group() && [&kind.kind, &plural].iter().any(|name| name.eq_ignore_ascii_case(word))
+    group == kind.group() && [&kind.kind, &guess_plural(kind)].iter().any(|name| name.eq_ignore_ascii_case(word))
 }

@@ -19,7 +19,7 @@ const IDENTITY_TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 
 #[derive(clap::Args)]
 #[group(id = "registry")]
-pub struct Access {
+pub struct Flags {
     /// A registry that speaks plain HTTP; may be repeated
     #[arg(long, value_name = "HOST")]
     insecure_registry: Vec<Prefix>,
@@ -29,8 +29,8 @@ pub struct Access {
     registry_ca: Vec<PathBuf>,
 }
 
-impl Access {
-    /// As they were given, for another command.
+impl Flags {
+    /// These flags, to pass on to a child process.
     pub fn arguments(&self) -> Vec<OsString> {
         let insecure = self.insecure_registry.iter().map(|it| format!("--insecure-registry={it}").into());
         insecure.chain(self.registry_ca.iter().flat_map(|it| ["--registry-ca".into(), it.into()])).collect()
@@ -51,32 +51,29 @@ impl Access {
 /// The text of a `cosign.pub`, and the keys in it.
 pub fn read_keys(path: &std::path::Path) -> Result<(String, Vec<PublicKey>)> {
     let pem = files::read_text(path, Bytes(4096))?;
-    let keys = PublicKey::parse_all(&pem)
-        .map_err(anyhow::Error::msg)
-        .with_context(|| format!("cannot use {}", path.display()))?;
-    // It may end up in a Reconciler, which others can read.
+    let keys = PublicKey::parse_all(&pem).map_err(anyhow::Error::msg);
+    let keys = keys.with_context(|| format!("cannot use {}", path.display()))?;
+    // The text may end up in a Reconciler, which others can read.
     ensure!(!pem.contains("PRIVATE KEY"), "{} holds a private key too; give the public one alone", path.display());
     Ok((pem, keys))
 }
 
 /// What `docker login` has stored for the image's registry, in its config or through a helper.
 pub fn docker_credentials(image: &Image) -> Result<Option<Credentials>> {
+    use CredentialRetrievalError::{ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured};
     let server = if image.registry() == "docker.io" { "https://index.docker.io/v1/" } else { image.registry() };
     let (username, password) = match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(username, password)) => (username, password),
         Ok(DockerCredential::IdentityToken(token)) => (IDENTITY_TOKEN_USER.to_owned(), token),
-        Err(CredentialRetrievalError::HelperFailure { stdout, .. }) if stdout.contains("not found") => return Ok(None),
-        Err(CredentialRetrievalError::ConfigNotFound | CredentialRetrievalError::NoCredentialConfigured) => {
-            return Ok(None);
-        }
-        // This is also what a user who has no Docker config gets.
-        Err(CredentialRetrievalError::ConfigReadError) => return Ok(None),
+        Err(HelperFailure { stdout, .. }) if stdout.contains("not found") => return Ok(None),
+        // A user who has no Docker config may get a read error too.
+        Err(ConfigNotFound | ConfigReadError | NoCredentialConfigured) => return Ok(None),
         Err(error) => bail!("cannot get the Docker credentials for {server} ({error}); check your Docker config.json"),
     };
     Ok(Some(Credentials { username, password }))
 }
 
-/// A bar on standard error, if that is a terminal. It goes when the result is dropped.
+/// A bar on standard error, if that is a terminal. The bar is cleared when the result is dropped.
 pub fn progress_bar(action: &'static str) -> Result<Progress> {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
     let bar = ProgressBar::no_length().with_style(style).with_message(action).with_finish(ProgressFinish::AndClear);

@@ -8,7 +8,6 @@ use trimtab_core::{
     Call, Invocation,
     limits::Bytes,
     recording::{Divergence, Ending, Playback, RecordedRevision, Recording},
-    text::printable,
 };
 
 use crate::{Comparison, files, module::Loaded, registry, show};
@@ -31,12 +30,11 @@ pub struct Args {
     update: bool,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 pub async fn run(args: Args) -> Result<Comparison> {
-    let paths =
-        args.files.iter().map(|path| files::with_endings(path, &["json"])).collect::<Result<Vec<_>>>()?.concat();
+    let paths = files::expand(&args.files, &["json"])?;
     let given = match &args.module {
         Some(place) => Some(crate::project::load(place, &args.access, &[]).await?),
         None => None,
@@ -49,7 +47,7 @@ pub async fn run(args: Args) -> Result<Comparison> {
     Ok(comparison)
 }
 
-async fn recorded_module(recording: &Recording, access: &registry::Access) -> Result<Loaded> {
+async fn recorded_module(recording: &Recording, access: &registry::Flags) -> Result<Loaded> {
     let loaded = match (&recording.module, &recording.revision.image) {
         (Some(encoded), _) => {
             let damaged = "its module is damaged; record the run again, or pass --module";
@@ -58,10 +56,8 @@ async fn recorded_module(recording: &Recording, access: &registry::Access) -> Re
         (None, Some(image)) => Loaded::fetch(Path::new(&format!("oci://{image}")), access, &[]).await?,
         (None, None) => anyhow::bail!("it holds no module; pass --module"),
     };
-    ensure!(
-        loaded.module.digest().to_string() == recording.revision.digest,
-        "its module is not the one that ran; pass --module"
-    );
+    let is_recorded = loaded.module.digest().to_string() == recording.revision.digest;
+    ensure!(is_recorded, "its module is not the one that ran; pass --module");
     Ok(loaded)
 }
 
@@ -73,37 +69,40 @@ async fn replay(path: &Path, given: Option<&Loaded>, args: &Args) -> Result<Comp
     }
 }
 
-/// Prints how it went.
+/// Replays one recording and prints the result. With `updates`, the file is rewritten with this run.
 pub async fn repeat(path: &Path, recording: &Recording, loaded: &Loaded, updates: bool) -> Result<Comparison> {
-    // The file may be a stranger's.
-    let settings = crate::run::usual_settings()?;
-    let invocation =
-        Invocation { limits: recording.invocation.limits.within(&settings.ceilings), ..recording.invocation.clone() };
+    // The file is not trusted to set its own limits.
+    let settings = crate::run::default_settings()?;
+    let limits = recording.invocation.limits.within(&settings.ceilings);
+    let invocation = Invocation { limits, ..recording.invocation.clone() };
     let mut playback = Playback::new(recording, settings.budgets);
     let ran = loaded.guest.run(invocation, Some(recording.wasi_inputs.clone()), &mut playback).await;
     let ending = Ending::of(&ran.result);
 
     let mut lines = vec![format!("{}: {}", path.display(), recording.title)];
-    lines.extend(playback.calls.iter().filter_map(|exchange| said(&exchange.call)));
-    lines.push(format!(
-        "The run {}. {} {}",
-        ending.verdict.replace("progressing", "is progressing"),
-        ending.reason,
-        ending.message
-    ));
+    lines.extend(playback.calls.iter().filter_map(|exchange| log_line(&exchange.call)));
+    let verdict = ending.verdict.replace("progressing", "is progressing");
+    lines.push(format!("The run {verdict}. {} {}", ending.reason, ending.message));
     lines.extend(ran.backtrace.iter().map(|frame| format!("    at {frame}")));
     lines.extend(ending.status.iter().map(|status| format!("Its status: {status}")));
-    crate::print(&lines.iter().map(|line| printable(line.trim_end(), 16 << 10) + "\n").collect::<String>())?;
+    crate::print(&lines.iter().map(|line| show::line(line.trim_end(), 16 << 10)).collect::<String>())?;
 
     let divergence = playback.divergence(&ending);
     crate::print(&match &divergence {
         Some(divergence) => explain(divergence, recording)?,
         None => format!("It is as recorded, in all {} calls and its ending.\n", playback.calls.len()),
     })?;
-    if updates { update(path, recording, playback, ending, loaded) } else { Ok(Comparison::of(divergence.is_some())) }
+    if !updates {
+        return Ok(Comparison::of(divergence.is_some()));
+    }
+    ensure!(!ending.is_circumstantial(), "the run was cut short, so the file stays as it is; record it anew");
+    let revision = RecordedRevision { id: String::new(), digest: loaded.module.digest().to_string(), image: None };
+    let updated = Recording { calls: playback.calls, ending, revision, module: None, ..recording.clone() };
+    files::replace(path, (serde_json::to_string_pretty(&updated)? + "\n").as_bytes(), true)?;
+    crate::print("The file now holds this run.\n").map(|()| Comparison::Same)
 }
 
-fn said(call: &Call) -> Option<String> {
+fn log_line(call: &Call) -> Option<String> {
     match call {
         Call::Log { level, message, fields } => {
             Some(format!("  {:5} {message} {fields}", format!("{level:?}").to_uppercase()))
@@ -124,18 +123,4 @@ fn explain(divergence: &Divergence, recording: &Recording) -> Result<String> {
         text += "The recorded run was cut short by the host, at a point that no replay can repeat.\n";
     }
     Ok(text)
-}
-
-fn update(
-    path: &Path,
-    recording: &Recording,
-    playback: Playback<'_>,
-    ending: Ending,
-    loaded: &Loaded,
-) -> Result<Comparison> {
-    ensure!(!ending.is_circumstantial(), "the run was cut short, so the file stays as it is; record it anew");
-    let revision = RecordedRevision { id: String::new(), digest: loaded.module.digest().to_string(), image: None };
-    let updated = Recording { calls: playback.calls, ending, revision, module: None, ..recording.clone() };
-    files::replace(path, (serde_json::to_string_pretty(&updated)? + "\n").as_bytes(), true)?;
-    crate::print("The file now holds this run.\n").map(|()| Comparison::Same)
 }

@@ -6,18 +6,19 @@ use anyhow::{Context, Result, bail};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use trimtab_api::{RevisionStatus, StoredRevision, Wanted};
-use trimtab_core::{Reason, text::printable};
+use trimtab_core::Reason;
 
 use crate::{
     export,
-    objects::{api, plainly},
-    reconciler::{Handle, Named, Reconciler},
+    objects::{api_for, plainly},
+    reconciler::{Handle, Reconciler, ReconcilerRef},
+    show,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    reconciler: Named,
+    reconciler: ReconcilerRef,
 
     /// A revision from `trimtab history` [default: the active one if an update has yet to replace it, or else
     /// the one before]
@@ -33,35 +34,30 @@ pub async fn run(args: Args) -> Result<()> {
     let handle = args.reconciler.find().await?;
     let reconciler = handle.get().await?;
     let target = choose(&reconciler, args.to.as_deref())?;
-    let stored = export::fetch(&handle, &reconciler, Wanted::Revision(target.revision.clone()), args.timeout).await?;
-    restore(&handle, &reconciler, target, serde_json::from_slice(&stored)?).await?;
+    restore(&handle, &reconciler, target, args.timeout).await?;
     let done = format!("{} is set to revision {} ({}).", handle.name, target.revision, target.module);
-    crate::print(&(printable(&done, 1024) + "\n"))
+    crate::print(&show::line(&done, 1024))
 }
 
 fn choose<'a>(Reconciler { object, status, .. }: &'a Reconciler, named: Option<&str>) -> Result<&'a RevisionStatus> {
     let mut history = status.history.iter().map(|past| &past.revision);
     if let Some(id) = named {
-        return history
-            .find(|it| it.revision == id)
-            .with_context(|| format!("the host does not keep revision {id}; see `trimtab history`"));
+        let found = history.find(|it| it.revision == id);
+        return found.with_context(|| format!("the host does not keep revision {id}; see `trimtab history`"));
     }
-    // The spec's revision is active in spite of these.
-    let beside_the_point = [Reason::Running, Reason::Suspended, Reason::LimitAboveCeiling].map(Reason::as_str);
-    let is_active =
-        status.conditions.iter().any(|it| it.type_ == "Ready" && beside_the_point.contains(&it.reason.as_str()));
-    let is_seen = object.metadata.generation == Some(status.observed_generation);
-    history.nth(usize::from(is_active && is_seen && status.candidate.is_none())).context("there is no earlier revision")
+    // With any of these reasons, the spec's revision is the active one.
+    let reasons = [Reason::Running, Reason::Suspended, Reason::LimitAboveCeiling].map(Reason::as_str);
+    let is_active = status.conditions.iter().any(|it| it.type_ == "Ready" && reasons.contains(&it.reason.as_str()));
+    let is_observed = object.metadata.generation == Some(status.observed_generation);
+    let is_up_to_date = is_active && is_observed && status.candidate.is_none();
+    history.nth(usize::from(is_up_to_date)).context("there is no earlier revision")
 }
 
-async fn restore(
-    handle: &Handle,
-    reconciler: &Reconciler,
-    target: &RevisionStatus,
-    stored: StoredRevision,
-) -> Result<()> {
+async fn restore(handle: &Handle, reconciler: &Reconciler, target: &RevisionStatus, timeout: Duration) -> Result<()> {
+    let stored = export::fetch(handle, reconciler, Wanted::Revision(target.revision.clone()), timeout).await?;
+    let stored: StoredRevision = serde_json::from_slice(&stored)?;
     let spec = &reconciler.spec;
-    // With a pin, the old config never meets the new module, nor the other way round.
+    // The spec and the ConfigMap change one after the other. The digest keeps a config from meeting the wrong module.
     let mut module = reconciler.object.data["spec"]["module"].clone();
     module["digest"] = json!(target.digest);
     let config_map = match (&spec.module.config_map, &target.image, stored.module) {
@@ -93,12 +89,9 @@ async fn restore(
     for dry_run in [true, false] {
         handle.replace_spec(reconciler, &wanted, dry_run).await?;
         if let Some((source, entries)) = &config_map {
-            let metadata = json!({"namespace": reconciler.namespace_for(&source.namespace)});
-            let config_maps =
-                api(&handle.client, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-            let written = config_maps
-                .patch(&source.name, &PatchParams { dry_run, ..PatchParams::default() }, &Patch::Merge(entries))
-                .await;
+            let config_maps = api_for(&handle.client, "v1", "ConfigMap", reconciler.namespace_for(&source.namespace));
+            let params = PatchParams { dry_run, ..PatchParams::default() };
+            let written = config_maps.patch(&source.name, &params, &Patch::Merge(entries)).await;
             written.map_err(plainly).with_context(|| {
                 format!("cannot write ConfigMap {}; mend that, and run this with --to {}", source.name, target.revision)
             })?;

@@ -37,7 +37,7 @@ impl Setup {
         self.config.as_deref().map(read_config).transpose()
     }
 
-    /// As they were given, for another command, with the namespace that was settled on.
+    /// These flags, with `namespace` as the namespace, to pass on to a child process.
     pub fn arguments(&self, namespace: &str) -> Vec<OsString> {
         let mut arguments = vec![OsString::from(format!("--namespace={namespace}"))];
         arguments.extend(self.cluster.then(|| "--cluster".into()));
@@ -57,10 +57,7 @@ pub fn read_config(path: &Path) -> Result<Map<String, Value>> {
     };
     let config = parse().with_context(|| format!("cannot use {} as the config", path.display()))?;
     let limit = trimtab_core::limits::MAX_CONFIG;
-    ensure!(
-        serde_json::to_vec(&config)?.len() <= limit.0,
-        "the config in {} is over the limit of {limit}",
-        path.display()
-    );
+    let size = serde_json::to_vec(&config)?.len();
+    ensure!(size <= limit.0, "the config in {} is over the limit of {limit}", path.display());
     Ok(config)
 }

@@ -9,20 +9,24 @@ use serde_json::Value;
 use similar::TextDiff;
 use trimtab_core::text::printable;
 
+/// Escapes `text`, cuts it to `limit` bytes and ends the line.
+pub fn line(text: &str, limit: usize) -> String {
+    printable(text, limit) + "\n"
+}
+
 pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows = Vec::from_iter(
-        [heading.map(String::from)].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell, 320)))),
-    );
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut all = vec![heading.map(String::from)];
+    all.extend(rows.map(|row| row.map(|cell| printable(&cell, 320))));
+    let width = |column: usize| all.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
         cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
     };
-    rows.iter().map(line).collect()
+    all.iter().map(line).collect()
 }
 
-/// A unified diff of two values as YAML. `None` is nothing at all.
+/// A unified diff of two values as YAML. `None` stands for an empty file.
 pub fn difference(labels: [&str; 2], sides: [Option<&Value>; 2]) -> Result<String> {
     let [old, new] = sides.map(|side| side.map(serde_saphyr::to_string).transpose());
     let (old, new) = (old?.unwrap_or_default(), new?.unwrap_or_default());
@@ -30,7 +34,7 @@ pub fn difference(labels: [&str; 2], sides: [Option<&Value>; 2]) -> Result<Strin
     Ok(diff.unified_diff().header(labels[0], labels[1]).to_string().lines().map(diff_line).collect())
 }
 
-/// In the colour that goes with its first character, where the output takes colours.
+/// Colours a line of a diff by its first character, if standard output takes colours.
 pub fn diff_line(line: &str) -> String {
     let style = match line.as_bytes() {
         _ if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never => Style::new(),

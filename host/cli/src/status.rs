@@ -2,14 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use serde_json::json;
 use trimtab_api::{API_VERSION, ReconcilerStatus, Scope, ShadowStatus};
 use trimtab_core::{Key, text::printable};
 
 use crate::{
     Format,
     connect::Connection,
-    objects::{api, has_code, plainly, text},
+    objects::{api_for, has_code, plainly, text},
     show,
 };
 
@@ -35,7 +34,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct Summary {
     kind: &'static str,
     namespace: Option<String>,
     name: String,
@@ -47,18 +46,16 @@ struct Entry {
 
 pub async fn run(args: Args) -> Result<()> {
     let config = args.connection.config().await?;
-    let namespace = (!args.all_namespaces).then(|| args.namespace.unwrap_or_else(|| config.default_namespace.clone()));
+    let namespace = args.namespace.unwrap_or_else(|| config.default_namespace.clone());
+    let namespace = if args.all_namespaces { "" } else { &namespace };
     let client = kube::Client::try_from(config)?;
     let mut entries = Vec::new();
     for scope in [Scope::Namespaced].into_iter().chain(args.all_namespaces.then_some(Scope::Cluster)) {
-        let all = json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": {"namespace": namespace}});
-        let listed = api(&client, &all).list(&Default::default()).await;
-        ensure!(
-            !listed.as_ref().is_err_and(|error| has_code(error, 404)),
-            "the cluster lacks Trimtab's CRDs; see `trimtab crds`"
-        );
+        let listed = api_for(&client, API_VERSION, scope.kind(), namespace).list(&Default::default()).await;
+        let lacks_crds = listed.as_ref().is_err_and(|error| has_code(error, 404));
+        ensure!(!lacks_crds, "the cluster lacks Trimtab's CRDs; see `trimtab crds`");
         for object in listed.map_err(plainly).with_context(|| format!("cannot list {}s", scope.kind()))? {
-            entries.push(Entry {
+            entries.push(Summary {
                 kind: scope.kind(),
                 target: text(&object.data, "/spec/for/kind").to_owned(),
                 status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(),
@@ -74,30 +71,30 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let text = || match entries.is_empty() {
         true => Ok("There are no Reconcilers here.\n".to_owned()),
-        false => Ok(table(&entries) + &entries.iter().map(troubles).collect::<String>()),
+        false => Ok(table(&entries) + &entries.iter().map(problems).collect::<String>()),
     };
     crate::print(&args.output.render(&entries, text)?)
 }
 
-impl Entry {
+impl Summary {
     fn key(&self) -> String {
         Key::new(self.namespace.as_deref().unwrap_or_default(), &self.name).to_string()
     }
 
-    fn is_seen(&self) -> bool {
+    fn is_observed(&self) -> bool {
         self.status.observed_generation == self.generation
     }
 
     fn condition(&self, name: &str) -> String {
-        let found = self.status.conditions.iter().find(|condition| condition.type_ == name && self.is_seen());
+        let found = self.status.conditions.iter().find(|condition| condition.type_ == name && self.is_observed());
         found.map_or("Unknown", |condition| &condition.status).to_owned()
     }
 }
 
-fn table(entries: &[Entry]) -> String {
+fn table(entries: &[Summary]) -> String {
     let rows = entries.iter().map(|entry| {
-        let (revision, module) =
-            entry.status.active.as_ref().map_or(("-", "-"), |active| (&active.revision, &active.module));
+        let active = entry.status.active.as_ref();
+        let (revision, module) = active.map_or(("-", "-"), |active| (&active.revision, &active.module));
         let failing = entry.status.failing.as_ref().map_or(0, |failing| failing.count).to_string();
         let (ready, serving) = (entry.condition("Ready"), entry.condition("Serving"));
         [entry.key(), entry.target.clone(), ready, serving, revision.into(), module.into(), failing]
@@ -105,26 +102,20 @@ fn table(entries: &[Entry]) -> String {
     show::table(["NAME", "FOR", "READY", "SERVING", "REVISION", "MODULE", "FAILING"], rows)
 }
 
-/// Why it is not ready, and why its objects fail.
-fn troubles(entry: &Entry) -> String {
-    let unready =
-        entry.status.conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
-    let mut lines = match entry.is_seen() {
+/// Why the Reconciler is not ready, how its candidate fares, and why its objects fail.
+fn problems(entry: &Summary) -> String {
+    let unready = entry.status.conditions.iter().find(|it| it.type_ == "Ready" && it.status != "True");
+    let mut lines = match entry.is_observed() {
         true => Vec::from_iter(unready.map(|ready| format!("{}: {}", ready.reason, ready.message))),
-        false => {
-            vec!["no host has acted on this spec yet; check that one is running and serves this namespace".to_owned()]
-        }
+        false => vec!["no host has acted on this spec yet; check that one is running and serves this namespace".into()],
     };
     if let Some(candidate) = &entry.status.candidate {
-        lines.extend(candidate.shadow.iter().map(|it| {
-            let ShadowStatus { tried, creates, changes, deletes, .. } = it;
-            format!(
-                "tried on {tried} objects, the candidate would create {creates}, change {changes} and delete {deletes}"
-            )
-        }));
-        lines.extend(
-            candidate.findings.iter().map(|it| format!("candidate on {}: {}: {}", it.name, it.reason, it.message)),
-        );
+        if let Some(ShadowStatus { tried, creates, changes, deletes, .. }) = &candidate.shadow {
+            let effects = format!("create {creates}, change {changes} and delete {deletes}");
+            lines.push(format!("tried on {tried} objects, the candidate would {effects}"));
+        }
+        let findings = candidate.findings.iter();
+        lines.extend(findings.map(|it| format!("candidate on {}: {}: {}", it.name, it.reason, it.message)));
     }
     if let Some(failing) = &entry.status.failing {
         lines.extend(failing.objects.iter().map(|it| format!("{}: {}: {}", it.name, it.reason, it.message)));

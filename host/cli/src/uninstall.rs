@@ -9,9 +9,9 @@ use trimtab_api::API_VERSION;
 
 use crate::{
     connect::Connection,
-    install::{INSTALLED_AS, RBAC, agreed},
+    install::{RBAC_V1, agreed, is_installed_as},
     names::check_names,
-    objects::{api, get, has_code, plainly, text, title},
+    objects::{api, get, has_code, plainly, stub, text, title},
 };
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let (client, namespace) = args.connection.client_in(args.namespace.as_deref()).await?;
     check_names(Some(&args.name), &namespace)?;
-    let made = find_made(&client, &args, &namespace).await?;
+    let made = find_installed(&client, &args, &namespace).await?;
     ensure!(!made.is_empty(), "nothing is installed as {} in {}; see `trimtab status -A`", args.name, namespace);
     let titles: Vec<_> = made.iter().map(title).collect();
     eprintln!("This removes {}.\nCRDs, objects and their children stay.", titles.join(", "));
@@ -46,8 +46,8 @@ pub async fn run(args: Args) -> Result<()> {
 
     let deadline = Instant::now() + args.timeout;
     for object in &made {
-        let preconditions =
-            Preconditions { uid: Some(text(object, "/metadata/uid").to_owned()), resource_version: None };
+        let uid = Some(text(object, "/metadata/uid").to_owned());
+        let preconditions = Preconditions { uid, resource_version: None };
         match api(&client, object).delete(&args.name, &DeleteParams::background().preconditions(preconditions)).await {
             Err(error) if !has_code(&error, 404) => {
                 return Err(plainly(error).context(format!("cannot delete {}", title(object))));
@@ -68,33 +68,27 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// What this installation made and still claims, in the order to delete it.
-async fn find_made(client: &kube::Client, args: &Args, namespace: &str) -> Result<Vec<Value>> {
-    let rbac = format!("{RBAC}/v1");
+/// The objects that carry this installation's annotation, in the order to delete them.
+async fn find_installed(client: &kube::Client, args: &Args, namespace: &str) -> Result<Vec<Value>> {
     let kinds = [
         (API_VERSION, "Reconciler"),
         (API_VERSION, "ClusterReconciler"),
         ("v1", "ConfigMap"),
-        (&rbac, "ClusterRoleBinding"),
-        (&rbac, "ClusterRole"),
-        (&rbac, "RoleBinding"),
-        (&rbac, "Role"),
+        (RBAC_V1, "ClusterRoleBinding"),
+        (RBAC_V1, "ClusterRole"),
+        (RBAC_V1, "RoleBinding"),
+        (RBAC_V1, "Role"),
         ("v1", "ServiceAccount"),
     ];
-    let (owner, mut made) = (format!("{namespace}/{}", args.name), Vec::new());
+    let mut made = Vec::new();
     for (api_version, kind) in kinds {
-        let namespace = (!kind.starts_with("Cluster")).then_some(namespace);
-        let mut object =
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": args.name, "namespace": namespace}});
+        let mut object = stub(api_version, kind, namespace, &args.name);
         let live = match get(client, &object).await {
             // Someone who may not look at cluster scope has installed nothing there.
-            Err(error) if namespace.is_none() && has_code(&error, 403) => None,
+            Err(error) if kind.starts_with("Cluster") && has_code(&error, 403) => None,
             found => found.map_err(plainly).with_context(|| format!("cannot read {}", title(&object)))?,
         };
-        let is_ours = |live: &kube::api::DynamicObject| {
-            live.metadata.annotations.as_ref().and_then(|all| all.get(INSTALLED_AS)) == Some(&owner)
-        };
-        if let Some(live) = live.filter(is_ours) {
+        if let Some(live) = live.filter(|live| is_installed_as(live, namespace, &args.name)) {
             object["metadata"]["uid"] = json!(live.metadata.uid);
             made.push(object);
         }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use trimtab_core::{FinalizeCause, options::EventType};
+
+use crate::objects::text;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,9 +15,9 @@ pub struct Case {
     pub controller: Option<String>,
     #[serde(default)]
     pub config: Map<String, Value>,
-    /// The one that is reconciled.
+    /// The object to reconcile.
     pub object: Value,
-    /// Those that it has already.
+    /// The children that the object has before the first run.
     #[serde(default)]
     pub children: Vec<Value>,
     /// Other objects in the cluster.
@@ -42,7 +44,7 @@ pub struct HttpReply {
     pub body: Value,
 }
 
-/// What a guest has come to. In an expectation, a field that is left out is not checked.
+/// The state after the last run. In an expectation, a field that is left out is not checked.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Results {
@@ -58,7 +60,7 @@ pub struct Results {
     pub status: Option<Map<String, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<Value>>,
-    /// Other objects that it has created or changed, as they then are.
+    /// Other objects that the guest has created or changed, as they then are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub written: Option<Vec<Value>>,
     /// As `Kind namespace/name`, whether pruned or deleted.
@@ -90,7 +92,7 @@ pub struct Event {
 }
 
 impl Results {
-    /// Without what `expected` does not ask about. A failure always counts.
+    /// Keeps the fields that `expected` sets, and those of an unexpected failure.
     pub fn as_asked_by(&self, expected: &Self) -> Self {
         let has_failed = matches!(self.outcome, Some(CaseOutcome::Failed | CaseOutcome::Terminal));
         let is_surprise = has_failed && self.outcome != expected.outcome;
@@ -100,10 +102,11 @@ impl Results {
         })
     }
 
-    /// With all that is not empty, and what `expected` asks about.
-    pub fn worth_noting(&self, expected: &Self) -> Self {
+    /// Keeps the fields that `--update` writes: those that are not empty, and those that `expected` sets.
+    pub fn to_expectation(&self, expected: &Self) -> Self {
         let asked = expected.to_json();
-        self.with_only(|name, value| asked.contains_key(name) || !is_empty(value))
+        let empty = [json!(""), json!([]), json!({})];
+        self.with_only(|name, value| asked.contains_key(name) || !empty.contains(value))
     }
 
     fn with_only(&self, keep: impl Fn(&str, &Value) -> bool) -> Self {
@@ -115,19 +118,13 @@ impl Results {
         if let Ok(Value::Object(fields)) = serde_json::to_value(self) { fields } else { Map::new() }
     }
 
-    /// The order of objects does not matter, nor how a time is written.
+    /// Sorts the objects and reformats the duration, so that neither order nor spelling affects a comparison.
     pub fn normalized(mut self) -> Self {
-        let place = |it: &Value| {
-            ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| crate::objects::text(it, at).to_owned())
-        };
+        let place = |it: &Value| ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text(it, at).to_owned());
         self.children.iter_mut().chain(&mut self.written).for_each(|objects| objects.sort_by_key(place));
         self.deleted.iter_mut().for_each(|names| names.sort());
         let time = self.requeue_after.as_deref().and_then(|text| humantime::parse_duration(text).ok());
         self.requeue_after = time.map(|time| humantime::format_duration(time).to_string()).or(self.requeue_after);
         self
     }
-}
-
-fn is_empty(value: &Value) -> bool {
-    [serde_json::json!(""), serde_json::json!([]), serde_json::json!({})].contains(value)
 }

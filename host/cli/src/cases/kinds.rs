@@ -1,9 +1,10 @@
 //! What a case can know of kinds without a cluster: the CRDs at hand, and conventions for the rest.
 
-use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde_json::Value;
 use trimtab_core::{Kind, child::Nulls};
+
+use crate::objects::guess_plural;
 
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CertificateSigningRequest ClusterRole ClusterRoleBinding CustomResourceDefinition \
     IngressClass MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass RuntimeClass StorageClass \
@@ -17,10 +18,8 @@ pub struct Kinds {
 
 impl Kinds {
     fn spec(&self, kind: &Kind) -> Option<&Value> {
-        self.crds
-            .iter()
-            .map(|crd| &crd["spec"])
-            .find(|spec| spec["group"] == kind.group() && spec["names"]["kind"] == kind.kind)
+        let mut specs = self.crds.iter().map(|crd| &crd["spec"]);
+        specs.find(|spec| spec["group"] == kind.group() && spec["names"]["kind"] == kind.kind)
     }
 
     pub fn is_served(&self, kind: &Kind) -> bool {
@@ -28,8 +27,7 @@ impl Kinds {
     }
 
     pub fn plural(&self, kind: &Kind) -> String {
-        let usual = || ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &kind.kind)).plural;
-        self.spec(kind).and_then(|spec| spec["names"]["plural"].as_str()).map_or_else(usual, String::from)
+        self.spec(kind).and_then(|spec| spec["names"]["plural"].as_str()).map_or_else(|| guess_plural(kind), Into::into)
     }
 
     pub fn is_namespaced(&self, kind: &Kind) -> bool {
@@ -37,7 +35,7 @@ impl Kinds {
             .map_or(!CLUSTER_SCOPED.split_whitespace().any(|it| it == kind.kind), |spec| spec["scope"] != "Cluster")
     }
 
-    /// A kind that is not known is taken to have one.
+    /// A kind without a CRD is assumed to have the subresource, except for ConfigMap and Secret.
     pub fn has_status_subresource(&self, kind: &Kind) -> bool {
         self.version(kind)
             .map_or(!["ConfigMap", "Secret"].contains(&&*kind.kind), |it| it["subresources"]["status"].is_object())
@@ -59,28 +57,24 @@ impl Kinds {
         let unknown = fields.filter(|name| !METADATA.split_whitespace().any(|it| it == *name));
         let mut unknown = Vec::from_iter(unknown.map(|name| format!("metadata.{name}")));
         if let Some(version) = self.version(kind) {
-            conform(&version["schema"]["openAPIV3Schema"], object, "", &mut unknown);
+            apply_schema(&version["schema"]["openAPIV3Schema"], object, "", &mut unknown);
         }
         let mut faults = Vec::from_iter(unknown.iter().map(|field| format!("{field}, and its kind has no such field")));
         let has_data = kind.is("", "ConfigMap") || kind.is("", "Secret");
-        for at in ["metadata/labels", "metadata/annotations", "data", "stringData"].into_iter().take(if has_data {
-            4
-        } else {
-            2
-        }) {
+        let data: &[&str] = if has_data { &["data", "stringData"] } else { &[] };
+        for at in ["metadata/labels", "metadata/annotations"].iter().chain(data) {
             let entries = object.pointer(&format!("/{at}")).and_then(Value::as_object).into_iter().flatten();
-            let others = entries.filter(|(_, value)| !value.is_string() && !value.is_null());
-            faults.extend(
-                others.map(|(key, value)| format!("{}.{key} as {value}, which must be a string", at.replace('/', "."))),
-            );
+            for (key, value) in entries.filter(|(_, value)| !value.is_string() && !value.is_null()) {
+                faults.push(format!("{}.{key} as {value}, which must be a string", at.replace('/', ".")));
+            }
         }
         faults
     }
 }
 
-fn conform(schema: &Value, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
+fn apply_schema(schema: &Value, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| conform(&schema["items"], item, path, unknown)),
+        Value::Array(items) => items.iter_mut().for_each(|item| apply_schema(&schema["items"], item, path, unknown)),
         Value::Object(fields) if schema.is_object() => {
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
                 if let Some(default) = field.get("default") {
@@ -91,7 +85,7 @@ fn conform(schema: &Value, value: &mut Value, path: &str, unknown: &mut Vec<Stri
             for (name, field) in fields {
                 match schema["properties"].get(name).or(schema.get("additionalProperties")) {
                     _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) => {}
-                    Some(inner) => conform(inner, field, &format!("{path}{name}."), unknown),
+                    Some(inner) => apply_schema(inner, field, &format!("{path}{name}."), unknown),
                     None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
                     None => unknown.push(format!("{path}{name}")),
                 }

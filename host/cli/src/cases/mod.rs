@@ -2,22 +2,22 @@
 
 mod case;
 mod children;
+mod cluster;
+mod http;
 mod kinds;
 mod play;
 mod store;
 mod update;
-mod web;
-mod world;
 
 use std::{
     path::{Path, PathBuf},
     time::Instant,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use trimtab_controller::Settings;
-use trimtab_core::{limits::Bytes, recording::Recording, text::printable, yaml};
+use trimtab_core::{limits::Bytes, recording::Recording, yaml};
 
 use self::{
     case::{Case, Results},
@@ -42,7 +42,7 @@ pub struct Args {
     update: bool,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 struct Suite {
@@ -54,16 +54,12 @@ struct Suite {
 }
 
 pub async fn run(args: Args) -> Result<Comparison> {
-    let usual = || Project::find(Path::new(".")).map(|project| vec![project.root.join("tests")]);
-    let places = if args.paths.is_empty() { usual()? } else { args.paths };
-    let paths = places
-        .iter()
-        .map(|place| files::with_endings(place, &["json", "yaml", "yml"]))
-        .collect::<Result<Vec<_>>>()?
-        .concat();
+    let places =
+        if args.paths.is_empty() { vec![Project::find(Path::new("."))?.root.join("tests")] } else { args.paths };
+    let paths = files::expand(&places, &["json", "yaml", "yml"])?;
     let loaded = crate::project::load(&args.module, &args.access, &[]).await?;
-    let mut suite =
-        Suite { loaded, settings: crate::run::usual_settings()?, updates: args.update, passed: 0, failed: 0 };
+    let settings = crate::run::default_settings()?;
+    let mut suite = Suite { loaded, settings, updates: args.update, passed: 0, failed: 0 };
     let here = std::env::current_dir().unwrap_or_default();
     for path in paths.iter().map(|path| path.strip_prefix(&here).unwrap_or(path)) {
         suite.run_file(path).await.with_context(|| format!("cannot use {}", path.display()))?;
@@ -77,23 +73,17 @@ impl Suite {
     async fn run_file(&mut self, path: &Path) -> Result<()> {
         let text = files::read_text(path, replay::MAX_FILE)?;
         if Recording::is_one(text.as_bytes()) {
-            let same = replay::repeat(
-                path,
-                &Recording::parse(text.as_bytes()).map_err(anyhow::Error::msg)?,
-                &self.loaded,
-                self.updates,
-            )
-            .await?;
-            *if same == Comparison::Same { &mut self.passed } else { &mut self.failed } += 1;
+            let recording = Recording::parse(text.as_bytes()).map_err(anyhow::Error::msg)?;
+            let comparison = replay::repeat(path, &recording, &self.loaded, self.updates).await?;
+            *if comparison == Comparison::Same { &mut self.passed } else { &mut self.failed } += 1;
             return Ok(());
         }
         ensure!(text.len() <= MAX_FILE.0, "it is over the limit of {MAX_FILE}; split it");
         let cases = yaml::parse::<Case>(&text)?;
         for case in yaml::parse::<Value>(&text)? {
-            let empty = case["expect"].as_object().into_iter().flatten().find(|(_, value)| value.is_null());
-            empty.map_or(Ok(()), |(key, _)| {
-                Err(anyhow!("expect.{key} is empty; write [] or {{}} for none, or leave it out"))
-            })?;
+            if let Some((key, _)) = case["expect"].as_object().into_iter().flatten().find(|(_, it)| it.is_null()) {
+                bail!("expect.{key} is empty; write [] or {{}} for none, or leave it out");
+            }
         }
         let mut updates = Vec::new();
         for (case, number) in cases.iter().zip(1..) {
@@ -108,15 +98,11 @@ impl Suite {
         Ok(())
     }
 
-    /// Returns what the case is to expect from now on, if that is new.
-    fn judge(
-        &mut self,
-        title: &str,
-        case: &Case,
-        Played { results, mut faults, log }: Played,
-    ) -> Result<Option<Results>> {
+    /// Prints and counts the verdict. Returns the case's new expectation, if `--update` changes it.
+    fn judge(&mut self, title: &str, case: &Case, played: Played) -> Result<Option<Results>> {
+        let Played { results, mut faults, log } = played;
         let expected = case.expect.clone().unwrap_or_default().normalized();
-        let (actual, noted) = (results.as_asked_by(&expected), results.worth_noting(&expected));
+        let (actual, noted) = (results.as_asked_by(&expected), results.to_expectation(&expected));
         let update = (self.updates && faults.is_empty() && noted != expected).then_some(noted);
         let is_wrong = actual != expected && faults.is_empty() && update.is_none();
         if expected == Results::default() && update.is_none() && faults.is_empty() {
@@ -124,19 +110,12 @@ impl Suite {
         }
         let has_failed = is_wrong || !faults.is_empty();
         *if has_failed { &mut self.failed } else { &mut self.passed } += 1;
-        let word = if has_failed {
-            "FAIL"
-        } else if update.is_some() {
-            "updated"
-        } else {
-            "ok"
-        };
-        let details = faults
-            .iter()
-            .flat_map(|fault| fault.lines())
-            .chain(log.iter().map(|it| it.trim_end()).filter(|_| has_failed));
-        let lines = [format!("{word:7} {title}")].into_iter().chain(details.map(|line| format!("  {line}")));
-        let mut text: String = lines.map(|line| printable(&line, 4096) + "\n").collect();
+        let success = if update.is_some() { "updated" } else { "ok" };
+        let mut text = show::line(&format!("{:7} {title}", if has_failed { "FAIL" } else { success }), 4096);
+        let log = log.iter().map(|line| line.trim_end()).filter(|_| has_failed);
+        for line in faults.iter().flat_map(|fault| fault.lines()).chain(log) {
+            text += &show::line(&format!("  {line}"), 4096);
+        }
         if is_wrong {
             text += &show::difference(["expected", "actual"], [Some(&json!(expected)), Some(&json!(actual))])?;
         }

@@ -15,100 +15,88 @@ use trimtab_controller::{
 };
 use trimtab_core::{
     ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, WasiInputs, budget::Budgeted,
-    egress::Grants, sent::target_of, yaml,
+    sent::target_of, yaml,
 };
 
 use super::{
     case::{Case, CaseOutcome, Results},
+    cluster::CaseCluster,
+    http::MockHttp,
     kinds::Kinds,
     store::{Id, Store},
-    web::Web,
-    world::World,
 };
 use crate::{
-    module::{Loaded, crds_of},
+    module::{CRD_KIND, Loaded, crds_of, egress_of},
     objects::text,
 };
 
 const MAX_RUNS: u8 = 20;
-const USUAL_NOW: &str = "2030-01-01T00:00:00Z";
+const DEFAULT_NOW: &str = "2030-01-01T00:00:00Z";
 /// So that a time that the guest writes differs from run to run, even in minutes.
 const BETWEEN_RUNS: Duration = Duration::from_secs(61);
 
 pub struct Played {
     pub results: Results,
     pub faults: Vec<String>,
-    /// Of the last run.
+    /// The guest's log of the last run.
     pub log: Vec<String>,
 }
 
-/// An error is a fault of the case itself.
+/// Fails if the case cannot be run. What the guest does wrong is returned in `faults`.
 pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<Played> {
     let description = loaded.describe(Some(&case.config)).await?;
     let controller =
         description.controller(case.controller.as_deref()).map_err(|why| anyhow!("{why}; set `controller`"))?;
-    let now = humantime::parse_rfc3339(case.now.as_deref().unwrap_or(USUAL_NOW))
-        .with_context(|| format!("write `now` as {USUAL_NOW}"))?;
-    let (mut world, parent) = set_up(case, controller, crds_of(&description)?, now)?;
+    let now = humantime::parse_rfc3339(case.now.as_deref().unwrap_or(DEFAULT_NOW))
+        .with_context(|| format!("write `now` as {DEFAULT_NOW}"))?;
+    let mut cluster = set_up(case, controller, crds_of(&description)?, now)?;
+    let parent = cluster.parent.1.clone();
     let asked: LimitsSpec = serde_json::from_value(controller.limits.clone().unwrap_or(json!({})))?;
-    let (limits, hook) =
-        (asked.resolve(Limits::default(), &settings.ceilings).0, case.finalize.map_or(Hook::Reconcile, Hook::Finalize));
-    let (at_first, config) = (world.store.contents(), json!(case.config).to_string());
+    let (limits, _) = asked.resolve(Limits::default(), &settings.ceilings);
+    let hook = case.finalize.map_or(Hook::Reconcile, Hook::Finalize);
+    let initial = cluster.store.contents();
     let mut results = Results { status: Some(Default::default()), ..Results::default() };
 
     for number in 1..=MAX_RUNS {
-        let (before, Some(object)) = (world.store.contents(), world.store.objects.get(&parent)) else { break };
-        let invocation = Invocation {
-            hook,
-            limits,
-            controller: controller.name.clone(),
-            config: config.as_str().into(),
-            object: object.to_string().into(),
-        };
-        world.log.clear();
+        let (before, Some(object)) = (cluster.store.contents(), cluster.store.objects.get(&parent)) else { break };
+        let (config, object) = (json!(case.config).to_string().into(), object.to_string().into());
+        let invocation = Invocation { hook, limits, controller: controller.name.clone(), config, object };
+        cluster.log.clear();
         let wasi_inputs = wasi_inputs(now + BETWEEN_RUNS * u32::from(number - 1), number);
         let ran =
-            loaded.guest.run(invocation, Some(wasi_inputs), &mut Budgeted::new(&mut world, settings.budgets)).await;
+            loaded.guest.run(invocation, Some(wasi_inputs), &mut Budgeted::new(&mut cluster, settings.budgets)).await;
         let outcome = match ran.result {
             Ok(outcome) => outcome,
             Err(error) => {
                 let frames: String = ran.backtrace.iter().take(12).map(|frame| format!("\n    at {frame}")).collect();
-                world.faults.insert(format!("run {number} crashed: {error}{frames}"));
+                cluster.faults.insert(format!("run {number} crashed: {error}{frames}"));
                 break;
             }
         };
-        conclude(&mut world, hook, case, outcome, &mut results);
-        let changed = first_change(&before, &world.store.contents());
-        match changed.filter(|_| case.finalize.is_none() || results.outcome != Some(CaseOutcome::Converged)) {
-            None => break,
-            Some(change) if number == MAX_RUNS => {
-                world.faults.insert(format!("it does not settle: in run {number}, {change}"));
-            }
-            Some(_) => {}
+        conclude(&mut cluster, hook, case, outcome, &mut results);
+        let is_finalized = case.finalize.is_some() && results.outcome == Some(CaseOutcome::Converged);
+        let Some(change) = first_change(&before, &cluster.store.contents()).filter(|_| !is_finalized) else { break };
+        if number == MAX_RUNS {
+            cluster.faults.insert(format!("it does not settle: in run {number}, {change}"));
         }
     }
 
-    let at_last = world.store.contents();
-    let is_written = |(id, object): &(&Id, &Value)| match at_first.get(id) {
-        _ if world.children.contains_key(id) => false,
+    let settled = cluster.store.contents();
+    let is_written = |(id, object): &(&Id, &Value)| match initial.get(id) {
+        _ if cluster.children.current.contains_key(id) => false,
         Some(first) if **id == parent => first["spec"] != object["spec"] || first["metadata"] != object["metadata"],
         first => first != Some(object),
     };
-    results.written = Some(at_last.iter().filter(is_written).map(|(_, object)| object.clone()).collect());
-    results.deleted = Some(at_first.keys().filter(|id| !at_last.contains_key(id)).map(Id::to_string).collect());
-    (results.events, results.requests) = (Some(world.events), Some(world.web.requests));
-    results.children = Some(world.children.into_values().collect());
-    Ok(Played { results: results.normalized(), faults: world.faults.into_iter().collect(), log: world.log })
+    results.written = Some(settled.iter().filter(is_written).map(|(_, object)| object.clone()).collect());
+    results.deleted = Some(initial.keys().filter(|id| !settled.contains_key(id)).map(Id::to_string).collect());
+    (results.events, results.requests) = (Some(cluster.events), Some(cluster.http.requests));
+    results.children = Some(cluster.children.current.into_values().collect());
+    Ok(Played { results: results.normalized(), faults: cluster.faults.into_iter().collect(), log: cluster.log })
 }
 
-fn set_up(
-    case: &Case,
-    controller: &ControllerDescription,
-    mut crds: Vec<Value>,
-    now: SystemTime,
-) -> Result<(World, Id)> {
+fn set_up(case: &Case, controller: &ControllerDescription, crds: Vec<Value>, now: SystemTime) -> Result<CaseCluster> {
     let (given, now) = (yaml::flatten(case.given.clone()), humantime::format_rfc3339_seconds(now).to_string());
-    crds.extend(given.iter().filter(|it| it["kind"] == "CustomResourceDefinition").cloned());
+    let crds = crds.into_iter().chain(given.iter().filter(|it| it["kind"] == CRD_KIND).cloned()).collect();
     let namespace = Some(text(&case.object, "/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or("default");
     let mut store = Store::new(Kinds { crds }, namespace, now.clone());
     let mut add = |field: &str, object: Value| {
@@ -128,43 +116,36 @@ fn set_up(
     let parent = add("object", object)?;
     let kind = target_of(&case.object)?.kind;
     ensure!(kind == controller.kind, "`object` is of {kind}, and the controller reconciles {}", controller.kind);
-    ensure!(
-        case.finalize.is_none() || controller.finalizes,
-        "the case has `finalize`, and the controller does not finalize"
-    );
-    let children =
-        yaml::flatten(case.children.clone()).into_iter().map(|child| Ok((add("children", child.clone())?, child)));
-    let children = children.collect::<Result<_>>()?;
+    let can_run = case.finalize.is_none() || controller.finalizes;
+    ensure!(can_run, "the case has `finalize`, and the controller does not finalize");
+    let children = yaml::flatten(case.children.clone()).into_iter().map(|it| Ok((add("children", it.clone())?, it)));
+    let children = children.collect::<Result<BTreeMap<_, _>>>()?;
     given.into_iter().try_for_each(|object| add("given", object).map(drop))?;
-    let grants = Grants::parse(controller.egress.iter().map(String::as_str))
-        .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
+    let http = MockHttp { replies: case.http.clone(), grants: egress_of(controller)?, requests: Vec::new() };
     let rights = declared_rights(&controller.rules).map_err(|failure| anyhow!("{}", failure.message()))?;
-    let web = Web { replies: case.http.clone(), grants, requests: Vec::new() };
-    Ok((World::new(store, web, rights, (kind, parent.clone()), children), parent))
+    let mut cluster = CaseCluster::new(store, http, rights, (kind, parent));
+    children.into_iter().for_each(|(id, child)| cluster.add_given_child(&id, child));
+    Ok(cluster)
 }
 
-/// The same for each run of that number, so that what a guest draws can be expected.
+/// Deterministic, so that a case can expect the times and random values that its guest uses.
 fn wasi_inputs(now: SystemTime, number: u8) -> WasiInputs {
     let reading = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX);
-    WasiInputs {
-        seed: [number; 32],
-        hash_seed: [number; 16],
-        wall_clock: vec![reading; WasiInputs::MAX_READINGS],
-        monotonic_clock: Vec::new(),
-    }
+    let wall_clock = vec![reading; WasiInputs::MAX_READINGS];
+    WasiInputs { seed: [number; 32], hash_seed: [number; 16], wall_clock, monotonic_clock: Vec::new() }
 }
 
 /// Does what the host does once a guest has returned.
-fn conclude(world: &mut World, hook: Hook, case: &Case, outcome: Outcome, results: &mut Results) {
-    let (next, requeue_after) = after_hook(hook, Some(&outcome), world.failed_child.take());
-    let (kind, parent) = world.parent.clone();
-    if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(world.store.objects.get(&parent).cloned())
-    {
-        let subresource = world.store.kinds.has_status_subresource(&kind).then_some("status");
-        world.need(&kind, subresource, &parent.key.name, &["patch"]);
+fn conclude(cluster: &mut CaseCluster, hook: Hook, case: &Case, outcome: Outcome, results: &mut Results) {
+    let (next, requeue_after) = after_hook(hook, Some(&outcome), cluster.children.first_error.take());
+    let (kind, parent) = cluster.parent.clone();
+    let object = cluster.store.objects.get(&parent).cloned();
+    if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(object) {
+        let subresource = cluster.store.kinds.has_status_subresource(&kind).then_some("status");
+        cluster.need(&kind, subresource, &parent.key.name, &["patch"]);
         object["status"] = case.object["status"].clone();
         json_patch::merge(&mut object["status"], &status);
-        world.put(&parent, object);
+        cluster.put(&parent, object);
         results.status = status.as_object().cloned();
     }
     let (ending, failure) = match next {
@@ -172,11 +153,11 @@ fn conclude(world: &mut World, hook: Hook, case: &Case, outcome: Outcome, result
         AfterHook::Fail(failure) => (CaseOutcome::Failed, Some(failure)),
         AfterHook::Wait => (CaseOutcome::Progressing, None),
         AfterHook::Prune(scope) => {
-            world.prune(scope);
+            cluster.prune(scope);
             (CaseOutcome::Converged, None)
         }
     };
-    (world.wanted, world.ensured) = Default::default();
+    (cluster.children.wanted, cluster.children.ensured) = Default::default();
     let (reason, message) = failure.map(|it| (it.reason().to_owned(), it.message().to_owned())).unwrap_or_default();
     (results.outcome, results.reason, results.message) = (Some(ending), Some(reason), Some(message));
     results.requeue_after =

@@ -7,12 +7,9 @@ use serde_json::{Value, json};
 use trimtab_core::{Key, Kind, Target, fingerprint};
 
 use super::kinds::Kinds;
-use crate::objects::text;
+use crate::objects::{SERVER_METADATA, text};
 
-/// What the server sets, which is left out of whatever is compared.
-const STAMPS: [&str; 4] = ["creationTimestamp", "generation", "resourceVersion", "uid"];
-
-/// The same for every version of one object.
+/// Identifies an object, whatever its API version.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub group: String,
@@ -35,7 +32,7 @@ impl std::fmt::Display for Id {
 pub struct Store {
     pub kinds: Kinds,
     pub objects: BTreeMap<Id, Value>,
-    /// That of the object being reconciled.
+    /// The default namespace, which is that of the object being reconciled.
     pub namespace: String,
     now: String,
     writes: u64,
@@ -52,18 +49,14 @@ impl Store {
         Id { group: kind.group().into(), kind: kind.kind.clone(), key }
     }
 
-    /// Stores `object` as it is given. Returns what a cluster would object to.
+    /// Stores `object` even if it is invalid, and returns what a cluster would drop or refuse.
     pub fn put(&mut self, id: &Id, mut object: Value) -> Vec<String> {
         let kind = id.kind_of(&object);
-        let unknown = self.kinds.admit(&kind, &mut object);
-        if kind.is("", "Secret") {
-            fold_string_data(&mut object);
-        }
+        let faults = self.kinds.admit(&kind, &mut object);
+        fold_string_data(&kind, &mut object);
         if kind.is("", "Namespace") {
-            json_patch::merge(
-                &mut object,
-                &json!({"metadata": {"labels": {"kubernetes.io/metadata.name": &*id.key.name}}}),
-            );
+            let labels = json!({"kubernetes.io/metadata.name": &*id.key.name});
+            json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}}));
         }
         self.writes += 1;
         let uid = fingerprint(&[&id.to_string(), &self.writes.to_string()]);
@@ -76,17 +69,15 @@ impl Store {
         stamped["metadata"]["resourceVersion"] = json!(self.writes.to_string());
         if let Some(old) = self.objects.get(id) {
             if content(old) == content(&stamped) {
-                return unknown;
+                return faults;
             }
-            let generation = old["metadata"]["generation"]
-                .as_i64()
-                .unwrap_or(1)
-                .saturating_add((old["spec"] != stamped["spec"]).into());
+            let spec_changed = old["spec"] != stamped["spec"];
+            let generation = old["metadata"]["generation"].as_i64().unwrap_or(1).saturating_add(spec_changed.into());
             let kept = json!({"uid": old["metadata"]["uid"], "creationTimestamp": old["metadata"]["creationTimestamp"], "generation": generation});
             json_patch::merge(&mut stamped["metadata"], &kept);
         }
         self.objects.insert(id.clone(), stamped);
-        unknown
+        faults
     }
 
     pub fn contents(&self) -> BTreeMap<Id, Value> {
@@ -96,13 +87,16 @@ impl Store {
 
 fn content(object: &Value) -> Value {
     let mut object = object.clone();
-    object["metadata"].as_object_mut().into_iter().for_each(|it| it.retain(|name, _| !STAMPS.contains(&name.as_str())));
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|name, _| !SERVER_METADATA.contains(&name.as_str()));
+    }
     object
 }
 
-pub fn fold_string_data(secret: &mut Value) {
-    let Some(Value::Object(plain)) = secret.as_object_mut().and_then(|it| it.remove("stringData")) else { return };
-    let encoded =
-        plain.into_iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value.as_str().unwrap_or_default())));
-    json_patch::merge(secret, &json!({"data": Value::from_iter(encoded)}));
+/// Moves a Secret's `stringData` into its `data`, as the API server does. Other kinds are left alone.
+pub fn fold_string_data(kind: &Kind, object: &mut Value) {
+    let secret = object.as_object_mut().filter(|_| kind.is("", "Secret"));
+    let Some(Value::Object(plain)) = secret.and_then(|it| it.remove("stringData")) else { return };
+    let encoded = plain.iter().map(|(key, it)| (key, BASE64_STANDARD.encode(it.as_str().unwrap_or_default())));
+    json_patch::merge(object, &json!({"data": Value::from_iter(encoded)}));
 }

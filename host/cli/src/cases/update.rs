@@ -6,14 +6,14 @@ use trimtab_core::yaml;
 
 use super::case::Results;
 
-/// `results` has one entry for each case, and `None` leaves that alone.
+/// `results` has one entry for each case, and `None` leaves that case alone.
 pub fn rewritten(text: &str, results: &[Option<Results>]) -> Result<String> {
     let mut wanted: Vec<Value> = yaml::parse(text)?;
     for (case, results) in wanted.iter_mut().zip(results) {
         results.iter().for_each(|results| case["expect"] = json!(results));
     }
     let edited = in_place(text, results)?;
-    // That does not work for JSON, or where another case uses an anchor in what is replaced.
+    // Editing in place fails for JSON, or where another case uses an anchor in what is replaced.
     let text_now = match &wanted[..] {
         _ if yaml::parse::<Value>(&edited).is_ok_and(|it| it == wanted) => edited,
         [only] if serde_json::from_str::<Value>(text).is_ok() => serde_json::to_string_pretty(only)? + "\n",
@@ -24,8 +24,14 @@ pub fn rewritten(text: &str, results: &[Option<Results>]) -> Result<String> {
     Ok(if text.contains("\r\n") { text_now.replace("\r\n", "\n").replace('\n', "\r\n") } else { text_now })
 }
 
+#[derive(serde::Serialize)]
+struct Block<'a> {
+    expect: &'a Results,
+}
+
 fn in_place(text: &str, results: &[Option<Results>]) -> Result<String> {
-    let (lines, mut results, mut edited) = (Vec::from_iter(text.lines()), results.iter(), Vec::new());
+    let lines = Vec::from_iter(text.lines());
+    let (mut results, mut edited) = (results.iter(), Vec::new());
     let is_content = |line: &&str| {
         !line.trim().is_empty()
             && !line.trim_start().starts_with('#')
@@ -41,10 +47,6 @@ fn in_place(text: &str, results: &[Option<Results>]) -> Result<String> {
         let start = document.iter().position(|line| line.starts_with("expect:")).unwrap_or(after_content(document));
         let next_key = (start + 1..document.len()).find(|at| is_key(&document[*at])).unwrap_or(document.len());
         let end = after_content(&document[..next_key]).max(start);
-        #[derive(serde::Serialize)]
-        struct Block<'a> {
-            expect: &'a Results,
-        }
         edited.extend(document[..start].iter().map(|&line| format!("{line}\n")));
         edited.push(serde_saphyr::to_string(&Block { expect: results })?);
         edited.extend(document[end..].iter().map(|&line| format!("{line}\n")));

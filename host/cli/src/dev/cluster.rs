@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::registry::Registry;
-use crate::project::sdk::write_file;
+use crate::files;
 
 macro_rules! embedded {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../../../", $path)))),*] };
@@ -32,7 +32,6 @@ pub struct LocalCluster {
     pub host_log: PathBuf,
     pub registry: Registry,
     host: Child,
-    /// It stops once its standard input closes, so also if this process is killed.
     launcher: Child,
     _scripts: TempDir,
 }
@@ -41,15 +40,12 @@ impl LocalCluster {
     pub async fn start() -> Result<Self> {
         let scripts = tempfile::tempdir()?;
         for (path, text) in FILES.map(|(path, text)| (scripts.path().join(path), text)) {
-            write_file(&path, text)?;
+            files::create(&path, text)?;
             fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
         }
         let script = |name: &str| Command::new(scripts.path().join("tests/cluster").join(name));
-        let found = script("binaries")
-            .stderr(Stdio::inherit())
-            .output()
-            .await
-            .context("cannot run bash, which the local cluster needs")?;
+        let found = script("binaries").stderr(Stdio::inherit()).output().await;
+        let found = found.context("cannot run bash, which the local cluster needs")?;
         ensure!(
             found.status.success(),
             "cannot get Kubernetes' programs, as it says above; or pass --context to use a cluster of yours"
@@ -61,7 +57,7 @@ impl LocalCluster {
         let state = PathBuf::from(state.context("the local cluster did not start, as it says above")?);
 
         let (host_log, mut host) = (state.join("host.log"), Command::new("bash"));
-        // Like the launcher, it ends when its standard input closes.
+        // The shell kills the host once its standard input closes.
         host.args(["-c", r#""$@" & read -r _; kill -9 $!; wait"#, "host"]).arg(std::env::current_exe()?);
         host.process_group(0).stdin(Stdio::piped());
         host.args(["run", "--namespace=trimtab-system", "--kubeconfig"]).arg(state.join("host.kubeconfig"));
@@ -70,22 +66,14 @@ impl LocalCluster {
         let host = host.stderr(fs::File::create(&host_log)?).spawn()?;
         let kubectl = PathBuf::from(String::from_utf8_lossy(&found.stdout).trim_end()).join("kubectl");
         let kubectl = if kubectl.exists() { kubectl } else { "kubectl".into() };
-        Ok(Self {
-            kubeconfig: state.join("kubeconfig"),
-            kubectl,
-            host_log,
-            registry,
-            host,
-            launcher,
-            _scripts: scripts,
-        })
+        let kubeconfig = state.join("kubeconfig");
+        Ok(Self { kubeconfig, kubectl, host_log, registry, host, launcher, _scripts: scripts })
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<()> {
         let mut command = Command::new(&self.kubectl);
-        command
-            .env("KUBECONFIG", &self.kubeconfig)
-            .env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"));
+        command.env("KUBECONFIG", &self.kubeconfig);
+        command.env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"));
         ensure!(command.args(arguments).status().await?.success(), "kubectl has failed, as it says above");
         Ok(())
     }

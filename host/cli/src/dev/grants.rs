@@ -41,7 +41,7 @@ impl Granted {
 
 async fn ask(destination: &str) -> Result<bool> {
     eprintln!("It asks to send HTTP requests to {destination}, which may be this machine or a private network.");
-    // Not one of the runtime's threads, for which an interrupted command would wait.
+    // A thread of its own, since an interrupted command would wait for a blocked thread of the runtime.
     let (sender, answer) = tokio::sync::oneshot::channel();
     std::thread::spawn(|| sender.send(agreed()));
     answer.await?

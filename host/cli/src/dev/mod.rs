@@ -4,9 +4,9 @@ mod cluster;
 mod grants;
 mod registry;
 
-use std::{ffi::OsString, path::PathBuf, process::Stdio, time::Duration};
+use std::{ffi::OsString, process::Stdio, time::Duration};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::process::Command;
@@ -18,23 +18,22 @@ use trimtab_modules::oci::Image;
 use self::{cluster::LocalCluster, grants::Granted};
 use crate::{
     connect::Connection,
-    install::usual_name,
+    install::default_name,
     logs,
-    module::Loaded,
-    objects::api,
-    project::Project,
+    module::{Loaded, choose_controller},
+    objects::api_for,
+    project::{Folder, Project},
     reconciler::{Handle, interrupted},
     setup::Setup,
 };
 
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[command(after_help = "It uses a cluster of yours only with --context or --kubeconfig. That must run a host.")]
 pub struct Args {
-    /// A folder of the project
-    #[arg(default_value = ".")]
-    folder: PathBuf,
+    #[command(flatten)]
+    project: Folder,
 
     #[command(flatten)]
     setup: Setup,
@@ -51,7 +50,7 @@ pub struct Args {
     connection: Connection,
 
     #[command(flatten)]
-    access: crate::registry::Access,
+    access: crate::registry::Flags,
 }
 
 struct DevLoop<'a> {
@@ -64,7 +63,7 @@ struct DevLoop<'a> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let project = Project::find(&args.folder)?;
+    let project = Project::find(&args.project.folder)?;
     let is_local = args.connection.arguments().is_empty();
     ensure!(!is_local || args.image.is_none(), "--image is for a cluster of yours; name that with --context");
     let local = if is_local { Some(LocalCluster::start().await?) } else { None };
@@ -76,16 +75,13 @@ pub async fn run(args: Args) -> Result<()> {
             if namespace != "default" {
                 local.kubectl(&["create", "namespace", &namespace]).await?;
             }
-            let [kubeconfig, kubectl, log] =
-                [&local.kubeconfig, &local.kubectl, &local.host_log].map(|it| it.display());
-            eprintln!(
-                "A throwaway cluster is running, with no node. To reach it:\n\n  export KUBECONFIG={kubeconfig}\n"
-            );
-            eprintln!("There is a kubectl at {kubectl}, and the host's log is {log}.\n");
+            let (kubeconfig, kubectl) = (local.kubeconfig.display(), local.kubectl.display());
+            eprintln!("A throwaway cluster is running, with no node. To reach it:\n");
+            eprintln!("  export KUBECONFIG={kubeconfig}\n");
+            eprintln!("There is a kubectl at {kubectl}, and the host's log is {}.\n", local.host_log.display());
         }
-        DevLoop { args: &args, project, local: local.as_ref(), connection, client, namespace }
-            .follow(&mut installed)
-            .await
+        let dev_loop = DevLoop { args: &args, project, local: local.as_ref(), connection, client, namespace };
+        dev_loop.follow(&mut installed).await
     };
     let done = tokio::select! {
         done = working => done,
@@ -105,32 +101,34 @@ pub async fn run(args: Args) -> Result<()> {
 impl DevLoop<'_> {
     async fn follow(&self, installed: &mut Option<Handle>) -> Result<()> {
         let config_changed = || self.args.setup.config.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
-        let (look, mut reporter) = (|| (self.project.sources(), config_changed()), None);
+        let (snapshot, mut reporter) = (|| (self.project.sources(), config_changed()), None);
         let mut granted = Granted::default();
         loop {
-            let seen = look();
+            let seen = snapshot();
             match self.deploy(&mut granted).await {
                 Ok(handle) if installed.as_ref().is_some_and(|it| it.name == handle.name) => {}
-                Ok(handle) => drop(
-                    reporter.replace(AbortOnDropHandle::new(tokio::spawn(report(installed.insert(handle).clone())))),
-                ),
-                Err(error) => crate::complain(&error),
+                Ok(handle) => {
+                    let task = tokio::spawn(report(installed.insert(handle).clone()));
+                    reporter.replace(AbortOnDropHandle::new(task));
+                }
+                Err(error) => crate::print_error(&error),
             }
             eprintln!("Waiting for a save. Ctrl-C ends this.");
-            while look() == seen {
-                tokio::time::sleep(LOOK_AGAIN).await;
+            while snapshot() == seen {
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
             // An editor may save in several steps.
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     async fn deploy(&self, granted: &mut Granted) -> Result<Handle> {
         let (args, loaded) = (self.args, self.project.load().await?);
         let description = loaded.describe(args.setup.read_config()?.as_ref()).await?;
-        let name = usual_name(&description, args.setup.controller.as_deref())?;
-        let mut install = trimtab()?;
-        install.arg("install").args(args.setup.arguments(&self.namespace));
+        let controller = choose_controller(&description, args.setup.controller.as_deref())?;
+        let name = default_name(&description, controller);
+        let mut install = Command::new(std::env::current_exe()?);
+        install.kill_on_drop(true).arg("install").args(args.setup.arguments(&self.namespace));
         install.args(self.connection.arguments()).args(args.access.arguments());
         install.args((args.yes || self.local.is_some()).then_some("--yes"));
         if let Some(local) = self.local {
@@ -144,29 +142,27 @@ impl DevLoop<'_> {
         if let Some(local) = self.local {
             // Nothing on that cluster is worth guarding.
             handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate"}}})).await?;
-            let controller = description.controller(args.setup.controller.as_deref()).map_err(|why| anyhow!(why))?;
             let egress = granted.review(controller, args.yes).await?;
             let grant = Patch::Merge(json!({"metadata": {"annotations": {EGRESS_ANNOTATION: egress.join(",")}}}));
-            let namespaces = api(&self.client, &json!({"apiVersion": "v1", "kind": "Namespace"}));
+            let namespaces = api_for(&self.client, "v1", "Namespace", "");
             namespaces.patch(&self.namespace, &PatchParams::default(), &grant).await?;
             if let Some(example) = Some(self.project.root.join("example.yaml")).filter(|it| it.exists()) {
-                // A fault in it must not keep the logs from showing.
+                // A faulty example must not keep the logs from showing.
                 let applied = local.kubectl(&["apply", "-n", &self.namespace, "-f", &example.to_string_lossy()]).await;
-                applied.err().iter().for_each(crate::complain);
+                applied.err().iter().for_each(crate::print_error);
             }
         }
         Ok(handle)
     }
 
-    /// Returns what to install.
+    /// Pushes the build to a registry if one is in use, and returns the module argument for `trimtab install`.
     async fn publish(&self, loaded: &Loaded) -> Result<OsString> {
-        Ok(match (self.local, &self.args.image) {
-            (Some(local), _) => format!("oci://{}", local.registry.publish(&loaded.module)).into(),
-            (None, Some(image)) => {
-                format!("oci://{}", crate::push::push(loaded, image, &self.args.access).await?).into()
-            }
-            (None, None) => self.project.module().into(),
-        })
+        let image = match (self.local, &self.args.image) {
+            (Some(local), _) => local.registry.publish(&loaded.module),
+            (None, Some(image)) => crate::push::push(loaded, image, &self.args.access).await?.to_string(),
+            (None, None) => return Ok(self.project.module().into()),
+        };
+        Ok(format!("oci://{image}").into())
     }
 }
 
@@ -184,17 +180,11 @@ async fn report(handle: Handle) {
                 eprintln!("{}", printable(&line, 2048));
                 shown = line;
             }
-            tokio::time::sleep(2 * LOOK_AGAIN).await;
+            tokio::time::sleep(2 * POLL_INTERVAL).await;
         }
     };
     tokio::select! {
         () = state => {}
-        followed = logs::follow(&handle) => followed.err().iter().for_each(crate::complain),
+        followed = logs::follow(&handle) => followed.err().iter().for_each(crate::print_error),
     }
-}
-
-fn trimtab() -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.kill_on_drop(true);
-    Ok(command)
 }

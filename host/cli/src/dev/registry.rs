@@ -16,7 +16,7 @@ use tokio::{net::TcpListener, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_core::{Digest, Module};
 
-/// The two documents that a pull by digest asks for.
+/// The manifest and the layer, each with its URL path.
 type Documents = Vec<(String, Bytes)>;
 
 pub struct Registry {
@@ -27,8 +27,8 @@ pub struct Registry {
 
 impl Registry {
     pub async fn start() -> Result<Self> {
-        let (listener, (documents, shown)) =
-            (TcpListener::bind("127.0.0.1:0").await?, watch::channel(Documents::new()));
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (documents, shown) = watch::channel(Documents::new());
         let address = listener.local_addr()?;
         let task = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -42,7 +42,7 @@ impl Registry {
         Ok(Self { address, documents, _task: AbortOnDropHandle::new(task) })
     }
 
-    /// Returns its reference.
+    /// Serves `module` in place of the previous build, and returns its reference by digest.
     pub fn publish(&self, module: &Module) -> String {
         let layer = json!({"mediaType": "application/wasm", "digest": module.digest().to_string(), "size": module.bytes().len()});
         let config = json!({"mediaType": "application/vnd.oci.empty.v1+json", "digest": Digest::of(b"{}").to_string(), "size": 2});

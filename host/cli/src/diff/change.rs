@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 use trimtab_controller::PreviewDiff;
 use trimtab_core::{Key, marks};
 
-use crate::show;
+use crate::{objects::SERVER_METADATA, show};
 
 pub const ACTIONS: [&str; 4] = ["create", "change", "replace", "delete"];
-const BOOKKEEPING: [&str; 4] = ["creationTimestamp", "generation", "resourceVersion", "uid"];
 const ANNOTATIONS: [&str; 2] = [marks::PARENT_UID, marks::SEAL];
 
 #[derive(Serialize)]
@@ -19,7 +18,7 @@ pub struct PrintedChange {
     api_version: String,
     kind: String,
     name: String,
-    /// The object whose run it is.
+    /// The object whose run makes the change.
     parent: String,
     before: Option<Value>,
     after: Option<Value>,
@@ -58,16 +57,16 @@ fn tidy(object: &mut Value) {
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.retain(|name, _| !ANNOTATIONS.iter().chain(&marks::TELLING).any(|it| it == name));
     }
-    metadata.retain(|name, value| !BOOKKEEPING.contains(&name.as_str()) && *value != json!({}));
+    metadata.retain(|name, value| !SERVER_METADATA.contains(&name.as_str()) && *value != json!({}));
 }
 
-/// As kubectl does, so that it still shows which keys change.
+/// Masks a Secret's values as kubectl does, so that the diff still shows which keys change.
 fn mask(before: &mut Option<Value>, after: &mut Option<Value>) {
     let originals = [before.clone(), after.clone()].map(Option::unwrap_or_default);
     for (secret, other, word) in [(before, &originals[1], "before"), (after, &originals[0], "after")] {
         for field in ["data", "stringData"] {
-            for (key, value) in secret.as_mut().and_then(|it| it.get_mut(field)?.as_object_mut()).into_iter().flatten()
-            {
+            let entries = secret.as_mut().and_then(|it| it.get_mut(field)?.as_object_mut());
+            for (key, value) in entries.into_iter().flatten() {
                 let differs = other[field].get(key).is_some_and(|theirs| theirs != value);
                 *value = json!(if differs { format!("*** ({word})") } else { "***".into() });
             }

@@ -10,12 +10,20 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_api::API_VERSION;
 use trimtab_controller::{Preview, ShadowOutcome};
-use trimtab_core::{ControllerDescription, Failure, text::printable};
+use trimtab_core::ControllerDescription;
 
 use self::{change::PrintedChange, rights::Rights};
 use crate::{
-    Comparison, Format, connect::Connection, install::usual_name, module::Loaded, names::check_names, objects::plainly,
-    reconciler::collection, registry, setup::Setup, show,
+    Comparison, Format,
+    connect::Connection,
+    install::default_name,
+    module::{Loaded, choose_controller},
+    names::check_names,
+    objects::plainly,
+    reconciler::collection,
+    registry,
+    setup::Setup,
+    show,
 };
 
 #[derive(clap::Args)]
@@ -38,7 +46,7 @@ pub struct Args {
     connection: Connection,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 #[derive(Default, Serialize)]
@@ -47,12 +55,12 @@ struct Report {
     rights: Option<Rights>,
     tried: usize,
     changes: Vec<PrintedChange>,
-    failed: Vec<Trouble>,
-    undecided: Vec<Trouble>,
+    failed: Vec<Problem>,
+    undecided: Vec<Problem>,
 }
 
 #[derive(Serialize)]
-struct Trouble {
+struct Problem {
     object: String,
     message: String,
 }
@@ -62,10 +70,10 @@ pub async fn run(args: Args) -> Result<Comparison> {
     let (client, namespace) = args.connection.client_in(args.setup.namespace.as_deref()).await?;
     let (reconciler, controller) = as_installed(&args, &loaded, &client, &namespace).await?;
     let mut report = Report { rights: Rights::compare(&client, &reconciler, &controller).await?, ..Report::default() };
-    let (loader, settings) = (loaded.sandbox.clone(), crate::run::usual_settings()?);
-    let tried =
-        trimtab_controller::preview(client, loader, settings, &reconciler, &loaded.module, |it| report.add(it)).await;
-    tried.map_err(|failure: Failure| anyhow!("{}", failure.message()))?;
+    let (loader, settings) = (loaded.sandbox.clone(), crate::run::default_settings()?);
+    let preview =
+        trimtab_controller::preview(client, loader, settings, &reconciler, &loaded.module, |it| report.add(it));
+    preview.await.map_err(|failure| anyhow!("{}", failure.message()))?;
     crate::print(&args.output.render(&report, || report.text())?)?;
     ensure!(report.failed.is_empty(), "the module fails on {} of {} objects", report.failed.len(), report.tried);
     Ok(Comparison::of(!report.changes.is_empty() || report.rights.is_some_and(|rights| !rights.lines().is_empty())))
@@ -82,10 +90,9 @@ async fn as_installed(
     let name = match &args.name {
         Some(name) => name.clone(),
         None => {
-            let description = loaded.describe(given.as_ref()).await;
-            let description = description
-                .map_err(|error| anyhow!("{error}\nTo use the config of an installation, pass its --name."))?;
-            usual_name(&description, args.setup.controller.as_deref())?
+            let advice = "To use the config of an installation, pass its --name.";
+            let description = loaded.describe(given.as_ref()).await.map_err(|error| anyhow!("{error}\n{advice}"))?;
+            default_name(&description, choose_controller(&description, args.setup.controller.as_deref())?)
         }
     };
     check_names(Some(&name), namespace)?;
@@ -102,18 +109,12 @@ async fn as_installed(
     given.into_iter().for_each(|config| spec["config"] = config.into());
     args.setup.controller.iter().for_each(|controller| spec["controller"] = json!(controller));
     let description = loaded.describe(spec["config"].as_object()).await?;
-    let controller = description
-        .controller(spec["controller"].as_str())
-        .map_err(|why| anyhow!("{why}; choose one with --controller"))?;
-    let is_same_kind = spec["for"].is_null() || spec["for"]["kind"] == controller.kind.kind;
-    ensure!(
-        is_same_kind,
-        "Reconciler {name} is for {}, and the module for {}; pass another --name",
-        spec["for"]["kind"],
-        controller.kind
-    );
-    (spec["for"]["apiVersion"], spec["for"]["kind"]) =
-        (json!(controller.kind.api_version), json!(controller.kind.kind));
+    let controller = choose_controller(&description, spec["controller"].as_str())?;
+    let (installed, kind) = (&spec["for"]["kind"], &controller.kind);
+    let is_same_kind = spec["for"].is_null() || *installed == kind.kind;
+    ensure!(is_same_kind, "Reconciler {name} is for {installed}, and the module for {kind}; pass another --name");
+    spec["for"]["apiVersion"] = json!(kind.api_version);
+    spec["for"]["kind"] = json!(kind.kind);
     Ok((reconciler, controller.clone()))
 }
 
@@ -121,13 +122,11 @@ impl Report {
     fn add(&mut self, Preview { key, result, changes }: Preview) {
         self.tried += 1;
         self.changes.extend(changes.into_iter().filter_map(|change| PrintedChange::of(&key, change)));
-        let trouble = |message| Trouble { object: key.to_string(), message };
+        let problem = |message| Problem { object: key.to_string(), message };
         match result {
             ShadowOutcome::Succeeded => {}
-            ShadowOutcome::Failed(failure) => {
-                self.failed.push(trouble(format!("{}: {}", failure.reason(), failure.message())))
-            }
-            ShadowOutcome::Undecided(why) => self.undecided.push(trouble(why)),
+            ShadowOutcome::Failed(it) => self.failed.push(problem(format!("{}: {}", it.reason(), it.message()))),
+            ShadowOutcome::Undecided(why) => self.undecided.push(problem(why)),
         }
     }
 
@@ -140,21 +139,14 @@ impl Report {
                 text += &format!("\nRights:\n{}", lines.iter().map(|line| show::diff_line(line)).collect::<String>())
             }
         }
-        for (heading, troubles) in
-            [("It fails on", &self.failed), ("Dry runs cannot tell all that it would do for", &self.undecided)]
-        {
-            text.extend(
-                troubles.iter().map(|it| printable(&format!("{heading} {}: {}", it.object, it.message), 4096) + "\n"),
-            );
-        }
-        let [create, change, replace, delete] =
-            change::ACTIONS.map(|action| self.changes.iter().filter(|it| it.action == action).count());
+        let line = |heading, it: &Problem| show::line(&format!("{heading} {}: {}", it.object, it.message), 4096);
+        text.extend(self.failed.iter().map(|it| line("It fails on", it)));
+        text.extend(self.undecided.iter().map(|it| line("Dry runs cannot tell all that it would do for", it)));
+        let count = |action| self.changes.iter().filter(|it| it.action == action).count();
         // As with kubectl, no difference is no output.
         if !text.is_empty() {
-            let tried = self.tried;
-            text += &format!(
-                "\nFor {tried} objects: {create} to create, {change} to change, {replace} to replace, {delete} to delete.\n"
-            );
+            let counts = change::ACTIONS.map(|action| format!("{} to {action}", count(action)));
+            text += &format!("\nFor {} objects: {}.\n", self.tried, counts.join(", "));
         }
         Ok(text)
     }

@@ -8,8 +8,8 @@ use trimtab_controller::rights_lacking;
 use trimtab_core::{ControllerDescription, PolicyRule};
 
 use crate::{
-    install::{INSTALLED_AS, RBAC},
-    objects::{api, get, has_code, plainly, text},
+    install::{INSTALLED_AS, RBAC_V1},
+    objects::{api_for, get, has_code, plainly, stub, text},
 };
 
 #[derive(Serialize)]
@@ -21,22 +21,16 @@ pub struct Rights {
 }
 
 impl Rights {
-    /// `None` if the user may not look.
-    pub async fn compare(
-        client: &Client,
-        reconciler: &Value,
-        controller: &ControllerDescription,
-    ) -> Result<Option<Self>> {
+    /// `None` if the user may not read the roles or their bindings.
+    pub async fn compare(client: &Client, reconciler: &Value, asked: &ControllerDescription) -> Result<Option<Self>> {
         let roles = match roles(client, reconciler).await {
             Err(error) if has_code(&error, 403) => return Ok(None),
             roles => roles.map_err(plainly)?,
         };
         let rules = |role: &Value| role["rules"].as_array().cloned().unwrap_or_default();
-        let installed =
-            roles.iter().filter(|role| role["metadata"]["annotations"][INSTALLED_AS].is_string()).flat_map(rules);
-        let mut installed =
-            Vec::from_iter(installed.filter_map(|rule| serde_json::from_value::<PolicyRule>(rule).ok()));
-        // The host reads the module with this one.
+        let made = roles.iter().filter(|role| role["metadata"]["annotations"][INSTALLED_AS].is_string());
+        let mut installed = Vec::from_iter(made.flat_map(rules).flat_map(serde_json::from_value::<PolicyRule>));
+        // `install` adds a rule for the host to read the module with, which no module asks for.
         let sources =
             [name_at(reconciler, "/spec/module/configMap/name"), text(reconciler, "/spec/module/oci/pullSecret/name")];
         installed.retain(|rule| !sources.iter().any(|name| rule.resource_names == [*name]));
@@ -44,17 +38,17 @@ impl Rights {
             rights_lacking(wanted, &held).map_err(|it| anyhow!("{}", it.message()))
         };
         let mut rights = Self {
-            added: lacking(&controller.rules, roles.iter().flat_map(rules).collect())?,
-            removed: lacking(&installed, controller.rules.iter().map(|rule| json!(rule)).collect())?,
+            added: lacking(&asked.rules, roles.iter().flat_map(rules).collect())?,
+            removed: lacking(&installed, asked.rules.iter().map(|rule| json!(rule)).collect())?,
         };
-        // A Reconciler's are its Namespace's, which `install` leaves alone.
+        // Only a ClusterReconciler has egress in its spec. `install` does not change a Namespace's.
         if text(reconciler, "/metadata/namespace").is_empty() {
             let granted: Vec<String> = serde_json::from_value(reconciler["spec"]["egress"].clone()).unwrap_or_default();
             let beyond = |these: &[String], those: &[String]| {
                 Vec::from_iter(these.iter().filter(|it| !those.contains(it)).map(|it| format!("HTTP to {it}")))
             };
-            rights.added.extend(beyond(&controller.egress, &granted));
-            rights.removed.extend(beyond(&granted, &controller.egress));
+            rights.added.extend(beyond(&asked.egress, &granted));
+            rights.removed.extend(beyond(&granted, &asked.egress));
         }
         Ok(Some(rights))
     }
@@ -64,32 +58,29 @@ impl Rights {
     }
 }
 
-/// A name that defaults to the Reconciler's own.
+/// The name at `pointer`, which defaults to the Reconciler's own.
 fn name_at<'a>(reconciler: &'a Value, pointer: &str) -> &'a str {
     reconciler.pointer(pointer).and_then(Value::as_str).unwrap_or(text(reconciler, "/metadata/name"))
 }
 
-/// Those that are bound to the ServiceAccount by its name, for all of the Reconciler's reach.
+/// The roles that are bound to the ServiceAccount by name, throughout the Reconciler's scope.
 async fn roles(client: &Client, reconciler: &Value) -> kube::Result<Vec<Value>> {
-    let reach = text(reconciler, "/metadata/namespace");
-    let (binding, home) = match reach {
+    let namespace = text(reconciler, "/metadata/namespace");
+    let (binding, home) = match namespace {
         "" => ("ClusterRoleBinding", text(reconciler, "/spec/serviceAccountNamespace")),
         own => ("RoleBinding", own),
-    };
-    let stub = |kind: &str, name: &str| {
-        let metadata = json!({"name": name, "namespace": (!kind.starts_with("Cluster")).then_some(reach)});
-        json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata})
     };
     let is_the_account = |it: &Value| {
         it["kind"] == "ServiceAccount"
             && it["name"] == name_at(reconciler, "/spec/serviceAccountName")
             && ["", home].contains(&text(it, "/namespace"))
     };
+    let bindings = api_for(client, RBAC_V1, binding, namespace).list(&Default::default()).await?;
     let mut roles = Vec::new();
-    for binding in api(client, &stub(binding, "")).list(&Default::default()).await?.into_iter().map(|it| it.data) {
+    for binding in bindings.into_iter().map(|it| it.data) {
         if binding["subjects"].as_array().is_some_and(|subjects| subjects.iter().any(is_the_account)) {
-            let role = get(client, &stub(text(&binding, "/roleRef/kind"), text(&binding, "/roleRef/name"))).await?;
-            roles.extend(role.map(|role| json!(role)));
+            let role = stub(RBAC_V1, text(&binding, "/roleRef/kind"), namespace, text(&binding, "/roleRef/name"));
+            roles.extend(get(client, &role).await?.map(|role| json!(role)));
         }
     }
     Ok(roles)

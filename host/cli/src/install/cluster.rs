@@ -2,24 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{
-    Client,
+    Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use trimtab_api::{API_VERSION, Scope};
 
 use super::{
-    Args,
+    Args, Crds,
     crds::FOR_CRD,
-    manifests::{INSTALLED_AS, Installation},
+    manifests::{Choices, Installation, is_installed_as},
     rights,
 };
 use crate::{
     connect::Connection,
-    module::CRD_KIND,
-    objects::{api, get, has_code, plainly, text, title},
+    module::{CRD_KIND, Loaded},
+    objects::{api, get, has_code, plainly, stub, text, title},
 };
 
 const MANAGER: &str = "trimtab-install";
@@ -39,14 +39,14 @@ struct Step {
 
 enum Action {
     Create,
-    /// Of the object with this UID and version.
+    /// Holds the UID and the resourceVersion of the live object.
     Update(String, String),
     /// A CRD that someone else installed.
     Leave,
 }
 
 impl Steps {
-    /// Whether there is anything to agree to.
+    /// Whether a role or a binding is written, which the user must agree to.
     pub fn grants(&self) -> bool {
         self.0.iter().any(|step| text(&step.object, "/kind").contains("Role"))
     }
@@ -54,17 +54,20 @@ impl Steps {
     pub fn summary(&self, installation: &Installation<'_>) -> String {
         let runs = self.0.iter().any(|step| step.object["apiVersion"] == API_VERSION);
         let mut summary = if runs { rights::summary(installation) } else { String::new() };
-        for step in
-            self.0.iter().filter(|step| step.object["kind"] == CRD_KIND && !matches!(step.action, Action::Leave))
-        {
-            let roles = match self.0.iter().filter(|role| goes_with(&role.object, &step.object)).count() {
+        for crd in self.crds_to_write() {
+            let roles = match self.0.iter().filter(|role| goes_with(&role.object, crd)).count() {
                 0 => "",
                 1 => ", and adds it to the role view",
                 _ => ", and adds it to the roles view, edit and admin",
             };
-            summary += &format!("It brings the cluster-wide {}{roles}.\n", title(&step.object));
+            summary += &format!("It brings the cluster-wide {}{roles}.\n", title(crd));
         }
         summary
+    }
+
+    fn crds_to_write(&self) -> impl Iterator<Item = &Value> {
+        let written = self.0.iter().filter(|step| !matches!(step.action, Action::Leave));
+        written.map(|step| &step.object).filter(|object| object["kind"] == CRD_KIND)
     }
 }
 
@@ -78,92 +81,95 @@ impl Installer {
         Ok(Self { address: config.cluster_url.to_string(), client: config.try_into()? })
     }
 
-    /// Null if there is no such installation.
-    pub async fn installed_spec(&self, args: &Args, name: &str) -> Result<Value> {
-        let [own, other] = [args.setup.cluster, !args.setup.cluster].map(|cluster| {
-            let scope = if cluster { Scope::Cluster } else { Scope::Namespaced };
-            let metadata = json!({"name": name, "namespace": (!cluster).then_some(&args.namespace)});
-            json!({"apiVersion": API_VERSION, "kind": scope.kind(), "metadata": metadata})
-        });
-        // A tenant may not look at ClusterReconcilers, and has installed none.
-        if let Ok(Some(twin)) = get(&self.client, &other).await
-            && twin.metadata.annotations.unwrap_or_default().get(INSTALLED_AS)
-                == Some(&format!("{}/{name}", args.namespace))
-        {
-            bail!(
-                "this is installed as {}, and both would run; delete that first, or pass another --name",
-                title(&other)
-            );
+    /// Plans an install or an update, which keeps each installed choice that is not given again. The rights may
+    /// depend on the config, so the module is described with the config that it will really have.
+    pub async fn plan<'a>(&self, args: &Args, loaded: &'a Loaded, given: Choices) -> Result<Installation<'a>> {
+        let fresh = Installation::plan(args, loaded, given.clone()).await;
+        // A module that needs a config does not even give its name without one.
+        let name = args.name.as_deref().or(fresh.as_ref().ok().map(|installation| installation.name.as_str()));
+        let Some(name) = name else {
+            return fresh.map_err(|error| anyhow!("{error}\nTo keep the config of an installation, pass its --name."));
+        };
+        let spec = if args.crds == Some(Crds::Only) { Value::Null } else { self.installed_spec(args, name).await? };
+        if spec.is_null() {
+            return fresh;
         }
+        let oci = &spec["module"]["oci"];
+        let choices = Choices {
+            config: given.config.or(spec["config"].as_object().cloned()),
+            pull_secret: given.pull_secret.or(oci["pullSecret"]["name"].as_str().map(str::to_owned)),
+            verify: given.verify.or(oci.get("verify").cloned()),
+            signature: given.signature,
+        };
+        Installation::plan(args, loaded, choices).await
+    }
+
+    /// Null if there is no such installation.
+    async fn installed_spec(&self, args: &Args, name: &str) -> Result<Value> {
+        let mut scopes = [Scope::Namespaced, Scope::Cluster];
+        if args.setup.cluster {
+            scopes.reverse();
+        }
+        let [own, other] = scopes.map(|scope| stub(API_VERSION, scope.kind(), &args.namespace, name));
+        // A user who may not read ClusterReconcilers has installed none.
+        let twin = get(&self.client, &other).await.ok().flatten();
+        let has_twin = twin.is_some_and(|twin| is_installed_as(&twin, &args.namespace, name));
+        let advice = "delete that first, or pass another --name";
+        ensure!(!has_twin, "this is installed as {}, and both would run; {advice}", title(&other));
         let installed = get(&self.client, &own).await.map_err(plainly);
         let installed = installed.with_context(|| format!("cannot read {} from {}", title(&own), self.address))?;
         Ok(installed.map(|reconciler| reconciler.data["spec"].clone()).unwrap_or_default())
     }
 
-    pub async fn survey(&self, installation: &Installation<'_>, objects: Vec<Value>) -> Result<Steps> {
+    pub async fn steps_for(&self, installation: &Installation<'_>, objects: Vec<Value>) -> Result<Steps> {
         let mut steps = Vec::<Step>::new();
         for object in objects {
-            // Who may use someone else's kind is not ours to say.
+            // Access to a kind is up to whoever installed its CRD, so that CRD gets no roles.
             if steps.iter().any(|step| matches!(step.action, Action::Leave) && goes_with(&object, &step.object)) {
                 continue;
             }
             let is_crd = object["kind"] == CRD_KIND;
+            let title = title(&object);
             if object["apiVersion"] == API_VERSION {
                 let advice = "have an administrator run `trimtab crds | kubectl apply --server-side -f -`";
-                ensure!(
-                    self.serves(API_VERSION, text(&object, "/kind")).await?,
-                    "the cluster lacks Trimtab's CRDs; {advice}"
-                );
+                let is_served = self.serves(API_VERSION, text(&object, "/kind")).await?;
+                ensure!(is_served, "the cluster lacks Trimtab's CRDs; {advice}");
             }
             let action = match get(&self.client, &object).await {
                 Ok(None) => Action::Create,
-                Ok(Some(live)) => match live.metadata.annotations.unwrap_or_default().get(INSTALLED_AS) {
-                    Some(owner) if *owner == installation.owner() => Action::Update(
-                        live.metadata.uid.unwrap_or_default(),
-                        live.metadata.resource_version.unwrap_or_default(),
-                    ),
-                    _ if is_crd => Action::Leave,
-                    _ => bail!(
-                        "{} exists and was not made by this installation, so nothing was changed; pass another --name",
-                        title(&object)
-                    ),
-                },
+                Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {
+                    Action::Update(live.uid().unwrap_or_default(), live.resource_version().unwrap_or_default())
+                }
+                Ok(Some(_)) if is_crd => Action::Leave,
+                Ok(Some(_)) => bail!(
+                    "{title} exists and was not made by this installation, so nothing was changed; pass another --name"
+                ),
                 Err(error) if is_crd && has_code(&error, 403) => {
-                    ensure!(
-                        self.serves_crd(&object).await?,
-                        "you may not install {}; have an administrator run this command with --crds only",
-                        title(&object)
-                    );
+                    let advice = "have an administrator run this command with --crds only";
+                    ensure!(self.serves_crd(&object).await?, "you may not install {title}; {advice}");
                     Action::Leave
                 }
-                Err(error) => {
-                    return Err(plainly(error).context(format!(
-                        "cannot read {} from {}",
-                        title(&object),
-                        self.address
-                    )));
-                }
+                Err(error) => return Err(plainly(error).context(format!("cannot read {title} from {}", self.address))),
             };
             steps.push(Step { object, action });
         }
         Ok(Steps(steps))
     }
 
-    pub async fn carry_out(&self, Steps(steps): Steps) -> Result<()> {
-        for step in &steps {
+    pub async fn install(&self, steps: Steps) -> Result<()> {
+        for step in &steps.0 {
             match self.apply(step, true).await {
                 // A binding is checked against its role, which a dry run has not made.
                 Err(_) if text(&step.object, "/kind").ends_with("Binding") => {}
                 Err(error) if has_code(&error, 404) => bail!("{}; create it first", plainly(error)),
                 Err(error) => {
-                    return Err(
-                        plainly(error).context(format!("nothing was changed, as {} was refused", title(&step.object)))
-                    );
+                    let context = format!("nothing was changed, as {} was refused", title(&step.object));
+                    return Err(plainly(error).context(context));
                 }
                 Ok(_) => {}
             }
         }
-        for step in &steps {
+        for step in &steps.0 {
             let advice = || format!("cannot write {}; running this again picks up from there", title(&step.object));
             let version = self.apply(step, false).await.map_err(plainly).with_context(advice)?;
             let done = match &step.action {
@@ -176,10 +182,9 @@ impl Installer {
         }
         // So that objects of these kinds can be applied as soon as this returns.
         let deadline = Instant::now() + CRD_WAIT;
-        for crd in steps.iter().filter(|step| step.object["kind"] == CRD_KIND && !matches!(step.action, Action::Leave))
-        {
-            while !self.serves_crd(&crd.object).await? {
-                ensure!(Instant::now() < deadline, "{} is still not served; see its conditions", title(&crd.object));
+        for crd in steps.crds_to_write() {
+            while !self.serves_crd(crd).await? {
+                ensure!(Instant::now() < deadline, "{} is still not served; see its conditions", title(crd));
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
@@ -190,7 +195,7 @@ impl Installer {
     async fn apply(&self, step: &Step, dry_run: bool) -> kube::Result<Option<String>> {
         let mut object = step.object.clone();
         match &step.action {
-            // No object has this version, so one that has appeared since the survey is not taken over.
+            // No object has this version, so one that has appeared since it was read is not taken over.
             Action::Create => object["metadata"]["resourceVersion"] = json!("1"),
             Action::Update(uid, _) => object["metadata"]["uid"] = json!(uid),
             Action::Leave => return Ok(None),

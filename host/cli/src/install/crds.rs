@@ -2,17 +2,19 @@
 
 use serde_json::{Value, json};
 
+use crate::objects::text;
+
 pub const RBAC: &str = "rbac.authorization.k8s.io";
+pub const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
 /// On a role, the name of the CRD that it goes with.
 pub const FOR_CRD: &str = "trimtab.dev/for-crd";
-/// On a CRD, `view` says that tenants must not write its objects.
+/// On a CRD, `view` says that a namespace's users must not write its objects.
 const USER_ROLES: &str = "trimtab.dev/user-roles";
 
 /// Adds the kind to Kubernetes' `view`, `edit` and `admin`, each of which includes the one before.
 /// An admin can only grant a guest what they hold themselves, hence the subresources.
 pub fn user_roles(crd: &Value) -> Vec<Value> {
-    let [group, plural] =
-        [&crd["spec"]["group"], &crd["spec"]["names"]["plural"]].map(|it| it.as_str().unwrap_or_default());
+    let (group, plural) = (text(crd, "/spec/group"), text(crd, "/spec/names/plural"));
     // A CRD can be named after a built-in resource, and its roles would open that to everyone.
     let is_reserved = !group.contains('.')
         || group == "trimtab.dev"
@@ -22,7 +24,7 @@ pub fn user_roles(crd: &Value) -> Vec<Value> {
     }
     let role = |level: &str, resources: Value, verbs: &[&str]| {
         json!({
-            "apiVersion": format!("{RBAC}/v1"),
+            "apiVersion": RBAC_V1,
             "kind": "ClusterRole",
             "metadata": {
                 "name": format!("trimtab:{plural}.{group}:{level}"),
@@ -32,14 +34,11 @@ pub fn user_roles(crd: &Value) -> Vec<Value> {
             "rules": [{"apiGroups": [group], "resources": resources, "verbs": verbs}],
         })
     };
+    let subresources = ["status", "finalizers", "scale"].map(|it| format!("{plural}/{it}"));
     let mut roles = vec![
         role("view", json!([plural]), &["get", "list", "watch"]),
         role("edit", json!([plural]), &["create", "update", "patch", "delete", "deletecollection"]),
-        role(
-            "admin",
-            json!(["status", "finalizers", "scale"].map(|it| format!("{plural}/{it}"))),
-            &["get", "update", "patch"],
-        ),
+        role("admin", json!(subresources), &["get", "update", "patch"]),
     ];
     if crd["metadata"]["annotations"][USER_ROLES] == "view" {
         roles.truncate(1);

@@ -2,23 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, PolicyRule, egress::Grants};
+use trimtab_core::{ControllerDescription, Description, PolicyRule};
 
 use super::{
     Args, Crds,
-    crds::{self, RBAC},
+    crds::{self, RBAC, RBAC_V1},
 };
 use crate::{
-    module::{CONFIG_MAP_CAPACITY, Loaded, crds_of},
+    module::{CONFIG_MAP_CAPACITY, Loaded, choose_controller, crds_of, egress_of},
     names::check_names,
 };
 
 /// Says which installation made an object, and so may update it.
 pub const INSTALLED_AS: &str = "trimtab.dev/installed-as";
+
+pub fn is_installed_as(live: &DynamicObject, namespace: &str, name: &str) -> bool {
+    live.annotations().get(INSTALLED_AS) == Some(&format!("{namespace}/{name}"))
+}
 
 /// What the user has chosen, now or at an earlier install.
 #[derive(Clone)]
@@ -42,18 +47,16 @@ pub struct Installation<'a> {
 impl<'a> Installation<'a> {
     pub async fn plan(args: &Args, loaded: &'a Loaded, choices: Choices) -> Result<Self> {
         let description = loaded.describe(choices.config.as_ref()).await?;
-        let controller = description.controller(args.setup.controller.as_deref());
-        let controller = controller.map_err(|why| anyhow!("{why}; choose one with --controller"))?.clone();
-        Grants::parse(controller.egress.iter().map(String::as_str))
-            .map_err(|why| anyhow!("fix the module, in whose egress {why}"))?;
-        let name = args.name.clone().map_or_else(|| usual_name(&description, Some(&controller.name)), Ok)?;
+        let controller = choose_controller(&description, args.setup.controller.as_deref())?.clone();
+        egress_of(&controller)?;
+        let name = args.name.clone().unwrap_or_else(|| default_name(&description, &controller));
         check_names(Some(&name), &args.namespace)?;
         let scope = if args.setup.cluster { Scope::Cluster } else { Scope::Namespaced };
         Ok(Self { name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
     }
 
     /// The value of [`INSTALLED_AS`].
-    pub fn owner(&self) -> String {
+    fn owner(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 
@@ -127,7 +130,7 @@ impl<'a> Installation<'a> {
             config_map["key"] = json!(ConfigMapSource::default_key());
             return json!({"configMap": config_map, "digest": self.loaded.module.digest().to_string()});
         };
-        // No pin: a tag is there to be followed, and a digest is one already.
+        // No `digest`: a tag is meant to be followed, and an image by digest is already pinned.
         let fields = [
             ("image", Some(json!(image.to_string()))),
             ("pullSecret", self.choices.pull_secret.as_deref().map(reference)),
@@ -141,11 +144,8 @@ impl<'a> Installation<'a> {
             "roleRef": {"apiGroup": RBAC, "kind": role, "name": self.name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
         });
-        let version = format!("{RBAC}/v1");
-        [
-            self.object(&version, role, json!({"rules": rules})),
-            self.object(&version, &format!("{role}Binding"), binding),
-        ]
+        let role_object = self.object(RBAC_V1, role, json!({"rules": rules}));
+        [role_object, self.object(RBAC_V1, &format!("{role}Binding"), binding)]
     }
 
     fn object(&self, api_version: &str, kind: &str, mut object: Value) -> Value {
@@ -174,12 +174,8 @@ impl<'a> Installation<'a> {
     }
 }
 
-/// Of an installation that is given none.
-pub fn usual_name(description: &Description, controller: Option<&str>) -> Result<String> {
-    let controller =
-        description.controller(controller).map_err(|why| anyhow!("{why}; choose one with --controller"))?;
-    Ok(match description.controllers.len() {
-        1 => description.name.clone(),
-        _ => format!("{}-{}", description.name, controller.name),
-    })
+/// The name of an installation without `--name`.
+pub fn default_name(description: &Description, controller: &ControllerDescription) -> String {
+    let module = &description.name;
+    if description.controllers.len() == 1 { module.clone() } else { format!("{module}-{}", controller.name) }
 }

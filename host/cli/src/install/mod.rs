@@ -10,8 +10,8 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use serde_json::json;
 use trimtab_api::API_VERSION;
 use trimtab_core::{child::set_field, limits::Bytes, yaml};
 
@@ -20,10 +20,10 @@ use self::{
     manifests::{Choices, Installation},
 };
 pub use self::{
-    crds::RBAC,
-    manifests::{INSTALLED_AS, usual_name},
+    crds::RBAC_V1,
+    manifests::{INSTALLED_AS, default_name, is_installed_as},
 };
-use crate::{connect::Connection, files, module::Loaded, names::check_names, project, registry, setup::Setup};
+use crate::{connect::Connection, files, names::check_names, project, registry, setup::Setup};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     setup: Setup,
 
-    /// That of `setup`, or else the kubeconfig's.
+    /// Resolved by `run` from `--namespace` or the kubeconfig.
     #[arg(skip)]
     namespace: String,
 
@@ -69,7 +69,7 @@ pub struct Args {
     connection: Connection,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -100,51 +100,20 @@ pub async fn run(mut args: Args) -> Result<()> {
         let installation = Installation::plan(&args, &loaded, given).await?;
         eprint!("{}", rights::summary(&installation));
         let mut objects = installation.objects(args.crds)?;
-        // kustomize renames all the objects alike, and knows of no reference in a Reconciler.
+        // kustomize would rename the objects but not these references, which default to the Reconciler's name.
         for reconciler in objects.iter_mut().filter(|object| object["apiVersion"] == API_VERSION) {
-            ["/spec/serviceAccountName", "/spec/module/configMap/name"]
-                .iter()
-                .for_each(|name| set_field(reconciler, name, None));
+            set_field(reconciler, "/spec/serviceAccountName", None);
+            set_field(reconciler, "/spec/module/configMap/name", None);
         }
         return crate::print(&yaml::documents(&objects)?);
     }
 
     let cluster = Installer::connect(&args.connection).await?;
-    let installation = plan_update(&args, &loaded, given, &cluster).await?;
-    let steps = cluster.survey(&installation, installation.objects(args.crds)?).await?;
+    let installation = cluster.plan(&args, &loaded, given).await?;
+    let steps = cluster.steps_for(&installation, installation.objects(args.crds)?).await?;
     eprint!("{}", steps.summary(&installation));
-    if steps.grants() && !args.yes && !agreed()? {
-        bail!("nothing was installed; answer y, or pass --yes");
-    }
-    cluster.carry_out(steps).await
-}
-
-/// What is not given anew stays as it is installed. The rights may depend on that, so the module
-/// is asked with the config that it will really have.
-async fn plan_update<'a>(
-    args: &Args,
-    loaded: &'a Loaded,
-    given: Choices,
-    cluster: &Installer,
-) -> Result<Installation<'a>> {
-    let fresh = Installation::plan(args, loaded, given.clone()).await;
-    // A module that needs a config does not even give its name without one.
-    let name = args.name.as_deref().or(fresh.as_ref().ok().map(|installation| installation.name.as_str()));
-    let Some(name) = name else {
-        return fresh.map_err(|error| anyhow!("{error}\nTo keep the config of an installation, pass its --name."));
-    };
-    let spec = if args.crds == Some(Crds::Only) { Value::Null } else { cluster.installed_spec(args, name).await? };
-    if spec.is_null() {
-        return fresh;
-    }
-    let oci = &spec["module"]["oci"];
-    let choices = Choices {
-        config: given.config.or(spec["config"].as_object().cloned()),
-        pull_secret: given.pull_secret.or(oci["pullSecret"]["name"].as_str().map(str::to_owned)),
-        verify: given.verify.or(oci.get("verify").cloned()),
-        signature: given.signature,
-    };
-    Installation::plan(args, loaded, choices).await
+    ensure!(!steps.grants() || args.yes || agreed()?, "nothing was installed; answer y, or pass --yes");
+    cluster.install(steps).await
 }
 
 pub fn agreed() -> Result<bool> {

@@ -28,32 +28,30 @@ pub fn summary(installation: &Installation<'_>) -> String {
 
 pub fn destinations(egress: &[String]) -> String {
     if egress.is_empty() {
-        String::new()
-    } else {
-        format!("\nIt asks to send HTTP requests to: {}\n", whole(&egress.join(", ")))
+        return String::new();
     }
+    format!("\nIt asks to send HTTP requests to: {}\n", escaped(&egress.join(", ")))
 }
 
 pub fn table(rules: &[PolicyRule]) -> String {
     let rows = rows(rules);
     let width = rows.keys().map(|resource| resource.chars().count()).max().unwrap_or(0).min(60);
-    rows.iter().map(|(resource, verbs)| format!("  {resource:width$}  {}\n", whole(&verbs.join(", ")))).collect()
+    rows.iter().map(|(resource, verbs)| format!("  {resource:width$}  {}\n", escaped(&verbs.join(", ")))).collect()
 }
 
 /// The verbs on each resource.
 fn rows(rules: &[PolicyRule]) -> BTreeMap<String, Vec<&str>> {
     let mut rows = BTreeMap::<_, Vec<_>>::new();
     for rule in rules {
-        let mut groups: Vec<_> =
-            rule.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
-        groups.retain(|_| rule.api_groups != [""]);
-        let groups = if groups.is_empty() { String::new() } else { format!(" ({})", groups.join(", ")) };
-        let names = if rule.resource_names.is_empty() {
-            String::new()
-        } else {
-            format!(" named {}", rule.resource_names.join(", "))
-        };
-        let verbs = rows.entry(whole(&format!("{}{groups}{names}", rule.resources.join(", ")))).or_default();
+        let mut resources = rule.resources.join(", ");
+        if !rule.api_groups.is_empty() && rule.api_groups != [""] {
+            let groups = rule.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group });
+            resources += &format!(" ({})", Vec::from_iter(groups).join(", "));
+        }
+        if !rule.resource_names.is_empty() {
+            resources += &format!(" named {}", rule.resource_names.join(", "));
+        }
+        let verbs = rows.entry(escaped(&resources)).or_default();
         verbs.extend(rule.verbs.iter().map(String::as_str));
         verbs.sort_unstable();
         verbs.dedup();
@@ -61,7 +59,6 @@ fn rows(rules: &[PolicyRule]) -> BTreeMap<String, Vec<&str>> {
     rows
 }
 
-/// Escaped but never cut, since all of it is granted.
-fn whole(text: &str) -> String {
+fn escaped(text: &str) -> String {
     printable(text, usize::MAX)
 }

@@ -9,24 +9,17 @@ use anyhow::{Context, Result, ensure};
 use trimtab_core::{Digest, Limits, RunError, text::printable};
 use trimtab_modules::signature::PublicKey;
 
-use super::Project;
+use super::{Folder, Project};
 use crate::{
     module::{CONFIG_MAP_CAPACITY, Loaded, crds_of},
-    registry::Access,
+    registry,
 };
 
-/// Says what the module was built from.
+/// Holds the fingerprint of the sources at the last build.
 const SOURCES: &str = "dist/.sources";
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// A folder of the project
-    #[arg(default_value = ".")]
-    folder: PathBuf,
-}
-
-pub async fn run(args: Args) -> Result<()> {
-    let project = Project::find(&args.folder)?;
+pub async fn run(Folder { folder }: Folder) -> Result<()> {
+    let project = Project::find(&folder)?;
     let module = project.build().await?.module;
     let (plain, zipped) = (module.bytes().len(), trimtab_modules::gzip(module.bytes())?.len());
     let advice = match zipped <= CONFIG_MAP_CAPACITY {
@@ -37,8 +30,8 @@ pub async fn run(args: Args) -> Result<()> {
     crate::print(&format!("Built dist/{}.wasm: {plain} KiB, and {zipped} KiB gzipped. {advice}\n", project.name))
 }
 
-/// The module at `place`. If that is a project's folder, it is built unless it is up to date.
-pub async fn load(place: &Path, access: &Access, keys: &[PublicKey]) -> Result<Loaded> {
+/// Loads a file, an image or a project's folder, which is built first if need be.
+pub async fn load(place: &Path, access: &registry::Flags, keys: &[PublicKey]) -> Result<Loaded> {
     if place.is_dir() { Project::find(place)?.load().await } else { Loaded::fetch(place, access, keys).await }
 }
 
@@ -73,7 +66,7 @@ impl Project {
         self.module().exists() && fs::read_to_string(self.root.join(SOURCES)).is_ok_and(|it| it == self.fingerprint())
     }
 
-    /// Builds it only if its sources have changed.
+    /// Loads the module, after building it if the sources have changed.
     pub async fn load(&self) -> Result<Loaded> {
         if self.is_built() { Loaded::of_bytes(&fs::read(self.module())?).await } else { self.build().await }
     }

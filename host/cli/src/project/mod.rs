@@ -38,7 +38,7 @@ impl Language {
         }
     }
 
-    /// What gets a new project its toolchain.
+    /// The command that installs a new project's toolchain.
     fn setup(self) -> &'static str {
         match self {
             Self::Rust => "rustup target add wasm32-wasip2",
@@ -47,6 +47,13 @@ impl Language {
             Self::Go => "go mod download",
         }
     }
+}
+
+#[derive(clap::Args)]
+pub struct Folder {
+    /// A folder of the project
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Deserialize)]
@@ -59,7 +66,7 @@ pub struct Project {
 }
 
 impl Project {
-    /// The one that `folder` is in.
+    /// Finds the project that contains `folder`.
     pub fn find(folder: &Path) -> Result<Self> {
         let start = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
         let root = start.ancestors().find(|it| it.join(MANIFEST).is_file());
@@ -79,11 +86,11 @@ impl Project {
         self.root.join("dist").join(format!("{}.wasm", self.name))
     }
 
-    /// The files that a build may read, each with when it last changed. That is all but tests and what git ignores.
+    /// The files that a build may read, with their modification times: all but outputs, tests and ignored files.
     pub fn sources(&self) -> Vec<(PathBuf, SystemTime)> {
-        let (mut walk, apart) = (ignore::WalkBuilder::new(&self.root), ["dist", "node_modules", "target", "tests"]);
+        let (mut walk, skipped) = (ignore::WalkBuilder::new(&self.root), ["dist", "node_modules", "target", "tests"]);
         walk.require_git(false).parents(false).sort_by_file_name(Ord::cmp);
-        walk.filter_entry(move |entry| entry.depth() != 1 || !apart.iter().any(|name| entry.file_name() == *name));
+        walk.filter_entry(move |entry| entry.depth() != 1 || !skipped.iter().any(|name| entry.file_name() == *name));
         let stamped = |entry: ignore::DirEntry| {
             let time = entry.path().metadata().ok().filter(|it| it.is_file())?.modified().ok()?;
             Some((entry.into_path(), time))

@@ -37,19 +37,16 @@ pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
         Language::Typescript => "src/main.ts",
         Language::Go => "main.go",
     };
-    let blanks =
+    let placeholders =
         [("__NAME__", &*name), ("__LANGUAGE__", lang.word()), ("__SOURCE__", source), ("__SETUP__", lang.setup())];
-    let fill = |text: &str| blanks.iter().fold(text.to_owned(), |text, (blank, value)| text.replace(blank, value));
+    let fill = |text: &str| placeholders.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
     let starters = ["common", lang.word()].into_iter().flat_map(|part| sdk::files_in(&STARTERS, part));
     let files = Vec::from_iter(starters.map(|(path, text)| (folder.join(real_name(path)), fill(text))));
     for path in files.iter().map(|(path, _)| path).chain([&folder.join("sdk")]) {
-        ensure!(
-            path.symlink_metadata().is_err(),
-            "{} exists, so nothing was written; name another folder",
-            path.display()
-        );
+        let is_free = path.symlink_metadata().is_err();
+        ensure!(is_free, "{} exists, so nothing was written; name another folder", path.display());
     }
-    files.iter().try_for_each(|(path, text)| sdk::write_file(path, text))?;
+    files.iter().try_for_each(|(path, text)| crate::files::create(path, text))?;
     sdk::write(lang, &folder.join("sdk"))?;
     crate::print(&format!(
         "Wrote {name}, whose logic is in {source}. In {}, run:\n\n  {}\n  trimtab test\n  trimtab dev\n",
@@ -58,7 +55,7 @@ pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
     ))
 }
 
-/// Under their real names, these would act on the folder of the starters.
+/// Two starter files are stored under other names, so that git and cargo do not act on them in this repository.
 fn real_name(path: &Path) -> &Path {
     match path.to_str() {
         Some("gitignore") => ".gitignore".as_ref(),

@@ -31,21 +31,16 @@ impl Project {
 
     fn rust(&self, output: &Path) -> Result<()> {
         let install = "get it from https://rustup.rs, and then run `rustup target add wasm32-wasip2`";
-        // In a folder that projects share, cargo takes one's module or SDK for another's.
+        // In a shared target directory, cargo would mistake one project's module or SDK for another's.
         let own_folder = ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, "target"));
         let ask = |program: &str, arguments: &[&str]| {
             run(self.command(program).args(arguments).envs(own_folder).stdout(Stdio::piped()), install)
         };
         let libraries = ask("rustc", &["--print", "target-libdir", "--target", RUST_TARGET])?;
-        ensure!(
-            Path::new(libraries.trim_end()).is_dir(),
-            "Rust lacks the target {RUST_TARGET}; run `{}`",
-            self.language.setup()
-        );
-        let messages = ask(
-            "cargo",
-            &["build", "--release", "--lib", "--target", RUST_TARGET, "--message-format=json-render-diagnostics"],
-        )?;
+        let has_target = Path::new(libraries.trim_end()).is_dir();
+        ensure!(has_target, "Rust lacks the target {RUST_TARGET}; run `{}`", self.language.setup());
+        let format = "--message-format=json-render-diagnostics";
+        let messages = ask("cargo", &["build", "--release", "--lib", "--target", RUST_TARGET, format])?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let mut built =
             messages.filter_map(|it| it["filenames"][0].as_str().map(String::from)).filter(|it| it.ends_with(".wasm"));
@@ -57,19 +52,15 @@ impl Project {
         let environment = Some(self.root.join(".venv")).filter(|it| it.join("bin/componentize-py").exists());
         let mut command =
             self.command(environment.as_ref().map_or("componentize-py".into(), |it| it.join("bin/componentize-py")));
-        // That is how it finds the packages there.
+        // componentize-py finds the packages of a virtual environment through this variable.
         command.envs(environment.map(|it| ("VIRTUAL_ENV", it)));
-        command
-            .args("--quiet --wit-path sdk/wit componentize -p . -p sdk trimtab_entry --output".split(' '))
-            .arg(output);
-        run(&mut command, &format!("run `{}`", self.language.setup())).map(drop)
+        command.args("--quiet --wit-path sdk/wit componentize -p . -p sdk trimtab_entry --output".split(' '));
+        run(command.arg(output), &format!("run `{}`", self.language.setup())).map(drop)
     }
 
     fn typescript(&self, output: &Path) -> Result<()> {
-        run(
-            self.command("node").arg("--version").stdout(Stdio::null()),
-            "get it from https://nodejs.org, and then run `npm install`",
-        )?;
+        let install = "get it from https://nodejs.org, and then run `npm install`";
+        run(self.command("node").arg("--version").stdout(Stdio::null()), install)?;
         let tool = |name: &str, arguments: &str, last: Option<&Path>| {
             let mut command = self.command(self.root.join("node_modules/.bin").join(name));
             run(command.args(arguments.split_whitespace()).args(last), "run `npm install`").map(drop)
@@ -87,21 +78,13 @@ impl Project {
         let mut command = self.command("go");
         command.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
         // The bindings' allocator needs a function that is internal to Go's runtime.
-        command
-            .args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-checklinkname=0", "-o"])
-            .arg(output);
-        run(
-            &mut command,
-            "get Go 1.25 or later from https://go.dev/dl, or run `micromamba install -c conda-forge go`",
-        )?;
+        command.args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-checklinkname=0"]);
+        let install = "get Go 1.25 or later from https://go.dev/dl, or run `micromamba install -c conda-forge go`";
+        run(command.arg("-o").arg(output), install)?;
         let (mut module, mut resolve) = (fs::read(output)?, wit_parser::Resolve::default());
         let package = resolve.push_str("reconciler.wit", WIT)?;
-        wit_component::embed_component_metadata(
-            &mut module,
-            &resolve,
-            resolve.select_world(&[package], None)?,
-            StringEncoding::UTF8,
-        )?;
+        let wit_world = resolve.select_world(&[package], None)?;
+        wit_component::embed_component_metadata(&mut module, &resolve, wit_world, StringEncoding::UTF8)?;
         let encode = || {
             let encoder = ComponentEncoder::default().module(&module)?;
             encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()
@@ -116,7 +99,7 @@ impl Project {
     }
 }
 
-/// Returns its output, if that is piped.
+/// Runs a tool and returns its standard output, if piped. `install` tells the user how to get a missing tool.
 fn run(command: &mut Command, install: &str) -> Result<String> {
     let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     match command.output() {

@@ -59,7 +59,7 @@ pub struct Args {
     allow_registry: Vec<Prefix>,
 
     #[command(flatten)]
-    access: registry::Access,
+    access: registry::Flags,
 
     /// A cosign.pub; with any, every module must be signed by one; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -168,10 +168,8 @@ fn count() -> RangedU64ValueParser<usize> {
 
 pub fn duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
-    ensure!(
-        !duration.is_zero() && duration <= Duration::from_secs(365 * 86_400),
-        "it must be above zero, and at most a year"
-    );
+    let year = Duration::from_secs(365 * 86_400);
+    ensure!(!duration.is_zero() && duration <= year, "it must be above zero, and at most a year");
     Ok(duration)
 }
 
@@ -182,10 +180,8 @@ fn lease_time(text: &str) -> Result<Duration> {
 }
 
 fn name(text: &str) -> Result<String> {
-    ensure!(
-        text.len() <= 245 && text.split('.').all(is_dns_label),
-        "it takes up to 245 lower-case letters, digits and dashes"
-    );
+    let is_valid = text.len() <= 245 && text.split('.').all(is_dns_label);
+    ensure!(is_valid, "it takes up to 245 lower-case letters, digits and dashes");
     Ok(text.to_owned())
 }
 
@@ -220,7 +216,7 @@ impl Args {
             namespace: self.namespace.clone(),
             replica_name: self.replica_name.clone().unwrap_or_else(|| format!("host-{:08x}", fastrand::u32(..))),
             lease_time: self.lease_time,
-            // Two supervisors for one Reconciler would both write for its objects.
+            // Deduplicated, since two supervisors for one Reconciler would both write for its objects.
             watch_namespaces: std::collections::BTreeSet::from_iter(self.watch_namespace.clone()).into_iter().collect(),
             resync: self.resync,
             ceilings: Limits {
@@ -245,8 +241,8 @@ impl Args {
     }
 }
 
-/// Those of a host that is given no flags.
-pub fn usual_settings() -> Result<Settings> {
+/// The settings of a host that is given no flags, not even through environment variables.
+pub fn default_settings() -> Result<Settings> {
     let command = <Args as clap::Args>::augment_args(clap::Command::new("run")).mut_args(|arg| arg.env(None));
     <Args as clap::FromArgMatches>::from_arg_matches(&command.try_get_matches_from(["run"])?)?.controller()
 }

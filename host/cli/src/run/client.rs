@@ -21,10 +21,10 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::{BoxError, ServiceBuilder};
 
-/// The API server allows at least 100 unless it is told otherwise, and hyper would queue the rest.
+/// The API server allows at least 100 streams unless it is told otherwise, and hyper would queue the rest.
 const WATCHES_PER_CONNECTION: usize = 64;
 /// A shared connection that has been silent this long is pinged, and is dropped after as long again.
-const SILENCE: Duration = Duration::from_secs(10);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS: usize = 64;
 /// The API server closes an idle connection after 90 s, and a request sent just then would be lost.
 const IDLE_TIME: Duration = Duration::from_secs(80);
@@ -37,14 +37,14 @@ pub fn connect(config: Config) -> Result<Client> {
         return Ok(config.try_into()?);
     }
     let unshared = pool(connector(&config, &["http/1.1"])?);
-    let shared = Arc::new(Shared { connector: connector(&config, &["h2", "http/1.1"])?, pools: Mutex::default() });
+    let shared = Arc::new(WatchPools { connector: connector(&config, &["h2", "http/1.1"])?, pools: Mutex::default() });
     let send = move |request: Request<Body>| {
         let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
-        let (pool, seat) = is_watch.then(|| shared.seat()).unzip();
+        let (pool, permit) = is_watch.then(|| shared.acquire()).unzip();
         let response = pool.as_ref().unwrap_or(&unshared).request(request);
         async move {
-            let keep_seat = move |frame| (&seat, frame).1;
-            response.await.map(|response| response.map(|body| body.map_frame(keep_seat)))
+            let hold_permit = move |frame| (&permit, frame).1;
+            response.await.map(|response| response.map(|body| body.map_frame(hold_permit)))
         }
     };
     let service = ServiceBuilder::new()
@@ -57,18 +57,19 @@ pub fn connect(config: Config) -> Result<Client> {
 }
 
 /// A pool that speaks HTTP/2 has one connection, so there are as many pools as the watches need.
-struct Shared {
+struct WatchPools {
     connector: Connector,
     pools: Mutex<Vec<(HttpClient, Arc<Semaphore>)>>,
 }
 
-impl Shared {
-    fn seat(&self) -> (HttpClient, OwnedSemaphorePermit) {
+impl WatchPools {
+    fn acquire(&self) -> (HttpClient, OwnedSemaphorePermit) {
         let mut pools = self.pools.lock();
         loop {
-            let free = pools.iter().find_map(|(pool, seats)| Some((pool, seats.clone().try_acquire_owned().ok()?)));
-            if let Some((pool, seat)) = free {
-                return (pool.clone(), seat);
+            for (pool, permits) in pools.iter() {
+                if let Ok(permit) = permits.clone().try_acquire_owned() {
+                    return (pool.clone(), permit);
+                }
             }
             pools.push((pool(self.connector.clone()), Semaphore::new(WATCHES_PER_CONNECTION).into()));
         }
@@ -81,8 +82,8 @@ fn pool(connector: Connector) -> HttpClient {
         .pool_timer(TokioTimer::new())
         .pool_max_idle_per_host(IDLE_CONNECTIONS)
         .pool_idle_timeout(IDLE_TIME)
-        .http2_keep_alive_interval(SILENCE)
-        .http2_keep_alive_timeout(SILENCE)
+        .http2_keep_alive_interval(KEEP_ALIVE)
+        .http2_keep_alive_timeout(KEEP_ALIVE)
         .build(connector)
 }
 

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use trimtab_controller::{Monitor, Reviewer};
 use trimtab_sandbox::Sandbox;
 
-pub use self::args::{Args, duration, usual_settings};
+pub use self::args::{Args, default_settings, duration};
 use self::{server::Server, telemetry::Telemetry, tls::Tls};
 
 pub async fn run(args: Args) -> Result<()> {
@@ -24,7 +24,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
-    allow_all_files();
+    raise_open_file_limit();
     let mut config = args.connection.config().await?;
     // kube would put this identity in place of each Reconciler's, and guests would get its rights.
     let impersonates = config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> Result<()> {
         !impersonates,
         "the kubeconfig impersonates someone, which the host must be free to do itself; remove `as` and `as-groups`"
     );
-    // It would repeat a write after a 503 or 504, though the first may have been made.
+    // kube would repeat a write after a 503 or 504, though the first may have been made.
     config.default_retry = false;
     let (version, replica) = (env!("CARGO_PKG_VERSION"), &settings.replica_name);
     tracing::info!(version, replica, server = %config.cluster_url, "starting");
@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Each loaded module holds a file open, and containers often start with a soft limit of 1,024.
-fn allow_all_files() {
+fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "cannot raise the limit on open files");

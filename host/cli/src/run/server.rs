@@ -23,11 +23,11 @@ use super::tls::Tls;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD: usize = 64 << 10;
-const WHOLE_CONNECTION: Duration = Duration::from_secs(20);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Server {
     pub monitor: Arc<Monitor>,
-    /// The two come together, as a token must never be asked for in the clear.
+    /// TLS and authorization come together, as a token must never be asked for in the clear.
     pub guard: Option<(Tls, Reviewer)>,
 }
 
@@ -35,7 +35,7 @@ impl Server {
     /// Serves in the background, for as long as the process runs.
     pub async fn listen(self, address: &str) -> Result<()> {
         let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
-            // The first takes IPv4 too, but a system may have no IPv6.
+            // `::` takes IPv4 too, but a system may have no IPv6.
             Some(port) => match TcpListener::bind(("::", port)).await {
                 Err(_) => TcpListener::bind(("0.0.0.0", port)).await,
                 bound => bound,
@@ -53,7 +53,7 @@ impl Server {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let serving = tokio::time::timeout(WHOLE_CONNECTION, self.clone().greet(stream));
+                    let serving = tokio::time::timeout(CONNECTION_TIMEOUT, self.clone().serve_tcp(stream));
                     open.retain(|connection| !connection.is_finished());
                     // The oldest makes room, so that idle connections cannot shut the probes out.
                     if open.len() == MAX_CONNECTIONS {
@@ -69,7 +69,7 @@ impl Server {
         }
     }
 
-    async fn greet(self: Arc<Self>, stream: TcpStream) -> Result<()> {
+    async fn serve_tcp(self: Arc<Self>, stream: TcpStream) -> Result<()> {
         match &self.guard {
             Some((tls, _)) => self.serve(tls.acceptor().accept(stream).await?).await,
             None => self.serve(stream).await,

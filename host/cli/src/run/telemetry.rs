@@ -16,7 +16,7 @@ pub enum Format {
 }
 
 /// A collector that is down must not hold up the exit.
-const LAST_EXPORT: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it sends the spans that are left.
 pub struct Telemetry(Option<SdkTracerProvider>);
@@ -24,10 +24,9 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 impl Telemetry {
     pub fn start(format: Format, collector: Option<&Uri>, replica: &str) -> Result<Self> {
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        let has_colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
         let logs = match format {
-            Format::Text => {
-                logs.with_ansi(anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never).boxed()
-            }
+            Format::Text => logs.with_ansi(has_colour).boxed(),
             Format::Json => logs.json().flatten_event(true).boxed(),
         };
         let wanted = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
@@ -46,7 +45,7 @@ impl Telemetry {
 }
 
 fn provider(collector: &Uri, replica: &str) -> Result<SdkTracerProvider> {
-    // The exporter's reqwest has no provider of its own.
+    // The exporter's reqwest has no crypto provider of its own.
     let _ = super::tls::crypto().install_default();
     let endpoint = format!("{}/v1/traces", collector.to_string().trim_end_matches('/'));
     let exporter = SpanExporter::builder().with_http().with_endpoint(endpoint).build();
@@ -61,7 +60,7 @@ fn provider(collector: &Uri, replica: &str) -> Result<SdkTracerProvider> {
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.as_ref().map(|provider| provider.shutdown_with_timeout(LAST_EXPORT)) {
+        if let Some(Err(error)) = self.0.as_ref().map(|provider| provider.shutdown_with_timeout(FLUSH_TIMEOUT)) {
             tracing::warn!(%error, "cannot send the last traces");
         }
     }

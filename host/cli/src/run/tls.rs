@@ -26,12 +26,12 @@ const MAX_FILE: Bytes = Bytes::mib(1);
 pub struct Tls(watch::Receiver<Arc<ServerConfig>>);
 
 impl Tls {
-    /// Files that are unusable now are an error. Later, the last good ones stay in force.
+    /// Reads the files, and starts a thread that polls them for as long as the process runs.
     pub fn follow(directory: PathBuf) -> Result<Self> {
         let context = format!("cannot use --tls-dir {}", directory.display());
         let mut files = Files::read(&directory).context(context.clone())?;
         let (sender, receiver) = watch::channel(files.config().context(context.clone())?);
-        let mut complaint = String::new();
+        let mut last_error = String::new();
         std::thread::Builder::new().name("tls".into()).spawn(move || {
             loop {
                 std::thread::sleep(POLL);
@@ -43,11 +43,11 @@ impl Tls {
                     Ok(now)
                 });
                 match changed.map_err(|error| text::message(&text::chain(&*error))) {
-                    Ok(now) => (files, complaint) = (now, String::new()),
-                    Err(error) if error == complaint => {}
+                    Ok(now) => (files, last_error) = (now, String::new()),
+                    Err(error) if error == last_error => {}
                     Err(error) => {
                         tracing::warn!(error, "{context}; the last good settings stay in force");
-                        complaint = error;
+                        last_error = error;
                     }
                 }
             }
@@ -109,7 +109,7 @@ impl Files {
     }
 }
 
-/// With the words that Kubernetes' own servers use.
+/// `options.yaml`, with the names and values that Kubernetes' own servers use.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Options {
@@ -128,8 +128,8 @@ impl Options {
         Ok(yaml::parse_one::<serde_json::Value>(text)?.map(Self::deserialize).transpose()?.unwrap_or_default())
     }
 
-    /// A list that names no suite of TLS 1.3 leaves those alone, since Go cannot choose among them
-    /// and so lists that were written for it do not.
+    /// A list that names no TLS 1.3 suite allows them all. Go cannot configure those suites, so lists that were
+    /// written for Go servers leave them out.
     fn suites(&self) -> Result<Vec<SupportedCipherSuite>> {
         let name = |suite: &SupportedCipherSuite| suite.suite().as_str().unwrap_or_default().replace("TLS13_", "TLS_");
         let (known, listed) = (crypto().cipher_suites, self.cipher_suites.as_deref().unwrap_or_default());
@@ -137,9 +137,9 @@ impl Options {
         if let Some(unknown) = listed.iter().find(|listed| !names.contains(listed)) {
             bail!("the cipher suite {unknown:?} is not offered; choose from {}", names.join(", "));
         }
-        let names_modern = known.iter().any(|suite| suite.tls13().is_some() && listed.contains(&name(suite)));
+        let lists_tls13 = known.iter().any(|suite| suite.tls13().is_some() && listed.contains(&name(suite)));
         let is_allowed = |suite: &SupportedCipherSuite| match suite.tls13() {
-            Some(_) => !names_modern || listed.contains(&name(suite)),
+            Some(_) => !lists_tls13 || listed.contains(&name(suite)),
             None if self.min_version == Some(Version::VersionTLS13) => false,
             None => listed.is_empty() || listed.contains(&name(suite)),
         };

@@ -8,29 +8,30 @@ use trimtab_core::{ApiError, HttpRequest, HttpResponse, Reason, egress::Grants};
 
 use super::case::HttpReply;
 
-pub struct Web {
+pub struct MockHttp {
     pub replies: Vec<HttpReply>,
     /// What the guest declares.
     pub grants: Grants,
-    /// Each once, in order.
+    /// The distinct requests, in the order in which they were first made.
     pub requests: Vec<String>,
 }
 
-impl Web {
+impl MockHttp {
     /// Replies to the same request are used in turn, and the last again and again.
     pub fn answer(&mut self, request: &HttpRequest, faults: &mut BTreeSet<String>) -> Result<HttpResponse, ApiError> {
         let line = format!("{} {}", request.method, request.url);
         let Destination { host, port, .. } = Destination::of(request.clone())?;
-        let is_declared = host
-            .parse()
-            .map_or_else(|_| self.grants.allow_name(&host, port), |it| self.grants.allow_address(None, it, port));
-        faults
-            .extend((!is_declared).then(|| format!("it calls a destination that it does not declare: {host}:{port}")));
+        let is_declared = match host.parse() {
+            Ok(address) => self.grants.allow_address(None, address, port),
+            Err(_) => self.grants.allow_name(&host, port),
+        };
+        if !is_declared {
+            faults.insert(format!("it calls a destination that it does not declare: {host}:{port}"));
+        }
         if !self.requests.contains(&line) {
             self.requests.push(line.clone());
         }
-        let fits =
-            |reply: &HttpReply| reply.url == request.url && reply.method.as_deref().unwrap_or("GET") == request.method;
+        let fits = |it: &HttpReply| it.url == request.url && it.method.as_deref().unwrap_or("GET") == request.method;
         let reply = match Vec::from_iter((0..self.replies.len()).filter(|at| fits(&self.replies[*at])))[..] {
             [] => {
                 faults.insert(format!("the case has no reply to {line}; add one under `http`"));

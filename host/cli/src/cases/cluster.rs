@@ -1,8 +1,9 @@
 //! The other side of the seam for a case: a cluster in memory, which notes what the guest does wrong.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use trimtab_controller::{
     Right,
@@ -11,7 +12,6 @@ use trimtab_controller::{
 };
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Kind, Reason, Reply, Target, WriteVerb,
-    marks::ChildPolicy,
     options::{self, PatchType},
     sent::{document, target_of},
 };
@@ -19,60 +19,31 @@ use trimtab_kube::Selector;
 
 use super::{
     case::Event,
+    children::Children,
+    http::MockHttp,
     store::{Id, Store},
-    web::Web,
 };
 use crate::objects::text;
 
-pub struct World {
+pub struct CaseCluster {
     pub store: Store,
-    pub web: Web,
+    pub http: MockHttp,
     pub parent: (Kind, Id),
     rights: Vec<Right>,
-    /// Each as it was given.
-    pub given_children: BTreeMap<Id, Value>,
-    /// Each as it was last ensured, or else given.
-    pub children: BTreeMap<Id, Value>,
-    /// Those that this run has ensured or kept.
-    pub wanted: BTreeSet<Id>,
-    /// Those that this run has ensured, and may have changed.
-    pub ensured: BTreeSet<Id>,
-    pub policies: BTreeMap<Id, ChildPolicy>,
-    /// The first `ensure` or `keep` of this run that failed.
-    pub failed_child: Option<ApiError>,
+    pub children: Children,
     pub events: Vec<Event>,
     pub log: Vec<String>,
     /// What would go wrong on a cluster.
     pub faults: BTreeSet<String>,
 }
 
-impl World {
-    pub fn new(store: Store, web: Web, rights: Vec<Right>, parent: (Kind, Id), children: BTreeMap<Id, Value>) -> Self {
-        let (given_children, (policies, wanted, ensured, failed_child, events, log, faults)) =
-            (children.clone(), Default::default());
-        let mut world = Self {
-            store,
-            web,
-            parent,
-            rights,
-            given_children,
-            children,
-            policies,
-            wanted,
-            ensured,
-            failed_child,
-            events,
-            log,
-            faults,
-        };
-        for (id, child) in world.children.clone() {
-            let annotations = serde_json::from_value(child["metadata"]["annotations"].clone()).unwrap_or_default();
-            world.put_child(&id, child, ChildPolicy::read(&annotations));
-        }
-        world
+impl CaseCluster {
+    pub fn new(store: Store, http: MockHttp, rights: Vec<Right>, parent: (Kind, Id)) -> Self {
+        let children = Children::default();
+        Self { store, http, parent, rights, children, events: Vec::new(), log: Vec::new(), faults: BTreeSet::new() }
     }
 
-    /// Notes a right that the guest does not declare. The call goes on, so that all of them show.
+    /// Notes a fault for each of these rights that the guest does not declare.
     pub fn need(&mut self, kind: &Kind, subresource: Option<&str>, name: &str, verbs: &[&str]) {
         let lacking =
             undeclared(&self.rights, [kind.group(), &self.store.kinds.plural(kind), name], subresource, verbs);
@@ -80,7 +51,7 @@ impl World {
     }
 
     pub fn remove(&mut self, id: &Id) {
-        for objects in [&mut self.store.objects, &mut self.children, &mut self.given_children] {
+        for objects in [&mut self.store.objects, &mut self.children.current, &mut self.children.given] {
             objects.remove(id);
         }
     }
@@ -92,7 +63,7 @@ impl World {
     }
 
     pub fn found(&self, id: &Id) -> Reply {
-        self.store.objects.get(id).map_or(Reply::Nothing, |object| Reply::One(object.to_string().into()))
+        self.store.objects.get(id).map_or(Reply::Nothing, reply_with)
     }
 
     fn listed(&self, kind: &Kind, belongs: impl Fn(&Id, &Value) -> bool) -> Vec<trimtab_core::Json> {
@@ -107,7 +78,7 @@ impl World {
         let all = self.listed(kind, |id, object| {
             (options.all_namespaces || id.key.namespace == place.key.namespace)
                 && labels.matches(&serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
-                && options.field_selector.split_terminator(',').all(|term| has_field(object, term))
+                && options.field_selector.split_terminator(',').all(|term| matches_field(object, term))
         });
         let start: usize = options.next.and_then(|token| token.parse().ok()).unwrap_or(0);
         let end = options.limit.map_or(all.len(), |limit| start.saturating_add(limit.max(1) as usize));
@@ -117,7 +88,7 @@ impl World {
         })
     }
 
-    /// As the host finds the object that a guest names.
+    /// Resolves a target as the host does: the namespace defaults to the parent's, if that has one.
     pub fn locate(&self, target: &Target) -> Result<Id, ApiError> {
         let has_none = self.parent.1.key.namespace.is_empty() && target.namespace.as_deref().is_none_or(str::is_empty);
         match has_none && self.store.kinds.is_namespaced(&target.kind) {
@@ -151,7 +122,7 @@ impl World {
             }
             _ => {}
         }
-        Ok(self.carry_out(&id, object, &options))
+        Ok(self.commit(&id, object, &options))
     }
 
     fn patch(&mut self, target: &Target, patch: &str, options: options::Write) -> Result<Reply, ApiError> {
@@ -160,27 +131,26 @@ impl World {
         check_preconditions(&id, &live, &patch["metadata"])?;
         let invalid = |why: String| ApiError::new(422, Reason::Invalid, why);
         if options.patch_type == PatchType::Json {
-            let operations: json_patch::Patch =
-                serde_json::from_value(patch).map_err(|error| invalid(error.to_string()))?;
+            let operations = json_patch::Patch::deserialize(patch).map_err(|error| invalid(error.to_string()))?;
             json_patch::patch(&mut live, &operations).map_err(|error| invalid(error.to_string()))?;
         } else {
             json_patch::merge(&mut live, &patch);
         }
         target_of(&live)?;
-        Ok(self.carry_out(&id, live, &options))
+        Ok(self.commit(&id, live, &options))
     }
 
-    /// A review, or a subresource such as an eviction, only gets its answer.
-    fn carry_out(&mut self, id: &Id, mut object: Value, options: &options::Write) -> Reply {
+    /// Stores a write. A dry run, a review or a subresource such as an eviction is only echoed back.
+    fn commit(&mut self, id: &Id, mut object: Value, options: &options::Write) -> Reply {
         let is_review = id.group.ends_with(".k8s.io") && id.kind.ends_with("Review");
         let (kind, old) = (id.kind_of(&object), self.store.objects.get(id));
         match options.subresource.as_deref() {
-            _ if options.dry_run || is_review => return Reply::One(object.to_string().into()),
+            _ if options.dry_run || is_review => return reply_with(&object),
             None if self.store.kinds.has_status_subresource(&kind) => {
                 object["status"] = old.map_or(Value::Null, |it| it["status"].clone())
             }
             None | Some("status") => {}
-            Some(_) => return Reply::One(object.to_string().into()),
+            Some(_) => return reply_with(&object),
         }
         self.put(id, object)
     }
@@ -200,31 +170,30 @@ impl World {
         let many = |items| Reply::Many { items, next: None };
         Ok(match call {
             Call::Get { target, options } => {
-                options::parse::<options::Get>(&options).and(self.locate(&target)).map(|id| self.found(&id))?
+                options::parse::<options::Get>(&options)?;
+                self.found(&self.locate(&target)?)
             }
             Call::List { kind, options } => self.list(&kind, options::parse(&options)?)?,
-            Call::Children { kind, .. } => many(self.listed(&kind, |id, _| self.children.contains_key(id))),
+            Call::Children { kind, .. } => many(self.listed(&kind, |id, _| self.children.current.contains_key(id))),
             Call::Ensure { child, options } => self.ensure(&child, &options)?,
             Call::Keep { child, options } => {
                 options::parse::<options::Empty>(&options)?;
-                self.wanted.insert(self.locate(&child)?);
+                self.children.wanted.insert(self.locate(&child)?);
                 Reply::Nothing
             }
             Call::Write { verb, object, options } => self.write(verb, &object, options::parse(&options)?)?,
             Call::Patch { target, patch, options } => self.patch(&target, &patch, options::parse(&options)?)?,
             Call::Delete { target, options } => self.delete(&target, options::parse(&options)?)?,
             Call::Discover { kind, .. } if !self.store.kinds.is_served(&kind) => Reply::Nothing,
-            Call::Discover { kind, .. } => {
-                let (kinds, verbs) =
-                    (&self.store.kinds, ["create", "delete", "get", "list", "patch", "update", "watch"]);
-                let found = json!({"resource": kinds.plural(&kind), "namespaced": kinds.is_namespaced(&kind), "verbs": verbs, "subresources": ["status"]});
-                Reply::One(found.to_string().into())
-            }
+            Call::Discover { kind, .. } => reply_with(&json!({
+                "resource": self.store.kinds.plural(&kind), "namespaced": self.store.kinds.is_namespaced(&kind),
+                "verbs": ["create", "delete", "get", "list", "patch", "update", "watch"], "subresources": ["status"],
+            })),
             Call::ServerVersion => Reply::One(r#"{"major":"1","minor":"34","gitVersion":"v1.34.0"}"#.into()),
             Call::TakeWarnings => many(Vec::new()),
             Call::Http { request, options } => {
                 options::parse::<options::Http>(&options)?;
-                Reply::Http(self.web.answer(&request, &mut self.faults)?)
+                Reply::Http(self.http.answer(&request, &mut self.faults)?)
             }
             Call::Event { reason, message, options } => {
                 let event =
@@ -243,15 +212,22 @@ impl World {
 }
 
 #[async_trait]
-impl Cluster for World {
+impl Cluster for CaseCluster {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         if let Some(Access { target, subresource, verbs }) = access_of(&call) {
             self.need(&target.kind, subresource.as_deref(), &target.name, verbs);
         }
-        let (is_about_child, reply) = (call.is_about_child(), self.serve(call));
-        self.failed_child = self.failed_child.take().or(reply.as_ref().err().filter(|_| is_about_child).cloned());
+        let is_about_child = call.is_about_child();
+        let reply = self.serve(call);
+        if is_about_child && self.children.first_error.is_none() {
+            self.children.first_error = reply.as_ref().err().cloned();
+        }
         Ok(reply?)
     }
+}
+
+fn reply_with(object: &Value) -> Reply {
+    Reply::One(object.to_string().into())
 }
 
 fn not_found(id: &Id) -> ApiError {
@@ -259,20 +235,15 @@ fn not_found(id: &Id) -> ApiError {
 }
 
 fn check_preconditions(id: &Id, live: &Value, sent: &Value) -> Result<(), ApiError> {
-    let holds = |field: &&str| sent[*field].is_null() || sent[*field] == live["metadata"][*field];
-    ["uid", "resourceVersion"]
-        .iter()
-        .all(holds)
-        .then_some(())
-        .ok_or_else(|| ApiError::new(409, Reason::Conflict, format!("{id} has changed")))
+    let holds = |field: &str| sent[field].is_null() || sent[field] == live["metadata"][field];
+    let conflict = || ApiError::new(409, Reason::Conflict, format!("{id} has changed"));
+    if holds("uid") && holds("resourceVersion") { Ok(()) } else { Err(conflict()) }
 }
 
-/// For one term of a field selector.
-fn has_field(object: &Value, term: &str) -> bool {
+/// Whether `object` matches one term of a field selector.
+fn matches_field(object: &Value, term: &str) -> bool {
     let (path, value) = term.split_once("==").or(term.split_once('=')).unwrap_or_default();
-    let found = match object.pointer(&format!("/{}", path.trim_end_matches('!').replace('.', "/"))) {
-        None => String::new(),
-        Some(field) => field.as_str().map_or(field.to_string(), String::from),
-    };
+    let field = object.pointer(&format!("/{}", path.trim_end_matches('!').replace('.', "/")));
+    let found = field.map(|it| it.as_str().map_or(it.to_string(), String::from)).unwrap_or_default();
     (found == value) != path.ends_with('!')
 }
