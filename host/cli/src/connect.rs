@@ -1,4 +1,5 @@
-//! Finding the cluster.
+//! The flags that select a cluster, and the client that they lead to. The kubeconfig is found as kubectl finds it. The
+//! pod's own credentials are used only if there is no kubeconfig and no `--context`.
 
 use std::{
     env,

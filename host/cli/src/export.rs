@@ -1,4 +1,6 @@
-//! Gets a recording or a stored revision from the host, encrypted on its way.
+//! Fetches a recording or a stored revision from the host. The answer comes in parts through the Reconciler's status,
+//! which others can read, so it is encrypted to a key made for this one request. Its size is limited both before and
+//! after decompression.
 
 use std::{io::Read, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Reads and writes the files that users name.
+//! Reads and writes files for the commands. Every read has a size limit, and errors name the path.
 
 use std::{
     fs::{self, File},

@@ -1,4 +1,4 @@
-//! `trimtab history`.
+//! `trimtab history`: lists the candidate and the past revisions from a Reconciler's status. It needs no running host.
 
 use anyhow::Result;
 use serde_json::json;

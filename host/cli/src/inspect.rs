@@ -1,4 +1,5 @@
-//! `trimtab inspect`.
+//! `trimtab inspect`: shows what a module says about itself. It is meant for modules that are not yet trusted, so the
+//! guest runs only in the sandbox and a project's folder is never built.
 
 use std::{fmt::Write, path::PathBuf};
 

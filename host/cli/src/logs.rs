@@ -1,4 +1,6 @@
-//! `trimtab logs`.
+//! `trimtab logs`: shows the recent log of a Reconciler's guest. The lines come from a running host through the
+//! Reconciler's status, and `--follow` polls for newer ones. The request is withdrawn at the end, which takes the lines
+//! out of the status again.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
-//! The `trimtab` command.
+//! The `trimtab` command, which is both the host (`trimtab run`) and the tool of authors and operators. A subcommand's
+//! arguments and its `run` function are in its own module.
+//!
+//! A command that fails exits with 1. For `test`, `diff` and `replay`, 1 means a difference and a failure is 2.
 
 mod cases;
 mod connect;

@@ -1,4 +1,5 @@
-//! A module that a user names, loaded so that it can be asked about itself.
+//! Loads a module from a file or a registry, and checks what it says about itself. The module is no more trusted here
+//! than on a host, so it is compiled and run in the same sandbox.
 
 use std::{path::Path, sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Checks names that a user gives, before they go in a URL or an object.
+//! Checks the names and namespaces that a user gives, before they go in a URL or an object.
 
 use anyhow::{Result, ensure};
 

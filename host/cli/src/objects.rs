@@ -1,4 +1,5 @@
-//! Reaches objects of the few kinds that the commands deal with, given as JSON.
+//! Reads and addresses Kubernetes objects that are held as JSON. There is no discovery: a plural is guessed from its
+//! kind, which is right for the few kinds that the commands deal with.
 
 use anyhow::{Result, anyhow};
 use kube::{

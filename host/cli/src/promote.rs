@@ -1,4 +1,5 @@
-//! `trimtab promote`.
+//! `trimtab promote`: approves the candidate by writing its ID to `spec.rollout.approvedRevision`. The approval names
+//! one revision, so it cannot pass to a later candidate. The command does not wait for the rollout.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

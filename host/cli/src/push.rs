@@ -1,4 +1,5 @@
-//! `trimtab push`.
+//! `trimtab push`: pushes a module to an OCI registry. The module is loaded first, so one that the sandbox would refuse
+//! is never published.
 
 use std::path::PathBuf;
 

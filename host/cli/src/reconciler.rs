@@ -1,6 +1,7 @@
-//! One Reconciler that a command is about, and asking its host for something.
+//! Reads and patches the Reconciler that a command names, and makes requests of its host.
 //!
-//! A command asks in an annotation, and reads the answer from the status. So it needs no route to the host.
+//! A command puts its request in an annotation and polls the status for the answer, so it needs no route to the host.
+//! Two commands may overwrite each other's request; the one that loses posts its own again.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,6 @@
-//! `trimtab record`.
+//! `trimtab record`: has the host record a run of one object, or hand over its last failed run, and saves that for
+//! `trimtab replay`. The host masks secrets unless asked not to. A file that this creates is readable only by its
+//! owner, unless it is written through a link.
 
 use std::{path::PathBuf, time::Duration};
 

@@ -1,4 +1,5 @@
-//! The flags and the credentials for reaching a registry.
+//! The flags, credentials and signing keys for using an OCI registry. Credentials come only from the user's Docker
+//! config; without one, access is anonymous.
 
 use std::{ffi::OsString, path::PathBuf, sync::Arc};
 

@@ -1,4 +1,6 @@
-//! `trimtab replay`.
+//! `trimtab replay`: runs a guest against the calls in a recording, with no cluster, and shows where it diverges. A
+//! recording may come from anyone, so its limits are capped at a default host's ceilings, and its module must have the
+//! recorded digest unless `--module` names another.
 
 use std::path::{Path, PathBuf};
 

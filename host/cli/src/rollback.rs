@@ -1,4 +1,6 @@
-//! `trimtab rollback`: writes an earlier revision back into the spec, which so stays the one truth.
+//! `trimtab rollback`: writes an earlier revision back into the spec and the module's ConfigMap, so that the spec stays
+//! the only source of truth. The stored revision comes from a running host. Both writes are dry-run first, and the
+//! command fails if someone else changes the spec meanwhile.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! How the sandbox starts this program as its compiler.
+//! Tells the sandbox how to start this program as its compiler. Modules are compiled in a child process, through a
+//! hidden subcommand, so that the compiler's time and memory can be limited.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! The flags that say how a module is installed, which `install`, `diff` and `dev` share.
+//! The flags that say how a module is installed, which `install`, `diff` and `dev` share. A config file is checked here
+//! against the size limit that the host applies.
 
 use std::{
     ffi::OsString,

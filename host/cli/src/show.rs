@@ -1,4 +1,5 @@
-//! The forms of output: tables and differences for people, and data for programs.
+//! The forms of output: tables and diffs for people, JSON and YAML for programs. Tables, diffs and lines are escaped
+//! and limited in width, since their text may come from a guest or the cluster.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! `trimtab status`.
+//! `trimtab status`: shows what each Reconciler runs, and what is failing and why. It reads only the status that the
+//! host has written. Conditions of an older generation are shown as unknown.
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;

@@ -1,4 +1,6 @@
-//! `trimtab uninstall`.
+//! `trimtab uninstall`: deletes the objects that `trimtab install` made and that still carry its annotation, except for
+//! CRDs and their roles. The Reconciler goes first, and keeps its rights until the host has released its objects. After
+//! a failure the command can be repeated.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! A case, as it is written.
+//! The YAML format of a test case, and how its results are compared with its expectation. Unknown fields are refused,
+//! so that a misspelt expectation cannot pass unchecked.
 
 use std::collections::BTreeMap;
 

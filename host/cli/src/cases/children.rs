@@ -1,4 +1,5 @@
-//! `ensure` and pruning for a case, by the host's rules.
+//! `ensure` and pruning in a test case. The decisions come from the host's own `rules`, so a case treats a child as a
+//! cluster would; this module gathers their inputs from the store and applies their results.
 
 use std::collections::{BTreeMap, BTreeSet};
 

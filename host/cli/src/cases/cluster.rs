@@ -1,4 +1,7 @@
-//! The other side of the seam for a case: a cluster in memory, which notes what the guest does wrong.
+//! The in-memory `Cluster` that serves a guest's calls in a test case.
+//!
+//! An undeclared right or an unknown field is noted as a fault and the call goes on, so that one run shows them all. An
+//! apply is approximated by a merge patch; there are no field managers.
 
 use std::collections::BTreeSet;
 

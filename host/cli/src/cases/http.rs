@@ -1,4 +1,5 @@
-//! Answers a guest's HTTP requests from its case. Nothing is sent.
+//! Answers a guest's HTTP requests from the replies in its case. Nothing is sent. A request that has no reply, or whose
+//! destination the guest does not declare, is a fault.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
-//! What a case can know of kinds without a cluster: the CRDs at hand, and conventions for the rest.
+//! Stands in for discovery and schema validation in a test case. A kind is described by a CRD of the module or the case
+//! if there is one, and otherwise by Kubernetes' conventions. Validation finds unknown fields, and values that must be
+//! strings; it does not check the rest of a schema.
 
 use serde::Deserialize;
 use serde_json::Value;

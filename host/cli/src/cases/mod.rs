@@ -1,4 +1,6 @@
-//! `trimtab test`: cases in YAML, through the real sandbox and with no cluster.
+//! `trimtab test`: runs cases written in YAML, and recordings, through the real sandbox and with no cluster. The limits
+//! are those of a host without flags. A failing case is reported and the rest still run; a file that cannot be used
+//! ends the command with an error.
 
 mod case;
 mod children;

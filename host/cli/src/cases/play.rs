@@ -1,4 +1,6 @@
-//! Runs a guest on a case, again and again on its own output, until nothing changes.
+//! Runs a guest on a case, again and again on its own output, until nothing changes. A guest that crashes, or still
+//! changes something in run `MAX_RUNS`, fails the case. Its wall clock and random seeds depend only on the case and the
+//! number of the run.
 
 use std::{
     collections::BTreeMap,

@@ -1,4 +1,5 @@
-//! The objects of a case, as an API server would hold them.
+//! The objects of a test case, as an API server would hold them. The store fills in defaults and the server's metadata,
+//! deterministically. A write that changes nothing keeps the object's `resourceVersion`.
 
 use std::collections::BTreeMap;
 

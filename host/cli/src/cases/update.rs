@@ -1,4 +1,5 @@
-//! Rewrites the `expect` of each case in a file, and leaves the rest as its author wrote it.
+//! Rewrites the `expect` of each case in a file, and leaves the rest as its author wrote it. The edit is made on the
+//! text, to keep comments, and is used only if it parses to the intended cases. A JSON file is written anew.
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};

@@ -1,4 +1,6 @@
-//! A throwaway control plane on loopback with a host, from the scripts that the project's own tests use.
+//! A throwaway control plane on loopback, with a host and a registry, started by the scripts that Trimtab's own tests
+//! use. The control plane and the host stop when their standard input closes, so they end even if this process is
+//! killed. The scripts need bash.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Stdio};
 

@@ -1,4 +1,5 @@
-//! What a guest is granted on the throwaway cluster, whose host runs on the user's own machine.
+//! Decides where a guest on the throwaway cluster may send HTTP requests. That cluster's host runs on the user's own
+//! machine, so a destination that may be private is granted only if the user agrees or has passed `--yes`.
 
 use std::collections::{BTreeSet, HashMap};
 

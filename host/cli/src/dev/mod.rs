@@ -1,4 +1,8 @@
-//! `trimtab dev`: builds, installs and follows a guest, again on every save.
+//! `trimtab dev`: builds and installs a guest on every save, and follows its log. A failed build or install is reported
+//! and the loop goes on.
+//!
+//! It starts a throwaway cluster unless a flag names another, and never picks one from the environment. Installing is
+//! left to a `trimtab install` subprocess, so the same checks and prompts apply.
 
 mod cluster;
 mod grants;

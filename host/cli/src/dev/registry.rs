@@ -1,4 +1,5 @@
-//! Serves the latest build to the local host, since not every module fits a ConfigMap.
+//! A minimal OCI registry on loopback that serves the latest build to the throwaway cluster's host, since not every
+//! module fits a ConfigMap. It supports only a pull by digest, without authentication.
 
 use std::{convert::Infallible, net::SocketAddr};
 

@@ -1,4 +1,5 @@
-//! What would become of one object, without its secrets and without what only the server keeps track of.
+//! One object's change as `trimtab diff` prints it. The values of a Secret are masked, and metadata that only the
+//! server or the host keeps track of is left out.
 
 use anyhow::Result;
 use serde::Serialize;

@@ -1,4 +1,6 @@
-//! `trimtab diff`: a shadow run on this machine, with those of the user's rights that the module declares.
+//! `trimtab diff`: makes a shadow run on this machine, and prints what the module would change in the live objects and
+//! in its rights. The guest acts with those of the user's rights that the module declares, and nothing is written to
+//! the cluster.
 
 mod change;
 mod rights;

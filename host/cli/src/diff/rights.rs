@@ -1,4 +1,5 @@
-//! How the rights that a module asks for differ from those of its ServiceAccount.
+//! Compares the rights that a module asks for with those of its ServiceAccount. Only roles that are bound to the
+//! account by name, in the Reconciler's own scope, are counted; a right that it has through a group is not seen.
 
 use anyhow::{Result, anyhow};
 use kube::Client;

@@ -1,4 +1,7 @@
-//! Puts an installation in the cluster. Everything is checked before anything is written.
+//! Writes an installation to the cluster.
+//!
+//! Every object is read and dry-run before the first is written, and an object that this installation did not make is
+//! never taken over. The writes are not atomic, but repeating the command after a failure completes them.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! The roles that let the users of a namespace work with the kinds of a module's CRDs.
+//! The aggregated roles that let the users of a namespace work with the kinds of a module's CRDs. A module is not
+//! trusted, so a CRD in a reserved API group gets none. Nor does a cluster-scoped one.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,6 @@
-//! The objects that make up an installation.
+//! Builds the objects of an installation, without contacting a cluster: CRDs, a ServiceAccount, its roles, the module's
+//! ConfigMap and the Reconciler. Each is annotated with the installation's name, which is how an update and `trimtab
+//! uninstall` recognize it.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
-//! `trimtab install`.
+//! `trimtab install`: installs or updates a module, with the rights that it asks for. No right is granted until the
+//! user has been shown them and has agreed, or has passed `--yes`. With `--print` it writes the manifests and does not
+//! contact the cluster.
 
 mod cluster;
 mod crds;

@@ -1,4 +1,5 @@
-//! Shows the rights that a module asks for.
+//! Formats the rights and HTTP destinations that a module asks for. The user consents on the strength of this text, so
+//! rules and destinations are escaped and never shortened.
 
 use std::collections::BTreeMap;
 

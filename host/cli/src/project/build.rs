@@ -1,4 +1,6 @@
-//! `trimtab build`.
+//! `trimtab build`, and the implicit build of other commands that are given a project's folder. A build runs the
+//! project's own code outside the sandbox, and says so. It is up to date while the paths and modification times of the
+//! sources are unchanged.
 
 use std::{
     fs,

@@ -1,4 +1,5 @@
-//! An author's project: a folder with a `trimtab.yaml`, the guest's source and a copy of the SDK.
+//! An author's project: a folder with a `trimtab.yaml`, the guest's source and a copy of the SDK. A command finds the
+//! project from any folder inside it.
 
 pub mod build;
 pub mod new;

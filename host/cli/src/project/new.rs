@@ -1,4 +1,5 @@
-//! `trimtab new`.
+//! `trimtab new`: writes a project from the starter files embedded in this program. If any of its files exists already,
+//! nothing is written.
 
 use std::path::{Path, PathBuf};
 

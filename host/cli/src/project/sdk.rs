@@ -1,4 +1,5 @@
-//! The SDKs, which travel in this program. `trimtab update-sdk` is here too.
+//! The SDKs and the WIT, which are embedded in this program and copied into a project's `sdk/`. `trimtab update-sdk`
+//! replaces that folder, edits included, but only if it is marked as such a copy.
 
 use std::{fs, path::Path};
 

@@ -1,4 +1,5 @@
-//! How each language's source becomes a component.
+//! Runs each language's tools to turn a project into a component. The tools must be installed already; the error for a
+//! missing one says how to get it. Their output goes to standard error.
 
 use std::{
     fs,

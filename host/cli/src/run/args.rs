@@ -1,4 +1,5 @@
-//! The flags of `trimtab run`, and the settings that they come to.
+//! The flags of `trimtab run`, and the settings of the controller and the sandbox that follow from them. The commands
+//! that run a guest locally use the defaults of these flags, so that it meets the same limits as on a host.
 
 use std::{path::PathBuf, time::Duration};
 

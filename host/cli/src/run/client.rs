@@ -1,7 +1,8 @@
 //! The host's connections to the API server.
 //!
-//! Watches are many and mostly silent, so they share HTTP/2 connections. Any other request has an
-//! HTTP/1.1 connection to itself: no tenant's list can delay a Lease, and dropping a write ends it.
+//! Watches are many and mostly silent, so they share HTTP/2 connections. Any other request has an HTTP/1.1 connection
+//! to itself: no tenant's list can delay a Lease, and dropping a write ends it. Behind a proxy, kube's own client is
+//! used instead.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! `trimtab run`: wiring and shutdown.
+//! `trimtab run`: starts the host from its flags, and shuts it down. The first SIGTERM or SIGINT lets the runs under
+//! way end. A second one, or the end of `--shutdown-grace`, cuts them short and exits with an error.
 
 mod args;
 mod client;

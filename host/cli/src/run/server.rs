@@ -1,4 +1,6 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`. With TLS, `/metrics` needs a bearer token that the API server
+//! authorizes; the probes are always open. Connections are limited in number and duration, since any pod may be able to
+//! reach this port.
 
 use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 

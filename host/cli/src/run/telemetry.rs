@@ -1,4 +1,6 @@
-//! Logs, and traces.
+//! Sets up the host's log on standard error and, if there is a collector, its traces. Only the controller's `run` and
+//! `call` spans are exported, whatever `RUST_LOG` says. It installs the global subscriber, so it can be started only
+//! once.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! The listener's TLS settings, which follow the files of `--tls-dir`.
+//! The listener's TLS settings, which follow the files of `--tls-dir` without a restart. Unusable files are an error at
+//! the start; later, the last good settings stay in force. With no certificate there, a self-signed one is made.
 
 use std::{
     path::{Path, PathBuf},
