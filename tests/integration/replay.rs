@@ -42,7 +42,8 @@ fn secrets_and_credentials_are_masked_wherever_they_have_got_to_and_a_guest_that
     let url = format!("http://127.0.0.1:{}/?api_key=in-the-query", web.port);
     let fetch =
         json!({"op": "http", "method": "GET", "url": url, "headers": [["Authorization", "Bearer in-a-header"]]});
-    world.play("parent", &[step("get", "Secret", "login"), fetch]);
+    let event = json!({"op": "event", "reason": "Told", "options": {"fieldPath": base64("open-sesame")}});
+    world.play("parent", &[step("get", "Secret", "login"), fetch, event]);
     let secrets = [&base64("open-sesame"), "in-a-header", "in-the-query"];
     let (masked, exact) = (world.record("puppet/parent", &[]), world.record("puppet/parent", &["--show-secrets"]));
     assert_eq!(secrets.map(|secret| [&masked, &exact].map(|file| content(file).contains(secret))), [[false, true]; 3]);

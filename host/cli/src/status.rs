@@ -48,6 +48,7 @@ struct Summary {
 pub async fn run(args: Args) -> Result<()> {
     let config = args.connection.config().await?;
     let namespace = args.namespace.unwrap_or_else(|| config.default_namespace.clone());
+    crate::names::check_names(None, &namespace)?;
     let namespace = if args.all_namespaces { "" } else { &namespace };
     let client = kube::Client::try_from(config)?;
     let mut entries = Vec::new();

@@ -120,9 +120,8 @@ impl Copies {
                 Call::Ensure { child: object, options } | Call::Write { object, options, .. } => {
                     [object, options].into_iter().for_each(document)
                 }
-                Call::Log { message, fields: other, .. } | Call::Event { message, reason: other, .. } => {
-                    [message, other].into_iter().for_each(text)
-                }
+                Call::Log { message, fields, .. } => [message, fields].into_iter().for_each(text),
+                Call::Event { reason, message, options } => [reason, message, options].into_iter().for_each(text),
                 Call::Http { request, options } => {
                     text(&mut request.url);
                     document(options);
