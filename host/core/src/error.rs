@@ -41,6 +41,10 @@ impl ApiError {
         Self::new(400, Reason::BadRequest, message)
     }
 
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(403, Reason::Forbidden, message)
+    }
+
     /// Prefixes the message with what was being done.
     #[must_use]
     pub fn during(mut self, action: impl std::fmt::Display) -> Self {

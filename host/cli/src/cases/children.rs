@@ -133,10 +133,12 @@ impl CaseCluster {
     /// Stores a child with an owner reference to the parent, unless it is retained or in another namespace.
     fn put_child(&mut self, id: &Id, mut child: Value, policy: ChildPolicy) -> Reply {
         let (kind, parent) = &self.parent;
-        let owner = self.store.objects.get(parent).filter(|_| !self.is_remote(id) && !policy.retain).map(|object| json!({
-            "apiVersion": kind.api_version, "kind": kind.kind, "name": &*parent.key.name, "uid": object["metadata"]["uid"],
-            "controller": true, "blockOwnerDeletion": true,
-        }));
+        let owner = self.store.objects.get(parent).filter(|_| !self.is_remote(id) && !policy.retain).map(|object| {
+            json!({
+                "apiVersion": kind.api_version, "kind": kind.kind, "name": &*parent.key.name,
+                "uid": object["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,
+            })
+        });
         let others = child["metadata"]["ownerReferences"].as_array().into_iter().flatten();
         let owners = Vec::from_iter(others.filter(|it| it["controller"] != true).cloned().chain(owner));
         child::set_field(&mut child, "/metadata/ownerReferences", (!owners.is_empty()).then(|| owners.into()));

@@ -48,8 +48,8 @@ impl CaseCluster {
 
     /// Notes a fault for each of these rights that the guest does not declare.
     pub fn need(&mut self, kind: &Kind, subresource: Option<&str>, name: &str, verbs: &[&str]) {
-        let lacking =
-            undeclared(&self.rights, [kind.group(), &self.store.kinds.plural(kind), name], subresource, verbs);
+        let object = [kind.group(), &self.store.kinds.plural(kind), subresource.unwrap_or_default(), name];
+        let lacking = undeclared(&self.rights, object, verbs);
         self.faults.extend(lacking.map(|right| format!("it uses a right that it does not declare: {right}")));
     }
 

@@ -1,4 +1,5 @@
-//! What lets a Reconciler have an effect. Its supervisor and its live runs hold this, and a shadow run never does.
+//! What lets a Reconciler have an effect. Its supervisor, its loader and its live runs hold this, and a shadow run
+//! never does.
 
 use std::sync::Arc;
 
@@ -42,7 +43,7 @@ pub(crate) struct LiveContext {
 impl LiveContext {
     pub fn new(services: &Arc<Services>, id: &ReconcilerId, account: Option<Key>, records: &Arc<Records>) -> Arc<Self> {
         let (host, quota) = (&services.cache.client, services.quota(id));
-        let client = account.clone().map_or_else(|| host.clone(), |account| host.impersonating(account));
+        let client = host.acting_as(account.clone());
         let throttle = Box::new(WriteRate(quota.clone(), records.metrics.clone()));
         let context = Arc::new(ReconcilerContext {
             cache: Cache::new(client.clone().without_writes(), services.settings.cache, Some(throttle)),
@@ -64,7 +65,7 @@ struct WriteRate(Arc<NamespaceQuota>, Arc<Metrics>);
 #[async_trait]
 impl Throttle for WriteRate {
     async fn before_write(&self, request: &Request) {
-        self.0.pace_write().await;
+        self.0.writes.wait().await;
         self.1.writes_sent.inc_by(request.has_effect().into());
     }
 }

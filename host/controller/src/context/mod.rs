@@ -21,7 +21,7 @@ pub(crate) use self::{
     captures::{Capture, MAX_KEPT},
     live::{LiveContext, Records},
     run_config::RunConfig,
-    wake::Wake,
+    wake::{Wake, Wakes},
     watches::Watches,
 };
 use crate::{
@@ -49,11 +49,6 @@ impl ReconcilerContext {
     /// The one namespace that it may act in; empty if it may act in all.
     pub fn reach(&self) -> &str {
         self.id.namespace().unwrap_or_default()
-    }
-
-    /// For reads and dry runs as `account`, or else as its own ServiceAccount.
-    pub fn client(&self, account: Option<Key>) -> Client {
-        account.map_or_else(|| self.cache.client.clone(), |account| self.cache.client.impersonating(account))
     }
 
     /// Whether `kind` is served, and its ServiceAccount may list and watch it.

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc::UnboundedSender};
+use tokio::sync::{Notify, mpsc};
 use trimtab_core::{Key, marks::Mark, queue::Priority};
 use trimtab_kube::Change;
 
@@ -29,8 +29,10 @@ pub(crate) enum Wake {
     Deselected(Key),
 }
 
+pub(crate) type Wakes = mpsc::UnboundedReceiver<Wake>;
+
 pub(super) struct Listeners {
-    sender: UnboundedSender<Wake>,
+    sender: mpsc::UnboundedSender<Wake>,
     supervisor: Arc<Notify>,
     /// The parents must be listed again.
     pub has_gap: AtomicBool,
@@ -41,7 +43,7 @@ pub(super) struct Listeners {
 }
 
 impl Listeners {
-    pub fn new(sender: UnboundedSender<Wake>, supervisor: Arc<Notify>) -> Arc<Self> {
+    pub fn new(sender: mpsc::UnboundedSender<Wake>, supervisor: Arc<Notify>) -> Arc<Self> {
         let (has_gap, orphaning, former_marks) = Default::default();
         Arc::new(Self { sender, supervisor, has_gap, orphaning, former_marks })
     }

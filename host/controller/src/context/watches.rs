@@ -10,10 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{
-    Notify,
-    mpsc::{UnboundedReceiver, unbounded_channel},
-};
+use tokio::sync::{Notify, mpsc};
 use trimtab_api::For;
 use trimtab_core::{
     ApiError, Failure, Key, Reason,
@@ -22,8 +19,7 @@ use trimtab_core::{
 };
 use trimtab_kube::{Listener, Object, Query, Resource, Result, Selector, Subscription};
 
-use super::{ReconcilerContext, Wake, wake::Listeners};
-use crate::services::Services;
+use super::{LiveContext, ReconcilerContext, Wake, Wakes, wake::Listeners};
 
 pub(crate) struct Watches {
     pub context: Arc<ReconcilerContext>,
@@ -40,12 +36,8 @@ pub(crate) struct Watches {
 
 impl Watches {
     /// Lists the parents, and wakes each. `supervisor` is notified when it must call [`Self::catch_up`].
-    pub async fn open(
-        services: &Services,
-        context: Arc<ReconcilerContext>,
-        target: For,
-        supervisor: Arc<Notify>,
-    ) -> Result<(Arc<Self>, UnboundedReceiver<Wake>), Failure> {
+    pub async fn open(live: &LiveContext, target: For, supervisor: Arc<Notify>) -> Result<(Arc<Self>, Wakes), Failure> {
+        let (services, context) = (&live.services, live.context.clone());
         let kind = target.kind();
         let resource = context.cache.client.resolve(&kind).await?;
         if !resource.namespaced && context.id.namespace().is_some() {
@@ -63,7 +55,7 @@ impl Watches {
         let annotations =
             target.annotation_selector.as_ref().map(|it| Selector::of(&it.match_annotations, &it.match_expressions));
 
-        let (sender, wakes) = unbounded_channel();
+        let (sender, wakes) = mpsc::unbounded_channel();
         let listeners = Listeners::new(sender, supervisor);
         let (all, finalizer, is_filtered) = (listeners.clone(), context.id.finalizer(), !labels.is_empty());
         let listener: Listener = Arc::new(move |change| all.parent_changed(change, &finalizer, is_filtered));
@@ -159,12 +151,15 @@ impl Watches {
         self.children.lock().retain(|resource, _| self.context.inventory.has(&resource.kind));
     }
 
-    /// One watch for each kind of child that has any, however many versions of it are watched.
-    pub fn all_children(&self) -> Vec<Arc<Subscription>> {
-        let all = self.children.lock();
-        let by_kind =
-            HashMap::<_, _>::from_iter(all.iter().map(|(of, it)| ((of.kind.group(), &of.plural), it.clone())));
-        by_kind.into_values().collect()
+    /// How many objects bear the mark of `parent`. One that is watched at several versions counts once.
+    pub async fn count_marked_for(&self, parent: &Key) -> usize {
+        let (all, mut by_kind) = (self.children.lock().clone(), HashMap::<_, usize>::new());
+        for (resource, children) in &all {
+            let count = children.read(|view| view.count_marked_for(parent)).await.unwrap_or(0);
+            let most = by_kind.entry((resource.kind.group(), &resource.plural)).or_default();
+            *most = count.max(*most);
+        }
+        by_kind.values().sum()
     }
 
     /// Wakes `parent` on any change.

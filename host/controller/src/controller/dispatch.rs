@@ -13,7 +13,7 @@ use std::{
 use futures::{FutureExt, future::OptionFuture};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc::UnboundedReceiver, oneshot},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     task::JoinSet,
 };
 use tracing::{Instrument, field::Empty};
@@ -25,7 +25,7 @@ use trimtab_kube::{Object, Subscription};
 
 use super::{CanaryStats, Routing, Share, canary::Health, schedule::History};
 use crate::{
-    context::{RunConfig, Wake},
+    context::{RunConfig, Wake, Wakes},
     reconcile::{ObjectState, RunReport, RunResult},
     services::Metrics,
 };
@@ -93,7 +93,7 @@ impl<W: Worker> Dispatcher<W> {
         Self { worker, routing, shared, queue, objects, runs, is_stopping }
     }
 
-    pub async fn run(mut self, mut wakes: UnboundedReceiver<Wake>, mut commands: UnboundedReceiver<Command>) {
+    pub async fn run(mut self, mut wakes: Wakes, mut commands: mpsc::UnboundedReceiver<Command>) {
         // It lasts from one turn of the loop to the next, so as to keep its place in the line for slots.
         let mut request = None;
         while !(self.is_stopping && self.runs.is_empty()) {
@@ -124,13 +124,12 @@ impl<W: Worker> Dispatcher<W> {
     }
 
     fn wake(&mut self, wake: Wake) {
+        let all = self.objects.keys().cloned();
         let (keys, priority, version) = match &wake {
             Wake::Object(key, priority, version) => (vec![key.clone()], *priority, *version),
             Wake::Deselected(key) => (vec![key.clone()], Priority::Change, None),
-            Wake::Namespace(it) => {
-                (self.objects.keys().filter(|key| key.namespace == *it).cloned().collect(), Priority::Routine, None)
-            }
-            Wake::All => (self.objects.keys().cloned().collect(), Priority::Routine, None),
+            Wake::Namespace(it) => (all.filter(|key| key.namespace == *it).collect(), Priority::Routine, None),
+            Wake::All => (all.collect(), Priority::Routine, None),
         };
         for key in keys {
             self.queue.push(&key, priority, version);
@@ -180,18 +179,16 @@ impl<W: Worker> Dispatcher<W> {
         // Without a parent, each run is a trace of its own.
         let span = tracing::error_span!(
             parent: None, "run",
-            reconciler = %self.shared.metrics.controller, revision = %config.revision.id, outcome = Empty, object = %key,
+            reconciler = %self.shared.metrics.controller, revision = %config.revision.id,
+            outcome = Empty, object = %key,
         );
         let (worker, state) = (self.worker.clone(), tracked.state.clone());
         let run = async move {
             let (_slot, deselections) = (slot, state.deselections);
             // A bug must cost one run, not leave its object marked as running for ever.
             let report = AssertUnwindSafe(worker.run(&key, &config, state)).catch_unwind().await;
-            (
-                key,
-                deselections,
-                report.unwrap_or_else(|_| RunResult::Failed(RunError::Host("it has a bug".into()).into()).into()),
-            )
+            let bug = |_| RunResult::Failed(RunError::Host("it has a bug".into()).into()).into();
+            (key, deselections, report.unwrap_or_else(bug))
         };
         self.runs.spawn(run.instrument(span));
     }
@@ -199,7 +196,8 @@ impl<W: Worker> Dispatcher<W> {
     fn finish(&mut self, key: Key, deselections: u32, report: RunReport) {
         let (tracked, now) = (track(&mut self.objects, &key), now());
         let next = tracked.history.after_run(&report, self.shared.resync, now);
-        (tracked.has_run, tracked.reads) = (tracked.has_begun, report.reads);
+        tracked.has_run |= tracked.has_begun && !matches!(report.result, RunResult::Unreadable(_));
+        tracked.reads = report.reads;
         tracked.is_left_alone = matches!(report.result, RunResult::NotDue | RunResult::Gone);
         tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
         next.warning.zip(report.object).inspect(|(warning, (_, object))| self.worker.warn(object, warning));

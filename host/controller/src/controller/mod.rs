@@ -14,11 +14,7 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::{
-    Notify,
-    mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    oneshot,
-};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use trimtab_api::{FailingObject, FailingObjects};
@@ -31,8 +27,9 @@ pub(crate) use self::{
     routing::{Canary, Routing},
 };
 use crate::{
-    context::{RunConfig, Wake, Watches},
+    context::{RunConfig, Wakes, Watches},
     reconcile::{ObjectState, Reconcile, RunReport},
+    revision::Revision,
 };
 
 const FAILING_SHOWN: usize = 10;
@@ -41,20 +38,16 @@ const FAILING_SHOWN: usize = 10;
 pub(crate) struct Controller {
     pub watches: Arc<Watches>,
     routing: Routing,
-    commands: UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<Command>,
     failing: Arc<Mutex<BTreeMap<Key, Failure>>>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Controller {
     /// `supervisor` is notified when there is news of failing objects.
-    pub fn start(
-        reconcile: Reconcile,
-        wakes: UnboundedReceiver<Wake>,
-        routing: Routing,
-        supervisor: Arc<Notify>,
-    ) -> Self {
-        let (watches, failing, (commands, inbox)) = (reconcile.watches.clone(), Arc::default(), unbounded_channel());
+    pub fn start(reconcile: Reconcile, wakes: Wakes, routing: Routing, supervisor: Arc<Notify>) -> Self {
+        let (watches, failing, (commands, inbox)) =
+            (reconcile.watches.clone(), Arc::default(), mpsc::unbounded_channel());
         let (slots, metrics) = (watches.context.quota.runs.clone(), reconcile.live.records.metrics.clone());
         let resync = watches.context.settings.resync;
         let shared = Shared { slots, resync, metrics, failing: Arc::clone(&failing), supervisor };
@@ -78,6 +71,12 @@ impl Controller {
             let _ = self.commands.send(Command::Route(routing.clone()));
             self.routing = routing;
         }
+    }
+
+    /// Whether the objects up to this rank, if any, have been given to that revision.
+    pub fn has_routed(&self, canary: Option<(u32, Option<&Arc<Revision>>)>) -> bool {
+        let routed = self.routing.canary.as_ref().map(|it| (it.bound, it.config.as_ref().map(|it| &it.revision.id)));
+        routed == canary.map(|(bound, revision)| (bound, revision.map(|it| &it.id)))
     }
 
     pub fn failing(&self) -> Option<FailingObjects> {

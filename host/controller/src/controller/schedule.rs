@@ -27,12 +27,14 @@ const STARVED: u32 = 5;
 /// How an object's runs have gone.
 #[derive(Default)]
 pub(super) struct History {
-    /// Why the last run that was not outdated failed, or else the hot loop that the object is in.
+    /// Why the last run that came to an end failed, or else the hot loop that the object is in.
     pub failure: Option<Failure>,
     pub is_looping: bool,
-    /// These two count runs in a row.
+    /// What keeps its runs from coming to an end. It is not the guest's failure, so it is not held against a canary.
+    obstacle: Option<Failure>,
+    /// Runs in a row that failed, and that were outdated or could not read their object.
     failures: u32,
-    outdated: u32,
+    inconclusive: u32,
     pub breaker: Breaker,
     /// The generation that its last run left it at.
     generation: i64,
@@ -49,20 +51,27 @@ pub(super) struct NextRun {
 
 impl History {
     pub fn after_run(&mut self, report: &RunReport, resync: Duration, now: Instant) -> NextRun {
-        (self.failures, self.outdated) = match report.result {
-            RunResult::Outdated => (self.failures, self.outdated.saturating_add(1)),
+        (self.failures, self.inconclusive) = match report.result {
+            RunResult::Outdated | RunResult::Unreadable(_) => (self.failures, self.inconclusive.saturating_add(1)),
             RunResult::Crashed(_) => (self.failures.saturating_add(1).max(CRASH), 0),
             RunResult::Failed(_) => (self.failures.saturating_add(1), 0),
             _ => (0, 0),
         };
         let (resync, longest) = (jittered(resync), if report.awaits_setup { POLL } else { LONGEST_BACKOFF });
         let (wait, priority) = match (report.requeue_after, report.result.failure()) {
-            _ if report.result == RunResult::Outdated => (backoff(self.outdated, POLL), Priority::Change),
+            _ if self.inconclusive > 0 => (backoff(self.inconclusive, POLL), Priority::Change),
             (Some(wait), _) => (wait.max(SHORTEST_REQUEUE), Priority::Change),
             (_, Some(failure)) if !failure.is_terminal() => (backoff(self.failures, longest), Priority::Routine),
             _ => (resync, Priority::Routine),
         };
         let wait = wait.min(if report.untracked { jittered(POLL).min(resync) } else { resync });
+
+        let starved = "the object has changed during each of its last runs, so no status is written and nothing is \
+                       pruned; have it written less often, or make the runs shorter";
+        self.obstacle = match &report.result {
+            RunResult::Unreadable(why) => Some(why.clone()),
+            _ => (self.inconclusive >= STARVED).then(|| Failure::transient(Reason::Outdated, starved)),
+        };
 
         // A new spec excuses the writes, unless the run rewrote the spec itself.
         let (found_at, left_at) = report.object.as_ref().map_or((0, 0), |(found_at, it)| (*found_at, it.generation));
@@ -77,22 +86,15 @@ impl History {
             let message = format!("every run writes, and brings on another, so this object is being slowed; {cause}");
             Failure::transient(Reason::HotLoop, message)
         });
-        let earlier = self.failure.take().filter(|_| report.result == RunResult::Outdated && !self.is_looping);
+        let earlier = self.failure.take().filter(|_| self.inconclusive > 0 && !self.is_looping);
         (self.failure, self.is_looping) =
             (report.result.failure().cloned().or(hot_loop.clone()).or(earlier), pause.is_some());
-        NextRun { wait, priority, pause, warning: hot_loop.or(self.starvation()) }
+        NextRun { wait, priority, pause, warning: hot_loop.or(self.obstacle.clone()) }
     }
 
     /// What the Reconciler's status shows of it.
     pub fn problem(&self) -> Option<Failure> {
-        self.starvation().or(self.failure.clone())
-    }
-
-    /// This is not the guest's failure, so it is not held against a canary.
-    fn starvation(&self) -> Option<Failure> {
-        let message = "the object has changed during each of its last runs, so no status is written and nothing is \
-                       pruned; have it written less often, or make the runs shorter";
-        (self.outdated >= STARVED).then(|| Failure::transient(Reason::Outdated, message))
+        self.obstacle.clone().or(self.failure.clone())
     }
 
     pub fn is_failing_persistently(&self) -> bool {
@@ -175,6 +177,15 @@ mod tests {
         assert_eq!(history.problem(), warning);
         after(&mut history, &Converged.into(), 1);
         assert_eq!(history.problem(), None);
+    }
+
+    #[test]
+    fn an_object_that_cannot_be_read_is_reported_and_is_not_failing() {
+        let mut history = History::default();
+        assert!(after(&mut history, &Unreadable(failure(false)).into(), 40).wait <= POLL);
+        assert_eq!((history.problem(), &history.failure), (Some(failure(false)), &None));
+        after(&mut history, &Failed(failure(false)).into(), 1);
+        assert!(!history.is_failing_persistently());
     }
 
     #[test]

@@ -13,17 +13,13 @@ use crate::{context::ReconcilerContext, revision::Revision};
 
 const NAMED: usize = 5;
 
-/// What the cluster lacks for `candidate`. Whatever the active revision already does without is no objection.
+/// What the cluster lacks for a candidate, the first of `revisions`, and not for the active one, the second.
 pub(crate) async fn check_crds(
     context: &ReconcilerContext,
-    candidate: &Revision,
-    active: &Revision,
+    revisions: [&Revision; 2],
 ) -> Result<Vec<Finding>, Failure> {
-    let limits = &context.settings.ceilings;
-    let [new, old] = [
-        candidate.guest.describe(&candidate.config, limits).await?,
-        active.guest.describe(&active.config, limits).await?,
-    ];
+    let [new, old] = revisions.map(|it| it.guest.describe(&it.config, &context.settings.ceilings));
+    let (new, old) = (new.await?, old.await?);
     if new.crds == old.crds {
         return Ok(Vec::new());
     }
@@ -90,9 +86,8 @@ fn compare(wanted: &Value, live: &Value, path: &str, gaps: &mut BTreeSet<String>
         return;
     }
     if let (Some(ours), Some(theirs)) = (wanted["enum"].as_array(), live["enum"].as_array()) {
-        gaps.extend(
-            ours.iter().filter(|value| !theirs.contains(value)).map(|value| format!("the value {value} of {path}")),
-        );
+        let lacking = ours.iter().filter(|value| !theirs.contains(value));
+        gaps.extend(lacking.map(|value| format!("the value {value} of {path}")));
     }
     if !wanted["default"].is_null() && live["default"].is_null() {
         gaps.insert(format!("a default of {path}"));

@@ -30,7 +30,7 @@ impl RevisionLoader {
             Origin::ConfigMap(encoded) => return self.unpack_entry(encoded).await,
             Origin::Oci { pinned, module, pull_secret } => (pinned, *module, pull_secret),
         };
-        self.services.settings.registries.admit(pinned)?;
+        self.live.services.settings.registries.admit(pinned)?;
         if let Some(kept) = self.kept(digest).await? {
             return Ok(kept);
         }
@@ -45,7 +45,8 @@ impl RevisionLoader {
     /// pull always goes to the registry, so naming a digest gets nobody a module that someone else's
     /// credentials fetched.
     pub async fn kept(&self, digest: Digest) -> Result<Option<Fetched>, Failure> {
-        let (disk_cache, permit) = (self.services.settings.pulled.clone(), LoadPermit::take(&self.context.quota).await);
+        let (disk_cache, permit) =
+            (self.live.services.settings.pulled.clone(), LoadPermit::take(&self.live.context.quota).await);
         let is_intact = move |_: &str, bytes: &[u8]| Digest::of(bytes) == digest;
         let module = permit.work(move || Some(Module::new(disk_cache?.find(&file_name(digest), is_intact)?.1))).await?;
         Ok(module.map(|module| (module, permit)))
@@ -53,7 +54,7 @@ impl RevisionLoader {
 
     /// Puts a pulled module on disk, for a restart during an outage of its registry.
     pub async fn keep(&self, permit: &LoadPermit, module: &Module) -> Result<(), Failure> {
-        let (disk_cache, module) = (self.services.settings.pulled.clone(), module.clone());
+        let (disk_cache, module) = (self.live.services.settings.pulled.clone(), module.clone());
         if let Some(Err(error)) =
             permit.work(move || Some(disk_cache?.put(&file_name(module.digest()), module.bytes()))).await?
         {
@@ -68,8 +69,8 @@ impl RevisionLoader {
         repository: &mut Repository<'_>,
         manifest: Digest,
     ) -> Result<Result<Fetched, Failure>, Failure> {
-        let _downloading = self.context.quota.downloading.lock().await;
-        match repository.pull(manifest, self.services.settings.max_module_size, None).await {
+        let _downloading = self.live.context.quota.downloading.lock().await;
+        match repository.pull(manifest, self.live.services.settings.max_module_size, None).await {
             Ok(stored) => Ok(self.unpack(stored).await),
             Err(error) if error.is_about_content() => Ok(Err(error.into())),
             Err(error) => Err(self.heed(error)),
@@ -89,26 +90,28 @@ impl RevisionLoader {
     }
 
     async fn unpack(&self, stored: Vec<u8>) -> Result<Fetched, Failure> {
-        let (permit, max_size) = (LoadPermit::take(&self.context.quota).await, self.services.settings.max_module_size);
+        let (permit, max_size) =
+            (LoadPermit::take(&self.live.context.quota).await, self.live.services.settings.max_module_size);
         Ok((permit.work(move || trimtab_modules::unpack(&stored, max_size)).await??, permit))
     }
 
     /// The repository of `image`, with the credentials in `pull_secret` as the ServiceAccount reads them.
     pub async fn open(&self, image: &Image, pull_secret: Option<&Key>) -> Result<Repository<'_>, Failure> {
-        self.services.settings.registries.admit(image)?;
-        let Some(key) = pull_secret else { return Ok(self.services.registries.open(image, None)?) };
+        self.live.services.settings.registries.admit(image)?;
+        let Some(key) = pull_secret else { return Ok(self.live.services.registries.open(image, None)?) };
         let unusable = |why: &str| {
             let advice = "make one with `kubectl create secret docker-registry`, or correct spec.module.oci.pullSecret";
             Failure::terminal(Reason::InvalidPullSecret, format!("cannot use Secret {key}: {why}; {advice}"))
         };
-        let secret = self.context.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
+        let secret =
+            self.live.context.cache.client.get(&Resource::known("v1", "Secret", "secrets", true), key, None).await;
         let secret = secret.map_err(|error| error.during("reading the pull secret"))?;
         let secret: Value = secret.ok_or_else(|| unusable("it does not exist"))?.read()?;
         let config =
             secret["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
         let config = config.ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
         let credentials = Credentials::from_docker_config(&config, image).map_err(|why| unusable(&why))?;
-        Ok(self.services.registries.open(image, Some(credentials))?)
+        Ok(self.live.services.registries.open(image, Some(credentials))?)
     }
 }
 

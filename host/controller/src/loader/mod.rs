@@ -26,26 +26,20 @@ pub(crate) use self::{
     resolve::Resolver,
 };
 use crate::{
-    context::{LiveContext, ReconcilerContext},
+    context::LiveContext,
     revision::{Revision, RevisionSpec, declared_rights},
-    services::Services,
 };
 
 /// Loads the modules of one Reconciler, with the rights of its ServiceAccount.
 pub(crate) struct RevisionLoader {
-    pub services: Arc<Services>,
-    pub context: Arc<ReconcilerContext>,
+    pub live: Arc<LiveContext>,
     /// When a registry has said to come back.
     pub may_pull_at: Mutex<Instant>,
 }
 
 impl RevisionLoader {
-    pub fn new(live: &LiveContext) -> Arc<Self> {
-        Arc::new(Self {
-            services: live.services.clone(),
-            context: live.context.clone(),
-            may_pull_at: Instant::now().into(),
-        })
+    pub fn new(live: &Arc<LiveContext>) -> Arc<Self> {
+        Arc::new(Self { live: live.clone(), may_pull_at: Instant::now().into() })
     }
 
     /// `loaded` is another revision of the same module, which spares loading that again.
@@ -58,7 +52,7 @@ impl RevisionLoader {
     ) -> Result<Revision, Failure> {
         let guest = match loaded {
             Some(loaded) => loaded.guest.clone(),
-            None => self.services.loader.load(module, self.context.reach()).await?,
+            None => self.live.services.loader.load(module, self.live.context.reach()).await?,
         };
         let description = guest.describe(&spec.config, limits).await;
         let description =
@@ -72,7 +66,7 @@ impl RevisionLoader {
                 Failure::terminal(Reason::InvalidOutput, message)
             })?;
         Ok(Revision {
-            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.services.settings.ceilings).0,
+            usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.live.services.settings.ceilings).0,
             id: spec.revision_id(module.digest()),
             digest: module.digest(),
             module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),

@@ -1,5 +1,5 @@
 //! Finds the revision that a spec asks for: fetch, verify, load, and check its rights, in that order. It is called
-//! again and again while it fails or follows a tag, so it does not pull or load again what has not changed.
+//! again and again while it fails or follows a tag, so a manifest whose result is final is not pulled twice.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use super::{
 use crate::revision::{LoadedRevision, Origin, RevisionSpec, Right};
 
 /// Serves one version of the spec, and remembers from one attempt to the next what need not be done again.
+#[derive(Clone)]
 pub(crate) struct Resolver {
     pub loader: Arc<RevisionLoader>,
     pub spec: ReconcilerSpec,
@@ -41,11 +42,11 @@ impl Resolver {
             Source::Oci(oci) => return self.pull(oci, loaded).await,
             Source::ConfigMap { name, key, .. } => (self.loader.clone(), name, key),
         };
-        check_rights(&loader.context, &self.awaited).await?;
-        let config_map = read_config_map(&loader.context, name).await?;
+        check_rights(&loader.live.context, &self.awaited).await?;
+        let config_map = read_config_map(&loader.live.context, name).await?;
         let encoded = entry(&config_map, key)?;
         let (module, permit) = loader.unpack_entry(&encoded).await?;
-        let signers = signers::of_entry(&loader.services, &permit, (&config_map, key), &module).await?;
+        let signers = signers::of_entry(&loader.live.services, &permit, (&config_map, key), &module).await?;
         let signature = entry(&config_map, &format!("{key}.sig")).ok();
         let wanted = RevisionSpec::new(&self.spec, Origin::ConfigMap(encoded.into()));
         self.load((module, permit), RevisionSpec { signers, signature, ..wanted }, loaded).await
@@ -53,7 +54,7 @@ impl Resolver {
 
     async fn pull(&mut self, oci: &OciSource, loaded: &[LoadedRevision]) -> Resolved {
         let (loader, image) = (self.loader.clone(), oci.image.parse::<Image>()?);
-        let pull_secret = oci.pull_secret.as_ref().map(|it| loader.context.id.locate(&it.namespace, &it.name));
+        let pull_secret = oci.pull_secret.as_ref().map(|it| loader.live.context.id.locate(&it.namespace, &it.name));
         let mut repository = loader.open(&image, pull_secret.as_ref()).await?;
         let manifest = repository.resolve().await.map_err(|error| loader.heed(error))?;
         if self.manifest.replace(manifest) != Some(manifest) {
@@ -62,7 +63,7 @@ impl Resolver {
         if let Some(result) = self.result.clone() {
             return result.map(|()| None);
         }
-        check_rights(&loader.context, &self.awaited).await?;
+        check_rights(&loader.live.context, &self.awaited).await?;
         // Before the module is fetched, so that nothing unsigned is ever parsed.
         let signers = signers::of_image(&loader, oci, &mut repository, manifest).await?;
 
@@ -100,16 +101,16 @@ impl Resolver {
             return Err(Failure::terminal(Reason::DigestMismatch, message));
         }
         let kind = spec.target.kind();
-        let (limits, _) = spec.limits.resolve(Limits::default(), &loader.services.settings.ceilings);
+        let (limits, _) = spec.limits.resolve(Limits::default(), &loader.live.services.settings.ceilings);
         let mut of_this_module = loaded.iter().map(|it| &it.revision).filter(|it| it.digest == digest);
         let revision = match of_this_module.clone().find(|it| it.id == *id && it.kind == kind) {
             Some(same) => same.clone(),
             None => loader.load(&wanted, &module, &limits, of_this_module.next().map(Arc::as_ref)).await?.into(),
         };
-        if revision.kind != kind {
+        let own = &revision.kind;
+        if *own != kind {
             let message = format!(
-                "spec.for is {kind}, but the module reconciles {}; use a module for that kind, or correct spec.for",
-                revision.kind
+                "spec.for is {kind}, but the module reconciles {own}; use a module for that kind, or correct spec.for"
             );
             return Err(Failure::terminal(Reason::KindMismatch, message));
         }
@@ -118,9 +119,8 @@ impl Resolver {
         }
         // The namespace's other modules need not wait for the reviews.
         drop((module, permit));
-        check_rights(&loader.context, &revision.rights)
-            .await
-            .inspect_err(|_| self.awaited = revision.rights.clone())?;
+        let checked = check_rights(&loader.live.context, &revision.rights).await;
+        checked.inspect_err(|_| self.awaited = revision.rights.clone())?;
         Ok(Some(LoadedRevision { revision, spec: wanted }))
     }
 }

@@ -24,7 +24,8 @@ pub(super) async fn of_entry(
     let signature = String::from_utf8(signature.unwrap_or_default()).unwrap_or_default();
     let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
     let (trusted, module) = (services.settings.trusted_keys.clone(), module.clone());
-    permit.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), HOSTS_KEYS, &remedy)).await?
+    let refusal = format!("{HOSTS_KEYS}; {remedy}");
+    permit.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), &refusal)).await?
 }
 
 /// For an image. One of the spec's own keys must have signed too, if it has any.
@@ -34,22 +35,22 @@ pub(super) async fn of_image(
     repository: &mut Repository<'_>,
     manifest: Digest,
 ) -> Result<Vec<String>, Failure> {
-    let (own, trusted) = (own_keys(oci)?, loader.services.settings.trusted_keys.clone());
+    let (own, trusted) = (own_keys(oci)?, loader.live.services.settings.trusted_keys.clone());
     if own.is_empty() && trusted.is_empty() {
         return Ok(Vec::new());
     }
     let signatures = repository.signatures(manifest).await.map_err(|error| loader.heed(error))?;
     let check = move || {
         let signed = |key: &PublicKey| signatures.include_one_by(key);
-        let remedy = format!("sign {manifest} with `cosign sign --key`");
-        let verified = signers(&own, signed, "a key of spec.module.oci.verify", &remedy)
-            .and_then(|_| signers(&trusted, signed, HOSTS_KEYS, &remedy));
+        let refusal = |whose: &str| format!("{whose}; sign {manifest} with `cosign sign --key`");
+        let verified = signers(&own, signed, &refusal("a key of spec.module.oci.verify"));
+        let verified = verified.and_then(|_| signers(&trusted, signed, &refusal(HOSTS_KEYS)));
         if verified.is_err() {
             signatures.check_complete()?;
         }
         verified
     };
-    LoadPermit::take(&loader.context.quota).await.work(check).await?
+    LoadPermit::take(&loader.live.context.quota).await.work(check).await?
 }
 
 fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {
@@ -63,16 +64,11 @@ fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {
     Ok(keys)
 }
 
-fn signers(
-    required: &[PublicKey],
-    signed: impl Fn(&PublicKey) -> bool,
-    whose: &str,
-    remedy: &str,
-) -> Result<Vec<String>, Failure> {
+/// `refusal` says whose signature is missing, and how to make one.
+fn signers(required: &[PublicKey], signed: impl Fn(&PublicKey) -> bool, refusal: &str) -> Result<Vec<String>, Failure> {
     let signers: Vec<_> = required.iter().filter(|key| signed(key)).map(PublicKey::id).collect();
     if signers.is_empty() && !required.is_empty() {
-        let message = format!("the module is not signed by {whose}; {remedy}");
-        return Err(Failure::terminal(Reason::SignatureNotVerified, message));
+        return Err(Failure::terminal(Reason::SignatureNotVerified, format!("the module is not signed by {refusal}")));
     }
     Ok(signers)
 }

@@ -152,7 +152,7 @@ async fn list_patiently(holder: &Holder, scope: Scope, namespace: &str) -> Vec<K
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
                 replica.offer(scope, namespace);
-                if let Err(error) = sweep(services, scope, namespace, reconcilers).await {
+                if let Err(error) = sweep(services, (scope, namespace), reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }
                 return all.iter().map(|reconciler| reconciler.key.clone()).collect();

@@ -38,11 +38,11 @@ impl Monitor {
         let build = IntGauge::with_opts(build)?;
         build.set(1);
 
-        let shown = self.services.lock().upgrade().map(|services| services.metrics.values()).unwrap_or_default();
+        let registered = self.services.lock().upgrade().map(|services| services.metrics.values()).unwrap_or_default();
         // The default registry has those of the process.
         let own = [prometheus::gather(), ready.collect(), build.collect()];
         let mut families = BTreeMap::<String, MetricFamily>::new();
-        for mut family in own.into_iter().chain(shown.iter().map(|metrics| metrics.gather())).flatten() {
+        for mut family in own.into_iter().chain(registered.iter().map(|metrics| metrics.0.gather())).flatten() {
             match families.entry(family.name().to_owned()) {
                 Entry::Vacant(entry) => drop(entry.insert(family)),
                 Entry::Occupied(mut entry) => entry.get_mut().mut_metric().extend(family.take_metric()),

@@ -59,7 +59,7 @@ pub async fn preview(
     let live = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler));
     let (context, wanted) = (&live.context, RevisionSpec::new(&spec, Origin::ConfigMap("".into())));
     let revision = Arc::new(RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?);
-    let (watches, _) = Watches::open(&services, context.clone(), revision.target(&spec), Arc::default()).await?;
+    let (watches, _) = Watches::open(&live, revision.target(&spec), Arc::default()).await?;
     let config = RunConfig::new(context, revision, &spec);
     config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
@@ -76,11 +76,9 @@ fn masked(ShadowRun { key, result, changes, recording, .. }: ShadowRun) -> Resul
     let objects = changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
     let copies = Copies::of(recording, objects.map(|object| &*object.json))?;
     let content = |object: Option<Arc<Object>>| serde_json::from_str(&copies.in_document(&object?.json)).ok();
-    let diff = |ObjectDiff { kind, key, before, after }| PreviewDiff {
-        kind,
-        key,
-        before: content(before),
-        after: content(after),
+    let diff = |it: ObjectDiff| {
+        let [before, after] = [it.before, it.after].map(content);
+        PreviewDiff { kind: it.kind, key: it.key, before, after }
     };
     let result = match result {
         ShadowOutcome::Failed(failure) => {

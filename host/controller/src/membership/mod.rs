@@ -211,7 +211,10 @@ impl Replica {
     /// Fails if `lease` has changed since it was seen.
     async fn remove(&self, lease: &Object) -> Result<()> {
         let (uid, resource_version) = (Some(lease.uid.clone()), Some(lease.resource_version.clone()));
-        self.cache.delete(&leases(), &lease.key, &Delete { uid, resource_version, ..Delete::default() }).await.map(drop)
+        self.cache
+            .delete(&self.cache.client, &leases(), &lease.key, &Delete { uid, resource_version, ..Delete::default() })
+            .await
+            .map(drop)
     }
 }
 

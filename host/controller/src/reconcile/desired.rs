@@ -11,7 +11,7 @@ use trimtab_core::{
     options::{self, Update},
     sent,
 };
-use trimtab_kube::{Object, OwnerReference, Resource, Result};
+use trimtab_kube::{Object, OwnerReference, Resource, Result, Verb, Write};
 
 use super::{ownership::Ownership, replicas::ScaleTarget, rules::Content};
 
@@ -134,6 +134,10 @@ impl Desired {
     pub fn unchanged_fields(&self, live: &Object, manager: &str) -> Vec<String> {
         let replicas = self.has_dropped_replicas(live, manager).then(|| REPLICAS_POINTER.to_owned());
         self.create_only.iter().cloned().chain(replicas).collect()
+    }
+
+    pub fn write<'a>(&'a self, verb: Verb, manager: &'a str, body: &'a Value) -> Write<'a> {
+        Write::new(verb, &self.resource, &self.key, manager, body)
     }
 
     pub fn is_service(&self) -> bool {

@@ -14,7 +14,7 @@ use trimtab_core::{
     options::{self, Delete, Update},
     sent,
 };
-use trimtab_kube::{Object, Resource, Result, Verb, Write, Written, fields::overwriter};
+use trimtab_kube::{Object, Resource, Result, Verb, Write, Written};
 
 use super::{
     Run,
@@ -53,6 +53,8 @@ pub(super) struct Children {
     pub scale_targets: Vec<ScaleTarget>,
     /// For each namespace that was looked at, the UIDs of what a volume claim would go with.
     pub claim_owners: HashMap<Arc<str>, HashSet<String>>,
+    /// One that only the finalizer would remove was ensured, though a watch may have yet to show it.
+    pub has_remote: bool,
     /// The hash of each that was ensured, and may be changed.
     ensured: HashMap<ChildId, String>,
     /// The kinds that `children` was asked for.
@@ -142,8 +144,11 @@ impl Run<'_> {
     pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>> {
         let (resource, key, context) = (&desired.resource, &desired.key, self.context);
         let mut live = self.effects.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
-        if live.is_none() {
-            self.check_room_for_child().await?;
+        // What the parent has counts, not what this run asks for, or a guest that never converges would heap them up.
+        let limit = context.settings.children_per_object;
+        if live.is_none() && self.watches.count_marked_for(&self.parent.key).await >= limit {
+            let message = format!("over the budget of {limit} children for one object (--max-children); make fewer");
+            return Err(ApiError::new(413, Reason::BudgetExceeded, message));
         }
         // Someone else's object, found in the way by an earlier run, need not be run into again.
         if live.is_none() && context.cache.follows(resource, key) {
@@ -153,6 +158,7 @@ impl Run<'_> {
         // Until the kind was recorded, the end of a shadow run may have closed its watch.
         self.watches.children(resource)?;
         if self.ownership().is_remote(key) && !desired.policy.retain {
+            self.children.has_remote = true;
             self.hold_parent(Some(&resource.kind)).await?;
         }
         for _ in 1..ATTEMPTS {
@@ -165,17 +171,6 @@ impl Run<'_> {
             live = context.cache.refresh(resource, key).await?;
         }
         self.converge(desired, live).await
-    }
-
-    /// Counts what the parent has, not what this run asks for, as a guest that never converges
-    /// would otherwise heap children up.
-    async fn check_room_for_child(&self) -> Result<()> {
-        let (mut count, limit) = (0, self.context.settings.children_per_object);
-        for children in self.watches.all_children() {
-            count += children.read(|view| view.count_marked_for(&self.parent.key)).await.unwrap_or(0);
-        }
-        let message = || format!("over the budget of {limit} children for one object (--max-children); make fewer");
-        if count < limit { Ok(()) } else { Err(ApiError::new(413, Reason::BudgetExceeded, message())) }
     }
 
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>> {
@@ -237,7 +232,7 @@ impl Run<'_> {
         // An apply would silently take over an object that the labelled watch cannot see. No object
         // has version 1, so this one fails if there is any, and creates if there is none.
         body["metadata"]["resourceVersion"] = json!("1");
-        let created = self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await;
+        let created = self.write_child(desired.write(Verb::FORCE_APPLY, &self.context.manager, &body)).await;
         created.map_err(blame_module).inspect(|created| created.settle(&desired.hash))
     }
 
@@ -252,9 +247,8 @@ impl Run<'_> {
 
     /// A question to the server, which is no write even in a shadow run.
     pub(super) async fn dry_run(&self, verb: Verb, desired: &Desired, body: &Value) -> Result<Arc<Object>> {
-        let context = self.context;
-        let write = Write::new(verb, &desired.resource, &desired.key, &context.manager, body);
-        Ok(context.cache.write(Write { dry_run: true, ..write }).await?.object)
+        let write = desired.write(verb, &self.context.manager, body);
+        Ok(self.context.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
 
     pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<()> {
@@ -266,31 +260,15 @@ impl Run<'_> {
         self.send_delete(resource, &live.key, only_this, None).await
     }
 
-    pub(super) async fn write_child(
-        &mut self,
-        verb: Verb,
-        resource: &Resource,
-        key: &Key,
-        body: &Value,
-    ) -> Result<Arc<Object>> {
-        let manager = &self.context.manager;
-        let manager = if matches!(verb, Verb::Overwrite) { &overwriter(manager) } else { manager };
-        let written = self.send_write(Write::new(verb, resource, key, manager, body), None).await?;
-        Ok(self.wrote_child(resource, written))
+    pub(super) async fn write_child(&mut self, write: Write<'_>) -> Result<Arc<Object>> {
+        self.send_write(write, None).await.map(|written| self.wrote_child(write.resource, written))
     }
 
     /// A write that changes only who owns which fields. Returns `live` if that was left out.
-    pub(super) async fn write_managers(
-        &mut self,
-        verb: Verb,
-        desired: &Desired,
-        body: &Value,
-        live: Arc<Object>,
-    ) -> Result<Arc<Object>> {
-        let write = Write::new(verb, &desired.resource, &desired.key, &self.context.manager, body);
+    pub(super) async fn write_managers(&mut self, write: Write<'_>, live: Arc<Object>) -> Result<Arc<Object>> {
         let Some(written) = self.effects.write_managers(write).await? else { return Ok(live) };
         self.calls.writes_sent += 1;
-        Ok(self.wrote_child(&desired.resource, written))
+        Ok(self.wrote_child(write.resource, written))
     }
 
     fn wrote_child(&mut self, resource: &Resource, written: Written) -> Arc<Object> {

@@ -35,8 +35,8 @@ impl Run<'_> {
         let is_unknown = noted.is_none() && self.parent.has_finalizer(&context.id.finalizer());
         let kinds = if is_unknown { context.inventory.kinds() } else { Default::default() };
         let mut groups = noted.clone().unwrap_or_default();
-        groups
-            .extend(kinds.iter().chain(remote).filter(|kind| !kind.is_built_in()).map(|kind| kind.group().to_owned()));
+        let custom = kinds.iter().chain(remote).filter(|kind| !kind.is_built_in());
+        groups.extend(custom.map(|kind| kind.group().to_owned()));
         if noted.as_ref() == Some(&groups) && fields.has_seen_orphaning(&manager) == Some(false) {
             return None;
         }
@@ -79,12 +79,11 @@ impl Run<'_> {
     }
 
     async fn set_finalizers(&mut self, finalizers: Vec<&String>, fields: Option<ManagedFields>) -> Result<()> {
-        let (watches, key, mut patch) =
-            (self.watches, self.parent.key.clone(), self.parent.finalizers_patch(&finalizers));
+        let (watches, mut patch) = (self.watches, self.parent.finalizers_patch(&finalizers));
         if let Some(fields) = fields {
             patch["metadata"]["managedFields"] = json!(fields);
         }
-        let write = Write::new(Verb::MERGE, &watches.resource, &key, &self.context.manager, &patch);
+        let write = Write::new(Verb::MERGE, &watches.resource, &self.parent.key, &self.context.manager, &patch);
         let written = self.effects.write(write, None).await;
         self.wrote_parent(written.map_err(|error| error.during("writing the finalizer"))?);
         Ok(())

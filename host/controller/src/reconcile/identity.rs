@@ -2,7 +2,7 @@
 //! ServiceAccount, and that a preview uses only what its module declares.
 
 use serde_json::json;
-use trimtab_core::{ApiError, Call, Key, Reason, options::Account};
+use trimtab_core::{ApiError, Call, Key, options::Account};
 use trimtab_kube::{Query, Resource, Result};
 
 use super::{
@@ -17,9 +17,8 @@ impl Run<'_> {
         let accounts = Resource::known("v1", "ServiceAccount", "serviceaccounts", true).abridged();
         let key = Key::new(self.namespace(&accounts, account.namespace.as_deref())?, &account.name);
         if !self.calls.accounts.contains(&key) {
-            self.check_may_act_as(&accounts, &key)
-                .await
-                .map_err(|error| error.during(format_args!("acting as {key}")))?;
+            let checked = self.check_may_act_as(&accounts, &key).await;
+            checked.map_err(|error| error.during(format_args!("acting as {key}")))?;
             self.calls.accounts.insert(key.clone());
         }
         Ok(Some(key))
@@ -46,11 +45,11 @@ impl Run<'_> {
         });
         if !context.cache.client.may(attributes).await? {
             let message = "the Reconciler's ServiceAccount cannot impersonate it; grant that verb on serviceaccounts";
-            return Err(ApiError::new(403, Reason::Forbidden, message));
+            return Err(ApiError::forbidden(message));
         }
         // The API server does not check this: a binding that names a missing account still grants.
         if Query::One(key.clone()).list(&context.host, accounts, |_| true).await?.is_empty() {
-            return Err(ApiError::new(403, Reason::Forbidden, "the ServiceAccount does not exist; create it"));
+            return Err(ApiError::forbidden("the ServiceAccount does not exist; create it"));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use trimtab_core::{
     ApiError, Kind, Reason,
     marks::{self, ChildPolicy},
 };
-use trimtab_kube::{Object, Resource, Result, Verb, fields::ManagedFields};
+use trimtab_kube::{Object, Resource, Result, Verb, Write, fields::ManagedFields};
 
 use super::{Run, desired::Desired, rules::Relation};
 
@@ -36,8 +36,8 @@ impl Run<'_> {
             let metadata = json!({"name": &*live.key.name, "uid": live.uid, "resourceVersion": version});
             let nothing =
                 json!({"apiVersion": resource.kind.api_version, "kind": resource.kind.kind, "metadata": metadata});
-            version =
-                self.write_child(Verb::FORCE_APPLY, resource, &live.key, &nothing).await?.resource_version.clone();
+            let apply = Write::new(Verb::FORCE_APPLY, resource, &live.key, &context.manager, &nothing);
+            version = self.write_child(apply).await?.resource_version.clone();
         }
         let ownership = self.ownership();
         let mut metadata = json!({
@@ -50,7 +50,8 @@ impl Run<'_> {
         if managed.inherit(&self.config.adopt.field_managers, &context.manager, "") {
             metadata["managedFields"] = json!(managed);
         }
-        self.write_child(Verb::MERGE, resource, &live.key, &json!({"metadata": metadata})).await
+        let patch = json!({"metadata": metadata});
+        self.write_child(Write::new(Verb::MERGE, resource, &live.key, &context.manager, &patch)).await
     }
 
     /// Sends nothing if they are as they were.
@@ -64,6 +65,6 @@ impl Run<'_> {
             return Ok(live);
         }
         let patch = json!({"metadata": {"resourceVersion": live.resource_version, "managedFields": managed}});
-        self.write_managers(Verb::MERGE, desired, &patch, live).await
+        self.write_managers(desired.write(Verb::MERGE, &self.context.manager, &patch), live).await
     }
 }

@@ -62,7 +62,7 @@ impl Reconcile {
             Ok(Some((object, Some(hook)))) => (object, hook),
             Ok(Some(_)) => return RunResult::NotDue.into(),
             Ok(None) => return RunResult::Gone.into(),
-            Err(error) => return RunReport { awaits_setup: true, ..RunResult::Failed(error.into()).into() },
+            Err(error) => return RunResult::Unreadable(error.into()).into(),
         };
         let kind = &watches.resource.kind;
         let mut effects = Live { reconciler: live, kind, limits: config.limits, egress: config.egress.clone() };
@@ -80,7 +80,7 @@ impl Reconcile {
             failure.inspect(|_| live.captures.keep_failure(key, capture.clone()));
             request.into_iter().for_each(|request| drop(request.send(capture.clone())));
         }
-        if let Some(failure) = failure.filter(|_| live.context.quota.may_log()) {
+        if let Some(failure) = failure.filter(|_| live.context.quota.log_lines.allows()) {
             tracing::warn!(reason = failure.reason(), "{}", failure.message());
             logs.add(Level::Error, key, format!("{}: {}", failure.reason(), failure.message()), String::new());
         }

@@ -17,7 +17,7 @@ impl Run<'_> {
     pub(super) async fn get(&mut self, target: &Target, options: options::Get) -> Result<Reply> {
         let (resource, key) = self.locate(target).await?;
         let object = if options.live || options.subresource.is_some() || options.account.is_some() {
-            let client = self.context.client(self.account(options.account.as_ref()).await?);
+            let client = self.context.cache.client.acting_as(self.account(options.account.as_ref()).await?);
             client.get(&resource, &key, options.subresource.as_deref()).await?.map(Arc::new)
         } else {
             self.read_one(&resource, &key).await?
@@ -37,8 +37,10 @@ impl Run<'_> {
         let labels = Selector::parse(&options.label_selector)
             .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
         let query = Query::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
-        let (client, request) =
-            (self.context.client(self.account(options.account.as_ref()).await?), query.request(&resource)?);
+        let (client, request) = (
+            self.context.cache.client.acting_as(self.account(options.account.as_ref()).await?),
+            query.request(&resource)?,
+        );
         if is_live {
             let limit = options.limit.unwrap_or(PAGE).clamp(1, PAGE);
             let request = request.with("limit", limit).with("continue", options.next.unwrap_or_default());

@@ -23,6 +23,8 @@ pub(crate) enum RunResult {
     #[default]
     NotDue,
     Gone,
+    /// The object or its Namespace could not be read, so no guest has run.
+    Unreadable(Failure),
     Converged,
     Progressing,
     /// The object changed under the run. That is no failure, and the next run is on its way.

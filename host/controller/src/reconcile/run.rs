@@ -11,8 +11,7 @@ use std::{
 use async_trait::async_trait;
 use tracing::{Instrument, field::Empty};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Key, Kind, Outcome, Reason, Reply, RunError,
-    Target,
+    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Key, Kind, Outcome, Reply, RunError, Target,
     budget::Budgeted,
     limits::Bytes,
     options::{self, Delete, Event},
@@ -119,8 +118,7 @@ impl<'a> Run<'a> {
 
     pub(super) fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
         let own = self.context.reach();
-        let message = format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler");
-        ApiError::new(403, Reason::Forbidden, message)
+        ApiError::forbidden(format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"))
     }
 
     pub(super) async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key)> {

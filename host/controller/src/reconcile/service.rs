@@ -48,11 +48,8 @@ pub(super) fn spell_out_defaults(body: &mut Value, former: &Value) -> Result<()>
         return Ok(());
     }
     if former["clusterIP"] == HEADLESS && is_unset("clusterIP") {
-        return Err(ApiError::new(
-            422,
-            Reason::Invalid,
-            "spec.clusterIP: a headless Service cannot be given an address",
-        ));
+        let message = "spec.clusterIP: a headless Service cannot be given an address";
+        return Err(ApiError::new(422, Reason::Invalid, message));
     }
     // That of a headless Service without a selector is another.
     if former["ipFamilyPolicy"].is_string() && is_unset("ipFamilyPolicy") && spec.contains_key("selector") {

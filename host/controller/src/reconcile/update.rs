@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use trimtab_core::{ApiError, child::set_field};
 use trimtab_kube::{
     Object, Result, Verb,
-    fields::{ManagedFields, Path, Rewrite, SetBy},
+    fields::{ManagedFields, Path, Rewrite, SetBy, overwriter},
 };
 
 use super::{
@@ -48,9 +48,8 @@ impl UpdateAttempt<'_> {
         let (has_status, mut found) = (self.desired.resource.has_subresource("status"), Vec::new());
         self.managed.owners(self.manager).merge(&self.body, &self.stored, &mut |path, from| {
             let is_apart = path.names().next().is_some_and(|top| top == "metadata" || (top == "status" && has_status));
-            found.extend(
-                (from == set_by && !is_apart && !service::is_allocation(self.desired, path)).then(|| path.clone()),
-            );
+            let is_left = from == set_by && !is_apart && !service::is_allocation(self.desired, path);
+            found.extend(is_left.then(|| path.clone()));
             true
         });
         found
@@ -195,15 +194,15 @@ impl Run<'_> {
     }
 
     async fn write_without(&mut self, attempt: &UpdateAttempt<'_>, dropped: &[Path]) -> Result<Arc<Object>> {
-        let (desired, mut body) = (attempt.desired, attempt.body.clone());
+        let (desired, manager, mut body) = (attempt.desired, attempt.manager, attempt.body.clone());
         if dropped.is_empty() && !attempt.may_lose_an_empty_list() {
-            return self.write_child(Verb::FORCE_APPLY, &desired.resource, &desired.key, &body).await;
+            return self.write_child(desired.write(Verb::FORCE_APPLY, manager, &body)).await;
         }
         // The whole change at once: half of it may be invalid, or roll pods out.
         let whole = attempt.without(dropped);
-        let written = self.write_child(Verb::Overwrite, &desired.resource, &desired.key, &whole).await?;
+        let written = self.write_child(desired.write(Verb::Overwrite, &overwriter(manager), &whole)).await?;
         body["metadata"]["resourceVersion"] = json!(written.resource_version);
-        self.write_managers(Verb::FORCE_APPLY, desired, &body, written).await
+        self.write_managers(desired.write(Verb::FORCE_APPLY, manager, &body), written).await
     }
 
     /// Leaves other writers only what they have set themselves, so that the next change can remove the rest.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, Reason, fingerprint};
+use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, fingerprint};
 use trimtab_kube::{Resource, Result};
 use trimtab_modules::oci::Image;
 
@@ -100,14 +100,9 @@ impl RevisionSpec {
 impl Revision {
     /// Refuses `verbs` on the object `name`, or on all if that is empty, unless the module declares them.
     pub fn check_declared(&self, of: &Resource, part: Option<&str>, name: &str, verbs: &[&str]) -> Result<()> {
-        let Some(rights) = undeclared(&self.rights, [of.kind.group(), &of.plural, name], part, verbs) else {
-            return Ok(());
-        };
-        Err(ApiError::new(
-            403,
-            Reason::Forbidden,
-            format!("the module uses a right that it does not declare: {rights}"),
-        ))
+        let object = [of.kind.group(), &of.plural, part.unwrap_or_default(), name];
+        let Some(rights) = undeclared(&self.rights, object, verbs) else { return Ok(()) };
+        Err(ApiError::forbidden(format!("the module uses a right that it does not declare: {rights}")))
     }
 
     /// A revision is only ever shown the version of the kind that it was written for.

@@ -58,13 +58,9 @@ pub fn rights_lacking(wanted: &[PolicyRule], held: &[Value]) -> Result<Vec<Strin
 }
 
 /// Which of `verbs` on an object, or on all if `name` is empty, are not among `declared`, in words.
-pub fn undeclared(
-    declared: &[Right],
-    [group, plural, name]: [&str; 3],
-    subresource: Option<&str>,
-    verbs: &[&str],
-) -> Option<String> {
-    let resource = subresource.map_or(plural.to_owned(), |part| format!("{plural}/{part}"));
+pub fn undeclared(declared: &[Right], object: [&str; 4], verbs: &[&str]) -> Option<String> {
+    let [group, plural, subresource, name] = object;
+    let resource = if subresource.is_empty() { plural.to_owned() } else { format!("{plural}/{subresource}") };
     let rules = Vec::from_iter(declared.iter().map(|Right { group, resource, name, verb }| {
         let names = Vec::from_iter((!name.is_empty()).then_some(name));
         json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": [verb]})

@@ -195,30 +195,25 @@ impl RevisionStore {
 
     async fn delete(&self, entries: Vec<Entry>) -> Result<()> {
         for entry in entries {
-            self.services.cache.delete(&secrets(), &entry.key, &Delete::default()).await?;
+            self.services.cache.delete(&self.services.cache.client, &secrets(), &entry.key, &Delete::default()).await?;
         }
         Ok(())
     }
 }
 
 /// Removes the revisions of Reconcilers that were deleted while no host was running.
-pub(crate) async fn sweep(
-    services: &Services,
-    scope: Scope,
-    namespace: &str,
-    reconcilers: &Subscription,
-) -> Result<()> {
+pub(crate) async fn sweep(services: &Services, (scope, namespace): (Scope, &str), all: &Subscription) -> Result<()> {
     let query = Query::labelled(&services.settings.namespace, Selector::equals(OWNER_KIND_LABEL, scope.kind()));
     for secret in query.list(&services.cache.client, &secrets().abridged(), |_| true).await? {
         let owner = secret.annotations().remove(OWNER).unwrap_or_default();
         let Some(owner) = owner.split_once('/').map(|(namespace, name)| Key::new(namespace, name)) else { continue };
         // Another replica may have stored it for a Reconciler that our cache has yet to see.
         if (namespace.is_empty() || *owner.namespace == *namespace)
-            && reconcilers.get(&owner).await?.is_none()
+            && all.get(&owner).await?.is_none()
             && services.cache.refresh(&reconciler_resource(scope), &owner).await?.is_none()
         {
             let only_this = Delete { uid: Some(secret.uid), ..Delete::default() };
-            services.cache.delete(&secrets(), &secret.key, &only_this).await?;
+            services.cache.delete(&services.cache.client, &secrets(), &secret.key, &only_this).await?;
         }
     }
     Ok(())

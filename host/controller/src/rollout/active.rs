@@ -56,7 +56,7 @@ impl Active {
     }
 
     async fn load_stored(&mut self, loader: &RevisionLoader) -> Result<Option<LoadedRevision>, Failure> {
-        let Settings { trusted_keys, ceilings, .. } = &*loader.services.settings;
+        let Settings { trusted_keys, ceilings, .. } = &*loader.live.services.settings;
         let is_trusted = |spec: &RevisionSpec| {
             trusted_keys.is_empty() || trusted_keys.iter().any(|key| spec.signers.contains(&key.id()))
         };

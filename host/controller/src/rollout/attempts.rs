@@ -28,7 +28,7 @@ const RIGHTS_RETRY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(super) struct Attempts {
     pub inputs: (i64, String),
-    /// Between attempts. The one under way has it.
+    /// As the last attempt left it.
     pub resolver: Option<Resolver>,
     /// When the next is to start.
     pub due: Option<Instant>,
@@ -40,8 +40,8 @@ pub(super) struct Attempts {
 
 impl Attempts {
     /// The first is due at once.
-    pub fn new(inputs: (i64, String)) -> Self {
-        Self { inputs, due: Some(Instant::now()), ..Self::default() }
+    pub fn new(inputs: (i64, String), resolver: Resolver) -> Self {
+        Self { inputs, resolver: Some(resolver), due: Some(Instant::now()), ..Self::default() }
     }
 
     pub fn start(&mut self, mut check: Check, source: Source, waker: Arc<Notify>) {
@@ -64,15 +64,16 @@ impl Attempts {
     }
 
     /// What the attempt under way has found, if it has just ended. That decides when the next is due.
-    pub fn collect(&mut self, source: &Source, may_pull_at: Instant) -> Option<Checked> {
+    pub fn collect(&mut self, source: &Source) -> Option<Checked> {
         let checked = self.running.as_mut()?.1.take_result()?.and_then(|(checked, resolver)| {
             self.resolver = Some(resolver);
             checked
         });
         let result = checked.as_ref().map(drop).map_err(Clone::clone);
+        let (resolver, now) = (self.resolver.as_ref()?, Instant::now());
         let oci = if let Source::Oci(oci) = source { Some(oci) } else { None };
         // No watch tells of a mended pull secret, or of a signature that is pushed after its image.
-        let is_final = oci.is_none() || self.resolver.as_ref().is_some_and(|it| it.result.as_ref() == Some(&result));
+        let is_final = oci.is_none() || resolver.result.as_ref() == Some(&result);
         let retry = match &checked {
             Err(failure) if failure.reason() == Reason::MissingRights.as_str() => Some(RIGHTS_RETRY),
             Err(failure) => (!failure.is_terminal() || !is_final).then_some(LONGEST_RETRY),
@@ -81,7 +82,7 @@ impl Attempts {
         self.failures = if retry.is_some() { self.failures + 1 } else { 0 };
         let tag = oci.filter(|oci| oci.image.parse::<Image>().is_ok_and(|image| image.digest().is_none()));
         let wait = retry.map(|longest| backoff(self.failures, longest)).or(tag.map(|oci| jittered(oci.interval())));
-        self.due = wait.map(|wait| Instant::now() + wait).map(|at| oci.map_or(at, |_| at.max(may_pull_at)));
+        self.due = wait.map(|wait| (now + wait).max(oci.map_or(now, |_| *resolver.loader.may_pull_at.lock())));
         (self.running, self.failure) = (None, result.err());
         Some(checked)
     }

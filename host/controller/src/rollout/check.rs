@@ -42,12 +42,11 @@ impl Check {
     /// What speaks against `revision`, beside the one that it would replace.
     async fn weigh(&self, revision: Arc<Revision>) -> Result<ShadowReport, Failure> {
         let Resolver { loader, spec, .. } = &self.resolver;
-        let (context, policy) = (&loader.context, &spec.rollout);
+        let (context, policy) = (&loader.live.context, &spec.rollout);
         let active = self.active.as_ref().map(|active| &active.revision);
-        let held = self.progress.as_ref().filter(|it| it.revision.revision == revision.id && it.phase == Phase::Held);
-        if let Some(held) =
-            held.filter(|_| active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate)
-        {
+        let progress = self.progress.as_ref().filter(|it| it.revision.revision == revision.id);
+        let cannot_compare = active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate;
+        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare) {
             let objection =
                 Some("it was held before, and the active revision cannot be loaded to compare it again".into());
             return Ok(ShadowReport { objection, findings: held.findings.clone(), ..ShadowReport::default() });
@@ -56,39 +55,27 @@ impl Check {
             return Ok(ShadowReport::default());
         }
         // Whatever the strategy, a version that cannot be watched must not replace one that can.
-        let own_watches = match active.is_some_and(|active| active.kind == revision.kind) {
-            true => None,
-            false => {
-                Some(Watches::open(&loader.services, context.clone(), revision.target(spec), Arc::default()).await?.0)
-            }
-        };
-        let is_past_it =
-            |it: &CandidateStatus| it.revision.revision == revision.id && is_past_shadow(it, self.generation);
-        if policy.strategy() == Strategy::Immediate
-            || policy.approves(&revision.id)
-            || self.progress.as_ref().is_some_and(is_past_it)
-        {
+        let is_same_kind = active.is_some_and(|active| active.kind == revision.kind);
+        let opening = Watches::open(&loader.live, revision.target(spec), Arc::default());
+        let watches = if is_same_kind { self.watches.clone() } else { Some(opening.await?.0) };
+        let is_past_it = progress.is_some_and(|it| is_past_shadow(it, self.generation));
+        if policy.strategy() == Strategy::Immediate || policy.approves(&revision.id) || is_past_it {
             return Ok(ShadowReport::default());
         }
         if let Some(active) = active {
-            let findings = check_crds(context, &revision, active).await?;
+            let findings = check_crds(context, [&revision, active]).await?;
             if !findings.is_empty() {
                 return Ok(ShadowReport::for_want_of_crds(findings));
             }
         }
-        let waiting =
-            || Failure::transient(Reason::Loading, "the new revision is tried once its objects can be watched");
-        let watches = own_watches.or(self.watches.clone()).ok_or_else(waiting)?;
-        let runner = |watches, revision| ShadowRunner {
-            watches,
-            config: RunConfig::new(context, revision, spec),
-            record_limit: Bytes(0),
-        };
-        let mut baseline =
-            self.watches.as_deref().zip(active.cloned()).map(|(watches, active)| runner(watches, active));
+        let message = "the new revision is tried once its objects can be watched";
+        let watches = watches.ok_or_else(|| Failure::transient(Reason::Loading, message))?;
+        let config = |revision: &Arc<Revision>| RunConfig::new(context, revision.clone(), spec);
+        let runner = |watches, revision| ShadowRunner { watches, config: config(revision), record_limit: Bytes(0) };
+        let mut baseline = self.watches.as_deref().zip(active).map(|(watches, active)| runner(watches, active));
         // Limits that are lowered along with the change must not excuse it.
         baseline.iter_mut().for_each(|it| it.config.limits = context.settings.ceilings);
-        let report = ShadowReport::of(&runner(&watches, revision), baseline, policy).await;
+        let report = ShadowReport::of(&runner(&watches, &revision), baseline, policy).await;
         watches.close_idle_watches();
         Ok(report?)
     }

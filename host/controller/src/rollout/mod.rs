@@ -29,7 +29,7 @@ use self::{
     attempts::Attempts,
     check::{Check, Checked},
     shadow_report::ShadowReport,
-    state::{Action, Input, RolloutState, bound_of},
+    state::{Action, Input, POLL, RolloutState, bound_of},
 };
 use crate::{
     controller::Controller,
@@ -39,6 +39,7 @@ use crate::{
 
 /// A load that takes longer than this is shown in status.
 const SLOW: Duration = Duration::from_secs(5);
+const LOADING: &str = "the new revision is being compiled and checked";
 /// How long a canary's objects wait for their revision after a restart, before the active one serves them.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -86,10 +87,7 @@ impl Updater {
             Some(why) => Readiness::NotReady(why),
             None if self.state == RolloutState::Idle => Readiness::Ready,
             None if !self.attempts.has_been_running_for(SLOW) => Readiness::Unknown,
-            None => Readiness::NotReady(Failure::transient(
-                Reason::Loading,
-                "the new revision is being compiled and checked",
-            )),
+            None => Readiness::NotReady(Failure::transient(Reason::Loading, LOADING)),
         }
     }
 
@@ -125,21 +123,23 @@ impl Updater {
             _ => (generation, String::new()),
         };
         if self.attempts.inputs != inputs {
-            self.attempts = Attempts::new(inputs);
+            self.attempts = Attempts::new(inputs, Resolver::new(loader.clone(), spec.clone()));
             self.step(Input::Changed, spec);
         }
-        let checked = source
-            .clone()
-            .map_or_else(|failure| Some(Err(failure)), |source| self.check(loader, spec, source, controller));
+        let checked = source.clone().map_or_else(|why| Some(Err(why)), |source| self.check(source, controller));
+        // A ConfigMap that cannot be seen may hold another module by now.
+        let may_grow = source.is_ok();
         self.failure = source.err().or(self.attempts.failure.clone());
         let input = checked.and_then(|checked| self.take_in(checked, spec));
         let mut action = input.and_then(|input| self.step(input, spec)).or_else(|| self.step(Input::Tick, spec));
         self.tick_at = None;
         loop {
             match action? {
+                // Until the controller has routed the objects, a count would be of another revision's runs.
+                Action::Count(_) if !controller?.has_routed(self.canary()) => action = Some(Action::TickAfter(POLL)),
                 Action::Count(share) => {
                     let stats = controller.filter(|_| self.candidate.is_some())?.stats(share).await?;
-                    action = self.step(Input::Counted(share, stats), spec);
+                    action = self.step(Input::Counted { share, stats, may_grow }, spec);
                 }
                 Action::TickAfter(wait) => (self.tick_at, action) = (Some(Instant::now() + wait), None),
                 // It was not tried against the stored revision, which may be within reach again.
@@ -160,16 +160,10 @@ impl Updater {
     }
 
     /// Starts a check if one is due, and returns the result of one that has just ended.
-    fn check(
-        &mut self,
-        loader: &Arc<RevisionLoader>,
-        spec: &ReconcilerSpec,
-        source: Source,
-        controller: Option<&Controller>,
-    ) -> Option<Checked> {
+    fn check(&mut self, source: Source, controller: Option<&Controller>) -> Option<Checked> {
         if self.attempts.due.take_if(|at| *at <= Instant::now()).is_some() {
             let check = Check {
-                resolver: self.attempts.resolver.take().unwrap_or_else(|| Resolver::new(loader.clone(), spec.clone())),
+                resolver: self.attempts.resolver.clone()?,
                 generation: self.attempts.inputs.0,
                 active: self.active.loaded.clone(),
                 candidate: self.candidate.clone(),
@@ -178,7 +172,7 @@ impl Updater {
             };
             self.attempts.start(check, source.clone(), self.waker.clone());
         }
-        self.attempts.collect(&source, *loader.may_pull_at.lock())
+        self.attempts.collect(&source)
     }
 
     /// What a check's result means for the state, if anything.
@@ -196,8 +190,8 @@ impl Updater {
                 return Some(Input::CheckFailed { is_withdrawn });
             }
         };
-        let (revision, new, active) =
-            (loaded.status(), &self.candidate.insert(loaded).revision, self.active.revision());
+        let (revision, active) = (loaded.status(), self.active.revision());
+        let new = &self.candidate.insert(loaded).revision;
         if active.is_some_and(|active| Arc::ptr_eq(active, new)) {
             return Some(Input::Current);
         }

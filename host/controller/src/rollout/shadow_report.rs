@@ -116,25 +116,16 @@ impl ShadowTally {
         let (ShadowStatus { tried, failed, undecided, children, deletes, .. }, allowed) =
             (self.counts.clone(), rollout.max_deleted_percent());
         let lacks_a_right = !self.forbidden.is_empty();
+        let deletes_too_many = allowed < 100 && deletes * 100 > children * allowed;
+        let must_decide = rollout.on_undecided == Some(OnUndecided::Hold);
+        let share = format!("those tried have {children} children and maxDeletedPercent is {allowed}");
+        let fails = format!("it fails on {failed} of {tried} objects where the active revision does not");
+        let unknown = format!("dry runs cannot decide {undecided} of {tried} objects, and onUndecided is Hold");
         let grounds = [
             (lacks_a_right, "it needs a right that its ServiceAccount lacks".into(), self.forbidden),
-            (
-                !self.failures.is_empty(),
-                format!("it fails on {failed} of {tried} objects where the active revision does not"),
-                self.failures,
-            ),
-            (
-                allowed < 100 && deletes * 100 > children * allowed,
-                format!(
-                    "it would delete {deletes} objects, where those tried have {children} children and maxDeletedPercent is {allowed}"
-                ),
-                self.deletions,
-            ),
-            (
-                undecided > 0 && rollout.on_undecided == Some(OnUndecided::Hold),
-                format!("dry runs cannot decide {undecided} of {tried} objects, and onUndecided is Hold"),
-                self.undecided,
-            ),
+            (!self.failures.is_empty(), fails, self.failures),
+            (deletes_too_many, format!("it would delete {deletes} objects, where {share}"), self.deletions),
+            (undecided > 0 && must_decide, unknown, self.undecided),
         ];
         let (holding, others): (Vec<_>, Vec<_>) = grounds.into_iter().partition(|(holds, ..)| *holds);
         let objection = holding.first().map(|(_, why, _)| why.clone());

@@ -21,7 +21,7 @@ use trimtab_core::{Failure, Reason};
 use crate::controller::{CanaryStats, Share};
 
 /// How often a canary's objects are counted while some have yet to run.
-const POLL: Duration = Duration::from_millis(500);
+pub(super) const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum RolloutState {
@@ -56,7 +56,11 @@ pub(super) enum Input {
     },
     /// Time has passed, or an object has failed.
     Tick,
-    Counted(Share, CanaryStats),
+    Counted {
+        share: Share,
+        stats: CanaryStats,
+        may_grow: bool,
+    },
 }
 
 #[derive(Debug, PartialEq)]
@@ -87,13 +91,15 @@ pub(super) fn step(state: RolloutState, input: Input, policy: &Rollout, now: Tim
             let count = state.canary().map(|step| Share::UpTo(bound_of(step))).or_else(first);
             (state, count.map(Action::Count))
         }
-        (Canary(it), Input::Counted(Share::UpTo(_), stats)) if is_doing_worse(&it, &stats) => {
+        (Canary(it), Input::Counted { share: Share::UpTo(_), stats, .. }) if is_doing_worse(&it, &stats) => {
             (Rejected(reject(it, stats)), None)
         }
-        (Checking { earlier: Some(it) }, Input::Counted(_, stats)) if is_doing_worse(&it, &stats) => {
+        (Checking { earlier: Some(it) }, Input::Counted { stats, .. }) if is_doing_worse(&it, &stats) => {
             (Checking { earlier: Some(reject(it, stats)) }, None)
         }
-        (Canary(candidate), Input::Counted(share, stats)) => grow(candidate, share, &stats, policy, now),
+        (Canary(candidate), Input::Counted { share, stats, may_grow: true }) => {
+            grow(candidate, share, &stats, policy, now)
+        }
         (state, _) => (state, None),
     }
 }
@@ -207,24 +213,22 @@ impl RolloutState {
         let percent = canary.as_ref().map_or(0, |step| step.percent);
         let example =
             findings.first().map(|it| format!(" ({}: {}: {})", it.name, it.reason, it.message)).unwrap_or_default();
+        let (force, approve) =
+            ("run `trimtab promote --force`", "run `trimtab promote`, or set spec.rollout.approvedRevision");
         let (reason, message) = match self {
             Self::Idle | Self::Checking { .. } => return None,
-            Self::Held(_, why) => (
-                Reason::RolloutHeld,
-                format!("is held, since {why}{example}; mend that, or run `trimtab promote --force`"),
-            ),
-            Self::AwaitingApproval(_) => (
-                Reason::AwaitingApproval,
-                "awaits approval; run `trimtab promote`, or set spec.rollout.approvedRevision".into(),
-            ),
+            Self::Held(_, why) => {
+                (Reason::RolloutHeld, format!("is held, since {why}{example}; mend that, or {force}"))
+            }
+            Self::AwaitingApproval(_) => (Reason::AwaitingApproval, format!("awaits approval; {approve}")),
             Self::Canary(_) => (Reason::Canary, format!("has {percent}% of the objects")),
-            Self::Rejected(_) => (
-                Reason::RolledBack,
-                format!(
-                    "was rolled back at {percent}% of the objects, where it did worse than the active one{example}; \
-                 push another, or change the spec to try it again"
-                ),
-            ),
+            Self::Rejected(_) => {
+                let cause = format!("at {percent}% of the objects, where it did worse than the active one{example}");
+                (
+                    Reason::RolledBack,
+                    format!("was rolled back {cause}; push another, or change the spec to try it again"),
+                )
+            }
         };
         Some(Failure::new(reason.as_str(), &format!("revision {id} {message}"), reason != Reason::Canary))
     }

@@ -6,10 +6,12 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use trimtab_api::{CandidateStatus, Rollout};
 
-use super::state::{Action, Action::*, Input, RolloutState, RolloutState::*, step};
+use super::state::{Action, Action::*, Input, POLL, RolloutState, RolloutState::*, step};
 use crate::controller::{CanaryStats, Share};
 
-const POLL: Duration = Duration::from_millis(500);
+fn counted(share: Share, stats: CanaryStats) -> Input {
+    Input::Counted { share, stats, may_grow: true }
+}
 
 /// One of generation 1, whose canary has had 10% since the time 0.
 fn candidate(id: &str, phase: &str) -> CandidateStatus {
@@ -146,7 +148,7 @@ fn a_canary_rests_for_its_pause_and_moves_on_once_all_its_objects_have_run_no_wo
         (60, [0, 2, 2, 0], 18, [5, 10], "Idle", Some(Activate)),
         (20, [0, 0, 0, 1], 90, [5, 10], "Rejected", None),
     ] {
-        let input = Input::Counted(Share::UpTo(7), stats(counts, rest_failing));
+        let input = counted(Share::UpTo(7), stats(counts, rest_failing));
         let (state, actual) = at(second, canary(), input, json!({"steps": steps, "pause": "1m"}));
         assert_eq!((&*describe(&state), actual), (expected, action), "{second} {counts:?} {rest_failing}");
     }
@@ -154,7 +156,7 @@ fn a_canary_rests_for_its_pause_and_moves_on_once_all_its_objects_have_run_no_wo
 
 #[test]
 fn a_canary_takes_its_next_share_only_once_it_is_known_how_that_was_doing() {
-    let next = |stats| at(60, canary(), Input::Counted(Share::Percent(50), stats), json!({}));
+    let next = |stats| at(60, canary(), counted(Share::Percent(50), stats), json!({}));
     assert_eq!(next(stats([1, 0, 0, 0], 0)), (canary(), Some(TickAfter(POLL))));
     assert_eq!(next(CanaryStats::default()), (Idle, Some(Activate)));
     let step =
@@ -164,9 +166,13 @@ fn a_canary_takes_its_next_share_only_once_it_is_known_how_that_was_doing() {
 
 #[test]
 fn a_canary_that_the_spec_may_no_longer_ask_for_can_be_rejected_and_cannot_grow() {
-    let count = |counts| at(999, checking("Canary"), Input::Counted(Share::UpTo(7), stats(counts, 0)), json!({}));
+    let count = |counts| at(999, checking("Canary"), counted(Share::UpTo(7), stats(counts, 0)), json!({}));
     assert_eq!(count([0, 0, 0, 0]), (checking("Canary"), None));
     assert_eq!(count([0, 2, 2, 0]), (checking("Rejected"), None));
+
+    let unseen = |counts| Input::Counted { share: Share::UpTo(7), stats: stats(counts, 0), may_grow: false };
+    assert_eq!(at(999, canary(), unseen([0, 0, 0, 0]), json!({})), (canary(), None));
+    assert_eq!(describe(&at(999, canary(), unseen([0, 2, 2, 0]), json!({})).0), "Rejected");
 }
 
 #[test]

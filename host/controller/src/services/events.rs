@@ -94,7 +94,7 @@ impl EventRecorder {
         }
         let series = all.entry(name.to_owned()).or_insert(Series { first: Timestamp::now(), sent: None, count: 0 });
         series.count = series.count.saturating_add(1);
-        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.quota.may_record_event() {
+        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.quota.events.allows() {
             return None;
         }
         series.sent = Some(now);

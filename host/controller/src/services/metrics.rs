@@ -17,6 +17,9 @@ const OUTCOMES: [&str; 6] = ["converged", "progressing", "outdated", "failed", "
 /// Gives the bytes and the watches of a cache.
 type CacheSize = Box<dyn Fn() -> Option<(Bytes, usize)> + Send>;
 
+/// Keeps them among those that the host serves.
+pub(crate) struct Registered(pub Arc<Metrics>);
+
 pub(crate) struct Metrics {
     /// `namespace/name`, or a ClusterReconciler's name.
     pub controller: String,
@@ -90,7 +93,8 @@ impl Metrics {
         let writes = new.counters("trimtab_writes_total", writes, "result", &["sent", "skipped"])?;
         let results = ["success", "error", "requeue", "requeue_after"];
         let revision = new.opts("trimtab_revision_info", "1, for the active revision.");
-        let (cpu, memory) = (exponential_buckets(0.0001, 4.0, 10)?, exponential_buckets(1_048_576.0, 2.0, 10)?);
+        let cpu = "CPU time of a guest's runs, with its host calls.";
+        let memory = "Memory of a guest's runs, at its largest.";
         Ok(Self {
             queue_depth: new.gauge("workqueue_depth", "Objects that are waiting for a run.")?,
             queue_wait: new.histogram("workqueue_queue_duration_seconds", "How long objects waited.", &SECONDS)?,
@@ -103,16 +107,8 @@ impl Metrics {
             results: new.counters("controller_runtime_reconcile_total", "Runs, by result.", "result", &results)?,
             errors: new.counter("controller_runtime_reconcile_errors_total", "Runs that failed.")?,
             duration: new.histogram("controller_runtime_reconcile_time_seconds", "How long runs took.", &SECONDS)?,
-            cpu: new.histogram(
-                "trimtab_guest_cpu_seconds",
-                "CPU time of a guest's runs, with its host calls.",
-                &cpu,
-            )?,
-            memory: new.histogram(
-                "trimtab_guest_memory_bytes",
-                "Memory of a guest's runs, at its largest.",
-                &memory,
-            )?,
+            cpu: new.histogram("trimtab_guest_cpu_seconds", cpu, &exponential_buckets(0.0001, 4.0, 10)?)?,
+            memory: new.histogram("trimtab_guest_memory_bytes", memory, &exponential_buckets(1_048_576.0, 2.0, 10)?)?,
             ready: new.gauge("trimtab_reconciler_ready", "1 if the condition Ready holds.")?,
             serving: new.gauge("trimtab_reconciler_serving", "1 if the condition Serving holds.")?,
             failing: new.gauge("trimtab_failing_objects", "Objects whose last run failed.")?,

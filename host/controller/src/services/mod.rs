@@ -13,18 +13,18 @@ use std::sync::Arc;
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Loader, WeakMap, rate::Bucket};
+use trimtab_core::{Loader, WeakMap};
 use trimtab_kube::{Cache, CacheLimits, Client, Fence, Query};
 use trimtab_modules::oci::Registries;
 
 pub use self::outbound::Destination;
-use self::quota::pace;
+use self::quota::Rate;
 pub(crate) use self::{
     background::Background,
     events::EventRecorder,
     inventory::{CHILD_KINDS, Fact, Inventory, RELEASE_FINALIZER},
     logs::LogBuffer,
-    metrics::Metrics,
+    metrics::{Metrics, Registered},
     outbound::HttpSender,
     quota::NamespaceQuota,
 };
@@ -45,9 +45,9 @@ pub(crate) struct Services {
     /// Open while the replica may act.
     pub fence: Fence,
     /// Of the Reconcilers that this replica serves, each for as long as its supervisor holds the entry.
-    pub metrics: WeakMap<Arc<Metrics>>,
+    pub metrics: WeakMap<Registered>,
     quotas: WeakMap<NamespaceQuota>,
-    arrivals: tokio::sync::Mutex<Bucket>,
+    arrivals: Rate,
     /// Work that nothing waits for but shutdown.
     pub background: TaskTracker,
     pub shutdown: CancellationToken,
@@ -65,7 +65,7 @@ impl Services {
             cache: Cache::new(client.at_most(OWN_REQUESTS), CacheLimits::NONE, None),
             registries: Registries::new(settings.registries.clone()),
             quotas: WeakMap::default(),
-            arrivals: Bucket::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND, std::time::Instant::now()).into(),
+            arrivals: Rate::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND),
             background: TaskTracker::new(),
             settings: settings.into(),
             loader,
@@ -85,7 +85,7 @@ impl Services {
     pub async fn admit(&self, id: &ReconcilerId) {
         let quota = self.quota(id);
         let _first_of_its_namespace = quota.arriving.lock().await;
-        pace(&self.arrivals).await;
+        self.arrivals.wait().await;
     }
 
     /// The widest watch that the host may have on things in `namespace`.

@@ -13,8 +13,8 @@ const LOG_BURST: u32 = 5000;
 const LOG_LINES_PER_SECOND: u32 = 200;
 const EVENT_BURST: u32 = 500;
 const EVENTS_PER_SECOND: u32 = 10;
-const LOG_ANSWER_BURST: u32 = 10;
-const LOG_ANSWERS_PER_SECOND: u32 = 2;
+const ANSWER_BURST: u32 = 10;
+const ANSWERS_PER_SECOND: u32 = 2;
 
 pub(crate) struct NamespaceQuota {
     pub runs: Arc<Semaphore>,
@@ -28,15 +28,15 @@ pub(crate) struct NamespaceQuota {
     pub arriving: Mutex<()>,
     /// Host names being resolved, each of which takes a thread.
     pub lookups: Arc<Semaphore>,
-    writes: Mutex<Bucket>,
-    log_answers: Mutex<Bucket>,
-    log_lines: parking_lot::Mutex<Bucket>,
-    events: parking_lot::Mutex<Bucket>,
+    pub writes: Rate,
+    /// A tiny request for logs or a recording brings on a large write.
+    pub answers: Rate,
+    pub log_lines: Rate,
+    pub events: Rate,
 }
 
 impl NamespaceQuota {
     pub fn new(settings: &Settings) -> Self {
-        let now = Instant::now();
         Self {
             runs: Semaphore::new(settings.runs_per_namespace).into(),
             loading: Arc::default(),
@@ -44,35 +44,34 @@ impl NamespaceQuota {
             reporting: Mutex::default(),
             arriving: Mutex::default(),
             lookups: Semaphore::new(LOOKUPS).into(),
-            writes: Bucket::new(settings.write_rate, settings.write_rate, now).into(),
-            log_answers: Bucket::new(LOG_ANSWER_BURST, LOG_ANSWERS_PER_SECOND, now).into(),
-            log_lines: Bucket::new(LOG_BURST, LOG_LINES_PER_SECOND, now).into(),
-            events: Bucket::new(EVENT_BURST, EVENTS_PER_SECOND, now).into(),
+            writes: Rate::new(settings.write_rate, settings.write_rate),
+            answers: Rate::new(ANSWER_BURST, ANSWERS_PER_SECOND),
+            log_lines: Rate::new(LOG_BURST, LOG_LINES_PER_SECOND),
+            events: Rate::new(EVENT_BURST, EVENTS_PER_SECOND),
         }
-    }
-
-    pub async fn pace_write(&self) {
-        pace(&self.writes).await;
-    }
-
-    /// A tiny request for logs brings on a large write.
-    pub async fn pace_log_answer(&self) {
-        pace(&self.log_answers).await;
-    }
-
-    pub fn may_log(&self) -> bool {
-        self.log_lines.lock().take(Instant::now()).is_ok()
-    }
-
-    pub fn may_record_event(&self) -> bool {
-        self.events.lock().take(Instant::now()).is_ok()
     }
 }
 
-/// Waits for a token, in order of arrival.
-pub(crate) async fn pace(bucket: &Mutex<Bucket>) {
-    let mut bucket = bucket.lock().await;
-    while let Err(wait) = bucket.take(Instant::now()) {
-        tokio::time::sleep(wait).await;
+/// A token bucket that tasks share.
+pub(crate) struct Rate {
+    bucket: parking_lot::Mutex<Bucket>,
+    line: Mutex<()>,
+}
+
+impl Rate {
+    pub fn new(burst: u32, per_second: u32) -> Self {
+        Self { bucket: Bucket::new(burst, per_second, Instant::now()).into(), line: Mutex::default() }
+    }
+
+    pub fn allows(&self) -> bool {
+        self.bucket.lock().take(Instant::now()).is_ok()
+    }
+
+    /// Waits for a token, in order of arrival.
+    pub async fn wait(&self) {
+        let (_first, take) = (self.line.lock().await, || self.bucket.lock().take(Instant::now()));
+        while let Err(wait) = take() {
+            tokio::time::sleep(wait).await;
+        }
     }
 }

@@ -75,7 +75,7 @@ fn refusal(message: impl AsRef<str>) -> Failure {
 impl ExportSources {
     async fn fill(&self, request: ExportRequest) -> Filled {
         let (store, quota) = (&self.store, self.store.services.quota(&self.store.id));
-        quota.pace_log_answer().await;
+        quota.answers.wait().await;
         let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &request.wanted {
             Wanted::Revision(id) => {
                 let stored = stored(store, id).await?;
@@ -111,12 +111,9 @@ impl ExportSources {
         let watches = self.watches.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
         let key = Key::new(if watches.resource.namespaced { namespace } else { "" }, name);
         if has_failed {
-            return live.captures.failure(&key).map_err(|others| {
-                refusal(format!(
-                    "no failed run of {key} is kept, as none is that is over {MAX_KEPT}; there are those of [{}]",
-                    others.join(", ")
-                ))
-            });
+            let none = format!("no failed run of {key} is kept, as none is that is over {MAX_KEPT}");
+            let explain = |others: Vec<String>| refusal(format!("{none}; there are those of [{}]", others.join(", ")));
+            return live.captures.failure(&key).map_err(explain);
         }
         let run = live.captures.request(key.clone());
         watches.wake(key.clone());

@@ -27,7 +27,7 @@ use crate::{
     reconcile::Reconcile,
     revision::RevisionStore,
     rollout::{Readiness, Updater},
-    services::{Metrics, Services},
+    services::{Registered, Services},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -55,7 +55,7 @@ struct Supervisor {
     /// How many in its namespace are older.
     seniors: usize,
     /// A Reconciler over the budget gets no metrics, or there would be no end to them.
-    shown: Option<Arc<Arc<Metrics>>>,
+    registered: Option<Arc<Registered>>,
     waker: Arc<Notify>,
     failing_changed: Arc<Notify>,
     session: Option<Session>,
@@ -72,7 +72,7 @@ impl Supervisor {
             resource: reconciler_resource(id.scope()),
             records: Records::new(&services, reconciler),
             seniors: 0,
-            shown: None,
+            registered: None,
             updater: Updater::new(store.clone(), status.candidate, waker.clone()),
             exporter: Exporter::default(),
             failing_changed: Arc::default(),
@@ -127,7 +127,7 @@ impl Supervisor {
             },
             Ok(_) if self.is_surplus(object, all).await? => {
                 self.rest().await;
-                self.shown = None;
+                self.registered = None;
                 let limit = self.services.settings.reconcilers_per_namespace;
                 let message = format!(
                     "the namespace is over its budget of {limit} Reconcilers (--max-reconcilers); delete another"
@@ -136,7 +136,8 @@ impl Supervisor {
             }
             Ok(spec) => {
                 let metrics = &self.records.metrics;
-                self.shown.get_or_insert_with(|| self.services.metrics.get(&metrics.controller, || metrics.clone()));
+                let register = || self.services.metrics.get(&metrics.controller, || Registered(metrics.clone()));
+                self.registered.get_or_insert_with(register);
                 let context = self.session.as_ref().map(|session| session.live.context.clone());
                 let may_watch = async move |kind: &Kind| match &context {
                     Some(context) => context.may_watch(kind).await != Ok(false),
@@ -248,18 +249,19 @@ impl Supervisor {
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
         if let Some(controller) = &mut self.controller {
-            if controller.watches.target == target {
+            let is_same = controller.watches.target == target;
+            if is_same {
                 controller.route(routing.clone());
             }
             match controller.watches.catch_up().await {
-                Err(error) if error.is_transient() => return Err(error.into()),
-                Ok(true) if controller.is_running() && controller.watches.target == target => return Ok(()),
+                Err(error) if error.is_transient() && is_same => return Err(error.into()),
+                Ok(true) if controller.is_running() && is_same => return Ok(()),
                 Ok(true) if controller.is_running() => {}
                 _ => self.stop_controller().await,
             }
         }
         // The new watches open before the old ones close, so that those in common stay up.
-        let opened = Watches::open(&self.services, live.context.clone(), target, self.waker.clone()).await;
+        let opened = Watches::open(live, target, self.waker.clone()).await;
         let (watches, wakes) = opened.inspect_err(|_| {
             // The old controller goes on with the objects that it has, and a rollout must reach those.
             let old = self.controller.as_mut().filter(|it| it.watches.resource.kind == routing.active.revision.kind);

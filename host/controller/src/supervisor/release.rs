@@ -68,13 +68,9 @@ impl Supervisor {
             return;
         };
         if !skipped.is_empty() {
-            let names: Vec<_> = skipped.iter().take(20).map(|object| object.key.to_string()).collect();
-            let message = format!(
-                "{} went before it could finalize {} of kind {kind} ({}); clean up by hand what they stood for",
-                self.id,
-                skipped.len(),
-                names.join(", ")
-            );
+            let names = Vec::from_iter(skipped.iter().take(20).map(|object| object.key.to_string())).join(", ");
+            let (id, count, remedy) = (&self.id, skipped.len(), "clean up by hand what they stood for");
+            let message = format!("{id} went before it could finalize {count} of kind {kind} ({names}); {remedy}");
             let failure = Failure::terminal(Reason::FinalizeSkipped, message);
             tracing::warn!("{}", failure.message());
             self.records.events.warn(&namespaces, &namespace, &failure);

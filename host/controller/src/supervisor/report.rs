@@ -20,7 +20,7 @@ impl Supervisor {
         if last.as_ref().is_some_and(|last| last.request == request.id) {
             return last;
         }
-        self.services.quota(&self.id).pace_log_answer().await;
+        self.services.quota(&self.id).answers.wait().await;
         Some(self.records.logs.answer(&request))
     }
 

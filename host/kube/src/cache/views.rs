@@ -1,6 +1,6 @@
-//! The views of one watch, and the routing of changes to them. A change costs the same however many views there are,
-//! since each is indexed by something that its objects must have. A version that is older than one already routed is
-//! dropped here.
+//! The views of one watch, and the routing of changes to them. Each view is indexed by a name, a label or a namespace
+//! that its objects must have, so a change does not visit the views that select by another. A version that is older
+//! than one already routed is dropped here.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},

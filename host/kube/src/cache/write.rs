@@ -148,19 +148,8 @@ impl Cache {
         })
     }
 
-    /// Deletes an object, and returns whether that changed anything. One that is not there is no error.
-    pub async fn delete(&self, resource: &Resource, key: &Key, options: &Delete) -> Result<bool> {
-        self.delete_through(&self.client, resource, key, options).await
-    }
-
-    /// Deletes under the identity of `client`.
-    pub async fn delete_through(
-        &self,
-        client: &Client,
-        resource: &Resource,
-        key: &Key,
-        options: &Delete,
-    ) -> Result<bool> {
+    /// Deletes an object as `client`, and returns whether that changed anything. One that is not there is no error.
+    pub async fn delete(&self, client: &Client, resource: &Resource, key: &Key, options: &Delete) -> Result<bool> {
         let body = json!({
             "propagationPolicy": options.propagation,
             "preconditions": {"uid": options.uid, "resourceVersion": options.resource_version},

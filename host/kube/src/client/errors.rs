@@ -43,9 +43,7 @@ mod tests {
 
     #[test]
     fn an_owner_whose_kind_the_server_has_yet_to_learn_is_no_missing_right() {
-        let explain = |words| {
-            explain(None, ApiError::new(403, Reason::Forbidden, format!("cannot set blockOwnerDeletion {words}")))
-        };
+        let explain = |words| explain(None, ApiError::forbidden(format!("cannot set blockOwnerDeletion {words}")));
         assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_transient());
         assert!(explain("if an ownerReference refers to a resource you can't set finalizers on").is_forbidden());
     }

@@ -140,8 +140,9 @@ impl Client {
         Self { is_dry: true, ..self }
     }
 
-    /// A client whose every request, discovery included, impersonates `account`.
-    pub fn impersonating(&self, account: Key) -> Self {
+    /// A client whose every request, discovery included, impersonates `account`. Without one, it is this client.
+    pub fn acting_as(&self, account: Option<Key>) -> Self {
+        let Some(account) = account else { return self.clone() };
         Self { account: Some(account), fence: self.fence.clone(), is_dry: self.is_dry, ..Self::new(self.kube.clone()) }
     }
 
@@ -154,11 +155,7 @@ impl Client {
         let Some(account) = self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) else {
             return Ok(());
         };
-        Err(ApiError::new(
-            403,
-            Reason::Forbidden,
-            format!("ServiceAccount {account} has been deleted; create it again"),
-        ))
+        Err(ApiError::forbidden(format!("ServiceAccount {account} has been deleted; create it again")))
     }
 
     pub async fn send(&self, request: &Request) -> Result<Answer> {

@@ -54,11 +54,10 @@ impl Resource {
                 Ok(format!("{path}/{}", segment("subresource", name)?))
             }
             // The server's 404 for this would look like a deleted object's.
-            Some(name) => Err(ApiError::bad_request(format!(
-                "{} has no subresource {:?} that a guest may use",
-                self.kind,
-                text::printable(name, 63)
-            ))),
+            Some(name) => {
+                let (kind, name) = (&self.kind, text::printable(name, 63));
+                Err(ApiError::bad_request(format!("{kind} has no subresource {name:?} that a guest may use")))
+            }
         }
     }
 }

@@ -90,9 +90,8 @@ impl<'a> DryRun<'a> {
 #[async_trait]
 impl Effects for DryRun<'_> {
     async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written> {
-        let (cache, client, id) =
-            (&self.context.cache, self.context.client(account), ChildId::new(&write.resource.kind, write.key));
-        let (resource, verb) = (write.resource, write.verb);
+        let (cache, Write { resource, verb, .. }) = (&self.context.cache, write);
+        let (client, id) = (cache.client.acting_as(account), ChildId::new(&resource.kind, write.key));
         let is_whole = matches!(write.subresource, None | Some("status"));
         let earlier = self.changes.get(&id).cloned();
         let tried = cache.write(Write { dry_run: true, client: Some(&client), ..write }).await;
@@ -127,9 +126,9 @@ impl Effects for DryRun<'_> {
     }
 
     async fn delete(&mut self, resource: &Resource, key: &Key, options: Delete, account: Option<Key>) -> Result<bool> {
-        let (client, id, was_dry) = (self.context.client(account), ChildId::new(&resource.kind, key), options.dry_run);
-        let tried =
-            self.context.cache.delete_through(&client, resource, key, &Delete { dry_run: true, ..options }).await;
+        let (cache, id, was_dry) = (&self.context.cache, ChildId::new(&resource.kind, key), options.dry_run);
+        let client = cache.client.acting_as(account);
+        let tried = cache.delete(&client, resource, key, &Delete { dry_run: true, ..options }).await;
         if was_dry {
             return tried;
         }

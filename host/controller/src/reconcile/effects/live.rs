@@ -1,19 +1,26 @@
 //! The effects of a real run. Its writes and HTTP requests stop when the replica's Lease is overdue. Events and log
 //! lines over the namespace's rate are dropped.
+//!
+//! An HTTP request may reach only what is granted: in the spec of a ClusterReconciler, or in an annotation of a
+//! tenant's Namespace, which the tenant is assumed not to be able to write.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use trimtab_api::EGRESS_ANNOTATION;
 use trimtab_core::{
-    HttpRequest, HttpResponse, Key, Kind, Level, Limits,
+    ApiError, HttpRequest, HttpResponse, Key, Kind, Level, Limits, Reason,
     egress::Grants,
     options::{self, Delete, Event},
     text,
 };
-use trimtab_kube::{Client, Object, Resource, Result, Write, Written};
+use trimtab_kube::{Object, Resource, Result, Write, Written};
 
 use super::Effects;
-use crate::{context::LiveContext, services::Fact};
+use crate::{
+    context::LiveContext,
+    services::{Fact, HttpSender},
+};
 
 const MAX_LOG_LINE: usize = 4096;
 
@@ -27,23 +34,48 @@ pub(crate) struct Live<'a> {
 }
 
 impl Live<'_> {
-    fn client(&self, account: Option<Key>) -> Client {
-        account.map_or_else(|| self.reconciler.client.clone(), |account| self.reconciler.client.impersonating(account))
+    /// Read for each run that sends, so that a withdrawal takes effect at once.
+    async fn grants_of_namespace(&self) -> Result<Grants> {
+        let (context, namespaces) = (&self.reconciler.context, Resource::known("v1", "Namespace", "namespaces", false));
+        let namespace = context.host.get(&namespaces, &Key::new("", context.reach()), None).await?;
+        let listed = namespace.and_then(|it| it.annotations().remove(EGRESS_ANNOTATION)).unwrap_or_default();
+        Grants::parse(listed.split(|c: char| c == ',' || c.is_whitespace())).map_err(|why| {
+            let message =
+                format!("have an administrator correct the Namespace's annotation {EGRESS_ANNOTATION}: {why}");
+            ApiError::new(403, Reason::EgressDenied, message)
+        })
     }
 }
 
 #[async_trait]
 impl Effects for Live<'_> {
     async fn write(&mut self, write: Write<'_>, account: Option<Key>) -> Result<Written> {
-        self.reconciler.context.cache.write(Write { client: Some(&self.client(account)), ..write }).await
+        let client = self.reconciler.client.acting_as(account);
+        self.reconciler.context.cache.write(Write { client: Some(&client), ..write }).await
     }
 
     async fn delete(&mut self, resource: &Resource, key: &Key, options: Delete, account: Option<Key>) -> Result<bool> {
-        self.reconciler.context.cache.delete_through(&self.client(account), resource, key, &options).await
+        let client = self.reconciler.client.acting_as(account);
+        self.reconciler.context.cache.delete(&client, resource, key, &options).await
     }
 
     async fn http(&mut self, request: HttpRequest, options: options::Http) -> Result<HttpResponse> {
-        self.send_http(request, options).await
+        let context = &self.reconciler.context;
+        let remedy = match context.id.namespace() {
+            Some(own) => {
+                format!("an administrator can add it to the annotation {EGRESS_ANNOTATION} of Namespace {own}")
+            }
+            None => "add it to spec.egress".to_owned(),
+        };
+        let grants = match self.egress.clone() {
+            Some(grants) => grants,
+            None => self.egress.insert(self.grants_of_namespace().await?.into()).clone(),
+        };
+        let sender =
+            HttpSender { grants: &grants, remedy: &remedy, lookups: &context.quota.lookups, limits: self.limits };
+        // A request may have an effect, so it stops when the replica's writes do.
+        let sent = self.reconciler.services.fence.pass(sender.send(request, options)).await;
+        sent.unwrap_or_else(|| Err(ApiError::new(0, Reason::Unreachable, "this replica has lost its Lease")))
     }
 
     async fn write_managers(&mut self, write: Write<'_>) -> Result<Option<Written>> {
@@ -59,7 +91,7 @@ impl Effects for Live<'_> {
     }
 
     fn log(&self, parent: &Key, level: Level, message: &str, fields: &str) {
-        if !self.reconciler.context.quota.may_log() {
+        if !self.reconciler.context.quota.log_lines.allows() {
             return;
         }
         let [message, fields] = [message, fields].map(|text| text::printable(text, MAX_LOG_LINE));

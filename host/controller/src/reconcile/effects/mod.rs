@@ -4,7 +4,6 @@
 //! [`Live`] has them. [`DryRun`] has not, so a shadow run cannot write, whatever the rest of the run does.
 
 mod dry_run;
-mod egress;
 mod live;
 
 use std::sync::Arc;

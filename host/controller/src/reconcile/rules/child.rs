@@ -31,7 +31,6 @@ pub enum Content {
 
 /// The object that has a child's name.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "the names say it")]
 pub struct ExistingChild {
     pub relation: Relation,
     /// If it is foreign: the object beside the parent whose child it is.

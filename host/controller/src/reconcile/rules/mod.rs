@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads or writes. The host finds the facts in a cluster and `trimtab test` finds them in a case, so
 //! the two cannot come to different answers.
+#![expect(missing_docs, reason = "only what a name does not say is documented")]
 
 mod child;
 mod hook;

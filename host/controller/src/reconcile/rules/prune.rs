@@ -20,7 +20,6 @@ pub enum PruneScope {
 }
 
 /// An object whose marks name the parent.
-#[expect(missing_docs, reason = "the names say it")]
 pub struct MarkedChild {
     /// Its [`Relation`](super::Relation) is `Own`.
     pub is_own: bool,

@@ -4,7 +4,6 @@ use serde_json::Value;
 use trimtab_core::{Call, Kind, Target, WriteVerb, sent};
 
 /// Verbs on one object, or on all of a kind if its name is empty.
-#[expect(missing_docs, reason = "the names say it")]
 pub struct Access {
     pub target: Target,
     pub subresource: Option<String>,

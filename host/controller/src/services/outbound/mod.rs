@@ -31,6 +31,8 @@ pub use self::message::Destination;
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEADERS: u32 = 64 << 10;
 
+type Outgoing = Request<Full<Bytes>>;
+
 pub(crate) struct HttpSender<'a> {
     pub grants: &'a Grants,
     /// How to get a destination granted.
@@ -48,12 +50,7 @@ impl HttpSender<'_> {
         sent.unwrap_or_else(late).map_err(|error| error.during(format_args!("calling {to}")))
     }
 
-    async fn send_to(
-        &self,
-        to: &Destination,
-        request: Request<Full<Bytes>>,
-        options: &options::Http,
-    ) -> Result<HttpResponse> {
+    async fn send_to(&self, to: &Destination, request: Outgoing, options: &options::Http) -> Result<HttpResponse> {
         let addresses = self.addresses(to).await?;
         let tls = to.is_tls.then(|| tls::connector(to, options)).transpose()?;
         let stream = TcpStream::connect(addresses.as_slice()).await.map_err(unreachable)?;
@@ -89,7 +86,7 @@ impl HttpSender<'_> {
     async fn converse(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        request: Request<Full<Bytes>>,
+        request: Outgoing,
         is_http2: bool,
     ) -> Result<HttpResponse> {
         let stream = TokioIo::new(stream);
