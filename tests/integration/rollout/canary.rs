@@ -152,28 +152,24 @@ fn a_canary_goes_on_while_the_modules_config_map_cannot_be_watched_or_read() {
 
 #[test]
 fn a_canary_is_not_judged_by_the_runs_that_the_active_revision_made_while_it_could_not_be_loaded() {
-    let (mut world, proxy) = World::behind_a_proxy(|_| Fault::None);
     let policy = json!({"strategy": "Canary", "steps": [50], "pause": "1h"});
-    world.run_puppet(scripted("old", &[child()], policy.clone()));
-    populate(&world, 2);
+    let mut world = converged(2, policy.clone());
     let good = world.active("revision");
     world.release("gate");
     let spec = scripted("new", &[wait_for("gate"), child()], policy);
-    world.set_reconciler("main", merged(spec, json!({"limits": {"timeout": "5m"}})));
+    let config = declaring(&[rule(&["secrets"], &["get"])]);
+    world.set_reconciler("main", merged(spec, json!({"limits": {"timeout": "5m"}, "config": config})));
     eventually(|| tagged(&world, "new").len(), 1);
 
     world.stop_host();
     world.delete("ConfigMap", "gate");
     let long_ago = json!({"status": {"candidate": {"canary": {"since": "2000-01-01T00:00:00Z"}}}});
     world.patch("Reconciler", "main/status", long_ago);
-    proxy.set_rule(|request| match request.uri.contains("%3Dmodule") {
-        true => Fault::Refuse(503, "ServiceUnavailable"),
-        false => Fault::None,
-    });
+    world.grant(&[&least_rules()[..], &[rule(&["configmaps"], &["*"])]].concat());
     world.start_host();
     eventually(|| tagged(&world, "old").len(), 2);
-    world.await_reason("ServiceUnavailable");
-    proxy.set_rule(|_| Fault::None);
+    world.await_reason("MissingRights");
+    world.grant(&[rule(&["*"], &["*"])]);
     world.await_reason("Canary");
     assert_eq!(world.active("revision"), good);
     world.release("gate");
