@@ -133,6 +133,39 @@ fn children_go_with_their_parent_unless_retained() {
     assert_eq!(world.uid("ConfigMap", "retained"), uid, "a parent of the same name gets it back");
 }
 
+#[test]
+fn a_retained_child_that_is_no_longer_wanted_stays_and_is_taken_back_as_it_was() {
+    let world = World::with_puppet(json!({}));
+    let drawn = |value| ensure_with(config_map("password", value), json!({"retain": true, "update": "Never"}));
+    let children = || step("children", "ConfigMap", "");
+    world.play("parent", &[drawn("first")]);
+    let uid = world.uid("ConfigMap", "password");
+
+    world.play("parent", &[]);
+    assert_mentions(&world.await_event("parent", "ChildReleased"), &["ConfigMap", "password", "retained"]);
+    assert_eq!(world.play("parent", &[children()]), json!([[]]));
+
+    assert_eq!(world.play("parent", &[drawn("second"), children()])[1], json!(["password"]));
+    assert_eq!((world.value("password"), world.uid("ConfigMap", "password")), (json!("first"), uid));
+}
+
+#[test]
+fn every_deletion_leaves_an_event_and_a_log_line_however_many_there_are() {
+    let world = World::with_puppet(json!({}));
+    let anew = |value| ensure_with(config_map("anew", value), json!({"update": "Recreate"}));
+    let many = (0..120).map(|n| ensure(config_map(&format!("c{n}"), "")));
+    world.play("parent", &Vec::from_iter(many.chain([anew("old")])));
+    world.play("parent", &[anew("new")]);
+
+    let told = |why: &str| {
+        let is_about_it = |it: &&Value| it["reason"] == "ChildDeleted" && text(&it["message"]).contains(why);
+        (world.list("Event").iter().filter(is_about_it).count(), world.log().matches(why).count())
+    };
+    eventually(|| told("since the guest no longer wants it"), (120, 120));
+    let revision = text(&world.active("revision"));
+    assert_eq!(told(&format!("ConfigMap {}/anew under revision {revision}, to make it anew", world.namespace)), (1, 1));
+}
+
 /// Invariant: proven ownership.
 #[test]
 fn orphaned_children_survive_their_parent_and_its_namesake() {

@@ -78,7 +78,10 @@ fn a_failed_run_is_kept_for_those_who_may_act_as_the_guest_and_replays_with_a_ba
             json!({"metadata": {"annotations": {"trimtab.dev/order": order.to_string()}}}),
         );
         eventually(|| world.field("Reconciler", "main", "/status/parcel/order"), key);
-        assert_mentions(&text(&world.field("Reconciler", "main", "/status/parcel/refusal")), &["made for this request"]);
+        assert_mentions(
+            &text(&world.field("Reconciler", "main", "/status/parcel/refusal")),
+            &["made for this request"],
+        );
     }
 
     let owner =

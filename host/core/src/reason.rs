@@ -32,7 +32,7 @@ reasons! {
     // On an object.
     GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
     NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop
-    Outdated NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped
+    Outdated NamespaceTerminating ReadNotTracked PruneSkipped OutputDropped ChildDeleted ChildReleased
     // On a request. The API server also uses the reasons on the second line.
     KindNotServed NotWatchable InvalidName CacheNotSynced NoAnswer Unreadable Rejected
     AlreadyExists BadRequest Conflict Expired Forbidden Invalid NotFound ServiceUnavailable

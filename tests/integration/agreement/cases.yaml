@@ -1,6 +1,6 @@
 # Each case is played by `trimtab test` and by a host, and both must end as it expects. The harness gives
 # `$parent`, `$home` and `$far` names of their own, and the puppet its config.
-name: a child that is no longer ensured is pruned, and one that is kept is not
+name: a child that is no longer ensured is pruned, and one that is kept or only retained is not
 object:
   spec:
     steps: [{op: keep, kind: ConfigMap, name: kept}]
@@ -8,7 +8,8 @@ children:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: kept}}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: dropped}}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: retained, annotations: {trimtab.dev/retain: "true"}}}
-expect: {outcome: converged, reason: "", deleted: [ConfigMap $home/dropped, ConfigMap $home/retained]}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: spent, annotations: {trimtab.dev/retain: "true", trimtab.dev/prunable: "true"}}}
+expect: {outcome: converged, reason: "", deleted: [ConfigMap $home/dropped, ConfigMap $home/spent]}
 ---
 name: a run that is progressing prunes nothing
 object: {spec: {verdict: progressing}}

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trimtab_controller::rules::{
-    ChildAction, Content, ExistingChild, MarkedChild, Protection, PruneScope, Relation, child_action, claim_owners,
-    protection, should_prune,
+    ChildAction, Content, ExistingChild, MarkedChild, Protection, PruneAction, PruneScope, Relation, child_action,
+    claim_owners, protection, prune_action,
 };
 use trimtab_core::{
     ApiError, Kind, Reply, child,
@@ -32,6 +32,8 @@ pub struct Children {
     pub wanted: BTreeSet<Id>,
     /// Ensured in this run in a way that may change them.
     pub ensured: BTreeSet<Id>,
+    /// Retained and no longer wanted. Ensuring one makes it a child again.
+    pub released: BTreeSet<Id>,
     policies: BTreeMap<Id, ChildPolicy>,
     /// The first `ensure` or `keep` of this run that failed.
     pub first_error: Option<ApiError>,
@@ -119,9 +121,13 @@ impl CaseCluster {
         let ((kind, parent), child) = (&self.parent, self.object(id)?);
         let marked = child.mark.as_ref().map(|mark| &mark.parent).filter(|it| it.namespace == parent.key.namespace);
         let controller = child.controller().filter(|it| it.kind == kind.kind).map(|it| (*it.name).into());
-        let foreign = || Relation::Foreign("exists and is no child of this object".into());
+        let relation = match self.children.current.contains_key(id) {
+            true => Relation::Own,
+            false if self.children.released.contains(id) => Relation::Unlinked,
+            false => Relation::Foreign("exists and is no child of this object".into()),
+        };
         Ok(ExistingChild {
-            relation: if self.children.current.contains_key(id) { Relation::Own } else { foreign() },
+            relation,
             other_parent: marked.map(|it| it.name.clone()).or(controller),
             is_deleting: child.deleting,
             is_parent_deleting: self.object(parent)?.deleting,
@@ -157,8 +163,14 @@ impl CaseCluster {
             let is_deleting = self.object(&id).is_ok_and(|it| it.deleting);
             let (is_wanted, is_remote) = (self.children.wanted.contains(&id), self.is_remote(&id));
             let child = MarkedChild { is_own: true, is_deleting, is_wanted, is_remote, policy };
-            if should_prune(scope, &child) && self.may_delete(&id, policy) {
-                self.delete_child(&id);
+            match prune_action(scope, &child) {
+                PruneAction::Delete if self.may_delete(&id, policy) => self.delete_child(&id),
+                PruneAction::Release => {
+                    self.need(&id.kind_of(&self.store.objects[&id]), None, &id.key.name, &["patch"]);
+                    self.children.current.remove(&id);
+                    self.children.released.insert(id);
+                }
+                _ => {}
             }
         }
     }

@@ -251,13 +251,18 @@ impl Run<'_> {
         Ok(self.context.cache.write(Write { dry_run: true, ..write }).await?.object)
     }
 
-    pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object) -> Result<()> {
+    pub(super) async fn delete_child(&mut self, resource: &Resource, live: &Object, why: &str) -> Result<()> {
         let only_this = Delete {
             uid: Some(live.uid.clone()),
             resource_version: Some(live.resource_version.clone()),
             ..Delete::default()
         };
-        self.send_delete(resource, &live.key, only_this, None).await
+        if self.send_delete(resource, &live.key, only_this, None).await? {
+            let (kind, revision) = (&resource.kind.kind, &self.config.revision.id);
+            let message = format!("deleted {kind} {} under revision {revision}, {why}", live.key);
+            self.effects.announce(&self.parent, Reason::ChildDeleted, &message).await;
+        }
+        Ok(())
     }
 
     pub(super) async fn write_child(&mut self, write: Write<'_>) -> Result<Arc<Object>> {

@@ -1,5 +1,5 @@
-//! Ties an object that exists to the parent, as after a restore or an adoption. It changes marks, owner references and
-//! field managers, and nothing else. It assumes that the rules have allowed it.
+//! Ties an object that exists to the parent, as after a restore or an adoption, or unties it. It changes marks, owner
+//! references and field managers, and nothing else. It assumes that the rules have allowed it.
 
 use std::sync::Arc;
 
@@ -52,6 +52,26 @@ impl Run<'_> {
         }
         let patch = json!({"metadata": metadata});
         self.write_child(Write::new(Verb::MERGE, resource, &live.key, &context.manager, &patch)).await
+    }
+
+    /// It keeps its seal, so that this parent can take it back by ensuring it, as after a rollback.
+    pub(super) async fn release_child(&mut self, resource: &Resource, live: &Object) -> Result<()> {
+        let patch = json!({"metadata": {
+            "uid": live.uid,
+            "resourceVersion": live.resource_version,
+            "labels": {marks::RECONCILER_LABEL: null},
+            "annotations": {marks::PARENT_UID: null},
+        }});
+        match self.write_child(Write::new(Verb::MERGE, resource, &live.key, &self.context.manager, &patch)).await {
+            Err(error) if error.is_not_found() => return Ok(()),
+            written => written?,
+        };
+        let message = format!(
+            "left {} {} in place, since it is retained, though the guest no longer wants it",
+            resource.kind.kind, live.key
+        );
+        self.effects.announce(&self.parent, Reason::ChildReleased, &message).await;
+        Ok(())
     }
 
     /// Sends nothing if they are as they were.

@@ -1,5 +1,5 @@
 //! Deletes the children that are no longer wanted. This module finds them, in every kind that the inventory lists, and
-//! [`should_prune`] decides on each. A deletion names the child's UID and version, so one that has changed meanwhile is
+//! [`prune_action`] decides on each. A deletion names the child's UID and version, so one that has changed meanwhile is
 //! decided on again.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use trimtab_kube::{Object, Resource, Result};
 use super::{
     Run,
     ensure::{ATTEMPTS, ChildId},
-    rules::{MarkedChild, PruneScope, should_prune},
+    rules::{MarkedChild, PruneAction, PruneScope, prune_action},
 };
 use crate::services::CHILD_KINDS;
 
@@ -102,10 +102,19 @@ impl Run<'_> {
                 is_remote: self.ownership().is_remote(&child.key),
                 policy: child.policy(),
             };
-            if !should_prune(scope, &facts) || !self.may_delete(&resource.kind, &child, facts.policy).await? {
-                break;
-            }
-            match self.delete_child(resource, &child).await {
+            let why = match scope {
+                PruneScope::Unwanted => "since the guest no longer wants it",
+                PruneScope::Deselected => "since the selectors no longer match its parent",
+                PruneScope::Remote => "since its parent is deleted or no longer selected",
+            };
+            let pruned = match prune_action(scope, &facts) {
+                PruneAction::Release => self.release_child(resource, &child).await,
+                PruneAction::Delete if self.may_delete(&resource.kind, &child, facts.policy).await? => {
+                    self.delete_child(resource, &child, why).await
+                }
+                _ => break,
+            };
+            match pruned {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 result => return result,
             }

@@ -37,7 +37,7 @@ impl Run<'_> {
     pub(super) async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>> {
         // The old one must not go for a new one that the server will refuse.
         let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
-        self.delete_child(&desired.resource, live).await?;
+        self.delete_child(&desired.resource, live, "to make it anew with other content").await?;
         match self.effects.remake(&desired.resource.kind, &desired.key, body) {
             Some(remade) => Ok(remade),
             None => self.create(desired).await,

@@ -133,16 +133,19 @@ impl<'a> Run<'a> {
         self.effects.write(write, account).await.inspect(|written| self.report.has_written |= written.has_changed)
     }
 
+    /// Returns whether that changed anything.
     pub(super) async fn send_delete(
         &mut self,
         resource: &Resource,
         key: &Key,
         options: Delete,
         account: Option<Key>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         self.calls.writes_sent += 1;
-        self.report.has_written |= self.effects.delete(resource, key, options, account).await?;
-        Ok(())
+        self.effects
+            .delete(resource, key, options, account)
+            .await
+            .inspect(|has_changed| self.report.has_written |= has_changed)
     }
 
     fn charge_writes(&mut self) -> Result<(), RunError> {

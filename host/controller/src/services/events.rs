@@ -1,6 +1,6 @@
 //! Events, which the host writes as itself so that a guest with no rights can still be heard. They are sent in the
 //! background and may be lost: a repeat within five minutes is only counted, and those over the namespace's rate are
-//! dropped.
+//! dropped. Only one that is [sent at once](EventRecorder::send) is exempt.
 
 use std::{
     collections::HashMap,
@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::future::OptionFuture;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -47,11 +48,32 @@ impl EventRecorder {
 
     /// Sends the Event in the background, unless it is a recent repeat or over the rate.
     pub fn record(&self, kind: &Kind, object: &Object, reason: &str, message: &str, options: &Event) {
+        let Some(sending) = self.prepare(kind, object, (reason, message), options, false) else { return };
+        let quota = self.quota.clone();
+        self.services.background.spawn(async move {
+            let _permit = quota.reporting.lock().await;
+            sending.await;
+        });
+    }
+
+    /// For an Event about a write. The caller waits, so the limits on its writes bound these too.
+    pub async fn send(&self, kind: &Kind, object: &Object, reason: &str, message: &str) {
+        OptionFuture::from(self.prepare(kind, object, (reason, message), &Event::default(), true)).await;
+    }
+
+    fn prepare(
+        &self,
+        kind: &Kind,
+        object: &Object,
+        (reason, message): (&str, &str),
+        options: &Event,
+        is_exempt: bool,
+    ) -> Option<impl Future<Output = ()> + use<>> {
         let (reason, message) = (text::reason(reason, "Guest"), text::message(message));
         let field_path = options.field_path.as_deref().map(|path| text::printable(path, 256));
         let identity = [self.id.label(), &object.uid, &reason, &message, field_path.as_deref().unwrap_or_default()];
         let name = format!("trimtab.{}", fingerprint(&identity));
-        let Some((first, count)) = self.admit(&name) else { return };
+        let (first, count) = self.admit(&name, is_exempt)?;
 
         let key = Key::new(if object.key.namespace.is_empty() { "default" } else { &object.key.namespace }, &name);
         let body = json!({
@@ -74,18 +96,17 @@ impl EventRecorder {
             "lastTimestamp": Time(Timestamp::now()),
             "count": count,
         });
-        let (services, quota) = (self.services.clone(), self.quota.clone());
-        self.services.background.spawn(async move {
-            let _permit = quota.reporting.lock().await;
+        let services = self.services.clone();
+        Some(async move {
             let events = Resource::known("v1", "Event", "events", true);
             if let Err(error) = services.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await
             {
                 tracing::warn!(error = text::printable(&error.message, text::MAX_MESSAGE), "cannot record an Event");
             }
-        });
+        })
     }
 
-    fn admit(&self, name: &str) -> Option<(Timestamp, i32)> {
+    fn admit(&self, name: &str, is_exempt: bool) -> Option<(Timestamp, i32)> {
         let now = Instant::now();
         let mut all = self.series.lock();
         // Forgetting costs no more than a repeated Event.
@@ -94,7 +115,7 @@ impl EventRecorder {
         }
         let series = all.entry(name.to_owned()).or_insert(Series { first: Timestamp::now(), sent: None, count: 0 });
         series.count = series.count.saturating_add(1);
-        if series.sent.is_some_and(|sent| now - sent < FOLD) || !self.quota.events.allows() {
+        if !is_exempt && (series.sent.is_some_and(|sent| now - sent < FOLD) || !self.quota.events.allows()) {
             return None;
         }
         series.sent = Some(now);

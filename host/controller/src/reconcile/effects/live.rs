@@ -1,5 +1,5 @@
-//! The effects of a real run. Its writes and HTTP requests stop when the replica's Lease is overdue. Events and log
-//! lines over the namespace's rate are dropped.
+//! The effects of a real run. Its writes and HTTP requests stop when the replica's Lease is overdue. The guest's Events
+//! and log lines over the namespace's rate are dropped.
 //!
 //! An HTTP request may reach only what is granted: in the spec of a ClusterReconciler, or in an annotation of a
 //! tenant's Namespace, which the tenant is assumed not to be able to write.
@@ -88,6 +88,14 @@ impl Effects for Live<'_> {
 
     fn event(&self, parent: &Object, reason: &str, message: &str, options: &Event) {
         self.reconciler.records.events.record(self.kind, parent, reason, message, options);
+    }
+
+    async fn announce(&self, parent: &Object, reason: Reason, message: &str) {
+        let (records, reason, line) =
+            (&self.reconciler.records, reason.as_str(), text::printable(message, MAX_LOG_LINE));
+        tracing::info!(reason, "{line}");
+        records.logs.add(Level::Info, &parent.key, format!("{reason}: {line}"), String::new());
+        records.events.send(self.kind, parent, reason, message).await;
     }
 
     fn log(&self, parent: &Key, level: Level, message: &str, fields: &str) {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 use trimtab_core::{
-    ApiError, HttpRequest, HttpResponse, Key, Kind, Level, RunError,
+    ApiError, HttpRequest, HttpResponse, Key, Kind, Level, Reason, RunError,
     options::{self, Delete, Event},
 };
 use trimtab_kube::{Object, Resource, Result, Write, Written};
@@ -46,6 +46,9 @@ pub(crate) trait Effects: Send + Sync {
     }
 
     fn event(&self, _parent: &Object, _reason: &str, _message: &str, _: &Event) {}
+
+    /// Leaves an Event and a log line, whatever the namespace's rates, since a child has gone or been let go.
+    async fn announce(&self, _parent: &Object, _: Reason, _message: &str) {}
 
     fn log(&self, _parent: &Key, _: Level, _message: &str, _fields: &str) {}
 

@@ -13,6 +13,6 @@ pub(crate) use self::hook::{Parent, due_hook};
 pub use self::{
     child::{ChildAction, Content, ExistingChild, Relation, child_action},
     hook::{AfterHook, after_hook},
-    prune::{MarkedChild, Protection, PruneScope, claim_owners, protection, should_prune},
+    prune::{MarkedChild, Protection, PruneAction, PruneScope, claim_owners, protection, prune_action},
     rights::{Access, access_of},
 };

@@ -1,4 +1,4 @@
-//! Which children are pruned. A child is deleted only if [`should_prune`] says so and it has no [`protection`].
+//! Which children are pruned. A child is deleted only if [`prune_action`] says so and it has no [`protection`].
 //!
 //! [`after_hook`](super::after_hook) decides whether a run prunes at all, and with which scope.
 
@@ -31,14 +31,30 @@ pub struct MarkedChild {
     pub policy: ChildPolicy,
 }
 
-/// Whether `child` is to go.
-pub fn should_prune(scope: PruneScope, child: &MarkedChild) -> bool {
+/// What becomes of a child.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PruneAction {
+    /// Nothing.
+    Leave,
+    /// It goes.
+    Delete,
+    /// It stays, and is no child until it is ensured again.
+    Release,
+}
+
+/// Decides on one child.
+pub fn prune_action(scope: PruneScope, child: &MarkedChild) -> PruneAction {
+    let ChildPolicy { retain, prunable } = child.policy;
     let is_due = match scope {
         PruneScope::Unwanted => !child.is_wanted,
-        PruneScope::Deselected => !child.is_wanted && !child.policy.retain,
-        PruneScope::Remote => child.is_remote && !child.policy.retain,
+        PruneScope::Deselected => !child.is_wanted && !retain,
+        PruneScope::Remote => child.is_remote && !retain,
     };
-    is_due && child.is_own && !child.is_deleting
+    match is_due && child.is_own && !child.is_deleting {
+        false => PruneAction::Leave,
+        true if retain && !prunable => PruneAction::Release,
+        true => PruneAction::Delete,
+    }
 }
 
 /// Whether a child must stay, since data that no run can bring back would go with it.
@@ -79,26 +95,27 @@ pub fn claim_owners(claims: &[Object], stateful_sets: &[Object]) -> HashSet<Stri
 mod tests {
     use serde_json::json;
 
-    use super::{PruneScope::*, *};
+    use super::{PruneAction::*, PruneScope::*, *};
 
     #[test]
     fn each_scope_takes_only_own_children_and_only_those_that_it_is_for() {
         for (facts, expected) in [
-            ("", &[Unwanted, Deselected][..]),
-            ("wanted", &[]),
-            ("retained", &[Unwanted]),
-            ("remote", &[Unwanted, Deselected, Remote]),
-            ("remote wanted", &[Remote]),
-            ("remote retained", &[Unwanted]),
-            ("remote deleting", &[]),
-            ("remote unproven", &[]),
+            ("", [Delete, Delete, Leave]),
+            ("wanted", [Leave; 3]),
+            ("retained", [Release, Leave, Leave]),
+            ("retained prunable", [Delete, Leave, Leave]),
+            ("retained unproven", [Leave; 3]),
+            ("remote", [Delete; 3]),
+            ("remote wanted", [Leave, Leave, Delete]),
+            ("remote retained", [Release, Leave, Leave]),
+            ("remote deleting", [Leave; 3]),
+            ("remote unproven", [Leave; 3]),
         ] {
-            let [is_wanted, retain, is_remote, is_deleting, is_unproven] =
-                ["wanted", "retained", "remote", "deleting", "unproven"].map(|fact| facts.contains(fact));
-            let policy = ChildPolicy { retain, prunable: false };
+            let [is_wanted, retain, prunable, is_remote, is_deleting, is_unproven] =
+                ["wanted", "retained", "prunable", "remote", "deleting", "unproven"].map(|fact| facts.contains(fact));
+            let policy = ChildPolicy { retain, prunable };
             let child = MarkedChild { is_own: !is_unproven, is_deleting, is_wanted, is_remote, policy };
-            let scopes = [Unwanted, Deselected, Remote].into_iter().filter(|scope| should_prune(*scope, &child));
-            assert_eq!(Vec::from_iter(scopes), expected, "{facts}");
+            assert_eq!([Unwanted, Deselected, Remote].map(|scope| prune_action(scope, &child)), expected, "{facts}");
         }
     }
 
