@@ -368,22 +368,34 @@ spec:
                   maxDeletedPercent:
                     description: >-
                       A candidate is held if it would delete more than this share of those objects'
-                      children. The default is 20.
+                      children. The default is 0.
                     format: int32
                     maximum: 100
                     minimum: 0
                     type: integer
                   onUndecided:
                     description: >-
-                      What a run means that dry runs cannot decide, such as one that sends an HTTP
-                      request. The default is Proceed.
+                      What becomes of a candidate that dry runs cannot decide on, such as one that
+                      sends an HTTP request. The default is Canary.
                     enum:
+                    - Canary
                     - Proceed
                     - Hold
                     - null
                     type: string
                   pause:
-                    description: "For Canary: how long each step lasts at least. The default is 1m."
+                    description: >-
+                      How long each step of a canary lasts at least. The default is 1m under the
+                      strategy Canary, and otherwise 5s.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                  progressDeadline:
+                    description: >-
+                      How long a canary's objects may take to converge before it is rolled back. The
+                      default is 10m.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -395,7 +407,9 @@ spec:
                     minimum: 1
                     type: integer
                   steps:
-                    description: "For Canary: the percentages of the objects that the candidate has, in rising order. After the last it has them all. The default is 10 and 50."
+                    description: >-
+                      The percentages of the objects that a canary has, in rising order. After the
+                      last it has them all. The default is 10 and 50.
                     items:
                       format: int32
                       maximum: 100
@@ -486,6 +500,11 @@ spec:
                       since:
                         description: When the step began, in RFC 3339.
                         type: string
+                      unconvergedBefore:
+                        default: 0
+                        description: How many of them were failing or progressing before.
+                        format: int64
+                        type: integer
                     required:
                     - percent
                     - bound
@@ -565,6 +584,11 @@ spec:
                       failed:
                         default: 0
                         description: Those on which it fails, and the active revision does not.
+                        format: int64
+                        type: integer
+                      passed:
+                        default: 0
+                        description: Those on which it succeeds.
                         format: int64
                         type: integer
                       tried:
@@ -1219,22 +1243,34 @@ spec:
                   maxDeletedPercent:
                     description: >-
                       A candidate is held if it would delete more than this share of those objects'
-                      children. The default is 20.
+                      children. The default is 0.
                     format: int32
                     maximum: 100
                     minimum: 0
                     type: integer
                   onUndecided:
                     description: >-
-                      What a run means that dry runs cannot decide, such as one that sends an HTTP
-                      request. The default is Proceed.
+                      What becomes of a candidate that dry runs cannot decide on, such as one that
+                      sends an HTTP request. The default is Canary.
                     enum:
+                    - Canary
                     - Proceed
                     - Hold
                     - null
                     type: string
                   pause:
-                    description: "For Canary: how long each step lasts at least. The default is 1m."
+                    description: >-
+                      How long each step of a canary lasts at least. The default is 1m under the
+                      strategy Canary, and otherwise 5s.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 500ms, 30s or 1m30s
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')
+                  progressDeadline:
+                    description: >-
+                      How long a canary's objects may take to converge before it is rolled back. The
+                      default is 10m.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -1246,7 +1282,9 @@ spec:
                     minimum: 1
                     type: integer
                   steps:
-                    description: "For Canary: the percentages of the objects that the candidate has, in rising order. After the last it has them all. The default is 10 and 50."
+                    description: >-
+                      The percentages of the objects that a canary has, in rising order. After the
+                      last it has them all. The default is 10 and 50.
                     items:
                       format: int32
                       maximum: 100
@@ -1343,6 +1381,11 @@ spec:
                       since:
                         description: When the step began, in RFC 3339.
                         type: string
+                      unconvergedBefore:
+                        default: 0
+                        description: How many of them were failing or progressing before.
+                        format: int64
+                        type: integer
                     required:
                     - percent
                     - bound
@@ -1422,6 +1465,11 @@ spec:
                       failed:
                         default: 0
                         description: Those on which it fails, and the active revision does not.
+                        format: int64
+                        type: integer
+                      passed:
+                        default: 0
+                        description: Those on which it succeeds.
                         format: int64
                         type: integer
                       tried:

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trimtab_core::Failure;
+use trimtab_core::{Failure, Reason};
 
 /// How a new module or config takes over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,27 +34,33 @@ pub struct Rollout {
     pub sample: Option<i32>,
 
     /// A candidate is held if it would delete more than this share of those objects' children. The
-    /// default is 20.
+    /// default is 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub max_deleted_percent: Option<i32>,
 
-    /// What a run means that dry runs cannot decide, such as one that sends an HTTP request. The default
-    /// is Proceed.
+    /// What becomes of a candidate that dry runs cannot decide on, such as one that sends an HTTP request.
+    /// The default is Canary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_undecided: Option<OnUndecided>,
 
-    /// For Canary: the percentages of the objects that the candidate has, in rising order. After the
+    /// The percentages of the objects that a canary has, in rising order. After the
     /// last it has them all. The default is 10 and 50.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 20), inner(range(min = 1, max = 100)))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.isSorted()", "message": "must be in rising order"}]))]
     pub steps: Option<Vec<i32>>,
 
-    /// For Canary: how long each step lasts at least. The default is 1m.
+    /// How long each step of a canary lasts at least. The default is 1m under the strategy Canary, and
+    /// otherwise 5s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::duration")]
     pub pause: Option<String>,
+
+    /// How long a canary's objects may take to converge before it is rolled back. The default is 10m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::duration")]
+    pub progress_deadline: Option<String>,
 }
 
 /// What a candidate goes through.
@@ -78,6 +84,7 @@ pub enum Approval {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
 pub enum OnUndecided {
+    Canary,
     Proceed,
     Hold,
 }
@@ -102,7 +109,7 @@ impl Rollout {
     }
 
     pub fn max_deleted_percent(&self) -> i64 {
-        self.max_deleted_percent.unwrap_or(20).into()
+        self.max_deleted_percent.unwrap_or(0).into()
     }
 
     pub fn steps(&self) -> &[i32] {
@@ -110,8 +117,20 @@ impl Rollout {
     }
 
     pub fn pause(&self) -> Duration {
-        self.pause.as_deref().and_then(|text| humantime::parse_duration(text).ok()).unwrap_or(Duration::from_secs(60))
+        duration_or(self.pause.as_deref(), if self.strategy() == Strategy::Canary { 60 } else { 5 })
     }
+
+    pub fn progress_deadline(&self) -> Duration {
+        duration_or(self.progress_deadline.as_deref(), 600)
+    }
+
+    pub fn on_undecided(&self) -> OnUndecided {
+        self.on_undecided.unwrap_or(OnUndecided::Canary)
+    }
+}
+
+fn duration_or(text: Option<&str>, seconds: u64) -> Duration {
+    text.and_then(|text| humantime::parse_duration(text).ok()).unwrap_or(Duration::from_secs(seconds))
 }
 
 /// A revision that the spec asks for, and that is not active yet.
@@ -136,6 +155,13 @@ pub struct CandidateStatus {
     pub findings: Vec<Finding>,
 }
 
+impl CandidateStatus {
+    /// Whether the first thing that holds it is what it would delete. That is no fault, and only needs consent.
+    pub fn is_held_for_deletions(&self) -> bool {
+        self.phase == Phase::Held && self.findings.first().is_some_and(|it| it.reason == Reason::WouldDelete.as_str())
+    }
+}
+
 /// Where a candidate stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "documented variants become a oneOf, which a CRD cannot hold")]
@@ -152,6 +178,8 @@ pub enum Phase {
 pub struct ShadowStatus {
     /// The objects that it was tried on.
     pub tried: i64,
+    /// Those on which it succeeds.
+    pub passed: i64,
     /// Those on which it fails, and the active revision does not.
     pub failed: i64,
     /// Those on which dry runs cannot tell.
@@ -164,6 +192,13 @@ pub struct ShadowStatus {
     pub changes: i64,
     /// Those that it would delete, and the active revision would not.
     pub deletes: i64,
+}
+
+impl ShadowStatus {
+    /// Whether the candidate has got by without showing that it works. So it has if both revisions fail everywhere.
+    pub fn is_inconclusive(&self) -> bool {
+        self.undecided > 0 || (self.tried > 0 && self.passed == 0)
+    }
 }
 
 /// The step that a canary is at.
@@ -180,6 +215,9 @@ pub struct CanaryStatus {
     pub failing_before: i64,
     /// How many of them were in a hot loop before.
     pub looping_before: i64,
+    /// How many of them were failing or progressing before.
+    #[serde(default)]
+    pub unconverged_before: i64,
 }
 
 /// One reason to doubt a candidate.

@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     revision: Option<String>,
 
-    /// Approve it even if its shadow run has held it, or its canary was rolled back
+    /// Approve it even if its shadow run has found a fault, or its canary was rolled back
     #[arg(long)]
     force: bool,
 }
@@ -29,7 +29,7 @@ pub async fn run(args: Args) -> Result<()> {
     let is_reviewed = args.revision.as_ref().is_none_or(|named| named == id);
     ensure!(is_reviewed, "the candidate is revision {id}, so nothing was approved");
     let phase = candidate.phase;
-    let needs_force = matches!(phase, Phase::Held | Phase::Rejected);
+    let needs_force = matches!(phase, Phase::Held | Phase::Rejected) && !candidate.is_held_for_deletions();
     ensure!(args.force || !needs_force, "revision {id} is {phase:?}; see why with `trimtab status`, or pass --force");
     ensure!(
         phase != Phase::Rejected || !reconciler.spec.rollout.approves(id),

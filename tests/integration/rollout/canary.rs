@@ -175,3 +175,29 @@ fn a_canary_is_not_judged_by_the_runs_that_the_active_revision_made_while_it_cou
     world.release("gate");
     world.await_ready();
 }
+
+#[test]
+fn by_default_a_candidate_that_sends_http_is_rolled_back_if_it_crashes_and_takes_over_if_it_is_sound() {
+    let world = converged(10, json!({}));
+    let good = world.active("revision");
+    world.set_reconciler("main", scripted("bad", &[fetch(), json!({"op": "panic", "message": "late"})], json!({})));
+    assert_mentions(&world.await_reason("RolledBack"), &["at 10% of the objects", "GuestTrapped"]);
+    assert_eq!((candidate(&world, "/shadow/undecided"), world.active("revision")), (json!(10), good));
+
+    world.set_reconciler("main", scripted("new", &[fetch(), child()], json!({})));
+    world.await_ready();
+    eventually(|| tagged(&world, "new").len(), 10);
+}
+
+#[test]
+fn a_canary_whose_objects_never_converge_again_gets_no_further_and_is_rolled_back_at_the_deadline() {
+    let world = converged(4, json!({}));
+    let stuck = |deadline: &str| {
+        let policy = json!({"strategy": "Canary", "steps": [25], "pause": "1s", "progressDeadline": deadline});
+        merged(scripted("new", &[child()], policy), json!({"config": {"script": {"verdict": "progressing"}}}))
+    };
+    world.set_reconciler("main", stuck("4s"));
+    assert_mentions(&world.await_reason("RolledBack"), &["at 25%", "ProgressDeadlineExceeded", "progressDeadline"]);
+    eventually(|| tagged(&world, "old").len(), 4);
+    assert_eq!(world.writes_to("configmaps").len(), 4 + 2, "one object went there and back");
+}

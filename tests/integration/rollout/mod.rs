@@ -23,6 +23,11 @@ fn converged(count: usize, rollout: Value) -> World {
     world
 }
 
+/// A step that leaves a shadow run undecided. A real run goes on from its refusal.
+fn fetch() -> Value {
+    attempt(json!({"op": "http", "method": "GET", "url": "http://127.0.0.1:1/"}))
+}
+
 fn populate(world: &World, count: usize) {
     (0..count).for_each(|n| drop(world.set_puppet(&format!("p{n}"), json!({}))));
     eventually(|| tagged(world, "old").len(), count);

@@ -38,7 +38,7 @@ fn a_shadow_run_persists_nothing_and_sees_its_own_writes() {
     world.await_reason("AwaitingApproval");
     assert_eq!(
         candidate(&world, "/shadow"),
-        json!({"tried": 2, "failed": 0, "undecided": 0, "children": 2, "creates": 4, "changes": 6, "deletes": 2})
+        json!({"tried": 2, "passed": 2, "failed": 0, "undecided": 0, "children": 2, "creates": 4, "changes": 6, "deletes": 2})
     );
 
     // What the guest has read is in the status that it would write.
@@ -145,7 +145,7 @@ fn a_candidate_whose_crd_has_more_than_the_clusters_is_held_until_that_is_update
 }
 
 #[test]
-fn what_dry_runs_cannot_decide_proceeds_unless_it_is_told_to_hold() {
+fn what_dry_runs_cannot_decide_goes_on_by_itself_unless_it_is_told_to_hold() {
     let world = World::alone("ClusterReconciler", &[]);
     world.run_puppet(scripted("old", &[], json!({})));
     populate(&world, 1);
@@ -183,4 +183,40 @@ fn a_held_candidate_stays_held_when_the_active_revision_is_lost() {
     world.start_host();
     eventually(|| text(&world.condition_of("main", "Ready")["message"]).contains("held before"), true);
     assert!(world.exists("ConfigMap", "p0") && !world.holds("Serving"));
+}
+
+#[test]
+fn one_deletion_in_ten_holds_a_candidate_and_takes_no_force_to_approve() {
+    let kept = Vec::from_iter((0..10).map(|n| ensure(config_map(&format!("c{n}"), "$tag"))));
+    let world = World::with_puppet(scripted("old", &kept, json!({})));
+    populate(&world, 1);
+    world.set_reconciler("main", scripted("new", &kept[1..], json!({})));
+    assert_mentions(
+        &world.await_reason("RolloutHeld"),
+        &["would delete 1 objects", "ConfigMap c0", "`trimtab promote`"],
+    );
+    exits(0, &mut world.command(&["promote", "main"]));
+    eventually(|| world.exists("ConfigMap", "c0"), false);
+}
+
+#[test]
+fn a_candidate_is_held_if_its_finalize_is_gone_or_crashes_and_not_if_that_refuses() {
+    let finalizing = |tag: &str, script: Value| {
+        merged(scripted(tag, &[child()], json!({})), json!({"config": {"finalizes": true, "script": script}}))
+    };
+    let farewell = json!({"op": "apply", "object": config_map("farewell", "$cause")});
+    let world = World::with_puppet(finalizing("old", json!({"finalize": [farewell]})));
+    populate(&world, 1);
+    let before = effects(&world);
+
+    world.set_reconciler("main", scripted("new", &[child()], json!({})));
+    assert_mentions(&world.await_reason("RolloutHeld"), &["has no finalize", "FinalizeDropped"]);
+    assert_mentions(&exits(1, &mut world.command(&["promote", "main"])), &["--force"]);
+    world
+        .set_reconciler("main", finalizing("new", json!({"finalize": [farewell, {"op": "panic", "message": "late"}]})));
+    assert_mentions(&world.await_reason("RolloutHeld"), &["its finalize crashes", "GuestTrapped"]);
+    assert_eq!(effects(&world), before);
+
+    world.set_reconciler("main", finalizing("new", json!({"finalizeVerdict": "transient"})));
+    eventually(|| world.value("p0"), "new");
 }

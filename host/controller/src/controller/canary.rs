@@ -1,7 +1,10 @@
 //! Counts how a canary's objects are doing beside the rest. It judges nothing: the rollout does. A share is all the
 //! objects up to some rank, so a larger share includes every smaller one.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use trimtab_api::Finding;
 use trimtab_core::Key;
@@ -44,10 +47,18 @@ pub(crate) struct ObjectCounts {
     pub failing: i64,
     pub failing_persistently: i64,
     pub looping: i64,
+    /// Those that are failing or progressing, and for how long they have been.
+    pub unconverged: BTreeMap<Key, Duration>,
+}
+
+impl ObjectCounts {
+    pub fn unconverged_for(&self, at_least: Duration) -> impl Iterator<Item = &Key> {
+        self.unconverged.iter().filter(move |(_, age)| **age >= at_least).map(|(key, _)| key)
+    }
 }
 
 impl CanaryStats {
-    pub(super) fn of(mut all: Vec<Health<'_>>, share: Share) -> Self {
+    pub(super) fn of(mut all: Vec<Health<'_>>, share: Share, now: Instant) -> Self {
         let bound = match share {
             Share::UpTo(bound) => bound,
             Share::Percent(100..) => u32::MAX,
@@ -65,6 +76,9 @@ impl CanaryStats {
             counts.failing += i64::from(history.failure.is_some());
             counts.failing_persistently += i64::from(has_run && history.is_failing_persistently());
             counts.looping += i64::from(has_run && history.is_looping);
+            counts
+                .unconverged
+                .extend(history.unconverged_since.filter(|_| has_run).map(|since| (key.clone(), now - since)));
             failures.extend(history.failure.as_ref().filter(|_| rank <= bound).map(|failure| (key, failure)));
         }
         Self { failures: failures.into_iter().take(EXAMPLES).map(|(key, it)| Finding::new(key, it)).collect(), ..stats }

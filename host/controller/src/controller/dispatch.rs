@@ -154,7 +154,7 @@ impl<W: Worker> Dispatcher<W> {
                 let served = self.objects.iter().filter(|(_, it)| !it.is_left_alone);
                 let all =
                     served.map(|(key, it)| Health { key, rank: it.rank, has_run: it.has_run, history: &it.history });
-                drop(answer.send(CanaryStats::of(all.collect(), share)));
+                drop(answer.send(CanaryStats::of(all.collect(), share, now())));
             }
             Command::Stop => self.is_stopping = true,
             Command::Abort => {

@@ -30,6 +30,8 @@ pub(super) struct History {
     /// Why the last run that came to an end failed, or else the hot loop that the object is in.
     pub failure: Option<Failure>,
     pub is_looping: bool,
+    /// Since when every run that came to an end has failed or was progressing.
+    pub unconverged_since: Option<Instant>,
     /// What keeps its runs from coming to an end. It is not the guest's failure, so it is not held against a canary.
     obstacle: Option<Failure>,
     /// Runs in a row that failed, and that were outdated or could not read their object.
@@ -56,6 +58,13 @@ impl History {
             RunResult::Crashed(_) => (self.failures.saturating_add(1).max(CRASH), 0),
             RunResult::Failed(_) => (self.failures.saturating_add(1), 0),
             _ => (0, 0),
+        };
+        self.unconverged_since = match report.result {
+            RunResult::Outdated | RunResult::Unreadable(_) => self.unconverged_since,
+            RunResult::Progressing | RunResult::Failed(_) | RunResult::Crashed(_) => {
+                self.unconverged_since.or(Some(now))
+            }
+            RunResult::Converged | RunResult::NotDue | RunResult::Gone => None,
         };
         let (resync, longest) = (jittered(resync), if report.awaits_setup { POLL } else { LONGEST_BACKOFF });
         let (wait, priority) = match (report.requeue_after, report.result.failure()) {
@@ -103,7 +112,7 @@ impl History {
 
     /// Another revision starts with a clean slate, though the last failure shows until it has run.
     pub fn forgive(&mut self) {
-        (self.failures, self.breaker) = Default::default();
+        (self.failures, self.breaker, self.unconverged_since) = Default::default();
     }
 }
 
@@ -166,6 +175,20 @@ mod tests {
         assert_eq!(history.problem(), Some(failure(false)));
         after(&mut history, &failed, 1);
         assert!(history.is_failing_persistently());
+    }
+
+    #[test]
+    fn an_object_is_unconverged_from_its_first_such_run_until_it_converges_or_gets_another_revision() {
+        let (mut history, start) = (History::default(), Instant::now());
+        let at = |second| start + Duration::from_secs(second);
+        let results = [Outdated, Progressing, Failed(failure(false)), Outdated, Progressing, Converged, Progressing];
+        let since = (0..).zip(results).map(|(second, result)| {
+            history.after_run(&result.into(), RESYNC, at(second));
+            history.unconverged_since.map(|since| (since - start).as_secs())
+        });
+        assert_eq!(Vec::from_iter(since), [None, Some(1), Some(1), Some(1), Some(1), None, Some(6)]);
+        history.forgive();
+        assert_eq!(history.unconverged_since, None);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
-use trimtab_core::{Failure, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies};
+use trimtab_core::{Failure, Hook, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies};
 use trimtab_kube::{Client, Fence, Object};
 
 use crate::{
@@ -64,7 +64,7 @@ pub async fn preview(
     config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
     let runner = ShadowRunner { watches: &watches, config, record_limit: Bytes(usize::MAX) };
-    let mut shadow_runs = std::pin::pin!(runner.try_each(runner.sample(usize::MAX).await?));
+    let mut shadow_runs = std::pin::pin!(runner.try_each(runner.sample(usize::MAX).await?, Hook::Reconcile));
     while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
         each(masked(shadow_run).map_err(RunError::Host)?);
     }

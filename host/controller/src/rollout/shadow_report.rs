@@ -4,13 +4,14 @@
 use futures::StreamExt;
 use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
-use trimtab_core::{ApiError, Failure, Key, Reason};
+use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Key, Reason};
 use trimtab_kube::Result;
 
 use super::{ShadowOutcome, ShadowRun, ShadowRunner};
 use crate::reconcile::ObjectDiff;
 
-const SHOWN: usize = 10;
+pub(super) const SHOWN: usize = 10;
+const FINALIZE: Hook = Hook::Finalize(FinalizeCause::Deleted);
 
 #[derive(Clone, Default)]
 pub(super) struct ShadowReport {
@@ -31,14 +32,20 @@ impl ShadowReport {
 
     pub async fn of(candidate: &ShadowRunner<'_>, active: Option<ShadowRunner<'_>>, rollout: &Rollout) -> Result<Self> {
         let mut tally = ShadowTally::default();
-        let mut runs = std::pin::pin!(candidate.try_each(candidate.sample(rollout.sample()).await?));
+        let sample = candidate.sample(rollout.sample()).await?;
+        let finalized = active.as_ref().filter(|it| it.config.revision.finalizes);
+        if finalized.is_some() && !candidate.config.revision.finalizes {
+            let dropped = Failure::terminal(Reason::FinalizeDropped, "its finalizer would come off with no clean-up");
+            sample.iter().for_each(|key| note(&mut tally.unfinalized, key, &dropped));
+        }
+        let mut runs = std::pin::pin!(candidate.try_each(sample.clone(), Hook::Reconcile));
         while let Some(run) = runs.next().await.transpose()? {
             // The active revision is asked only about what might be held against the candidate.
             let is_clean = !matches!(run.result, ShadowOutcome::Failed(_))
                 && run.refusals.forbidden.is_none()
                 && deleted(&run).next().is_none();
             let baseline = match active.as_ref().filter(|_| !is_clean) {
-                Some(active) => active.try_on(&run.key).await?,
+                Some(active) => active.try_on(&run.key, Hook::Reconcile).await?,
                 None => None,
             };
             tally.add(&run, baseline.as_ref());
@@ -46,6 +53,17 @@ impl ShadowReport {
             if tally.forbidden.len() >= SHOWN {
                 break;
             }
+        }
+        let mut runs = std::pin::pin!(candidate.try_each(sample, FINALIZE));
+        while candidate.config.revision.finalizes
+            && tally.forbidden.len() + tally.failures.len() + tally.crashes_in_finalize.len() < SHOWN
+            && let Some(run) = runs.next().await.transpose()?
+        {
+            let baseline = match finalized.filter(|_| run.has_crashed || run.refusals.forbidden.is_some()) {
+                Some(active) => active.try_on(&run.key, FINALIZE).await?,
+                None => None,
+            };
+            tally.add_finalize(&run, baseline.as_ref());
         }
         Ok(tally.report(rollout))
     }
@@ -56,6 +74,8 @@ struct ShadowTally {
     counts: ShadowStatus,
     failures: Vec<Finding>,
     forbidden: Vec<Finding>,
+    crashes_in_finalize: Vec<Finding>,
+    unfinalized: Vec<Finding>,
     deletions: Vec<Finding>,
     undecided: Vec<Finding>,
     has_server_error: bool,
@@ -70,6 +90,11 @@ fn deleted(run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
             && (change.after.is_some() || !run.has_converged)
     };
     run.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))
+}
+
+fn new_refusal(run: &ShadowRun, active: Option<&ShadowRun>) -> Option<Failure> {
+    let is_new = |error: &&ApiError| active.and_then(|it| it.refusals.forbidden.as_ref()) != Some(*error);
+    run.refusals.forbidden.as_ref().filter(is_new).map(|error| Failure::transient(Reason::Forbidden, &error.message))
 }
 
 fn note(findings: &mut Vec<Finding>, key: &Key, failure: &Failure) {
@@ -94,13 +119,13 @@ impl ShadowTally {
         if !deletes.is_empty() {
             note(&mut self.deletions, key, &Failure::terminal(Reason::WouldDelete, deletes.join(", ")));
         }
-        let is_refused_too = |error: &&ApiError| active.and_then(|it| it.refusals.forbidden.as_ref()) == Some(*error);
-        if let Some(error) = run.refusals.forbidden.as_ref().filter(|error| !is_refused_too(error)) {
+        if let Some(refusal) = new_refusal(run, active) {
             counts.failed += 1;
-            return note(&mut self.forbidden, key, &Failure::transient(Reason::Forbidden, &error.message));
+            return note(&mut self.forbidden, key, &refusal);
         }
         match (&run.result, active.map(|it| &it.result)) {
-            (ShadowOutcome::Succeeded, _) | (ShadowOutcome::Failed(_), None | Some(ShadowOutcome::Failed(_))) => {}
+            (ShadowOutcome::Succeeded, _) => counts.passed += 1,
+            (ShadowOutcome::Failed(_), None | Some(ShadowOutcome::Failed(_))) => {}
             (ShadowOutcome::Failed(failure), Some(_)) => {
                 counts.failed += 1;
                 note(&mut self.failures, key, failure);
@@ -112,20 +137,33 @@ impl ShadowTally {
         }
     }
 
+    /// A `finalize` may well refuse an object that is in use, so only a crash or a missing right counts.
+    fn add_finalize(&mut self, run: &ShadowRun, active: Option<&ShadowRun>) {
+        match (new_refusal(run, active), &run.result) {
+            (Some(refusal), _) => note(&mut self.forbidden, &run.key, &refusal),
+            (_, ShadowOutcome::Failed(crash)) if run.has_crashed && !active.is_some_and(|it| it.has_crashed) => {
+                note(&mut self.crashes_in_finalize, &run.key, crash)
+            }
+            _ => {}
+        }
+    }
+
     fn report(self, rollout: &Rollout) -> ShadowReport {
         let (ShadowStatus { tried, failed, undecided, children, deletes, .. }, allowed) =
             (self.counts.clone(), rollout.max_deleted_percent());
         let lacks_a_right = !self.forbidden.is_empty();
         let deletes_too_many = allowed < 100 && deletes * 100 > children * allowed;
-        let must_decide = rollout.on_undecided == Some(OnUndecided::Hold);
+        let must_decide = rollout.on_undecided() == OnUndecided::Hold;
         let share = format!("those tried have {children} children and maxDeletedPercent is {allowed}");
         let fails = format!("it fails on {failed} of {tried} objects where the active revision does not");
         let unknown = format!("dry runs cannot decide {undecided} of {tried} objects, and onUndecided is Hold");
         let grounds = [
             (lacks_a_right, "it needs a right that its ServiceAccount lacks".into(), self.forbidden),
             (!self.failures.is_empty(), fails, self.failures),
-            (deletes_too_many, format!("it would delete {deletes} objects, where {share}"), self.deletions),
+            (!self.crashes_in_finalize.is_empty(), "its finalize crashes".into(), self.crashes_in_finalize),
+            (!self.unfinalized.is_empty(), "it has no finalize, and the active revision has".into(), self.unfinalized),
             (undecided > 0 && must_decide, unknown, self.undecided),
+            (deletes_too_many, format!("it would delete {deletes} objects, where {share}"), self.deletions),
         ];
         let (holding, others): (Vec<_>, Vec<_>) = grounds.into_iter().partition(|(holds, ..)| *holds);
         let objection = holding.first().map(|(_, why, _)| why.clone());

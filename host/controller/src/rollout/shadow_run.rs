@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use trimtab_core::{Failure, Hook, Key, limits::Bytes, recording::Recording};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use serde_json::{Value, json};
+use trimtab_core::{Failure, FinalizeCause, Hook, Key, limits::Bytes, recording::Recording};
 use trimtab_kube::{Object, Result};
 
 use crate::{
@@ -22,6 +24,7 @@ pub(crate) struct ShadowRun {
     pub result: ShadowOutcome,
     pub changes: Vec<ObjectDiff>,
     pub refusals: Refusals,
+    pub has_crashed: bool,
     /// Only then has it pruned.
     pub has_converged: bool,
     /// How many the object has now.
@@ -64,20 +67,20 @@ impl ShadowRunner<'_> {
     }
 
     /// In the order of `keys`, without those that have gone.
-    pub fn try_each(&self, keys: Vec<Key>) -> impl Stream<Item = Result<ShadowRun>> + Send {
-        let runs = stream::iter(keys).map(move |key| async move { self.try_on(&key).await.transpose() });
+    pub fn try_each(&self, keys: Vec<Key>, hook: Hook) -> impl Stream<Item = Result<ShadowRun>> + Send {
+        let runs = stream::iter(keys).map(move |key| async move { self.try_on(&key, hook).await.transpose() });
         runs.buffered(AT_ONCE.min(self.config.limits.concurrency)).filter_map(std::future::ready)
     }
 
     /// An error is an outage, which says nothing of the revision.
-    pub async fn try_on(&self, key: &Key) -> Result<Option<ShadowRun>> {
+    pub async fn try_on(&self, key: &Key, hook: Hook) -> Result<Option<ShadowRun>> {
         let Watches { context, parents, resource, .. } = self.watches;
         let _slot = context.quota.runs.acquire().await;
         for attempt in 1.. {
             let object =
                 if attempt == 1 { parents.get(key).await? } else { context.cache.refresh(resource, key).await? };
             let Some(object) = object.filter(|object| !object.deleting) else { break };
-            let (is_settled, shadow_run) = self.try_once(object).await?;
+            let (is_settled, shadow_run) = self.try_once(object, hook).await?;
             if is_settled || attempt == ATTEMPTS {
                 return Ok(Some(shadow_run));
             }
@@ -86,11 +89,16 @@ impl ShadowRunner<'_> {
     }
 
     /// Returns first whether another attempt would end in the same way.
-    async fn try_once(&self, object: Arc<Object>) -> Result<(bool, ShadowRun)> {
+    async fn try_once(&self, mut object: Arc<Object>, hook: Hook) -> Result<(bool, ShadowRun)> {
+        if hook == Hook::Finalize(FinalizeCause::Deleted) {
+            let mut content: Value = object.read()?;
+            content["metadata"]["deletionTimestamp"] = json!(Time(Timestamp::now()));
+            object = object.with_content(&content)?.into();
+        }
         let (key, mut effects) = (object.key.clone(), DryRun::new(&self.watches.context));
         let run = Run::new(self.watches, &self.config, &mut effects, object);
         let children = run.count_children().await?;
-        let report = run.perform(Hook::Reconcile, self.record_limit).await;
+        let report = run.perform(hook, self.record_limit).await;
         let (changes, DryRun { undecided, mut refusals, .. }) = (effects.diffs(), effects);
         let result = match (report.undeclared, undecided, report.result.failure()) {
             // The guest may have ignored the refusal.
@@ -103,7 +111,8 @@ impl ShadowRunner<'_> {
         let has_conflicted = refusals.has_conflict && matches!(result, ShadowOutcome::Failed(_));
         let (is_settled, has_converged) =
             (report.result != RunResult::Outdated && !has_conflicted, report.result == RunResult::Converged);
+        let has_crashed = matches!(report.result, RunResult::Crashed(_));
         let recording = report.guest.and_then(|(_, capture)| Some(capture?.recording));
-        Ok((is_settled, ShadowRun { key, result, changes, refusals, has_converged, children, recording }))
+        Ok((is_settled, ShadowRun { key, result, changes, refusals, has_crashed, has_converged, children, recording }))
     }
 }

@@ -5,7 +5,7 @@
 //! Idle ──────────> Checking ──┬───────────────────────────────> Held
 //!  ^                          ├── under manual approval ──────> AwaitingApproval
 //!  ├────── nothing against it ┤
-//!  └── last step ── Canary <──┘ under that strategy
+//!  └── last step ── Canary <──┘ under that strategy, or if the shadow run could not tell
 //!                     └── does worse than the active revision ─> Rejected
 //! ```
 //!
@@ -15,9 +15,12 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_api::{CanaryStatus, CandidateStatus, Phase, RevisionStatus, Rollout, Strategy};
+use trimtab_api::{
+    CanaryStatus, CandidateStatus, Finding, OnUndecided, Phase, RevisionStatus, Rollout, ShadowStatus, Strategy,
+};
 use trimtab_core::{Failure, Reason};
 
+use super::shadow_report::SHOWN;
 use crate::controller::{CanaryStats, Share};
 
 /// How often a canary's objects are counted while some have yet to run.
@@ -91,11 +94,11 @@ pub(super) fn step(state: RolloutState, input: Input, policy: &Rollout, now: Tim
             let count = state.canary().map(|step| Share::UpTo(bound_of(step))).or_else(first);
             (state, count.map(Action::Count))
         }
-        (Canary(it), Input::Counted { share: Share::UpTo(_), stats, .. }) if is_doing_worse(&it, &stats) => {
-            (Rejected(reject(it, stats)), None)
+        (Canary(it), Input::Counted { share: Share::UpTo(_), stats, .. }) if is_doing_worse(&it, &stats, policy) => {
+            (Rejected(reject(it, stats, policy)), None)
         }
-        (Checking { earlier: Some(it) }, Input::Counted { stats, .. }) if is_doing_worse(&it, &stats) => {
-            (Checking { earlier: Some(reject(it, stats)) }, None)
+        (Checking { earlier: Some(it) }, Input::Counted { stats, .. }) if is_doing_worse(&it, &stats, policy) => {
+            (Checking { earlier: Some(reject(it, stats, policy)) }, None)
         }
         (Canary(candidate), Input::Counted { share, stats, may_grow: true }) => {
             grow(candidate, share, &stats, policy, now)
@@ -123,6 +126,13 @@ pub(super) fn is_past_shadow(candidate: &CandidateStatus, generation: i64) -> bo
 
 fn admit(candidate: CandidateStatus, objection: Option<String>, may_have_canary: bool, policy: &Rollout) -> Step {
     let is_approved = policy.approves(&candidate.revision.revision);
+    let is_unproven = policy.on_undecided() == OnUndecided::Canary
+        && candidate.shadow.as_ref().is_some_and(ShadowStatus::is_inconclusive);
+    let needs_canary = match policy.strategy() {
+        Strategy::Immediate => false,
+        Strategy::Shadow => is_unproven && !is_approved,
+        Strategy::Canary => true,
+    };
     let without_canary = |phase| CandidateStatus { phase, canary: None, ..candidate.clone() };
     let state = match objection {
         _ if candidate.phase == Phase::Rejected => RolloutState::Rejected(candidate),
@@ -130,7 +140,7 @@ fn admit(candidate: CandidateStatus, objection: Option<String>, may_have_canary:
         _ if policy.is_manual() && !is_approved => {
             RolloutState::AwaitingApproval(without_canary(Phase::AwaitingApproval))
         }
-        _ if may_have_canary && policy.strategy() == Strategy::Canary => {
+        _ if may_have_canary && needs_canary => {
             RolloutState::Canary(CandidateStatus { phase: Phase::Canary, ..candidate })
         }
         _ => return (RolloutState::Idle, Some(Action::Activate)),
@@ -143,12 +153,12 @@ fn grow(mut candidate: CandidateStatus, share: Share, stats: &CanaryStats, polic
     let action = match (share, &candidate.canary) {
         (Share::UpTo(_), Some(step)) => {
             let age = step.since.parse().ok().and_then(|since| now.duration_since(since).try_into().ok());
+            let is_in_doubt = is_worse(stats, step, stats.share.failing) || converges_less(stats, step, Duration::ZERO);
             match policy.pause().saturating_sub(age.unwrap_or_default()) {
-                Duration::ZERO if stats.share.pending > 0 || is_worse(stats, step, stats.share.failing) => {
-                    Action::TickAfter(POLL)
-                }
+                Duration::ZERO if stats.share.pending > 0 || is_in_doubt => Action::TickAfter(POLL),
                 Duration::ZERO => next_step(policy, Some(step)).map_or(Action::Activate, Action::Count),
-                pause => Action::TickAfter(pause),
+                // Nothing else tells of an object that passes the deadline.
+                pause => Action::TickAfter(pause.min(POLL.max(policy.progress_deadline() / 10))),
             }
         }
         _ if stats.share.objects + stats.rest.objects == 0 => Action::Activate,
@@ -160,6 +170,7 @@ fn grow(mut candidate: CandidateStatus, share: Share, stats: &CanaryStats, polic
                 since: now.to_string(),
                 failing_before: stats.share.failing,
                 looping_before: stats.share.looping,
+                unconverged_before: stats.share.unconverged.len() as i64,
             });
             Action::TickAfter(POLL)
         }
@@ -176,8 +187,18 @@ pub(super) fn bound_of(step: &CanaryStatus) -> u32 {
     step.bound.try_into().unwrap_or(0)
 }
 
-fn is_doing_worse(candidate: &CandidateStatus, stats: &CanaryStats) -> bool {
-    candidate.canary.as_ref().is_some_and(|step| is_worse(stats, step, stats.share.failing_persistently))
+fn is_doing_worse(candidate: &CandidateStatus, stats: &CanaryStats, policy: &Rollout) -> bool {
+    candidate.canary.as_ref().is_some_and(|step| {
+        is_worse(stats, step, stats.share.failing_persistently)
+            || converges_less(stats, step, policy.progress_deadline())
+    })
+}
+
+/// Whether more of its objects have not converged for this long than before, and than of the active revision's.
+fn converges_less(CanaryStats { share, rest, .. }: &CanaryStats, step: &CanaryStatus, at_least: Duration) -> bool {
+    let [ours, theirs] = [share, rest].map(|counts| counts.unconverged_for(at_least).count() as i64);
+    ours > step.unconverged_before.max(step.failing_before)
+        && (rest.objects == 0 || ours * rest.objects > theirs * share.objects)
 }
 
 /// An outage that fails the active revision's objects as much is not the candidate's doing.
@@ -187,8 +208,17 @@ fn is_worse(CanaryStats { share, rest, .. }: &CanaryStats, step: &CanaryStatus, 
     fails_more || share.looping > step.looping_before
 }
 
-fn reject(candidate: CandidateStatus, stats: CanaryStats) -> CandidateStatus {
-    CandidateStatus { phase: Phase::Rejected, findings: stats.failures, ..candidate }
+fn reject(candidate: CandidateStatus, stats: CanaryStats, policy: &Rollout) -> CandidateStatus {
+    let deadline = policy.progress_deadline();
+    let message =
+        format!("it has not converged in {deadline:?}; if that is normal, raise spec.rollout.progressDeadline");
+    let late = Failure::terminal(Reason::ProgressDeadlineExceeded, message);
+    let late = stats.share.unconverged_for(deadline).map(|key| Finding::new(key, &late));
+    CandidateStatus {
+        phase: Phase::Rejected,
+        findings: stats.failures.into_iter().chain(late).take(SHOWN).collect(),
+        ..candidate
+    }
 }
 
 impl RolloutState {
@@ -217,6 +247,9 @@ impl RolloutState {
             ("run `trimtab promote --force`", "run `trimtab promote`, or set spec.rollout.approvedRevision");
         let (reason, message) = match self {
             Self::Idle | Self::Checking { .. } => return None,
+            Self::Held(it, why) if it.is_held_for_deletions() => {
+                (Reason::RolloutHeld, format!("is held, since {why}{example}; if that is meant, {approve}"))
+            }
             Self::Held(_, why) => {
                 (Reason::RolloutHeld, format!("is held, since {why}{example}; mend that, or {force}"))
             }

@@ -1,10 +1,11 @@
 //! Every move of the state machine, with no cluster.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use trimtab_api::{CandidateStatus, Rollout};
+use trimtab_api::{CandidateStatus, Rollout, ShadowStatus};
+use trimtab_core::Key;
 
 use super::state::{Action, Action::*, Input, POLL, RolloutState, RolloutState::*, step};
 use crate::controller::{CanaryStats, Share};
@@ -102,6 +103,14 @@ fn a_checked_candidate_goes_as_far_as_its_findings_the_policy_and_its_past_allow
         (checking("AwaitingApproval"), "other", approved.clone(), "AwaitingApproval"),
         (Held(candidate("a", "Held"), "mended since".into()), "", json!({}), "Idle"),
         (fresh.clone(), "", gradual.clone(), "Canary"),
+        (fresh.clone(), "undecided", json!({}), "Canary"),
+        (fresh.clone(), "all-fail", json!({}), "Canary"),
+        (fresh.clone(), "undecided", json!({"onUndecided": "Proceed"}), "Idle"),
+        (fresh.clone(), "undecided", json!({"approvedRevision": "a"}), "Idle"),
+        (fresh.clone(), "undecided", manual.clone(), "AwaitingApproval"),
+        (fresh.clone(), "undecided no-canary", json!({}), "Idle"),
+        (checking("Canary"), "undecided edited", json!({}), "Canary 10%"),
+        (checking("Canary"), "undecided edited", json!({"strategy": "Immediate"}), "Idle"),
         (fresh.clone(), "", json!({"strategy": "Canary", "approvedRevision": "a"}), "Canary"),
         (fresh, "no-canary", gradual.clone(), "Idle"),
         (checking("Canary"), "edited", gradual.clone(), "Canary 10%"),
@@ -116,6 +125,8 @@ fn a_checked_candidate_goes_as_far_as_its_findings_the_policy_and_its_past_allow
         let case = format!("{} {facts} {policy}", describe(&state));
         let mut candidate = candidate(if facts.contains("other") { "b" } else { "a" }, "Held");
         candidate.observed_generation += i64::from(facts.contains("edited"));
+        let [undecided, passed] = [facts.contains("undecided"), !facts.contains("all-fail")].map(i64::from);
+        candidate.shadow = Some(ShadowStatus { tried: 2, passed, undecided, ..ShadowStatus::default() });
         let objection = facts.contains("objection").then(|| "why".into());
         let input = Input::Checked { candidate, objection, may_have_canary: !facts.contains("no-canary") };
         let (state, action) = at(0, state, input, policy);
@@ -159,9 +170,36 @@ fn a_canary_takes_its_next_share_only_once_it_is_known_how_that_was_doing() {
     let next = |stats| at(60, canary(), counted(Share::Percent(50), stats), json!({}));
     assert_eq!(next(stats([1, 0, 0, 0], 0)), (canary(), Some(TickAfter(POLL))));
     assert_eq!(next(CanaryStats::default()), (Idle, Some(Activate)));
-    let step =
-        json!({"percent": 50, "bound": 9, "since": "1970-01-01T00:01:00Z", "failingBefore": 4, "loopingBefore": 2});
-    assert_eq!(json!(next(stats([0, 4, 4, 2], 0)).0.canary()), step);
+    let step = json!({
+        "percent": 50, "bound": 9, "since": "1970-01-01T00:01:00Z",
+        "failingBefore": 4, "loopingBefore": 2, "unconvergedBefore": 5,
+    });
+    let mut before = stats([0, 4, 4, 2], 0);
+    before.share.unconverged = unconverged(&[1; 5]);
+    assert_eq!(json!(next(before).0.canary()), step);
+}
+
+fn unconverged(seconds: &[u64]) -> BTreeMap<Key, Duration> {
+    (0..).zip(seconds).map(|(n, age)| (Key::new("", &format!("p{n}")), Duration::from_secs(*age))).collect()
+}
+
+#[test]
+fn a_canary_waits_for_its_objects_to_converge_and_is_rejected_at_the_deadline() {
+    // One had not converged before.
+    for (share, rest, expected) in [
+        (&[900][..], &[][..], "Idle"),
+        (&[1, 1], &[], "Canary 10%"),
+        (&[599, 900], &[], "Canary 10%"),
+        (&[600, 900], &[], "Rejected"),
+        (&[600, 900], &[900; 17], "Rejected"),
+        // An outage.
+        (&[600, 900], &[900; 18], "Idle"),
+    ] {
+        let mut stats = stats([0; 4], 0);
+        (stats.share.unconverged, stats.rest.unconverged) = (unconverged(share), unconverged(rest));
+        let (state, _) = at(999, canary(), counted(Share::UpTo(7), stats), json!({"steps": [10]}));
+        assert_eq!(describe(&state), expected, "{share:?} {}", rest.len());
+    }
 }
 
 #[test]
