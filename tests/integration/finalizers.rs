@@ -82,11 +82,13 @@ fn narrowing_the_selector_lets_objects_go() {
 }
 
 #[test]
-fn a_revision_that_no_longer_finalizes_takes_the_finalizer_off() {
+fn a_revision_that_no_longer_finalizes_takes_the_finalizer_off_once_it_is_approved() {
     let world = World::with_puppet(finalizing(json!({})));
     world.play_spec("parent", script());
     assert_eq!(world.finalizers("parent"), 1);
     world.set_reconciler("main", json!({}));
+    world.await_reason("RolloutHeld");
+    exits(0, &mut world.command(&["promote", "main", "--force"]));
     eventually(|| world.finalizers("parent"), 0);
     assert!(world.exists("ConfigMap", "parent-child") && !world.exists("ConfigMap", "parent-farewell"));
 }

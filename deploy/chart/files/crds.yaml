@@ -359,16 +359,22 @@ spec:
                     - Manual
                     - null
                     type: string
+                  approvedDeletions:
+                    description: >-
+                      The ID from status.pendingDeletions, to let those go ahead. `trimtab promote`
+                      sets this.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
                   approvedRevision:
                     description: >-
                       The one revision that may go ahead without approval or a shadow run, even if
-                      that has held it. `trimtab promote` sets this.
+                      that has held it. It may delete children too. `trimtab promote` sets this.
                     pattern: ^[0-9a-f]{16}$
                     type: string
                   maxDeletedPercent:
                     description: >-
-                      A candidate is held if it would delete more than this share of those objects'
-                      children. The default is 0.
+                      The share of the children that a new revision may delete without approval. The
+                      default is 0. With 100, no deletion waits.
                     format: int32
                     maximum: 100
                     minimum: 0
@@ -718,6 +724,20 @@ spec:
                   - activatedAt
                   type: object
                 type: array
+              lastConverged:
+                description: What lets the host tell, after a restart, that a deletion needs no approval.
+                properties:
+                  except:
+                    description: Up to a hundred objects of which that is not true yet.
+                    items:
+                      type: string
+                    type: array
+                  id:
+                    description: Identifies the revision and the selectors together.
+                    type: string
+                required:
+                - id
+                type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
                 properties:
@@ -785,6 +805,43 @@ spec:
                   refusal:
                     description: Why there is nothing to give.
                     type: string
+                type: object
+              pendingDeletions:
+                description: What a change of this Reconciler would delete, once that is approved.
+                properties:
+                  count:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  id:
+                    description: To approve them, set spec.rollout.approvedDeletions to this.
+                    type: string
+                  objects:
+                    description: What would go, for the first fifty objects by name.
+                    items:
+                      description: One reason to doubt a candidate.
+                      properties:
+                        message:
+                          description: The cause and the remedy.
+                          type: string
+                        name:
+                          description: The object or CRD that it is about.
+                          type: string
+                        reason:
+                          description: >-
+                            A CamelCase word, such as GuestPanicked, Forbidden, CrdNotSatisfied,
+                            WouldDelete or Undecided.
+                          type: string
+                      required:
+                      - name
+                      - reason
+                      - message
+                      type: object
+                    type: array
+                required:
+                - id
+                - count
+                - objects
                 type: object
             type: object
         required:
@@ -1234,16 +1291,22 @@ spec:
                     - Manual
                     - null
                     type: string
+                  approvedDeletions:
+                    description: >-
+                      The ID from status.pendingDeletions, to let those go ahead. `trimtab promote`
+                      sets this.
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
                   approvedRevision:
                     description: >-
                       The one revision that may go ahead without approval or a shadow run, even if
-                      that has held it. `trimtab promote` sets this.
+                      that has held it. It may delete children too. `trimtab promote` sets this.
                     pattern: ^[0-9a-f]{16}$
                     type: string
                   maxDeletedPercent:
                     description: >-
-                      A candidate is held if it would delete more than this share of those objects'
-                      children. The default is 0.
+                      The share of the children that a new revision may delete without approval. The
+                      default is 0. With 100, no deletion waits.
                     format: int32
                     maximum: 100
                     minimum: 0
@@ -1599,6 +1662,20 @@ spec:
                   - activatedAt
                   type: object
                 type: array
+              lastConverged:
+                description: What lets the host tell, after a restart, that a deletion needs no approval.
+                properties:
+                  except:
+                    description: Up to a hundred objects of which that is not true yet.
+                    items:
+                      type: string
+                    type: array
+                  id:
+                    description: Identifies the revision and the selectors together.
+                    type: string
+                required:
+                - id
+                type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
                 properties:
@@ -1666,6 +1743,43 @@ spec:
                   refusal:
                     description: Why there is nothing to give.
                     type: string
+                type: object
+              pendingDeletions:
+                description: What a change of this Reconciler would delete, once that is approved.
+                properties:
+                  count:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  id:
+                    description: To approve them, set spec.rollout.approvedDeletions to this.
+                    type: string
+                  objects:
+                    description: What would go, for the first fifty objects by name.
+                    items:
+                      description: One reason to doubt a candidate.
+                      properties:
+                        message:
+                          description: The cause and the remedy.
+                          type: string
+                        name:
+                          description: The object or CRD that it is about.
+                          type: string
+                        reason:
+                          description: >-
+                            A CamelCase word, such as GuestPanicked, Forbidden, CrdNotSatisfied,
+                            WouldDelete or Undecided.
+                          type: string
+                      required:
+                      - name
+                      - reason
+                      - message
+                      type: object
+                    type: array
+                required:
+                - id
+                - count
+                - objects
                 type: object
             type: object
         required:

@@ -4,6 +4,7 @@
 //! explain` prints, so editing one changes the CRDs.
 
 mod crd;
+mod deletions;
 mod logs;
 mod module;
 mod names;
@@ -13,6 +14,7 @@ mod schema;
 mod spec;
 mod status;
 
+pub use self::deletions::{LastConverged, PendingDeletions};
 pub use crd::{Scope, crds};
 pub use logs::{LogLine, LogRequest, Logs};
 pub use module::{ConfigMapSource, ModuleSpec, OciSource, SecretReference, Verify};

@@ -23,18 +23,23 @@ pub struct Rollout {
     pub approval: Option<Approval>,
 
     /// The one revision that may go ahead without approval or a shadow run, even if that has held it.
-    /// `trimtab promote` sets this.
+    /// It may delete children too. `trimtab promote` sets this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[0-9a-f]{16}$"))]
     pub approved_revision: Option<String>,
+
+    /// The ID from status.pendingDeletions, to let those go ahead. `trimtab promote` sets this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[0-9a-f]{16}$"))]
+    pub approved_deletions: Option<String>,
 
     /// How many objects a shadow run takes under Automatic approval. The default is 50.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub sample: Option<i32>,
 
-    /// A candidate is held if it would delete more than this share of those objects' children. The
-    /// default is 0.
+    /// The share of the children that a new revision may delete without approval. The default is 0.
+    /// With 100, no deletion waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub max_deleted_percent: Option<i32>,

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trimtab_core::{Failure, Reason};
 
-use crate::{CandidateStatus, Logs, Parcel, PastRevision, RevisionStatus};
+use crate::{CandidateStatus, LastConverged, Logs, Parcel, PastRevision, PendingDeletions, RevisionStatus};
 
 /// What is running, and what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,14 @@ pub struct ReconcilerStatus {
     /// The revision that is to take over, only during a rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<CandidateStatus>,
+
+    /// What a change of this Reconciler would delete, once that is approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_deletions: Option<PendingDeletions>,
+
+    /// What lets the host tell, after a restart, that a deletion needs no approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_converged: Option<LastConverged>,
 
     /// The revisions that `trimtab rollback` can go back to, newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -75,7 +75,7 @@ enum Command {
     Logs(logs::Args),
     /// Show what a module would do to the live objects, and write nothing. Exits with 1 if there is a difference, and 2 on an error
     Diff(diff::Args),
-    /// Approve the revision that is waiting to be rolled out
+    /// Approve the revision that is waiting to be rolled out, or the deletions that are waiting
     Promote(promote::Args),
     /// Go back to an earlier revision
     Rollback(rollback::Args),

@@ -1,9 +1,10 @@
 //! `trimtab promote`: approves the candidate by writing its ID to `spec.rollout.approvedRevision`. The approval names
-//! one revision, so it cannot pass to a later candidate. The command does not wait for the rollout.
+//! one revision, so it cannot pass to a later candidate. With no candidate, it approves the pending deletions in the same
+//! way. The command does not wait for either.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use trimtab_api::Phase;
+use trimtab_api::{PendingDeletions, Phase};
 
 use crate::{reconciler::ReconcilerRef, show};
 
@@ -24,7 +25,22 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let handle = args.reconciler.find().await?;
     let reconciler = handle.get().await?;
-    let candidate = reconciler.status.candidate.context("there is no candidate; see `trimtab status`")?;
+    let Some(candidate) = reconciler.status.candidate else {
+        let PendingDeletions { id, count, .. } = reconciler
+            .status
+            .pending_deletions
+            .context("there is no candidate, and no deletion waits; see `trimtab status`")?;
+        let active = reconciler.status.active.map(|it| it.revision).unwrap_or_default();
+        ensure!(
+            args.revision.is_none_or(|named| named == active),
+            "the deletions are those of revision {active}, so nothing was approved"
+        );
+        handle.patch(&json!({"spec": {"rollout": {"approvedDeletions": id}}})).await?;
+        return crate::print(&show::line(
+            &format!("The {count} pending deletions of {} are approved.", handle.name),
+            1024,
+        ));
+    };
     let (id, module) = (&candidate.revision.revision, &candidate.revision.module);
     let is_reviewed = args.revision.as_ref().is_none_or(|named| named == id);
     ensure!(is_reviewed, "the candidate is revision {id}, so nothing was approved");

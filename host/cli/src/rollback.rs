@@ -48,7 +48,8 @@ fn choose<'a>(Reconciler { object, status, .. }: &'a Reconciler, named: Option<&
         return found.with_context(|| format!("the host does not keep revision {id}; see `trimtab history`"));
     }
     // With any of these reasons, the spec's revision is the active one.
-    let reasons = [Reason::Running, Reason::Suspended, Reason::LimitAboveCeiling].map(Reason::as_str);
+    let reasons =
+        [Reason::Running, Reason::Suspended, Reason::LimitAboveCeiling, Reason::DeletionPending].map(Reason::as_str);
     let is_active = status.conditions.iter().any(|it| it.type_ == "Ready" && reasons.contains(&it.reason.as_str()));
     let is_observed = object.metadata.generation == Some(status.observed_generation);
     let is_up_to_date = is_active && is_observed && status.candidate.is_none();

@@ -119,6 +119,9 @@ fn problems(entry: &Summary) -> String {
         let findings = candidate.findings.iter();
         lines.extend(findings.map(|it| format!("candidate on {}: {}: {}", it.name, it.reason, it.message)));
     }
+    if let Some(pending) = &entry.status.pending_deletions {
+        lines.extend(pending.objects.iter().map(|it| format!("awaits approval for {}: {}", it.name, it.message)));
+    }
     if let Some(failing) = &entry.status.failing {
         lines.extend(failing.objects.iter().map(|it| format!("{}: {}: {}", it.name, it.reason, it.message)));
         let more = failing.count.saturating_sub(failing.objects.len() as i64);

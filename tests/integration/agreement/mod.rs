@@ -75,7 +75,8 @@ fn play(world: &World, home: &Api, case: &Value) -> Value {
     let (log, end) = (world.log(), format!("/{parent}}}"));
     let mut ends = log.lines().filter(|line| line.contains("run ended") && line.contains(&end));
     let outcome = ends.rfind(|line| !line.contains("outdated")).unwrap().rsplit('"').nth(1).unwrap();
-    let warning = || home.list("Event").into_iter().find(|it| it["involvedObject"]["name"] == *parent);
+    let warning =
+        || home.list("Event").into_iter().find(|it| it["involvedObject"]["name"] == *parent && it["type"] == "Warning");
     eventually(|| warning().is_some(), ["failed", "terminal"].contains(&outcome));
     let mut deleted = Vec::from_iter(children.iter().chain(given).filter_map(|child| {
         let (kind, name) = (text(&child["kind"]), text(&child["metadata"]["name"]));

@@ -43,8 +43,7 @@ fn what_a_release_left_in_a_cluster_is_served_rolled_back_pruned_and_finalized()
     eventually(|| world.value("child"), "by first");
 
     world.patch("Puppet", "parent", json!({"spec": {"steps": []}}));
-    assert_mentions(&world.await_event("parent", "ChildReleased"), &["retained"]);
-    eventually(|| ["child", "retained"].map(|name| world.exists("ConfigMap", name)), [false, true]);
+    eventually(|| ["child", "retained"].map(|name| world.exists("ConfigMap", name)), [false; 2]);
     world.delete("Puppet", "parent");
     eventually(|| world.exists("Puppet", "parent"), false);
     assert_eq!(world.value("farewell"), "Deleted");

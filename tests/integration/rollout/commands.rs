@@ -38,8 +38,7 @@ fn an_approval_is_for_one_revision_and_a_later_push_cannot_ride_on_it() {
     push("empty", &[]);
     world.await_reason("RolloutHeld");
     assert_mentions(&exits(0, &mut world.command(&["status"])), &["delete 60", "WouldDelete: ConfigMap p"]);
-    assert_mentions(&exits(1, &mut world.command(&["promote", "main"])), &["--force"]);
-    exits(0, &mut world.command(&["promote", "main", "--force"]));
+    exits(0, &mut world.command(&["promote", "main"]));
     eventually(|| world.exists("ConfigMap", "p0"), false);
 }
 

@@ -2,6 +2,7 @@
 
 mod canary;
 mod commands;
+mod deletions;
 mod diff;
 mod shadow;
 

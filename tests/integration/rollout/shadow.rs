@@ -161,7 +161,7 @@ fn what_dry_runs_cannot_decide_goes_on_by_itself_unless_it_is_told_to_hold() {
 #[test]
 fn immediate_tries_nothing() {
     let world = converged(1, json!({}));
-    world.set_reconciler("main", scripted("new", &[], json!({"strategy": "Immediate"})));
+    world.set_reconciler("main", scripted("new", &[], json!({"strategy": "Immediate", "maxDeletedPercent": 100})));
     eventually(|| world.exists("ConfigMap", "p0"), false);
     assert!(!world.requests().iter().any(Audited::is_dry_run));
 }

@@ -145,7 +145,7 @@ impl DevLoop<'_> {
         let handle = Handle::new(self.client.clone(), (!args.setup.cluster).then_some(&self.namespace), &name);
         if let Some(local) = self.local {
             // Nothing on that cluster is worth guarding.
-            handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate"}}})).await?;
+            handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate", "maxDeletedPercent": 100}}})).await?;
             let egress = granted.review(controller, args.yes).await?;
             let grant = Patch::Merge(json!({"metadata": {"annotations": {EGRESS_ANNOTATION: egress.join(",")}}}));
             let namespaces = api_for(&self.client, "v1", "Namespace", "");

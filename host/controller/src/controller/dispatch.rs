@@ -23,16 +23,18 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Subscription};
 
-use super::{CanaryStats, Routing, Share, canary::Health, schedule::History};
+use super::{CanaryStats, DeletionStats, Routing, Share, canary::Health, deletions::ObjectClaims, schedule::History};
 use crate::{
     context::{RunConfig, Wake, Wakes},
-    reconcile::{ObjectState, RunReport, RunResult},
+    reconcile::{ObjectState, RunReport, RunResult, rules::Consent},
     services::Metrics,
 };
 
 pub(super) enum Command {
     Route(Routing),
     Count(Share, oneshot::Sender<CanaryStats>),
+    Allow(Arc<Consent>),
+    CountDeletions(oneshot::Sender<DeletionStats>),
     Stop,
     /// Stop, without waiting for the runs under way.
     Abort,
@@ -51,7 +53,7 @@ pub(super) struct Shared {
     pub resync: Duration,
     pub metrics: Arc<Metrics>,
     pub failing: Arc<Mutex<BTreeMap<Key, Failure>>>,
-    /// Notified when that changes, and of every failure during a canary.
+    /// Notified when that changes, of every failure during a canary, and when the [`DeletionStats`] have news.
     pub supervisor: Arc<Notify>,
 }
 
@@ -74,6 +76,7 @@ struct Tracked {
 pub(super) struct Dispatcher<W> {
     worker: W,
     routing: Routing,
+    consent: Arc<Consent>,
     shared: Shared,
     queue: Queue,
     objects: HashMap<Key, Tracked>,
@@ -89,8 +92,8 @@ fn now() -> Instant {
 
 impl<W: Worker> Dispatcher<W> {
     pub fn new(worker: W, routing: Routing, shared: Shared) -> Self {
-        let (queue, objects, runs, is_stopping) = Default::default();
-        Self { worker, routing, shared, queue, objects, runs, is_stopping }
+        let (consent, queue, objects, runs, is_stopping) = Default::default();
+        Self { worker, routing, consent, shared, queue, objects, runs, is_stopping }
     }
 
     pub async fn run(mut self, mut wakes: Wakes, mut commands: mpsc::UnboundedReceiver<Command>) {
@@ -156,6 +159,22 @@ impl<W: Worker> Dispatcher<W> {
                     served.map(|(key, it)| Health { key, rank: it.rank, has_run: it.has_run, history: &it.history });
                 drop(answer.send(CanaryStats::of(all.collect(), share, now())));
             }
+            Command::Allow(consent) => {
+                let may_allow_more = !consent.approves_like(&self.consent);
+                let waiting =
+                    self.objects.iter().filter(|(_, it)| may_allow_more && !it.state.claims.pending.is_empty());
+                waiting.for_each(|(key, _)| self.queue.push(key, Priority::Routine, None));
+                self.consent = consent;
+            }
+            Command::CountDeletions(answer) => {
+                let all = self.objects.iter().map(|(key, it)| ObjectClaims {
+                    key,
+                    has_run: it.has_run,
+                    is_left_alone: it.is_left_alone,
+                    claims: &it.state.claims,
+                });
+                drop(answer.send(DeletionStats::of(all)));
+            }
             Command::Stop => self.is_stopping = true,
             Command::Abort => {
                 self.is_stopping = true;
@@ -182,6 +201,7 @@ impl<W: Worker> Dispatcher<W> {
             reconciler = %self.shared.metrics.controller, revision = %config.revision.id,
             outcome = Empty, object = %key,
         );
+        tracked.state.consent = self.consent.clone();
         let (worker, state) = (self.worker.clone(), tracked.state.clone());
         let run = async move {
             let (_slot, deselections) = (slot, state.deselections);
@@ -196,11 +216,25 @@ impl<W: Worker> Dispatcher<W> {
     fn finish(&mut self, key: Key, deselections: u32, report: RunReport) {
         let (tracked, now) = (track(&mut self.objects, &key), now());
         let next = tracked.history.after_run(&report, self.shared.resync, now);
+        let before = (tracked.has_run, tracked.state.claims.has_converged);
         tracked.has_run |= tracked.has_begun && !matches!(report.result, RunResult::Unreadable(_));
         tracked.reads = report.reads;
         tracked.is_left_alone = matches!(report.result, RunResult::NotDue | RunResult::Gone);
         tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
         next.warning.zip(report.object).inspect(|(warning, (_, object))| self.worker.warn(object, warning));
+
+        let earlier = report.claims.map(|claims| std::mem::replace(&mut tracked.state.claims, claims));
+        let ObjectState { claims, consent, .. } = &tracked.state;
+        let is_awaited = self.consent.last_converged.as_ref().is_none_or(|it| !it.except.is_empty());
+        if earlier.is_some_and(|it| it.pending != claims.pending)
+            || (is_awaited && before != (tracked.has_run, claims.has_converged))
+        {
+            self.shared.supervisor.notify_one();
+        }
+        // An approval may have come during the run.
+        if !claims.pending.is_empty() && !consent.approves_like(&self.consent) {
+            self.queue.push(&key, Priority::Routine, None);
+        }
 
         let (problem, mut failing) = (tracked.history.problem(), self.shared.failing.lock());
         let former = match problem.clone() {

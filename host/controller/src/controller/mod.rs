@@ -5,6 +5,7 @@
 //! revisions that are ready.
 
 mod canary;
+mod deletions;
 mod dispatch;
 mod routing;
 mod schedule;
@@ -24,11 +25,12 @@ use trimtab_kube::Object;
 use self::dispatch::{Command, Dispatcher, Shared, Worker};
 pub(crate) use self::{
     canary::{CanaryStats, Share},
+    deletions::DeletionStats,
     routing::{Canary, Routing},
 };
 use crate::{
     context::{RunConfig, Wakes, Watches},
-    reconcile::{ObjectState, Reconcile, RunReport},
+    reconcile::{ObjectState, Reconcile, RunReport, rules::Consent},
     revision::Revision,
 };
 
@@ -45,12 +47,19 @@ pub(crate) struct Controller {
 
 impl Controller {
     /// `supervisor` is notified when there is news of failing objects.
-    pub fn start(reconcile: Reconcile, wakes: Wakes, routing: Routing, supervisor: Arc<Notify>) -> Self {
+    pub fn start(
+        reconcile: Reconcile,
+        wakes: Wakes,
+        routing: Routing,
+        consent: Consent,
+        supervisor: Arc<Notify>,
+    ) -> Self {
         let (watches, failing, (commands, inbox)) =
             (reconcile.watches.clone(), Arc::default(), mpsc::unbounded_channel());
         let (slots, metrics) = (watches.context.quota.runs.clone(), reconcile.live.records.metrics.clone());
         let resync = watches.context.settings.resync;
         let shared = Shared { slots, resync, metrics, failing: Arc::clone(&failing), supervisor };
+        let _ = commands.send(Command::Allow(consent.into()));
         let dispatcher = Dispatcher::new(reconcile, routing.clone(), shared).run(wakes, inbox);
         Self {
             watches,
@@ -94,6 +103,19 @@ impl Controller {
         let (sender, stats) = oneshot::channel();
         self.commands.send(Command::Count(share, sender)).ok()?;
         stats.await.ok()
+    }
+
+    /// The objects with a deletion that waits run again, if this may approve it.
+    pub fn allow(&self, consent: Consent) {
+        let _ = self.commands.send(Command::Allow(consent.into()));
+    }
+
+    /// `None` if it has stopped.
+    pub async fn deletions(&self) -> Option<DeletionStats> {
+        let (sender, stats) = oneshot::channel();
+        self.commands.send(Command::CountDeletions(sender)).ok()?;
+        let id = self.watches.target.id_with(&self.routing.active.revision.id);
+        Some(DeletionStats { id, has_canary: self.routing.canary.is_some(), ..stats.await.ok()? })
     }
 
     /// Starts no more runs, and waits for those under way.

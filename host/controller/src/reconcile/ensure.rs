@@ -233,7 +233,10 @@ impl Run<'_> {
         // has version 1, so this one fails if there is any, and creates if there is none.
         body["metadata"]["resourceVersion"] = json!("1");
         let created = self.write_child(desired.write(Verb::FORCE_APPLY, &self.context.manager, &body)).await;
-        created.map_err(blame_module).inspect(|created| created.settle(&desired.hash))
+        let created = created.map_err(blame_module)?;
+        created.settle(&desired.hash);
+        self.report.deletions.claimed.insert(created.uid.clone());
+        Ok(created)
     }
 
     /// The whole object, as it is sent to create it.

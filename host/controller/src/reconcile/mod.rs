@@ -7,6 +7,7 @@
 //! the last before a crash, so the next run must be able to finish from there. The caller sees to it that an object has
 //! one run at a time.
 
+mod claims;
 mod desired;
 mod effects;
 mod ensure;
@@ -28,21 +29,25 @@ mod steps;
 mod update;
 mod writes;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{Hook, Key, Level};
+use trimtab_core::{FinalizeCause, Hook, Key, Level};
 use trimtab_kube::{Object, Result};
 
 pub use self::status::without_nulls;
-use self::{
-    effects::Live,
-    rules::{Parent, due_hook},
-};
 pub(crate) use self::{
+    claims::Claims,
     effects::{DryRun, ObjectDiff, Refusals},
     report::{ObjectState, RunReport, RunResult},
     run::Run,
+};
+use self::{
+    effects::Live,
+    rules::{Allowed, Parent, due_hook},
 };
 use crate::context::{LiveContext, Records, RunConfig, Watches};
 
@@ -58,19 +63,47 @@ impl Reconcile {
     pub async fn run(&self, key: &Key, config: &RunConfig, state: ObjectState) -> RunReport {
         let (Self { watches, live }, began) = (self, Instant::now());
         let (request, record_limit) = live.captures.begin(key);
-        let (object, hook) = match self.look_up(key, config, &state).await {
+        let due = self.look_up(key, config, &state).await;
+        let mut claims = state.claims.under(&config.revision);
+        let (object, hook) = match due {
             Ok(Some((object, Some(hook)))) => (object, hook),
-            Ok(Some(_)) => return RunResult::NotDue.into(),
-            Ok(None) => return RunResult::Gone.into(),
-            Err(error) => return RunResult::Unreadable(error.into()).into(),
+            Ok(found) => {
+                let result = if found.is_some() { RunResult::NotDue } else { RunResult::Gone };
+                return RunReport { claims: Some(Claims::default()), ..result.into() };
+            }
+            Err(error) => return RunReport { claims: Some(claims), ..RunResult::Unreadable(error.into()).into() },
         };
+        let id = watches.target.id_with(&config.revision.id);
+        let allowed = match hook {
+            Hook::Reconcile => state.consent.for_children(&id, &config.revision.id, key),
+            Hook::Finalize(FinalizeCause::Deselected)
+                if !claims.was_selected && !state.consent.allows_deselection(&id, key) =>
+            {
+                let fate = "it would be finalized and lose its children, since the selectors no longer match it";
+                claims.pending = [(object.uid.clone(), fate.to_owned())].into();
+                // No watch may show it any more.
+                return RunReport { claims: Some(claims), untracked: true, ..RunResult::NotDue.into() };
+            }
+            Hook::Finalize(_) => Allowed::All,
+        };
+        claims.was_selected |= hook == Hook::Reconcile;
+        claims.pending.remove(&object.uid);
         let kind = &watches.resource.kind;
         let mut effects = Live { reconciler: live, kind, limits: config.limits, egress: config.egress.clone() };
         let mut run = Run::new(watches, config, &mut effects, object);
         // No watch shows a deselected object any more.
         (run.report.untracked, run.report.writes_left) =
             (hook != Hook::Reconcile && state.deselections > 0, state.writes);
+        run.report.deletions = claims.before_run(allowed);
         let mut report = run.perform(hook, record_limit).await;
+        let mut deletions = std::mem::take(&mut report.deletions);
+        if let Some((_, parent)) = &report.object
+            && claims.ask_former(&mut deletions, watches, parent.clone(), config).await
+        {
+            report.requeue_after = Some(Duration::ZERO);
+        }
+        claims.after_run(deletions, report.result == RunResult::Converged);
+        report.claims = Some(claims);
 
         let (Records { metrics, logs, .. }, failure) = (&*live.records, report.result.failure());
         if let Some((spent, capture)) = report.guest.take() {

@@ -26,6 +26,7 @@ impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
     pub async fn prune(&mut self, scope: PruneScope) -> Result<bool> {
         let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, self.children.has_remote);
+        self.report.deletions.is_partial = unseen.iter().any(|(_, error)| error.is_transient());
         for (kind, error) in unseen {
             let may_be_remote = self.may_have_remote_of(&kind);
             // Once the parent is let go, nothing comes back for its children.
@@ -109,8 +110,15 @@ impl Run<'_> {
             };
             let pruned = match prune_action(scope, &facts) {
                 PruneAction::Release => self.release_child(resource, &child).await,
-                PruneAction::Delete if self.may_delete(&resource.kind, &child, facts.policy).await? => {
+                PruneAction::Delete
+                    if self.may_delete(&resource.kind, &child, facts.policy).await?
+                        && !self.must_wait(&resource.kind, &child, "pruned") =>
+                {
                     self.delete_child(resource, &child, why).await
+                }
+                _ if facts.is_own => {
+                    self.report.deletions.remaining.insert(child.uid.clone(), facts.is_wanted);
+                    break;
                 }
                 _ => break,
             };

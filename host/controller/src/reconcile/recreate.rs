@@ -14,7 +14,7 @@ impl Run<'_> {
     pub(super) async fn after_refusal(
         &mut self,
         desired: &Desired,
-        live: &Object,
+        live: &Arc<Object>,
         mut refusal: ApiError,
     ) -> Result<Arc<Object>> {
         let is_restored =
@@ -34,9 +34,15 @@ impl Run<'_> {
         Err(refusal)
     }
 
-    pub(super) async fn recreate(&mut self, desired: &Desired, live: &Object) -> Result<Arc<Object>> {
+    pub(super) async fn recreate(&mut self, desired: &Desired, live: &Arc<Object>) -> Result<Arc<Object>> {
         // The old one must not go for a new one that the server will refuse.
         let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
+        // Replacing a Job that is stuck is how a guest mends it.
+        let kind = &desired.resource.kind;
+        let is_stuck = kind.is("batch", "Job") && live.read::<Value>()?["status"]["completionTime"].is_null();
+        if !is_stuck && self.must_wait(kind, live, "made anew") {
+            return Ok(live.clone());
+        }
         self.delete_child(&desired.resource, live, "to make it anew with other content").await?;
         match self.effects.remake(&desired.resource.kind, &desired.key, body) {
             Some(remade) => Ok(remade),

@@ -6,6 +6,10 @@ use std::{sync::Arc, time::Duration};
 use trimtab_core::{ApiError, Failure, Spent, rate::Bucket};
 use trimtab_kube::{Object, Subscription};
 
+use super::{
+    Claims,
+    rules::{Consent, Deletions},
+};
 use crate::context::Capture;
 
 /// What the controller knows of an object that the cache does not.
@@ -15,6 +19,9 @@ pub(crate) struct ObjectState {
     pub deselections: u32,
     /// What is left of its budget of writes.
     pub writes: Option<Bucket>,
+    pub claims: Claims,
+    /// The Reconciler's, as of the start of its last run.
+    pub consent: Arc<Consent>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +66,9 @@ pub(crate) struct RunReport {
     pub rewrite: Option<String>,
     pub writes_left: Option<Bucket>,
     pub writes_skipped: u64,
+    pub deletions: Deletions,
+    /// For the next run, unless they are as they were.
+    pub claims: Option<Claims>,
     /// If the guest was called: what that took, and its recording unless that went over the limit.
     pub guest: Option<(Spent, Option<Capture>)>,
     /// In a preview, the first call that takes a right which the module does not declare.

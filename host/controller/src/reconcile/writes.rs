@@ -11,7 +11,10 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, Result, Verb, Write, Written};
 
-use super::Run;
+use super::{
+    Run,
+    rules::{Allowed, Relation},
+};
 
 /// With the Reconciler's own part, a field manager's name stays within the server's 128 bytes.
 const MAX_MANAGER_SUFFIX: usize = 48;
@@ -34,6 +37,17 @@ impl Run<'_> {
     pub(super) async fn delete(&mut self, target: &Target, options: options::Delete) -> Result<Reply> {
         let (resource, key) = self.locate(target).await?;
         let account = self.account(options.account.as_ref()).await?;
+        // Deleting its Job is how a guest runs that again.
+        let may_be_child = self.context.inventory.has(&resource.kind) && !resource.kind.is("batch", "Job");
+        if may_be_child
+            && !options.dry_run
+            && self.report.deletions.allowed != Allowed::All
+            && let Some(child) = self.watches.children(&resource)?.get(&key).await?
+            && matches!(self.ownership().relation(&resource.kind, &child), Relation::Own | Relation::Unlinked)
+            && self.must_wait(&resource.kind, &child, "deleted by the guest")
+        {
+            return Ok(Reply::Nothing);
+        }
         self.send_delete(&resource, &key, options, account).await?;
         Ok(Reply::Nothing)
     }

@@ -4,6 +4,7 @@
 //! A step can be repeated at any time, and what is running goes on if it fails. Nothing runs without the
 //! ServiceAccount. It assumes that this replica holds the Reconciler's Lease, which [`holder`] sees to.
 
+mod deletions;
 mod exporter;
 mod holder;
 mod release;
@@ -19,7 +20,7 @@ use trimtab_core::{Failure, Kind, Limits, Reason, options::Event, queue::backoff
 use trimtab_kube::{Object, Resource, Result, Subscription};
 
 pub(crate) use self::holder::Holder;
-use self::{exporter::Exporter, session::Session};
+use self::{deletions::DeletionStatus, exporter::Exporter, session::Session};
 use crate::{
     config::reconciler_resource,
     context::{LiveContext, Records, RunConfig, Watches},
@@ -60,6 +61,9 @@ struct Supervisor {
     failing_changed: Arc<Notify>,
     session: Option<Session>,
     updater: Updater,
+    deletions: DeletionStatus,
+    /// When the Reconciler was made.
+    created: String,
     exporter: Exporter,
     controller: Option<Controller>,
 }
@@ -74,6 +78,12 @@ impl Supervisor {
             seniors: 0,
             registered: None,
             updater: Updater::new(store.clone(), status.candidate, waker.clone()),
+            deletions: DeletionStatus {
+                pending: status.pending_deletions,
+                last_converged: status.last_converged,
+                within_share: None,
+            },
+            created: reconciler.created.clone(),
             exporter: Exporter::default(),
             failing_changed: Arc::default(),
             session: None,
@@ -202,6 +212,12 @@ impl Supervisor {
         if serving.is_ok() || activated.is_some() {
             serving = self.serve(&live, spec).await;
         }
+        if let Some(controller) = &self.controller
+            && let Some(stats) = controller.deletions().await
+        {
+            self.deletions.update(stats, &spec.rollout);
+            controller.allow(self.deletions.consent(&spec.rollout, &self.created));
+        }
         let saved = self.updater.active.save().await;
         serving?;
         match self.updater.readiness() {
@@ -209,6 +225,7 @@ impl Supervisor {
             Readiness::NotReady(why) => return Ok(Some(self.troubled(why))),
             Readiness::Ready => saved?,
         }
+        self.deletions.explain().map_or(Ok(()), Err)?;
         spec.grants()?;
         excess.map_or(Ok(Some(ServingState::Ready)), Err)
     }
@@ -248,7 +265,9 @@ impl Supervisor {
             (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, Arc::clone(revision), spec)));
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
+        let consent = self.deletions.consent(&spec.rollout, &self.created);
         if let Some(controller) = &mut self.controller {
+            controller.allow(consent.clone());
             let is_same = controller.watches.target == target;
             if is_same {
                 controller.route(routing.clone());
@@ -273,7 +292,7 @@ impl Supervisor {
             watches.wake_all().await?;
         }
         let reconcile = Reconcile { watches, live: live.clone() };
-        self.controller = Some(Controller::start(reconcile, wakes, routing, self.failing_changed.clone()));
+        self.controller = Some(Controller::start(reconcile, wakes, routing, consent, self.failing_changed.clone()));
         Ok(())
     }
 

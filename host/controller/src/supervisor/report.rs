@@ -31,6 +31,8 @@ impl Supervisor {
         status.failing = self.controller.as_ref().and_then(Controller::failing);
         status.active = self.updater.active.loaded.as_ref().map(LoadedRevision::status).or(status.active);
         status.candidate = self.updater.candidate();
+        status.pending_deletions = self.deletions.pending.clone();
+        status.last_converged = self.deletions.last_converged.clone();
         status.history = self.updater.active.history.clone().unwrap_or(status.history);
         let sources = ExportSources {
             store: self.store.clone(),

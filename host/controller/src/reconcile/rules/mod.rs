@@ -5,10 +5,12 @@
 #![expect(missing_docs, reason = "only what a name does not say is documented")]
 
 mod child;
+mod consent;
 mod hook;
 mod prune;
 mod rights;
 
+pub(crate) use self::consent::{Allowed, Consent, Deletions};
 pub(crate) use self::hook::{Parent, due_hook};
 pub use self::{
     child::{ChildAction, Content, ExistingChild, Relation, child_action},

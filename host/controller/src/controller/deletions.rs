@@ -1,0 +1,58 @@
+//! Adds up the deletions that wait for approval, and the objects that have yet to converge. It decides nothing: the
+//! supervisor does.
+
+use std::collections::BTreeMap;
+
+use trimtab_api::Finding;
+use trimtab_core::{Failure, Key, Reason};
+
+use crate::reconcile::Claims;
+
+const OBJECTS_SHOWN: usize = 50;
+
+#[derive(Default)]
+pub(crate) struct DeletionStats {
+    /// Identifies the active revision and the selectors.
+    pub id: String,
+    pub has_canary: bool,
+    /// Some object has yet to run under the revision that it has now.
+    pub is_incomplete: bool,
+    pub children: i64,
+    pub pending: i64,
+    /// For the first few objects.
+    pub examples: Vec<Finding>,
+    /// The objects that have not converged under their revision, or for which a deletion waits.
+    pub unconverged: Vec<String>,
+}
+
+/// One object's part.
+pub(super) struct ObjectClaims<'a> {
+    pub key: &'a Key,
+    pub has_run: bool,
+    pub is_left_alone: bool,
+    pub claims: &'a Claims,
+}
+
+impl DeletionStats {
+    pub(super) fn of<'a>(all: impl Iterator<Item = ObjectClaims<'a>>) -> Self {
+        let (mut stats, mut waiting) = (Self::default(), BTreeMap::new());
+        for ObjectClaims { key, has_run, is_left_alone, claims } in all {
+            stats.is_incomplete |= !has_run;
+            stats.children += claims.children as i64;
+            stats.pending += claims.pending.len() as i64;
+            if !claims.pending.is_empty() {
+                waiting.insert(key, &claims.pending);
+            }
+            if !claims.pending.is_empty() || !(claims.has_converged || is_left_alone) {
+                stats.unconverged.push(key.to_string());
+            }
+        }
+        let example = |(key, pending): (&Key, &BTreeMap<String, String>)| {
+            let mut fates = Vec::from_iter(pending.values().map(String::as_str));
+            fates.sort_unstable();
+            Finding::new(key, &Failure::terminal(Reason::WouldDelete, fates.join(", ")))
+        };
+        stats.unconverged.sort_unstable();
+        Self { examples: waiting.into_iter().take(OBJECTS_SHOWN).map(example).collect(), ..stats }
+    }
+}
