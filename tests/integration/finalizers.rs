@@ -73,10 +73,12 @@ fn what_was_deselected_while_the_host_was_down_is_found() {
 }
 
 #[test]
-fn narrowing_the_selector_lets_objects_go() {
+fn narrowing_the_selector_lets_objects_go_once_that_is_approved() {
     let world = World::with_puppet(finalizing(json!({})));
     world.play_spec("parent", script());
     world.set_reconciler("main", finalizing(by_label()));
+    world.await_reason("DeletionPending");
+    exits(0, &mut world.command(&["promote", "main"]));
     eventually(|| world.finalizers("parent"), 0);
     assert_eq!(world.value("parent-farewell"), "Deselected");
 }

@@ -232,3 +232,25 @@ fn install_names_the_cause_and_remedy_of_each_mistake() {
     ]);
     assert_mentions(&failed(nowhere.output().unwrap()), &["\"nowhere\" not found", "create it"]);
 }
+
+#[test]
+fn a_crd_whose_second_version_renames_a_field_is_refused_unless_the_user_insists() {
+    let (world, mut renamed) = (without_host(), crd("Renamed"));
+    renamed["apiVersion"] = json!("apiextensions.k8s.io/v1");
+    let version = |name: &str, field: &str| {
+        let schema = json!({"type": "object", "properties": {field: {"type": "string"}}});
+        json!({"name": name, "served": true, "storage": name == "v1", "schema": {"openAPIV3Schema": schema}})
+    };
+    renamed["spec"]["versions"] = json!([version("v1", "size"), version("v2", "storage")]);
+    let config = describing(&world, json!([renamed]), json!([]));
+    let install =
+        |code, flag| exits(code, world.install(&guest_path("puppet")).args(["--config", &config, "--yes", flag]));
+    let exists = || world.exists("CustomResourceDefinition", &text(&renamed["metadata"]["name"]));
+
+    for flag in ["--print", "--crds=only"] {
+        assert_mentions(&install(1, flag), &["v1 has .size (string) where v2 has not", "--allow-unconverted"]);
+    }
+    assert!(!exists());
+    install(0, "--allow-unconverted");
+    assert!(exists());
+}

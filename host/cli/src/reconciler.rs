@@ -20,7 +20,7 @@ use crate::{
     objects::{api_for, has_code, plainly},
 };
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct ReconcilerRef {

@@ -1,19 +1,19 @@
 //! `trimtab rollback`: writes an earlier revision back into the spec and the module's ConfigMap, so that the spec stays
 //! the only source of truth. The stored revision comes from a running host. Both writes are dry-run first, and the
-//! command fails if someone else changes the spec meanwhile.
+//! command fails if someone else changes the spec meanwhile. It succeeds only once the host reports that revision as active.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use trimtab_api::{RevisionStatus, StoredRevision, Wanted};
-use trimtab_core::Reason;
+use trimtab_core::{Reason, text::printable};
 
 use crate::{
     export,
     objects::{api_for, plainly},
-    reconciler::{Handle, Reconciler, ReconcilerRef},
+    reconciler::{Handle, POLL_INTERVAL, Reconciler, ReconcilerRef},
     show,
 };
 
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     to: Option<String>,
 
-    /// How long to wait for the host's answer
+    /// How long to wait for the host's answer, and then for the revision to be active
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = crate::run::duration)]
     timeout: Duration,
 }
@@ -37,8 +37,28 @@ pub async fn run(args: Args) -> Result<()> {
     let reconciler = handle.get().await?;
     let target = choose(&reconciler, args.to.as_deref())?;
     restore(&handle, &reconciler, target, args.timeout).await?;
-    let done = format!("{} is set to revision {} ({}).", handle.name, target.revision, target.module);
-    crate::print(&show::line(&done, 1024))
+    let done = format!("{} is set to revision {} ({})", handle.name, target.revision, target.module);
+    await_active(&handle, target, args.timeout)
+        .await
+        .with_context(|| printable(&format!("{done}, but that is not active"), 1024))?;
+    crate::print(&show::line(&format!("{done}."), 1024))
+}
+
+async fn await_active(handle: &Handle, target: &RevisionStatus, timeout: Duration) -> Result<()> {
+    let deadline = Instant::now() + timeout;
+    loop {
+        let Reconciler { object, status, .. } = handle.get().await?;
+        let is_observed = object.metadata.generation == Some(status.observed_generation);
+        if is_observed && status.active.is_some_and(|active| active.revision == target.revision) {
+            return Ok(());
+        }
+        if Instant::now() >= deadline {
+            let ready = status.conditions.iter().find(|it| it.type_ == "Ready" && it.status != "True" && is_observed);
+            let why = ready.map_or("the host is still at it".into(), |it| format!("{}: {}", it.reason, it.message));
+            bail!("{}; follow it with `trimtab status`", printable(&why, 2048));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
 }
 
 fn choose<'a>(Reconciler { object, status, .. }: &'a Reconciler, named: Option<&str>) -> Result<&'a RevisionStatus> {

@@ -79,3 +79,15 @@ fn a_rollback_restores_the_module_and_the_whole_config_and_history_keeps_five() 
     assert_eq!(exits(0, &mut world.command(&["history", "main"])).lines().count(), 6);
     assert_mentions(&exits(1, &mut world.command(&["rollback", "main", "--to", &second])), &["does not keep"]);
 }
+
+#[test]
+fn a_rollback_to_a_revision_that_has_lost_its_rights_fails_and_says_why() {
+    let world = World::with_puppet(json!({"config": declaring(&[rule(&["secrets"], &["get"])])}));
+    world.set_reconciler("main", json!({"config": {"tag": "modest"}}));
+    world.await_ready();
+    world.grant(&[&least_rules()[..], &[rule(&["configmaps"], &["*"])]].concat());
+    assert_mentions(
+        &exits(1, &mut world.command(&["rollback", "main", "--timeout=5s"])),
+        &["not active", "MissingRights"],
+    );
+}

@@ -136,6 +136,7 @@ impl DevLoop<'_> {
         install.args(self.connection.arguments()).args(args.access.arguments());
         install.args((args.yes || self.local.is_some()).then_some("--yes"));
         if let Some(local) = self.local {
+            install.arg("--allow-unconverted");
             install.arg(format!("--insecure-registry={}", local.registry.address)).stderr(Stdio::piped());
         }
         let installed =

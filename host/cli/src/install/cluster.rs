@@ -68,7 +68,7 @@ impl Steps {
         summary
     }
 
-    fn crds_to_write(&self) -> impl Iterator<Item = &Value> {
+    pub fn crds_to_write(&self) -> impl Iterator<Item = &Value> {
         let written = self.0.iter().filter(|step| !matches!(step.action, Action::Leave));
         written.map(|step| &step.object).filter(|object| object["kind"] == CRD_KIND)
     }

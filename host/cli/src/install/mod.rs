@@ -6,6 +6,7 @@ mod cluster;
 mod crds;
 mod manifests;
 pub mod rights;
+mod versions;
 
 use std::{
     io::{BufRead, Read},
@@ -59,6 +60,10 @@ pub struct Args {
     #[arg(long, value_name = "WHICH")]
     crds: Option<Crds>,
 
+    /// Install a CRD even if its versions differ in their fields and have no conversion, which loses data
+    #[arg(long)]
+    allow_unconverted: bool,
+
     /// Write YAML to standard output, and leave the cluster alone
     #[arg(long)]
     print: bool,
@@ -100,8 +105,9 @@ pub async fn run(mut args: Args) -> Result<()> {
     }
     if args.print {
         let installation = Installation::plan(&args, &loaded, given).await?;
-        eprint!("{}", rights::summary(&installation));
         let mut objects = installation.objects(args.crds)?;
+        objects.iter().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
+        eprint!("{}", rights::summary(&installation));
         // kustomize would rename the objects but not these references, which default to the Reconciler's name.
         for reconciler in objects.iter_mut().filter(|object| object["apiVersion"] == API_VERSION) {
             set_field(reconciler, "/spec/serviceAccountName", None);
@@ -113,6 +119,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     let cluster = Installer::connect(&args.connection).await?;
     let installation = cluster.plan(&args, &loaded, given).await?;
     let steps = cluster.steps_for(&installation, installation.objects(args.crds)?).await?;
+    steps.crds_to_write().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
     eprint!("{}", steps.summary(&installation));
     ensure!(!steps.grants() || args.yes || agreed()?, "nothing was installed; answer y, or pass --yes");
     cluster.install(steps).await
