@@ -115,7 +115,7 @@ fn a_bundle_image_runs_with_its_webhooks_is_upgraded_and_leaves_nothing_whether_
     let undisturbed = outcome(&tenant);
     run(&tenant, &["run-bundle", &image]);
     assert_eq!(outcome(&tenant), undisturbed);
-    run(&tenant, &["cleanup", "sample"]);
+    run(&tenant, &["cleanup", "sample", "--delete-all"]);
     tenant.await_nothing_left();
 
     // The ConfigMap holds the plan in the middle of its work.
@@ -157,7 +157,7 @@ fn a_bundle_image_runs_with_its_webhooks_is_upgraded_and_leaves_nothing_whether_
     (0..2).for_each(|_| drop(run(&tenant, &["run-bundle-upgrade", &image])));
     is_at_work("sample.v2");
     assert_eq!((tenant.list(CSV).len(), tenant.field("ConfigMap", "settings", "/data/k")), (1, json!("2")));
-    run(&tenant, &["cleanup", "sample"]);
+    run(&tenant, &["cleanup", "sample", "--delete-all"]);
     tenant.await_nothing_left();
 }
 
@@ -208,11 +208,11 @@ fn a_bundles_folder_takes_the_same_path_with_a_dependency_from_an_index_and_a_ba
         )
     };
     hold(json!(["test.example/hold"]));
-    let cleaning = Daemon::spawn(&mut command(&tenant, &["cleanup", "sample"]));
+    let cleaning = Daemon::spawn(&mut command(&tenant, &["cleanup", "sample", "--delete-all"]));
     eventually(|| tenant.list(SUBSCRIPTION)[0]["metadata"]["deletionTimestamp"].is_string(), true);
     drop(cleaning);
     hold(json!([]));
-    run(&tenant, &["cleanup", "sample"]);
+    run(&tenant, &["cleanup", "sample", "--delete-all"]);
     assert!(tenant.exists(CRD, &text(&shared["metadata"]["name"])));
     tenant.delete(CRD, &text(&shared["metadata"]["name"]));
     tenant.await_nothing_left();
@@ -236,7 +236,7 @@ fn a_catalogs_folder_is_installed_at_a_version_and_upgraded_step_by_step_to_its_
     tenant.await_status(SUBSCRIPTION, "a-v1-sub", "", &["RequiresApproval", "a.v2"]);
     assert_eq!(run(&tenant, &["run-bundle-upgrade", folder]).matches("Approving").count(), 2);
     tenant.await_csv("a.v3", "Succeeded", "InstallSucceeded");
-    run(&tenant, &["cleanup", "a", "--delete-operator-groups=false"]);
+    run(&tenant, &["cleanup", "a", "--delete-all", "--delete-operator-groups=false"]);
     eventually(|| tenant.inventory().len(), 1);
 }
 

@@ -114,7 +114,7 @@ fn a_private_image_is_pulled_over_tls_with_a_docker_or_podman_login_and_the_flag
 }
 
 #[test]
-fn cleanup_keeps_the_crds_that_it_is_told_to_and_a_dependency_while_any_operator_is_left() {
+fn cleanup_keeps_the_crds_unless_it_is_told_otherwise_and_a_dependency_while_any_operator_is_left() {
     let tenant = Tenant::for_operators();
     let (crd, needs) = (tenant.own("things.api"), json!({"packageName": "helper", "versionRange": ">0.0.0"}));
     let sample = [operator("sample", 1), things(&tenant, &["v1"], json!({}))];
@@ -127,7 +127,9 @@ fn cleanup_keeps_the_crds_that_it_is_told_to_and_a_dependency_while_any_operator
     });
     tenant.apply(object(CATALOG, "sample-catalog", catalog));
     tenant.apply(operator("by-hand", 1));
-    for (flags, has_crd) in [(&["--delete-crds=false"][..], true), (&["--delete-all=false"], true), (&[], false)] {
+    for (flags, has_crd) in
+        [(&[][..], true), (&["--delete-all", "--delete-crds=false"], true), (&["--delete-all"], false)]
+    {
         tenant.subscribe("sample", json!({"source": "sample-catalog"}));
         tenant.bring_up(&["by-hand.v1", "helper.v1", "sample.v1"]);
         succeeded(tenant.olm(&["cleanup", "sample"]).args(flags).output().unwrap());

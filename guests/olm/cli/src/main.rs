@@ -32,7 +32,7 @@ enum Command {
     RunBundle(Box<run::InstallArgs>),
     /// Upgrade an operator that is installed, from any of the same
     RunBundleUpgrade(Box<run::UpgradeArgs>),
-    /// Remove an operator, its CRDs and what run-bundle made for it
+    /// Remove an operator and what run-bundle made for it
     Cleanup(run::CleanupArgs),
     /// Serve file-based catalogs over OLM's registry API
     Serve(serve::Args),

@@ -5,7 +5,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use clap::ArgAction;
 use olm_api::{MANAGED, csv::ALONGSIDE, name, subscription::GENERATED_BY, text};
 use serde_json::{Value, json};
 
@@ -28,16 +27,16 @@ pub struct Args {
     /// The operator's package
     package: String,
 
-    /// Whether both of the following hold, where they are not given
-    #[arg(short = 'X', long, value_name = "BOOL", default_value = "true", action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    delete_all: bool,
+    /// Sets both of the following, where they are not given
+    #[arg(short = 'X', long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    delete_all: Option<bool>,
 
     /// Delete its CRDs, and with them all their objects, unless another installation has them too. Those of its
-    /// dependencies go only if this is given
+    /// dependencies go only if this is given [default: false]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     delete_crds: Option<bool>,
 
-    /// Delete the OperatorGroup that run-bundle made, once no operator is left
+    /// Delete the OperatorGroup that run-bundle made, once no operator is left [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     delete_operator_groups: Option<bool>,
 
@@ -49,8 +48,11 @@ pub async fn cleanup(args: Args) -> Result<()> {
     let steps = Steps::default();
     let work = async {
         steps.begin(format!("Looking for package {}", args.package));
-        let (cluster, delete_crds) = (args.target.connect().await?, args.delete_crds.unwrap_or(args.delete_all));
-        let mut was_found = remove_operator(&steps, &cluster, &args.package, delete_crds).await?;
+        let (cluster, delete_crds) = (args.target.connect().await?, args.delete_crds.or(args.delete_all));
+        let mut was_found = remove_operator(&steps, &cluster, &args.package, delete_crds == Some(true)).await?;
+        if was_found && delete_crds.is_none() {
+            log(format_args!("Any CRDs of {} stay, with their objects, since --delete-crds was not given.", args.package));
+        }
         // Others may have come to use a dependency's objects, and nobody has named it.
         remove_dependencies(&steps, &cluster, args.delete_crds == Some(true)).await?;
         let subscriptions = cluster.list(SUBSCRIPTION, "").await?;
@@ -70,7 +72,7 @@ pub async fn cleanup(args: Args) -> Result<()> {
         let group = cluster.get(GROUP, group::NAME).await?;
         let is_empty = cluster.list_metadata(SUBSCRIPTION, "").await?.is_empty()
             && cluster.list_metadata(CSV, "!olm.copiedFrom").await?.is_empty();
-        if !group.is_null() && is_empty && args.delete_operator_groups.unwrap_or(args.delete_all) {
+        if !group.is_null() && is_empty && args.delete_operator_groups.or(args.delete_all).unwrap_or(true) {
             remove(&steps, &cluster, GROUP, &group).await?;
         }
         let ending = if was_found { "is gone from" } else { "was not found in" };
