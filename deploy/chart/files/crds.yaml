@@ -727,16 +727,20 @@ spec:
               lastConverged:
                 description: What lets the host tell, after a restart, that a deletion needs no approval.
                 properties:
+                  change:
+                    description: Identifies the revision and the selectors together.
+                    type: string
                   except:
                     description: Up to a hundred objects of which that is not true yet.
                     items:
                       type: string
                     type: array
-                  id:
-                    description: Identifies the revision and the selectors together.
+                  since:
+                    description: When they had, in RFC 3339.
                     type: string
                 required:
-                - id
+                - change
+                - since
                 type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
@@ -809,12 +813,17 @@ spec:
               pendingDeletions:
                 description: What a change of this Reconciler would delete, once that is approved.
                 properties:
+                  change:
+                    description: Identifies the revision and the selectors that they follow from.
+                    type: string
                   count:
                     description: How many there are.
                     format: int64
                     type: integer
                   id:
-                    description: To approve them, set spec.rollout.approvedDeletions to this.
+                    description: >-
+                      To approve them, set spec.rollout.approvedDeletions to this. Later deletions
+                      get another.
                     type: string
                   objects:
                     description: What would go, for the first fifty objects by name.
@@ -840,6 +849,7 @@ spec:
                     type: array
                 required:
                 - id
+                - change
                 - count
                 - objects
                 type: object
@@ -1665,16 +1675,20 @@ spec:
               lastConverged:
                 description: What lets the host tell, after a restart, that a deletion needs no approval.
                 properties:
+                  change:
+                    description: Identifies the revision and the selectors together.
+                    type: string
                   except:
                     description: Up to a hundred objects of which that is not true yet.
                     items:
                       type: string
                     type: array
-                  id:
-                    description: Identifies the revision and the selectors together.
+                  since:
+                    description: When they had, in RFC 3339.
                     type: string
                 required:
-                - id
+                - change
+                - since
                 type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
@@ -1747,12 +1761,17 @@ spec:
               pendingDeletions:
                 description: What a change of this Reconciler would delete, once that is approved.
                 properties:
+                  change:
+                    description: Identifies the revision and the selectors that they follow from.
+                    type: string
                   count:
                     description: How many there are.
                     format: int64
                     type: integer
                   id:
-                    description: To approve them, set spec.rollout.approvedDeletions to this.
+                    description: >-
+                      To approve them, set spec.rollout.approvedDeletions to this. Later deletions
+                      get another.
                     type: string
                   objects:
                     description: What would go, for the first fifty objects by name.
@@ -1778,6 +1797,7 @@ spec:
                     type: array
                 required:
                 - id
+                - change
                 - count
                 - objects
                 type: object

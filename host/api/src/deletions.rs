@@ -10,8 +10,10 @@ use crate::{Finding, For};
 /// The deletions that wait for approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PendingDeletions {
-    /// To approve them, set spec.rollout.approvedDeletions to this.
+    /// To approve them, set spec.rollout.approvedDeletions to this. Later deletions get another.
     pub id: String,
+    /// Identifies the revision and the selectors that they follow from.
+    pub change: String,
     /// How many there are.
     pub count: i64,
     /// What would go, for the first fifty objects by name.
@@ -23,14 +25,16 @@ pub struct PendingDeletions {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastConverged {
     /// Identifies the revision and the selectors together.
-    pub id: String,
+    pub change: String,
+    /// When they had, in RFC 3339.
+    pub since: String,
     /// Up to a hundred objects of which that is not true yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<String>,
 }
 
 impl For {
-    /// The ID of [`PendingDeletions`] and [`LastConverged`] under these selectors.
+    /// Identifies `revision` with these selectors, for [`PendingDeletions`] and [`LastConverged`].
     pub fn id_with(&self, revision: &str) -> String {
         let selectors = json!([self.label_selector, self.annotation_selector, self.namespace_selector]);
         fingerprint(&[revision, &selectors.to_string()])

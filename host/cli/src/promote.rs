@@ -20,16 +20,20 @@ pub struct Args {
     /// Approve it even if its shadow run has found a fault, or its canary was rolled back
     #[arg(long)]
     force: bool,
+
+    /// Approve the deletions that are waiting, and not the candidate [default: if there is no candidate]
+    #[arg(long, conflicts_with = "force")]
+    deletions: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let handle = args.reconciler.find().await?;
     let reconciler = handle.get().await?;
-    let Some(candidate) = reconciler.status.candidate else {
+    let Some(candidate) = reconciler.status.candidate.filter(|_| !args.deletions) else {
         let PendingDeletions { id, count, .. } = reconciler
             .status
             .pending_deletions
-            .context("there is no candidate, and no deletion waits; see `trimtab status`")?;
+            .context("there is no candidate or deletion to approve; see `trimtab status`")?;
         let active = reconciler.status.active.map(|it| it.revision).unwrap_or_default();
         ensure!(
             args.revision.is_none_or(|named| named == active),

@@ -120,6 +120,7 @@ fn problems(entry: &Summary) -> String {
         lines.extend(findings.map(|it| format!("candidate on {}: {}: {}", it.name, it.reason, it.message)));
     }
     if let Some(pending) = &entry.status.pending_deletions {
+        lines.push(format!("{} deletions wait for `trimtab promote --deletions`", pending.count));
         lines.extend(pending.objects.iter().map(|it| format!("awaits approval for {}: {}", it.name, it.message)));
     }
     if let Some(failing) = &entry.status.failing {

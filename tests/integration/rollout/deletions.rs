@@ -116,7 +116,10 @@ fn an_edit_while_the_host_is_down_prunes_without_approval() {
     let converged = |world: &World| world.field("Reconciler", "main", "/status/lastConverged");
     let before = converged(&world);
     world.set_reconciler("main", tagging("new"));
-    eventually(|| converged(&world) != before && converged(&world).as_object().is_some_and(|it| it.len() == 1), true);
+    eventually(
+        || converged(&world) != before && converged(&world).as_object().is_some_and(|it| !it.contains_key("except")),
+        true,
+    );
     kill_host(&mut world);
     naming(&world, "p", &["kept"]);
     world.start_host();
@@ -133,6 +136,41 @@ fn a_reconciler_that_is_made_again_deletes_nothing_that_the_last_one_made() {
     world.set_reconciler("main", tagging("new"));
     assert_mentions(&world.await_reason("DeletionPending"), &["p-old would be pruned"]);
     assert_eq!(uids(&world).len(), 2);
+}
+
+#[test]
+fn a_parent_that_was_out_of_sight_during_a_swap_keeps_its_children_when_it_comes_back() {
+    let unfinalized = |tag| merged(selecting("prod", tag), json!({"config": {"finalizes": false}}));
+    let (world, tier) = (World::with_puppet(unfinalized("old")), |it| json!({"metadata": {"labels": {"tier": it}}}));
+    naming(&world, "p", &["$tag"]);
+    eventually(|| uids(&world).len(), 1);
+    world.patch("Puppet", "p", tier("paused"));
+    let converged = |pointer| text(&world.field("Reconciler", "main", &format!("/status/lastConverged/{pointer}")));
+    // The clock goes by whole seconds.
+    let (made, mut tags) = (text(&world.field("ConfigMap", "p-old", "/metadata/creationTimestamp")), 0..);
+    let swap = || {
+        world.set_reconciler("main", merged(unfinalized("new"), json!({"config": {"n": tags.next()}})));
+        world.await_ready();
+        converged("since") > made
+    };
+    eventually(swap, true);
+    world.patch("Puppet", "p", tier("prod"));
+    assert_mentions(&world.await_reason("DeletionPending"), &["p-old would be pruned"]);
+}
+
+#[test]
+fn what_a_canary_has_made_stays_after_its_rollback_and_can_be_approved_without_the_canary() {
+    let world = converged(1, json!({}));
+    let steps = [fetch(), child(), ensure(config_map("extra", "")), json!({"op": "panic", "message": "late"})];
+    world.set_reconciler("main", scripted("bad", &steps, json!({})));
+    world.await_reason("RolledBack");
+    eventually(|| pending(&world), 1);
+    exits(0, &mut world.command(&["promote", "main", "--deletions"]));
+    eventually(
+        || world.requests().iter().any(|it| it.verb == "delete" && it.name == "extra" && !it.is_dry_run()),
+        true,
+    );
+    assert_eq!(world.field("Reconciler", "main", "/spec/rollout/approvedRevision"), Value::Null);
 }
 
 fn selecting(tier: &str, tag: &str) -> Value {

@@ -1,7 +1,7 @@
 //! Adds up the deletions that wait for approval, and the objects that have yet to converge. It decides nothing: the
 //! supervisor does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use trimtab_api::Finding;
 use trimtab_core::{Failure, Key, Reason};
@@ -13,12 +13,13 @@ const OBJECTS_SHOWN: usize = 50;
 #[derive(Default)]
 pub(crate) struct DeletionStats {
     /// Identifies the active revision and the selectors.
-    pub id: String,
+    pub change: String,
     pub has_canary: bool,
     /// Some object has yet to run under the revision that it has now.
     pub is_incomplete: bool,
     pub children: i64,
-    pub pending: i64,
+    /// The UIDs of what waits.
+    pub pending: HashSet<String>,
     /// For the first few objects.
     pub examples: Vec<Finding>,
     /// The objects that have not converged under their revision, or for which a deletion waits.
@@ -39,7 +40,7 @@ impl DeletionStats {
         for ObjectClaims { key, has_run, is_left_alone, claims } in all {
             stats.is_incomplete |= !has_run;
             stats.children += claims.children as i64;
-            stats.pending += claims.pending.len() as i64;
+            stats.pending.extend(claims.pending.keys().cloned());
             if !claims.pending.is_empty() {
                 waiting.insert(key, &claims.pending);
             }

@@ -97,6 +97,8 @@ impl<W: Worker> Dispatcher<W> {
     }
 
     pub async fn run(mut self, mut wakes: Wakes, mut commands: mpsc::UnboundedReceiver<Command>) {
+        (0..wakes.len()).flat_map(|_| wakes.try_recv()).for_each(|wake| self.wake(wake));
+        self.objects.values_mut().for_each(|it| it.state.claims.was_there_at_start = true);
         // It lasts from one turn of the loop to the next, so as to keep its place in the line for slots.
         let mut request = None;
         while !(self.is_stopping && self.runs.is_empty()) {
@@ -160,7 +162,7 @@ impl<W: Worker> Dispatcher<W> {
                 drop(answer.send(CanaryStats::of(all.collect(), share, now())));
             }
             Command::Allow(consent) => {
-                let may_allow_more = !consent.approves_like(&self.consent);
+                let may_allow_more = consent.approvals != self.consent.approvals;
                 let waiting =
                     self.objects.iter().filter(|(_, it)| may_allow_more && !it.state.claims.pending.is_empty());
                 waiting.for_each(|(key, _)| self.queue.push(key, Priority::Routine, None));
@@ -225,14 +227,15 @@ impl<W: Worker> Dispatcher<W> {
 
         let earlier = report.claims.map(|claims| std::mem::replace(&mut tracked.state.claims, claims));
         let ObjectState { claims, consent, .. } = &tracked.state;
-        let is_awaited = self.consent.last_converged.as_ref().is_none_or(|it| !it.except.is_empty());
+        let is_awaited =
+            self.consent.has_pending || self.consent.last_converged.as_ref().is_none_or(|it| !it.except.is_empty());
         if earlier.is_some_and(|it| it.pending != claims.pending)
             || (is_awaited && before != (tracked.has_run, claims.has_converged))
         {
             self.shared.supervisor.notify_one();
         }
         // An approval may have come during the run.
-        if !claims.pending.is_empty() && !consent.approves_like(&self.consent) {
+        if !claims.pending.is_empty() && consent.approvals != self.consent.approvals {
             self.queue.push(&key, Priority::Routine, None);
         }
 

@@ -114,8 +114,8 @@ impl Controller {
     pub async fn deletions(&self) -> Option<DeletionStats> {
         let (sender, stats) = oneshot::channel();
         self.commands.send(Command::CountDeletions(sender)).ok()?;
-        let id = self.watches.target.id_with(&self.routing.active.revision.id);
-        Some(DeletionStats { id, has_canary: self.routing.canary.is_some(), ..stats.await.ok()? })
+        let change = self.watches.target.id_with(&self.routing.active.revision.id);
+        Some(DeletionStats { change, has_canary: self.routing.canary.is_some(), ..stats.await.ok()? })
     }
 
     /// Starts no more runs, and waits for those under way.

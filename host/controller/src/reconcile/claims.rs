@@ -6,12 +6,13 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
 use trimtab_core::{Hook, Kind, limits::Bytes};
 use trimtab_kube::Object;
 
 use super::{
     DryRun, Run,
-    rules::{Allowed, Deletions},
+    rules::{Allowed, Approvals, Deletions},
 };
 use crate::{
     context::{RunConfig, Watches},
@@ -26,12 +27,14 @@ const MAX_UNCONVERGED_CLAIMS: usize = 4096;
 pub(crate) struct Claims {
     revision: Option<Arc<Revision>>,
     claimed: HashSet<String>,
-    /// The revision before and its claims, until the object has converged under this one.
+    /// The revision before and its claims, until the object has converged under this one and no deletion waits.
     former: Option<(Arc<Revision>, HashSet<String>)>,
     /// A run of this revision has converged, and has looked at every kind.
     pub has_converged: bool,
     /// The object has matched the present selectors.
     pub was_selected: bool,
+    /// It has matched them ever since the controller started.
+    pub was_there_at_start: bool,
     /// What waits for approval, in words. A deselection is under the object's own UID.
     pub pending: BTreeMap<String, String>,
     /// As of its last converged run.
@@ -43,18 +46,27 @@ impl Claims {
         if self.revision.as_ref().is_some_and(|it| it.id == revision.id) {
             return self;
         }
+        let Self { was_selected, was_there_at_start, .. } = self;
+        // After a canary that was rolled back, the claims of the active revision hold again.
+        let claimed =
+            self.former.filter(|(it, _)| it.id == revision.id).map(|(_, claimed)| claimed).unwrap_or_default();
         let former = self.revision.map(|it| (it, self.claimed)).filter(|(_, claimed)| !claimed.is_empty());
-        Self { revision: Some(revision.clone()), former, was_selected: self.was_selected, ..Self::default() }
+        Self { revision: Some(revision.clone()), claimed, former, was_selected, was_there_at_start, ..Self::default() }
     }
 
-    pub(super) fn before_run(&mut self, allowed: Allowed) -> Deletions {
+    pub(super) fn left_alone(self) -> Self {
+        Self { pending: BTreeMap::new(), was_there_at_start: false, ..self }
+    }
+
+    pub(super) fn before_run(&mut self, allowed: Allowed, approvals: &Approvals) -> Deletions {
+        self.claimed.extend(self.pending.keys().filter(|uid| approvals.children.contains(*uid)).cloned());
         Deletions { allowed, claimed: std::mem::take(&mut self.claimed), ..Deletions::default() }
     }
 
     pub(super) fn after_run(&mut self, mut run: Deletions, has_converged: bool) {
         if has_converged && !run.is_partial {
             run.claimed.retain(|uid| run.remaining.contains_key(uid));
-            (self.has_converged, self.children, self.former) = (true, run.remaining.len(), None);
+            (self.has_converged, self.children) = (true, run.remaining.len());
             self.pending.clear();
         } else if run.claimed.len() > self.children + MAX_UNCONVERGED_CLAIMS {
             run.claimed.clear();
@@ -64,25 +76,40 @@ impl Claims {
         self.pending.extend(run.pending);
         self.pending.retain(|uid, _| !run.claimed.contains(uid));
         self.claimed = run.claimed;
+        self.former.take_if(|_| self.has_converged && self.pending.is_empty());
     }
 
     /// The parent may have changed along with the revision. So what the former revision wanted, and would now delete
-    /// too, needs no approval. Returns whether there is any such.
+    /// too, needs no approval. Returns whether there is any such. The parent is as the run `found` and `left` it.
     pub(super) async fn ask_former(
         &self,
         run: &mut Deletions,
         watches: &Watches,
-        parent: Arc<Object>,
+        [found, left]: [&Object; 2],
         now: &RunConfig,
     ) -> bool {
         let Some((revision, claimed)) = &self.former else { return false };
         if !run.pending.keys().any(|uid| claimed.contains(uid)) {
             return false;
         }
+        // The status that the new revision has written must not talk the former into it.
+        let as_found = || {
+            let mut content: Value = left.read()?;
+            content["status"] = found.read::<Value>()?["status"].take();
+            content.as_object_mut().into_iter().for_each(|it| it.retain(|_, part| !part.is_null()));
+            left.with_content(&content)
+        };
+        let Ok(parent) = as_found().map(Arc::new) else { return false };
         let (limits, adopt) = (watches.context.settings.ceilings, now.adopt.clone());
         let config = RunConfig { revision: revision.clone(), limits, adopt, egress: None };
         let mut effects = DryRun::new(&watches.context);
         Run::new(watches, &config, &mut effects, parent).perform(Hook::Reconcile, Bytes(0)).await;
+        if effects.refusals.forbidden.is_some()
+            || effects.refusals.outage.is_some()
+            || effects.refusals.has_server_error
+        {
+            return false;
+        }
         let deleted = effects.diffs().into_iter().filter(|it| it.is_deletion()).filter_map(|it| it.before);
         let agreed = Vec::from_iter(
             deleted.map(|it| it.uid.clone()).filter(|uid| claimed.contains(uid) && run.pending.contains_key(uid)),

@@ -69,15 +69,15 @@ impl Reconcile {
             Ok(Some((object, Some(hook)))) => (object, hook),
             Ok(found) => {
                 let result = if found.is_some() { RunResult::NotDue } else { RunResult::Gone };
-                return RunReport { claims: Some(Claims::default()), ..result.into() };
+                return RunReport { claims: Some(claims.left_alone()), ..result.into() };
             }
             Err(error) => return RunReport { claims: Some(claims), ..RunResult::Unreadable(error.into()).into() },
         };
-        let id = watches.target.id_with(&config.revision.id);
+        let change = watches.target.id_with(&config.revision.id);
         let allowed = match hook {
-            Hook::Reconcile => state.consent.for_children(&id, &config.revision.id, key),
+            Hook::Reconcile => state.consent.for_children(&change, &config.revision.id, key, claims.was_there_at_start),
             Hook::Finalize(FinalizeCause::Deselected)
-                if !claims.was_selected && !state.consent.allows_deselection(&id, key) =>
+                if !claims.was_selected && !state.consent.allows_deselection(&change, key) =>
             {
                 let fate = "it would be finalized and lose its children, since the selectors no longer match it";
                 claims.pending = [(object.uid.clone(), fate.to_owned())].into();
@@ -90,15 +90,15 @@ impl Reconcile {
         claims.pending.remove(&object.uid);
         let kind = &watches.resource.kind;
         let mut effects = Live { reconciler: live, kind, limits: config.limits, egress: config.egress.clone() };
-        let mut run = Run::new(watches, config, &mut effects, object);
+        let mut run = Run::new(watches, config, &mut effects, object.clone());
         // No watch shows a deselected object any more.
         (run.report.untracked, run.report.writes_left) =
             (hook != Hook::Reconcile && state.deselections > 0, state.writes);
-        run.report.deletions = claims.before_run(allowed);
+        run.report.deletions = claims.before_run(allowed, &state.consent.approvals);
         let mut report = run.perform(hook, record_limit).await;
         let mut deletions = std::mem::take(&mut report.deletions);
-        if let Some((_, parent)) = &report.object
-            && claims.ask_former(&mut deletions, watches, parent.clone(), config).await
+        if let Some((_, left)) = &report.object
+            && claims.ask_former(&mut deletions, watches, [&object, left], config).await
         {
             report.requeue_after = Some(Duration::ZERO);
         }

@@ -26,7 +26,7 @@ impl Run<'_> {
     /// Returns whether a child may remain that only a finalizer would remove.
     pub async fn prune(&mut self, scope: PruneScope) -> Result<bool> {
         let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, self.children.has_remote);
-        self.report.deletions.is_partial = unseen.iter().any(|(_, error)| error.is_transient());
+        self.report.deletions.is_partial = !unseen.is_empty();
         for (kind, error) in unseen {
             let may_be_remote = self.may_have_remote_of(&kind);
             // Once the parent is let go, nothing comes back for its children.

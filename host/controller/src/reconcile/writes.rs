@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 use trimtab_core::{
-    ApiError, Key, Reply, Target, WriteVerb,
+    ApiError, Key, Reason, Reply, Target, WriteVerb,
     child::set_field,
     options,
     sent::{document, target_of},
@@ -46,7 +46,11 @@ impl Run<'_> {
             && matches!(self.ownership().relation(&resource.kind, &child), Relation::Own | Relation::Unlinked)
             && self.must_wait(&resource.kind, &child, "deleted by the guest")
         {
-            return Ok(Reply::Nothing);
+            let message = format!(
+                "{} {key} is a child from before the Reconciler changed; approve its deletion with `trimtab promote`",
+                resource.kind.kind
+            );
+            return Err(ApiError::new(409, Reason::DeletionPending, message));
         }
         self.send_delete(&resource, &key, options, account).await?;
         Ok(Reply::Nothing)

@@ -67,6 +67,12 @@ impl Inventory {
         self.facts.lock().kinds.clone()
     }
 
+    /// No child has been made and no object held.
+    pub fn is_empty(&self) -> bool {
+        let facts = self.facts.lock();
+        facts.kinds.is_empty() && !facts.finalizes
+    }
+
     pub fn has(&self, kind: &Kind) -> bool {
         self.facts.lock().has(kind)
     }

@@ -1,51 +1,86 @@
 //! Keeps the part of a Reconciler's status that is about deletions, and tells the controller what is approved.
 
-use trimtab_api::{LastConverged, PendingDeletions, Rollout};
-use trimtab_core::{Failure, Reason};
+use std::{collections::HashSet, sync::Arc};
 
-use crate::{controller::DeletionStats, reconcile::rules::Consent};
+use k8s_openapi::jiff::Timestamp;
+use trimtab_api::{LastConverged, PendingDeletions, ReconcilerStatus, Rollout};
+use trimtab_core::{Failure, Reason, fingerprint};
+
+use crate::{
+    controller::DeletionStats,
+    reconcile::rules::{Approvals, Consent},
+};
 
 /// With more, status does not say that any object has converged.
 const MAX_EXCEPTED: usize = 100;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub(super) struct DeletionStatus {
     pub pending: Option<PendingDeletions>,
     pub last_converged: Option<LastConverged>,
-    /// The ID of pending deletions that `maxDeletedPercent` allows.
-    pub within_share: Option<String>,
+    /// A change, and the UIDs of all that `maxDeletedPercent` has let it delete.
+    within_share: (String, Arc<HashSet<String>>),
+    /// When the Reconciler was made.
+    created: String,
 }
 
 impl DeletionStatus {
-    pub fn update(&mut self, stats: DeletionStats, policy: &Rollout) {
-        let DeletionStats { id, has_canary, is_incomplete, children, pending: count, examples, unconverged } = stats;
+    pub fn new(status: &ReconcilerStatus, created: &str) -> Self {
+        let (pending, last_converged) = (status.pending_deletions.clone(), status.last_converged.clone());
+        Self { pending, last_converged, created: created.into(), ..Self::default() }
+    }
+
+    pub fn update(&mut self, stats: DeletionStats, (generation, policy): (i64, &Rollout), now: Timestamp) {
+        let DeletionStats { change, has_canary, is_incomplete, children, pending, examples, unconverged } = stats;
         // Whatever has run meanwhile may have made children, so going back to a revision starts afresh too.
-        self.last_converged.take_if(|it| it.id != id || has_canary);
-        self.within_share.take_if(|it| *it != id || has_canary);
-        // After a restart, what was pending still is until its objects have run.
-        if !(is_incomplete && self.pending.as_ref().is_some_and(|it| it.id == id && it.count >= count)) {
-            self.pending = (count > 0).then(|| PendingDeletions { id: id.clone(), count, objects: examples });
+        self.last_converged.take_if(|it| it.change != change || has_canary);
+        if self.within_share.0 != change || has_canary {
+            self.within_share = (change.clone(), Arc::default());
         }
+        let (count, earlier) = (pending.len() as i64, self.pending.take().filter(|it| it.change == change));
+        self.pending = match earlier {
+            // After a restart, what was pending still is until its objects have run.
+            Some(earlier) if is_incomplete && earlier.count >= count => Some(earlier),
+            _ if count == 0 => None,
+            Some(earlier) => Some(PendingDeletions { count, objects: examples, ..earlier }),
+            None => {
+                // An approval is a new generation, so it is never taken for one of later deletions.
+                let id = fingerprint(&[&change, &self.created, &generation.to_string()]);
+                Some(PendingDeletions { id, change: change.clone(), count, objects: examples })
+            }
+        };
         if is_incomplete || has_canary {
             return;
         }
         // All or none, or the first objects to run would use up the share.
-        self.within_share = (count > 0 && count * 100 <= children * policy.max_deleted_percent()).then(|| id.clone());
+        let all = &*self.within_share.1 | &pending;
+        if all.len() as i64 * 100 <= (children + all.len() as i64 - count) * policy.max_deleted_percent() {
+            self.within_share.1 = all.into();
+        }
         match &mut self.last_converged {
             Some(converged) => converged.except.retain(|key| unconverged.binary_search(key).is_ok()),
-            none => *none = (unconverged.len() <= MAX_EXCEPTED).then_some(LastConverged { id, except: unconverged }),
+            None if unconverged.len() > MAX_EXCEPTED => {}
+            none => {
+                *none = Some(LastConverged { change, since: now.strftime("%FT%TZ").to_string(), except: unconverged })
+            }
         }
     }
 
-    /// `created` is when the Reconciler was made.
-    pub fn consent(&self, policy: &Rollout, created: &str) -> Consent {
-        let (within_share, last_converged) = (self.within_share.clone(), self.last_converged.clone());
-        Consent { policy: policy.clone(), within_share, last_converged, created: created.into() }
+    pub fn consent(&self, policy: &Rollout) -> Consent {
+        let approved = self.pending.as_ref().filter(|it| policy.approved_deletions.as_ref() == Some(&it.id));
+        let approvals = Approvals {
+            is_standing: policy.max_deleted_percent() >= 100,
+            revision: policy.approved_revision.clone(),
+            change: approved.map(|it| it.change.clone()),
+            children: self.within_share.1.clone(),
+        };
+        let (last_converged, created) = (self.last_converged.clone(), self.created.clone());
+        Consent { approvals, last_converged, has_pending: self.pending.is_some(), created }
     }
 
     /// Why the Reconciler is not ready, if it is for this.
     pub fn explain(&self) -> Option<Failure> {
-        let PendingDeletions { id, count, objects } = self.pending.as_ref()?;
+        let PendingDeletions { id, count, objects, .. } = self.pending.as_ref()?;
         let example = objects.first().map(|it| format!(" ({}: {})", it.name, it.message)).unwrap_or_default();
         let remedy = format!("run `trimtab promote`, or set spec.rollout.approvedDeletions to \"{id}\"");
         let message = format!(
@@ -60,15 +95,19 @@ mod tests {
     use super::*;
 
     /// Of 100 children.
-    fn stats(id: &str, pending: i64, unconverged: &[&str]) -> DeletionStats {
-        let unconverged = unconverged.iter().map(|key| key.to_string()).collect();
-        DeletionStats { id: id.into(), children: 100, pending, unconverged, ..DeletionStats::default() }
+    fn stats(change: &str, pending: i64, unconverged: &[&str]) -> DeletionStats {
+        let (pending, unconverged) =
+            ((0..pending).map(|n| n.to_string()).collect(), unconverged.iter().map(|key| key.to_string()).collect());
+        DeletionStats { change: change.into(), children: 100, pending, unconverged, ..DeletionStats::default() }
     }
 
+    /// Each comes with a new generation.
     fn after(all: impl IntoIterator<Item = DeletionStats>) -> DeletionStatus {
         let (mut status, policy) =
             (DeletionStatus::default(), Rollout { max_deleted_percent: Some(10), ..Rollout::default() });
-        all.into_iter().for_each(|stats| status.update(stats, &policy));
+        (1..)
+            .zip(all)
+            .for_each(|(generation, stats)| status.update(stats, (generation, &policy), Timestamp::UNIX_EPOCH));
         status
     }
 
@@ -93,12 +132,24 @@ mod tests {
 
     #[test]
     fn the_share_allows_all_deletions_or_none_and_only_once_every_object_has_run() {
-        let allowed = |all: Vec<_>| after(all).within_share;
-        assert_eq!(allowed(vec![stats("a", 10, &[])]).unwrap(), "a");
-        assert_eq!(allowed(vec![stats("a", 11, &[])]), None);
-        assert_eq!(allowed(vec![incomplete(stats("a", 1, &[]))]), None);
-        assert_eq!(allowed(vec![stats("a", 10, &[]), stats("a", 0, &[])]), None);
-        assert_eq!(allowed(vec![stats("a", 10, &[]), incomplete(stats("b", 1, &[]))]), None);
+        let allowed = |all: Vec<_>| after(all).consent(&Rollout::default()).approvals.children.len();
+        assert_eq!(allowed(vec![stats("a", 10, &[])]), 10);
+        assert_eq!(allowed(vec![stats("a", 11, &[])]), 0);
+        assert_eq!(allowed(vec![incomplete(stats("a", 1, &[]))]), 0);
+        assert_eq!(allowed(vec![stats("a", 10, &[]), incomplete(stats("b", 1, &[]))]), 0);
+        let later = DeletionStats { children: 90, pending: ["late".into()].into(), ..stats("a", 0, &[]) };
+        assert_eq!(allowed(vec![stats("a", 10, &[]), stats("a", 0, &[]), later]), 10);
+    }
+
+    #[test]
+    fn an_approval_lasts_until_its_deletions_are_done_and_never_comes_back() {
+        let policy =
+            Rollout { approved_deletions: after([stats("a", 20, &[])]).pending.map(|it| it.id), ..Rollout::default() };
+        let approved =
+            |more: Vec<_>| after([stats("a", 20, &[])].into_iter().chain(more)).consent(&policy).approvals.change;
+        assert_eq!(approved(vec![stats("a", 30, &[]), stats("a", 15, &[])]).unwrap(), "a");
+        assert_eq!(approved(vec![stats("a", 0, &[]), stats("a", 20, &[])]), None);
+        assert_eq!(approved(vec![stats("b", 20, &[]), stats("a", 20, &[])]), None);
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod session;
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
@@ -62,8 +63,6 @@ struct Supervisor {
     session: Option<Session>,
     updater: Updater,
     deletions: DeletionStatus,
-    /// When the Reconciler was made.
-    created: String,
     exporter: Exporter,
     controller: Option<Controller>,
 }
@@ -77,13 +76,8 @@ impl Supervisor {
             records: Records::new(&services, reconciler),
             seniors: 0,
             registered: None,
+            deletions: DeletionStatus::new(&status, &reconciler.created),
             updater: Updater::new(store.clone(), status.candidate, waker.clone()),
-            deletions: DeletionStatus {
-                pending: status.pending_deletions,
-                last_converged: status.last_converged,
-                within_share: None,
-            },
-            created: reconciler.created.clone(),
             exporter: Exporter::default(),
             failing_changed: Arc::default(),
             session: None,
@@ -199,7 +193,7 @@ impl Supervisor {
 
         // The last good revision serves first, however the new one turns out.
         self.updater.restore(&loader).await;
-        let mut serving = self.serve(&live, spec).await;
+        let mut serving = self.serve(&live, object, spec).await;
         let activated =
             self.updater.advance(&loader, (object.generation, spec), source, self.controller.as_ref()).await;
         if let Some(revision) = &activated {
@@ -210,13 +204,13 @@ impl Supervisor {
             self.records.events.record(kind, object, reason, &message, &Event::default());
         }
         if serving.is_ok() || activated.is_some() {
-            serving = self.serve(&live, spec).await;
+            serving = self.serve(&live, object, spec).await;
         }
         if let Some(controller) = &self.controller
             && let Some(stats) = controller.deletions().await
         {
-            self.deletions.update(stats, &spec.rollout);
-            controller.allow(self.deletions.consent(&spec.rollout, &self.created));
+            self.deletions.update(stats, (object.generation, &spec.rollout), Timestamp::now());
+            controller.allow(self.deletions.consent(&spec.rollout));
         }
         let saved = self.updater.active.save().await;
         serving?;
@@ -259,15 +253,14 @@ impl Supervisor {
     }
 
     /// Has the active revision, if there is one, reconcile what `spec` selects.
-    async fn serve(&mut self, live: &Arc<LiveContext>, spec: &ReconcilerSpec) -> Result<(), Failure> {
+    async fn serve(&mut self, live: &Arc<LiveContext>, object: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
         let Some(revision) = self.updater.active.revision() else { return Ok(()) };
         let (target, config) =
             (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, Arc::clone(revision), spec)));
         let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
         let routing = Routing { active: config(revision), canary };
-        let consent = self.deletions.consent(&spec.rollout, &self.created);
         if let Some(controller) = &mut self.controller {
-            controller.allow(consent.clone());
+            controller.allow(self.deletions.consent(&spec.rollout));
             let is_same = controller.watches.target == target;
             if is_same {
                 controller.route(routing.clone());
@@ -278,6 +271,9 @@ impl Supervisor {
                 Ok(true) if controller.is_running() => {}
                 _ => self.stop_controller().await,
             }
+        }
+        if self.controller.is_none() && routing.canary.is_none() {
+            self.report_fresh_start(object, target.id_with(&routing.active.revision.id)).await?;
         }
         // The new watches open before the old ones close, so that those in common stay up.
         let opened = Watches::open(live, target, self.waker.clone()).await;
@@ -291,7 +287,7 @@ impl Supervisor {
             // Its last runs may have added the finalizer to objects that are no longer selected.
             watches.wake_all().await?;
         }
-        let reconcile = Reconcile { watches, live: live.clone() };
+        let (reconcile, consent) = (Reconcile { watches, live: live.clone() }, self.deletions.consent(&spec.rollout));
         self.controller = Some(Controller::start(reconcile, wakes, routing, consent, self.failing_changed.clone()));
         Ok(())
     }

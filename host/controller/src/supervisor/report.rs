@@ -3,7 +3,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use trimtab_api::{LogRequest, Logs, ServingState};
+use trimtab_api::{LastConverged, LogRequest, Logs, ServingState};
 use trimtab_core::{Reason, options::PatchType};
 use trimtab_kube::{Object, Result, Verb, Write};
 
@@ -22,6 +22,22 @@ impl Supervisor {
         }
         self.services.quota(&self.id).answers.wait().await;
         Some(self.records.logs.answer(&request))
+    }
+
+    /// A Reconciler that has made nothing yet has nothing to lose. That is written before its first run, so that a crash
+    /// cannot make the first children look like another revision's.
+    pub(super) async fn report_fresh_start(&mut self, object: &Object, change: String) -> Result<()> {
+        // An inventory can also be empty because `kubectl replace` has dropped it, which leaves status as it is.
+        let is_fresh = self.records.inventory.is_empty() && object.read::<Reported>()?.status.active.is_none();
+        if !is_fresh || self.deletions.last_converged.as_ref().is_some_and(|it| it.change == change) {
+            return Ok(());
+        }
+        let converged = LastConverged { change, since: object.created.clone(), except: Vec::new() };
+        let patch = json!({"metadata": {"uid": object.uid}, "status": {"lastConverged": converged}});
+        let write = Write::new(Verb::MERGE, &self.resource, &object.key, MANAGER, &patch);
+        self.services.cache.write(Write { subresource: Some("status"), ..write }).await?;
+        self.deletions.last_converged = Some(converged);
+        Ok(())
     }
 
     pub(super) async fn report(&mut self, object: &Object, state: &ServingState) -> Result<()> {

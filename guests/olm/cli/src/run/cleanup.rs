@@ -51,7 +51,10 @@ pub async fn cleanup(args: Args) -> Result<()> {
         let (cluster, delete_crds) = (args.target.connect().await?, args.delete_crds.or(args.delete_all));
         let mut was_found = remove_operator(&steps, &cluster, &args.package, delete_crds == Some(true)).await?;
         if was_found && delete_crds.is_none() {
-            log(format_args!("Any CRDs of {} stay, with their objects, since --delete-crds was not given.", args.package));
+            log(format_args!(
+                "Any CRDs of {} stay, with their objects, since --delete-crds was not given.",
+                args.package
+            ));
         }
         // Others may have come to use a dependency's objects, and nobody has named it.
         remove_dependencies(&steps, &cluster, args.delete_crds == Some(true)).await?;

@@ -4,20 +4,32 @@
 //! They are told apart by the past. If this revision has made a child, or has wanted it in a converged run, then
 //! something else has changed when it no longer does. Where that is not known, the deletion waits.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
-use trimtab_api::{LastConverged, Rollout};
+use trimtab_api::LastConverged;
 use trimtab_core::Key;
 
-/// What a Reconciler's spec and status allow.
-#[derive(Clone, Default, PartialEq)]
+/// What a Reconciler's spec and status allow. A change is a revision with its selectors.
+#[derive(Clone, Default)]
 pub(crate) struct Consent {
-    pub policy: Rollout,
-    /// The ID of pending deletions that have been found to be within `maxDeletedPercent`.
-    pub within_share: Option<String>,
+    pub approvals: Approvals,
     pub last_converged: Option<LastConverged>,
+    /// Status says that some deletion waits.
+    pub has_pending: bool,
     /// When the Reconciler was made, by the API server's clock.
     pub created: String,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Approvals {
+    pub is_standing: bool,
+    pub revision: Option<String>,
+    pub change: Option<String>,
+    /// The UIDs of the children that have been found to be within `maxDeletedPercent`.
+    pub children: Arc<HashSet<String>>,
 }
 
 /// What one run may delete, besides the children that its revision has claimed.
@@ -32,33 +44,28 @@ pub(crate) enum Allowed {
 }
 
 impl Consent {
-    /// `id` is that of the run's `revision` with the selectors.
-    pub fn for_children(&self, id: &str, revision: &str, parent: &Key) -> Allowed {
-        if self.approves(id) || self.policy.approves(revision) || self.within_share.as_deref() == Some(id) {
-            Allowed::All
-        } else if self.has_converged(id, parent) {
-            Allowed::MadeSince(self.created.clone())
-        } else {
-            Allowed::None
+    /// A parent that has turned up since the controller started may have been out of sight when the others converged.
+    pub fn for_children(&self, change: &str, revision: &str, parent: &Key, was_there_at_start: bool) -> Allowed {
+        match self.converged(change, parent) {
+            _ if self.approves(change) || self.approvals.revision.as_deref() == Some(revision) => Allowed::All,
+            Some(_) if was_there_at_start => Allowed::MadeSince(self.created.clone()),
+            Some(converged) => Allowed::MadeSince(converged.since.clone().max(self.created.clone())),
+            None => Allowed::None,
         }
     }
 
     /// Whether an object that was never seen to match these selectors may be finalized. Whoever approves a revision has
     /// not been shown that.
-    pub fn allows_deselection(&self, id: &str, parent: &Key) -> bool {
-        self.approves(id) || self.has_converged(id, parent)
+    pub fn allows_deselection(&self, change: &str, parent: &Key) -> bool {
+        self.approves(change) || self.converged(change, parent).is_some()
     }
 
-    pub fn approves_like(&self, other: &Self) -> bool {
-        (&self.policy, &self.within_share) == (&other.policy, &other.within_share)
+    fn converged(&self, change: &str, parent: &Key) -> Option<&LastConverged> {
+        self.last_converged.as_ref().filter(|it| it.change == change && !it.except.contains(&parent.to_string()))
     }
 
-    fn has_converged(&self, id: &str, parent: &Key) -> bool {
-        self.last_converged.as_ref().is_some_and(|it| it.id == id && !it.except.contains(&parent.to_string()))
-    }
-
-    fn approves(&self, id: &str) -> bool {
-        self.policy.max_deleted_percent() >= 100 || self.policy.approved_deletions.as_deref() == Some(id)
+    fn approves(&self, change: &str) -> bool {
+        self.approvals.is_standing || self.approvals.change.as_deref() == Some(change)
     }
 }
 
@@ -88,41 +95,41 @@ impl Deletions {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn only_an_approval_of_this_very_change_or_an_earlier_convergence_under_it_allows_a_deletion() {
-        let since = || Allowed::MadeSince("then".into());
-        for (policy, converged, within_share, children, deselection) in [
-            (json!({}), json!(null), None, Allowed::None, false),
-            (json!({"strategy": "Immediate", "maxDeletedPercent": 99}), json!(null), None, Allowed::None, false),
-            (json!({"maxDeletedPercent": 99}), json!(null), Some("id"), Allowed::All, false),
-            (json!({"maxDeletedPercent": 99}), json!(null), Some("other"), Allowed::None, false),
-            (json!({"maxDeletedPercent": 100}), json!(null), None, Allowed::All, true),
-            (json!({"approvedRevision": "revision"}), json!(null), None, Allowed::All, false),
-            (json!({"approvedDeletions": "id"}), json!(null), None, Allowed::All, true),
-            (
-                json!({"approvedRevision": "other", "approvedDeletions": "other"}),
-                json!(null),
-                None,
-                Allowed::None,
-                false,
-            ),
-            (json!({}), json!({"id": "id", "except": ["home/other"]}), None, since(), true),
-            (json!({}), json!({"id": "id", "except": ["home/parent"]}), None, Allowed::None, false),
-            (json!({}), json!({"id": "other"}), None, Allowed::None, false),
+        let since = |time: &str| Allowed::MadeSince(time.into());
+        for (facts, children, deselection) in [
+            ("", Allowed::None, false),
+            ("standing", Allowed::All, true),
+            ("revision", Allowed::All, false),
+            ("change", Allowed::All, true),
+            ("revision change converged other", Allowed::None, false),
+            ("converged", since("2000"), true),
+            ("converged late", since("2001"), true),
+            ("converged excepted", Allowed::None, false),
         ] {
-            let (case, parent) = (format!("{policy} {converged} {within_share:?}"), Key::new("home", "parent"));
+            let (has, parent) = (|fact| facts.contains(fact), Key::new("home", "parent"));
+            let named = |fact, id: &str| has(fact).then(|| if has("other") { "other" } else { id }.to_owned());
+            let except = Vec::from_iter(has("excepted").then(|| parent.to_string()));
             let consent = Consent {
-                policy: serde_json::from_value(policy).unwrap(),
-                last_converged: serde_json::from_value(converged).unwrap(),
-                within_share: within_share.map(String::from),
-                created: "then".into(),
+                approvals: Approvals {
+                    is_standing: has("standing"),
+                    revision: named("revision", "r"),
+                    change: named("change", "c"),
+                    ..Approvals::default()
+                },
+                last_converged: named("converged", "c").map(|change| LastConverged {
+                    change,
+                    since: "2001".into(),
+                    except,
+                }),
+                created: "2000".into(),
+                has_pending: false,
             };
-            assert_eq!(consent.for_children("id", "revision", &parent), children, "{case}");
-            assert_eq!(consent.allows_deselection("id", &parent), deselection, "{case}");
+            assert_eq!(consent.for_children("c", "r", &parent, !has("late")), children, "{facts}");
+            assert_eq!(consent.allows_deselection("c", &parent), deselection, "{facts}");
         }
     }
 
