@@ -66,13 +66,14 @@ fn a_failure_shows_on_the_object_and_its_reconciler_until_it_is_mended() {
 fn an_object_that_changes_during_every_run_is_reported_until_one_gets_through() {
     let world = World::with_puppet(json!({}));
     world.set_puppet("parent", json!({"steps": [clock(), {"op": "sleep", "amount": 300}]}));
-    let edited = || {
-        (0..50).for_each(|_| {
+    // The edits must not pause while the test waits, or a run gets through.
+    std::thread::scope(|scope| {
+        let reason = || world.field("Reconciler", "main", "/status/failing/objects/0/reason");
+        let waiting = scope.spawn(move || eventually(reason, "Outdated"));
+        while !waiting.is_finished() {
             world.patch("Puppet", "parent", json!({"metadata": {"annotations": {"n": fastrand::u64(..).to_string()}}}));
-        });
-        world.field("Reconciler", "main", "/status/failing/objects/0/reason")
-    };
-    eventually(edited, "Outdated");
+        }
+    });
     assert_mentions(&world.await_event("parent", "Outdated"), &["changed during", "status"]);
     eventually(|| world.field("Reconciler", "main", "/status/failing"), Value::Null);
 }

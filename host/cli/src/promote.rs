@@ -1,6 +1,6 @@
 //! `trimtab promote`: approves the candidate by writing its ID to `spec.rollout.approvedRevision`. The approval names
-//! one revision, so it cannot pass to a later candidate. With no candidate, it approves the pending deletions in the same
-//! way. The command does not wait for either.
+//! one revision, so it cannot pass to a later candidate. With no candidate, it approves the pending deletions in the
+//! same way. The command does not wait for either.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

@@ -1,6 +1,7 @@
 //! `trimtab rollback`: writes an earlier revision back into the spec and the module's ConfigMap, so that the spec stays
 //! the only source of truth. The stored revision comes from a running host. Both writes are dry-run first, and the
-//! command fails if someone else changes the spec meanwhile. It succeeds only once the host reports that revision as active.
+//! command fails if someone else changes the spec meanwhile. It succeeds only once the host reports that revision as
+//! active.
 
 use std::time::{Duration, Instant};
 

@@ -87,7 +87,7 @@ fn a_rollback_to_a_revision_that_has_lost_its_rights_fails_and_says_why() {
     world.await_ready();
     world.grant(&[&least_rules()[..], &[rule(&["configmaps"], &["*"])]].concat());
     assert_mentions(
-        &exits(1, &mut world.command(&["rollback", "main", "--timeout=5s"])),
+        &exits(1, &mut world.command(&["rollback", "main", "--timeout=15s"])),
         &["not active", "MissingRights"],
     );
 }

@@ -24,6 +24,8 @@ pub(crate) struct DeletionStats {
     pub examples: Vec<Finding>,
     /// The objects that have not converged under their revision, or for which a deletion waits.
     pub unconverged: Vec<String>,
+    /// Only the latter.
+    pub waiting: Vec<String>,
 }
 
 /// One object's part.
@@ -54,6 +56,7 @@ impl DeletionStats {
             Finding::new(key, &Failure::terminal(Reason::WouldDelete, fates.join(", ")))
         };
         stats.unconverged.sort_unstable();
+        stats.waiting = waiting.keys().map(ToString::to_string).collect();
         Self { examples: waiting.into_iter().take(OBJECTS_SHOWN).map(example).collect(), ..stats }
     }
 }

@@ -1,14 +1,15 @@
 //! Remembers from run to run which of an object's children its revision has claimed, for the rules of
-//! [`Consent`](super::rules::Consent). It is all in memory. Whatever is forgotten makes a deletion wait, and never go ahead.
+//! [`Consent`](super::rules::Consent). It is all in memory. Whatever is forgotten makes a deletion wait, and never go
+//! ahead.
 
 use std::{
     collections::{BTreeMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use serde_json::Value;
 use trimtab_core::{Hook, Kind, limits::Bytes};
-use trimtab_kube::Object;
+use trimtab_kube::{Object, Resource, Result};
 
 use super::{
     DryRun, Run,
@@ -120,10 +121,21 @@ impl Claims {
 }
 
 impl Run<'_> {
+    /// For a kind that is about to be recorded in the inventory.
+    pub(super) async fn note_inherited(&self, resource: &Arc<Resource>) -> Result<()> {
+        let inventory = &self.context.inventory;
+        if !inventory.has(&resource.kind) {
+            let has_any = !self.watches.children(resource)?.all().await?.is_empty();
+            // Another run may have made the first meanwhile.
+            inventory.has_inherited.fetch_or(has_any && !inventory.has(&resource.kind), Relaxed);
+        }
+        Ok(())
+    }
+
     /// Whether `child` must stay for want of approval, which is then noted. `fate` is what would become of it.
     pub(super) fn must_wait(&mut self, kind: &Kind, child: &Object, fate: &str) -> bool {
         let deletions = &mut self.report.deletions;
-        if deletions.allows(&child.uid, &child.created) {
+        if deletions.allows(&child.uid, &child.created, self.context.inventory.has_inherited.load(Relaxed)) {
             deletions.claimed.insert(child.uid.clone());
             return false;
         }

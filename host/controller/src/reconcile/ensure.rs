@@ -154,6 +154,7 @@ impl Run<'_> {
         if live.is_none() && context.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
         }
+        self.note_inherited(resource).await?;
         self.effects.record(Fact::HasChildOf(&resource.kind)).await?;
         // Until the kind was recorded, the end of a shadow run may have closed its watch.
         self.watches.children(resource)?;

@@ -5,6 +5,8 @@
 //! pruning would not look for. It is in metadata, since a restore from backup drops status. Only the Reconciler's
 //! holder may write it.
 
+use std::sync::atomic::AtomicBool;
+
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
@@ -54,13 +56,15 @@ pub(crate) struct Inventory {
     key: Key,
     uid: String,
     facts: Mutex<Facts>,
+    /// Some kind had children before it was recorded, so an earlier Reconciler of this name made those.
+    pub has_inherited: AtomicBool,
     writing: tokio::sync::Mutex<()>,
 }
 
 impl Inventory {
     pub fn of(reconciler: &Object) -> Self {
         let (key, uid) = (reconciler.key.clone(), reconciler.uid.clone());
-        Self { key, uid, facts: Facts::of(reconciler).into(), writing: Default::default() }
+        Self { key, uid, facts: Facts::of(reconciler).into(), has_inherited: false.into(), writing: Default::default() }
     }
 
     pub fn kinds(&self) -> Vec<Kind> {

@@ -1,6 +1,9 @@
 //! Keeps the part of a Reconciler's status that is about deletions, and tells the controller what is approved.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{LastConverged, PendingDeletions, ReconcilerStatus, Rollout};
@@ -31,7 +34,8 @@ impl DeletionStatus {
     }
 
     pub fn update(&mut self, stats: DeletionStats, (generation, policy): (i64, &Rollout), now: Timestamp) {
-        let DeletionStats { change, has_canary, is_incomplete, children, pending, examples, unconverged } = stats;
+        let DeletionStats { change, has_canary, is_incomplete, children, pending, examples, unconverged, waiting } =
+            stats;
         // Whatever has run meanwhile may have made children, so going back to a revision starts afresh too.
         self.last_converged.take_if(|it| it.change != change || has_canary);
         if self.within_share.0 != change || has_canary {
@@ -49,6 +53,11 @@ impl DeletionStatus {
                 Some(PendingDeletions { id, change: change.clone(), count, objects: examples })
             }
         };
+        // What waits now must wait after a restart too.
+        if let Some(LastConverged { except, .. }) = &mut self.last_converged {
+            *except = Vec::from_iter(except.drain(..).chain(waiting).collect::<BTreeSet<_>>());
+        }
+        self.last_converged.take_if(|it| it.except.len() > MAX_EXCEPTED);
         if is_incomplete || has_canary {
             return;
         }
@@ -122,6 +131,8 @@ mod tests {
         assert_eq!(except(vec![stats("a", 0, &["p"; 101])]), None);
         assert_eq!(except(vec![stats("a", 0, &["p", "q"])]).unwrap(), "p q");
         assert_eq!(except(vec![stats("a", 0, &["p", "q"]), stats("a", 0, &["q", "r"])]).unwrap(), "q");
+        let waiting = DeletionStats { waiting: vec!["p".into()], ..stats("a", 1, &["p"]) };
+        assert_eq!(except(vec![stats("a", 0, &[]), waiting]).unwrap(), "p");
         assert_eq!(except(vec![stats("a", 0, &[]), incomplete(stats("a", 0, &["p"]))]).unwrap(), "");
         assert_eq!(
             except(vec![stats("a", 0, &[]), incomplete(stats("b", 0, &[])), incomplete(stats("a", 0, &[]))]),

@@ -24,8 +24,8 @@ impl Supervisor {
         Some(self.records.logs.answer(&request))
     }
 
-    /// A Reconciler that has made nothing yet has nothing to lose. That is written before its first run, so that a crash
-    /// cannot make the first children look like another revision's.
+    /// A Reconciler that has made nothing yet has nothing to lose. That is written before its first run, so that a
+    /// crash cannot make the first children look like another revision's.
     pub(super) async fn report_fresh_start(&mut self, object: &Object, change: String) -> Result<()> {
         // An inventory can also be empty because `kubectl replace` has dropped it, which leaves status as it is.
         let is_fresh = self.records.inventory.is_empty() && object.read::<Reported>()?.status.active.is_none();

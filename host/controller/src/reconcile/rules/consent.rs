@@ -1,5 +1,5 @@
-//! Whether a deletion may go ahead. One that follows from a change of the Reconciler needs approval, and one that follows
-//! from a change of the parent, or of something that it reads, does not.
+//! Whether a deletion may go ahead. One that follows from a change of the Reconciler needs approval, and one that
+//! follows from a change of the parent, or of something that it reads, does not.
 //!
 //! They are told apart by the past. If this revision has made a child, or has wanted it in a converged run, then
 //! something else has changed when it no longer does. Where that is not known, the deletion waits.
@@ -84,10 +84,11 @@ pub(crate) struct Deletions {
 }
 
 impl Deletions {
-    pub fn allows(&self, uid: &str, created: &str) -> bool {
+    /// Times are in whole seconds, so a tie settles nothing if the Reconciler `has_inherited` any children.
+    pub fn allows(&self, uid: &str, created: &str, has_inherited: bool) -> bool {
         match &self.allowed {
             Allowed::All => true,
-            Allowed::MadeSince(since) if created >= since.as_str() => true,
+            Allowed::MadeSince(since) if created > since.as_str() || (created == since && !has_inherited) => true,
             _ => self.claimed.contains(uid),
         }
     }
@@ -137,9 +138,12 @@ mod tests {
     fn a_child_that_is_older_than_the_reconciler_must_have_been_claimed() {
         let deletions = |allowed| Deletions { allowed, claimed: ["claimed".into()].into(), ..Deletions::default() };
         let asked = [("claimed", "2000"), ("other", "2000"), ("other", "2001")];
-        let answers = |allowed: Allowed| asked.map(|(uid, created)| deletions(allowed.clone()).allows(uid, created));
+        let answers =
+            |allowed: Allowed| asked.map(|(uid, created)| deletions(allowed.clone()).allows(uid, created, false));
         assert_eq!(answers(Allowed::All), [true; 3]);
         assert_eq!(answers(Allowed::MadeSince("2001".into())), [true, false, true]);
+        let inheriting = deletions(Allowed::MadeSince("2001".into()));
+        assert_eq!(["2001", "2002"].map(|created| inheriting.allows("other", created, true)), [false, true]);
         assert_eq!(answers(Allowed::None), [true, false, false]);
     }
 }
