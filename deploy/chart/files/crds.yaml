@@ -731,16 +731,12 @@ spec:
                     description: Identifies the revision and the selectors together.
                     type: string
                   except:
-                    description: Up to a hundred objects of which that is not true yet.
+                    description: Up to a hundred objects of which that is not true yet, selected or not.
                     items:
                       type: string
                     type: array
-                  since:
-                    description: When they had, in RFC 3339.
-                    type: string
                 required:
                 - change
-                - since
                 type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.
@@ -1679,16 +1675,12 @@ spec:
                     description: Identifies the revision and the selectors together.
                     type: string
                   except:
-                    description: Up to a hundred objects of which that is not true yet.
+                    description: Up to a hundred objects of which that is not true yet, selected or not.
                     items:
                       type: string
                     type: array
-                  since:
-                    description: When they had, in RFC 3339.
-                    type: string
                 required:
                 - change
-                - since
                 type: object
               logs:
                 description: The guest's recent log, only while `trimtab logs` is asking for it.

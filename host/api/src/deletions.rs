@@ -26,9 +26,7 @@ pub struct PendingDeletions {
 pub struct LastConverged {
     /// Identifies the revision and the selectors together.
     pub change: String,
-    /// When they had, in RFC 3339.
-    pub since: String,
-    /// Up to a hundred objects of which that is not true yet.
+    /// Up to a hundred objects of which that is not true yet, selected or not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<String>,
 }

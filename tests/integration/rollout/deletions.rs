@@ -139,23 +139,23 @@ fn a_reconciler_that_is_made_again_deletes_nothing_that_the_last_one_made() {
 }
 
 #[test]
-fn a_parent_that_was_out_of_sight_during_a_swap_keeps_its_children_when_it_comes_back() {
+fn a_parent_that_was_out_of_sight_during_a_swap_keeps_its_children_even_if_it_comes_back_while_the_host_is_down() {
     let unfinalized = |tag| merged(selecting("prod", tag), json!({"config": {"finalizes": false}}));
-    let (world, tier) = (World::with_puppet(unfinalized("old")), |it| json!({"metadata": {"labels": {"tier": it}}}));
-    naming(&world, "p", &["$tag"]);
-    eventually(|| uids(&world).len(), 1);
-    world.patch("Puppet", "p", tier("paused"));
-    let converged = |pointer| text(&world.field("Reconciler", "main", &format!("/status/lastConverged/{pointer}")));
-    // The clock goes by whole seconds.
-    let (made, mut tags) = (text(&world.field("ConfigMap", "p-old", "/metadata/creationTimestamp")), 0..);
-    let swap = || {
-        world.set_reconciler("main", merged(unfinalized("new"), json!({"config": {"n": tags.next()}})));
-        world.await_ready();
-        converged("since") > made
-    };
-    eventually(swap, true);
+    let (mut world, tier) =
+        (World::with_puppet(unfinalized("old")), |it| json!({"metadata": {"labels": {"tier": it}}}));
+    ["p", "q"].iter().for_each(|parent| naming(&world, parent, &["$tag"]));
+    eventually(|| uids(&world).len(), 2);
+    ["p", "q"].iter().for_each(|parent| drop(world.patch("Puppet", parent, tier("paused"))));
+    world.set_reconciler("main", unfinalized("new"));
+    let both = json!(["p", "q"].map(|name| format!("{}/{name}", world.namespace)));
+    eventually(|| world.field("Reconciler", "main", "/status/lastConverged/except"), both);
     world.patch("Puppet", "p", tier("prod"));
     assert_mentions(&world.await_reason("DeletionPending"), &["p-old would be pruned"]);
+
+    kill_host(&mut world);
+    world.patch("Puppet", "q", tier("prod"));
+    world.start_host();
+    eventually(|| (pending(&world), uids(&world).len()), (json!(2), 4));
 }
 
 #[test]

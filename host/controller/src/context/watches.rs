@@ -4,7 +4,7 @@
 //! supervisor has called [`Watches::catch_up`], which it is notified to do.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use trimtab_api::For;
 use trimtab_core::{
-    ApiError, Failure, Key, Reason,
+    ApiError, Failure, Key, Kind, Reason,
     marks::{Mark, RECONCILER_LABEL},
     queue::Priority,
 };
@@ -140,6 +140,27 @@ impl Watches {
         let children = Arc::new(self.context.cache.watch(resource, query, listener)?);
         all.insert(resource.clone(), children.clone());
         Ok(children)
+    }
+
+    /// How children of a kind in the inventory are served, unless there can be none.
+    pub async fn child_resource(&self, kind: &Kind) -> Result<Option<Arc<Resource>>> {
+        let found = self.context.cache.client.discover_any_version(kind).await?;
+        Ok(found.filter(|it| it.namespaced || self.context.reach().is_empty()))
+    }
+
+    /// Every object that some child's mark names.
+    pub async fn parents_of_children(&self) -> Result<HashSet<Key>> {
+        let mut parents = HashSet::new();
+        for kind in self.context.inventory.kinds() {
+            let Some(resource) = self.child_resource(&kind).await? else { continue };
+            let children = self.children(&resource)?.all().await?;
+            parents.extend(children.iter().filter_map(|child| Some(child.mark.as_ref()?.parent.clone())));
+        }
+        Ok(parents)
+    }
+
+    pub fn selects_all(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty() && self.namespaces.is_none()
     }
 
     pub fn former_mark(&self, uid: &str) -> Option<Mark> {

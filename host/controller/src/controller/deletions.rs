@@ -17,6 +17,8 @@ pub(crate) struct DeletionStats {
     pub has_canary: bool,
     /// Some object has yet to run under the revision that it has now.
     pub is_incomplete: bool,
+    /// It is not known which unselected objects have children.
+    pub is_partial: bool,
     pub children: i64,
     /// The UIDs of what waits.
     pub pending: HashSet<String>,
@@ -37,7 +39,8 @@ pub(super) struct ObjectClaims<'a> {
 }
 
 impl DeletionStats {
-    pub(super) fn of<'a>(all: impl Iterator<Item = ObjectClaims<'a>>) -> Self {
+    /// `unseen` starts as the objects that have children.
+    pub(super) fn of<'a>(all: impl Iterator<Item = ObjectClaims<'a>>, mut unseen: HashSet<Key>) -> Self {
         let (mut stats, mut waiting) = (Self::default(), BTreeMap::new());
         for ObjectClaims { key, has_run, is_left_alone, claims } in all {
             stats.is_incomplete |= !has_run;
@@ -48,6 +51,9 @@ impl DeletionStats {
             }
             if !claims.pending.is_empty() || !(claims.has_converged || is_left_alone) {
                 stats.unconverged.push(key.to_string());
+                unseen.remove(key);
+            } else if claims.has_converged {
+                unseen.remove(key);
             }
         }
         let example = |(key, pending): (&Key, &BTreeMap<String, String>)| {
@@ -55,6 +61,7 @@ impl DeletionStats {
             fates.sort_unstable();
             Finding::new(key, &Failure::terminal(Reason::WouldDelete, fates.join(", ")))
         };
+        stats.unconverged.extend(unseen.iter().map(Key::to_string));
         stats.unconverged.sort_unstable();
         stats.waiting = waiting.keys().map(ToString::to_string).collect();
         Self { examples: waiting.into_iter().take(OBJECTS_SHOWN).map(example).collect(), ..stats }

@@ -4,7 +4,7 @@
 //! nothing that was decided while it waited is out of date.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
@@ -34,7 +34,8 @@ pub(super) enum Command {
     Route(Routing),
     Count(Share, oneshot::Sender<CanaryStats>),
     Allow(Arc<Consent>),
-    CountDeletions(oneshot::Sender<DeletionStats>),
+    /// With the objects that have children, which need not be selected.
+    CountDeletions(HashSet<Key>, oneshot::Sender<DeletionStats>),
     Stop,
     /// Stop, without waiting for the runs under way.
     Abort,
@@ -97,8 +98,6 @@ impl<W: Worker> Dispatcher<W> {
     }
 
     pub async fn run(mut self, mut wakes: Wakes, mut commands: mpsc::UnboundedReceiver<Command>) {
-        (0..wakes.len()).flat_map(|_| wakes.try_recv()).for_each(|wake| self.wake(wake));
-        self.objects.values_mut().for_each(|it| it.state.claims.was_there_at_start = true);
         // It lasts from one turn of the loop to the next, so as to keep its place in the line for slots.
         let mut request = None;
         while !(self.is_stopping && self.runs.is_empty()) {
@@ -168,14 +167,14 @@ impl<W: Worker> Dispatcher<W> {
                 waiting.for_each(|(key, _)| self.queue.push(key, Priority::Routine, None));
                 self.consent = consent;
             }
-            Command::CountDeletions(answer) => {
+            Command::CountDeletions(parents, answer) => {
                 let all = self.objects.iter().map(|(key, it)| ObjectClaims {
                     key,
                     has_run: it.has_run,
                     is_left_alone: it.is_left_alone,
                     claims: &it.state.claims,
                 });
-                drop(answer.send(DeletionStats::of(all)));
+                drop(answer.send(DeletionStats::of(all, parents)));
             }
             Command::Stop => self.is_stopping = true,
             Command::Abort => {

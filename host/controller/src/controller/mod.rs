@@ -12,13 +12,16 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use trimtab_api::{FailingObject, FailingObjects};
+use trimtab_api::{FailingObject, FailingObjects, LastConverged};
 use trimtab_core::{Failure, Key};
 use trimtab_kube::Object;
 
@@ -110,12 +113,19 @@ impl Controller {
         let _ = self.commands.send(Command::Allow(consent.into()));
     }
 
-    /// `None` if it has stopped.
-    pub async fn deletions(&self) -> Option<DeletionStats> {
-        let (sender, stats) = oneshot::channel();
-        self.commands.send(Command::CountDeletions(sender)).ok()?;
+    /// `None` if it has stopped. `known` is what status says so far.
+    pub async fn deletions(&self, known: Option<&LastConverged>) -> Option<DeletionStats> {
         let change = self.watches.target.id_with(&self.routing.active.revision.id);
-        Some(DeletionStats { change, has_canary: self.routing.canary.is_some(), ..stats.await.ok()? })
+        let has_canary = self.routing.canary.is_some();
+        // An object that is not selected has no runs, so only its children tell that it has yet to converge.
+        let is_moot = has_canary || known.is_some_and(|it| it.change == change && it.except.is_empty());
+        let parents = match is_moot || self.watches.selects_all() {
+            true => Some(HashSet::new()),
+            false => self.watches.parents_of_children().await.ok(),
+        };
+        let (is_partial, (sender, stats)) = (parents.is_none(), oneshot::channel());
+        self.commands.send(Command::CountDeletions(parents.unwrap_or_default(), sender)).ok()?;
+        Some(DeletionStats { change, has_canary, is_partial, ..stats.await.ok()? })
     }
 
     /// Starts no more runs, and waits for those under way.

@@ -34,8 +34,6 @@ pub(crate) struct Claims {
     pub has_converged: bool,
     /// The object has matched the present selectors.
     pub was_selected: bool,
-    /// It has matched them ever since the controller started.
-    pub was_there_at_start: bool,
     /// What waits for approval, in words. A deselection is under the object's own UID.
     pub pending: BTreeMap<String, String>,
     /// As of its last converged run.
@@ -47,16 +45,16 @@ impl Claims {
         if self.revision.as_ref().is_some_and(|it| it.id == revision.id) {
             return self;
         }
-        let Self { was_selected, was_there_at_start, .. } = self;
+        let was_selected = self.was_selected;
         // After a canary that was rolled back, the claims of the active revision hold again.
         let claimed =
             self.former.filter(|(it, _)| it.id == revision.id).map(|(_, claimed)| claimed).unwrap_or_default();
         let former = self.revision.map(|it| (it, self.claimed)).filter(|(_, claimed)| !claimed.is_empty());
-        Self { revision: Some(revision.clone()), claimed, former, was_selected, was_there_at_start, ..Self::default() }
+        Self { revision: Some(revision.clone()), claimed, former, was_selected, ..Self::default() }
     }
 
     pub(super) fn left_alone(self) -> Self {
-        Self { pending: BTreeMap::new(), was_there_at_start: false, ..self }
+        Self { pending: BTreeMap::new(), ..self }
     }
 
     pub(super) fn before_run(&mut self, allowed: Allowed, approvals: &Approvals) -> Deletions {

@@ -75,7 +75,7 @@ impl Reconcile {
         };
         let change = watches.target.id_with(&config.revision.id);
         let allowed = match hook {
-            Hook::Reconcile => state.consent.for_children(&change, &config.revision.id, key, claims.was_there_at_start),
+            Hook::Reconcile => state.consent.for_children(&change, &config.revision.id, key),
             Hook::Finalize(FinalizeCause::Deselected)
                 if !claims.was_selected && !state.consent.allows_deselection(&change, key) =>
             {

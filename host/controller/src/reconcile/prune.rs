@@ -85,11 +85,7 @@ impl Run<'_> {
     }
 
     async fn marked_of(&self, kind: &Kind) -> Result<Vec<(Arc<Resource>, Arc<Object>)>> {
-        let context = self.context;
-        let found = context.cache.client.discover_any_version(kind).await?;
-        let Some(resource) = found.filter(|it| it.namespaced || context.reach().is_empty()) else {
-            return Ok(Vec::new());
-        };
+        let Some(resource) = self.watches.child_resource(kind).await? else { return Ok(Vec::new()) };
         let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
         Ok(marked.into_iter().map(|child| (resource.clone(), child)).collect())
     }

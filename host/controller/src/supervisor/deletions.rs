@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::jiff::Timestamp;
 use trimtab_api::{LastConverged, PendingDeletions, ReconcilerStatus, Rollout};
 use trimtab_core::{Failure, Reason, fingerprint};
 
@@ -33,9 +32,18 @@ impl DeletionStatus {
         Self { pending, last_converged, created: created.into(), ..Self::default() }
     }
 
-    pub fn update(&mut self, stats: DeletionStats, (generation, policy): (i64, &Rollout), now: Timestamp) {
-        let DeletionStats { change, has_canary, is_incomplete, children, pending, examples, unconverged, waiting } =
-            stats;
+    pub fn update(&mut self, stats: DeletionStats, (generation, policy): (i64, &Rollout)) {
+        let DeletionStats {
+            change,
+            has_canary,
+            is_incomplete,
+            is_partial,
+            children,
+            pending,
+            examples,
+            unconverged,
+            waiting,
+        } = stats;
         // Whatever has run meanwhile may have made children, so going back to a revision starts afresh too.
         self.last_converged.take_if(|it| it.change != change || has_canary);
         if self.within_share.0 != change || has_canary {
@@ -67,11 +75,10 @@ impl DeletionStatus {
             self.within_share.1 = all.into();
         }
         match &mut self.last_converged {
+            _ if is_partial => {}
             Some(converged) => converged.except.retain(|key| unconverged.binary_search(key).is_ok()),
             None if unconverged.len() > MAX_EXCEPTED => {}
-            none => {
-                *none = Some(LastConverged { change, since: now.strftime("%FT%TZ").to_string(), except: unconverged })
-            }
+            none => *none = Some(LastConverged { change, except: unconverged }),
         }
     }
 
@@ -114,9 +121,7 @@ mod tests {
     fn after(all: impl IntoIterator<Item = DeletionStats>) -> DeletionStatus {
         let (mut status, policy) =
             (DeletionStatus::default(), Rollout { max_deleted_percent: Some(10), ..Rollout::default() });
-        (1..)
-            .zip(all)
-            .for_each(|(generation, stats)| status.update(stats, (generation, &policy), Timestamp::UNIX_EPOCH));
+        (1..).zip(all).for_each(|(generation, stats)| status.update(stats, (generation, &policy)));
         status
     }
 
@@ -129,6 +134,7 @@ mod tests {
         let except = |all: Vec<_>| after(all).last_converged.map(|it| it.except.join(" "));
         assert_eq!(except(vec![incomplete(stats("a", 0, &[]))]), None);
         assert_eq!(except(vec![stats("a", 0, &["p"; 101])]), None);
+        assert_eq!(except(vec![DeletionStats { is_partial: true, ..stats("a", 0, &[]) }]), None);
         assert_eq!(except(vec![stats("a", 0, &["p", "q"])]).unwrap(), "p q");
         assert_eq!(except(vec![stats("a", 0, &["p", "q"]), stats("a", 0, &["q", "r"])]).unwrap(), "q");
         let waiting = DeletionStats { waiting: vec!["p".into()], ..stats("a", 1, &["p"]) };

@@ -13,7 +13,6 @@ mod session;
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
@@ -207,9 +206,9 @@ impl Supervisor {
             serving = self.serve(&live, object, spec).await;
         }
         if let Some(controller) = &self.controller
-            && let Some(stats) = controller.deletions().await
+            && let Some(stats) = controller.deletions(self.deletions.last_converged.as_ref()).await
         {
-            self.deletions.update(stats, (object.generation, &spec.rollout), Timestamp::now());
+            self.deletions.update(stats, (object.generation, &spec.rollout));
             controller.allow(self.deletions.consent(&spec.rollout));
         }
         let saved = self.updater.active.save().await;

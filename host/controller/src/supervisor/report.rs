@@ -32,7 +32,7 @@ impl Supervisor {
         if !is_fresh || self.deletions.last_converged.as_ref().is_some_and(|it| it.change == change) {
             return Ok(());
         }
-        let converged = LastConverged { change, since: object.created.clone(), except: Vec::new() };
+        let converged = LastConverged { change, except: Vec::new() };
         let patch = json!({"metadata": {"uid": object.uid}, "status": {"lastConverged": converged}});
         let write = Write::new(Verb::MERGE, &self.resource, &object.key, MANAGER, &patch);
         self.services.cache.write(Write { subresource: Some("status"), ..write }).await?;

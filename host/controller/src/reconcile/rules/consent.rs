@@ -44,24 +44,24 @@ pub(crate) enum Allowed {
 }
 
 impl Consent {
-    /// A parent that has turned up since the controller started may have been out of sight when the others converged.
-    pub fn for_children(&self, change: &str, revision: &str, parent: &Key, was_there_at_start: bool) -> Allowed {
-        match self.converged(change, parent) {
-            _ if self.approves(change) || self.approvals.revision.as_deref() == Some(revision) => Allowed::All,
-            Some(_) if was_there_at_start => Allowed::MadeSince(self.created.clone()),
-            Some(converged) => Allowed::MadeSince(converged.since.clone().max(self.created.clone())),
-            None => Allowed::None,
+    pub fn for_children(&self, change: &str, revision: &str, parent: &Key) -> Allowed {
+        if self.approves(change) || self.approvals.revision.as_deref() == Some(revision) {
+            Allowed::All
+        } else if self.has_converged(change, parent) {
+            Allowed::MadeSince(self.created.clone())
+        } else {
+            Allowed::None
         }
     }
 
     /// Whether an object that was never seen to match these selectors may be finalized. Whoever approves a revision has
     /// not been shown that.
     pub fn allows_deselection(&self, change: &str, parent: &Key) -> bool {
-        self.approves(change) || self.converged(change, parent).is_some()
+        self.approves(change) || self.has_converged(change, parent)
     }
 
-    fn converged(&self, change: &str, parent: &Key) -> Option<&LastConverged> {
-        self.last_converged.as_ref().filter(|it| it.change == change && !it.except.contains(&parent.to_string()))
+    fn has_converged(&self, change: &str, parent: &Key) -> bool {
+        self.last_converged.as_ref().is_some_and(|it| it.change == change && !it.except.contains(&parent.to_string()))
     }
 
     fn approves(&self, change: &str) -> bool {
@@ -108,7 +108,6 @@ mod tests {
             ("change", Allowed::All, true),
             ("revision change converged other", Allowed::None, false),
             ("converged", since("2000"), true),
-            ("converged late", since("2001"), true),
             ("converged excepted", Allowed::None, false),
         ] {
             let (has, parent) = (|fact| facts.contains(fact), Key::new("home", "parent"));
@@ -121,15 +120,11 @@ mod tests {
                     change: named("change", "c"),
                     ..Approvals::default()
                 },
-                last_converged: named("converged", "c").map(|change| LastConverged {
-                    change,
-                    since: "2001".into(),
-                    except,
-                }),
+                last_converged: named("converged", "c").map(|change| LastConverged { change, except }),
                 created: "2000".into(),
                 has_pending: false,
             };
-            assert_eq!(consent.for_children("c", "r", &parent, !has("late")), children, "{facts}");
+            assert_eq!(consent.for_children("c", "r", &parent), children, "{facts}");
             assert_eq!(consent.allows_deselection("c", &parent), deselection, "{facts}");
         }
     }
