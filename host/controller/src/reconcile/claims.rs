@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::Value;
-use trimtab_core::{Hook, Kind, limits::Bytes};
+use trimtab_core::{Hook, Kind, child::set_field, limits::Bytes};
 use trimtab_kube::{Object, Resource, Result};
 
 use super::{
@@ -94,8 +94,7 @@ impl Claims {
         // The status that the new revision has written must not talk the former into it.
         let as_found = || {
             let mut content: Value = left.read()?;
-            content["status"] = found.read::<Value>()?["status"].take();
-            content.as_object_mut().into_iter().for_each(|it| it.retain(|_, part| !part.is_null()));
+            set_field(&mut content, "/status", found.read::<Value>()?.get("status").cloned());
             left.with_content(&content)
         };
         let Ok(parent) = as_found().map(Arc::new) else { return false };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use trimtab_core::{ApiError, options::Update, wording};
 use trimtab_kube::{Object, Result, Verb};
 
-use super::{Run, desired::Desired, ensure::blame_module, service};
+use super::{Run, desired::Desired, ensure::blame_module, rules::is_stuck_job, service};
 
 impl Run<'_> {
     /// Goes on from the API server's `refusal` to change `live`.
@@ -37,10 +37,8 @@ impl Run<'_> {
     pub(super) async fn recreate(&mut self, desired: &Desired, live: &Arc<Object>) -> Result<Arc<Object>> {
         // The old one must not go for a new one that the server will refuse.
         let body = self.check_creatable(desired, live).await.map_err(blame_module)?;
-        // Replacing a Job that is stuck is how a guest mends it.
         let kind = &desired.resource.kind;
-        let is_stuck = kind.is("batch", "Job") && live.read::<Value>()?["status"]["completionTime"].is_null();
-        if !is_stuck && self.must_wait(kind, live, "made anew") {
+        if !is_stuck_job(kind, live) && self.must_wait(kind, live, "made anew") {
             return Ok(live.clone());
         }
         self.delete_child(&desired.resource, live, "to make it anew with other content").await?;

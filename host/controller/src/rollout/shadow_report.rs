@@ -2,13 +2,12 @@
 //! or a deletion that both would meet with is not held against the candidate.
 
 use futures::StreamExt;
-use serde_json::Value;
 use trimtab_api::{Finding, OnUndecided, Rollout, ShadowStatus};
 use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Key, Reason};
 use trimtab_kube::Result;
 
 use super::{ShadowOutcome, ShadowRun, ShadowRunner};
-use crate::reconcile::ObjectDiff;
+use crate::reconcile::{ObjectDiff, rules::is_stuck_job};
 
 pub(super) const SHOWN: usize = 10;
 const FINALIZE: Hook = Hook::Finalize(FinalizeCause::Deleted);
@@ -82,11 +81,9 @@ struct ShadowTally {
 }
 
 fn deleted(run: &ShadowRun) -> impl Iterator<Item = &ObjectDiff> {
-    // Replacing a Job that is stuck is how a guest mends it, and that takes two runs.
+    // Replacing a Job may take two runs.
     let is_mended = |change: &ObjectDiff| {
-        let job =
-            change.before.as_ref().filter(|_| change.kind.is("batch", "Job")).and_then(|it| it.read::<Value>().ok());
-        job.is_some_and(|job| job["status"]["completionTime"].is_null())
+        change.before.as_ref().is_some_and(|it| is_stuck_job(&change.kind, it))
             && (change.after.is_some() || !run.has_converged)
     };
     run.changes.iter().filter(move |change| change.is_deletion() && !is_mended(change))

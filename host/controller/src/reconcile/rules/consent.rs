@@ -9,8 +9,10 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
 use trimtab_api::LastConverged;
-use trimtab_core::Key;
+use trimtab_core::{Key, Kind};
+use trimtab_kube::Object;
 
 /// What a Reconciler's spec and status allow. A change is a revision with its selectors.
 #[derive(Clone, Default)]
@@ -92,6 +94,11 @@ impl Deletions {
             _ => self.claimed.contains(uid),
         }
     }
+}
+
+/// Replacing such a Job is how a guest mends it, so that needs no approval.
+pub(crate) fn is_stuck_job(kind: &Kind, child: &Object) -> bool {
+    kind.is("batch", "Job") && child.read::<Value>().is_ok_and(|job| job["status"]["completionTime"].is_null())
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ mod hook;
 mod prune;
 mod rights;
 
-pub(crate) use self::consent::{Allowed, Approvals, Consent, Deletions};
+pub(crate) use self::consent::{Allowed, Approvals, Consent, Deletions, is_stuck_job};
 pub(crate) use self::hook::{Parent, due_hook};
 pub use self::{
     child::{ChildAction, Content, ExistingChild, Relation, child_action},
