@@ -91,11 +91,11 @@ spec:
     spec:
       serviceAccountName: trimtab
       enableServiceLinks: false
-      # --shutdown-grace, and a moment to give up the Leases.
-      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      # --shutdown-grace, and a moment to give up the Leases.
+      terminationGracePeriodSeconds: 30
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -108,6 +108,10 @@ spec:
         - name: host
           image: "trimtab:0.1.0"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           args:
             - run
             - --cache-dir=/var/cache/trimtab
@@ -143,10 +147,6 @@ spec:
             requests:
               cpu: 100m
               memory: 256Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/trimtab}
             - {name: config, mountPath: /etc/trimtab/config, readOnly: true}

@@ -20,7 +20,12 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [list, watch, impersonate]
+    verbs: [list, watch, patch, impersonate]
+  # With serviceaccounts above: for a finalizer that keeps a Reconciler's rights until it has finalized its objects.
+  # Without bind or escalate, this cannot grant a right that the host lacks.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]

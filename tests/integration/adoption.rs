@@ -103,3 +103,54 @@ fn an_adopted_child_that_had_no_field_managers_can_be_pruned() {
     world.play("parent", &[]);
     eventually(|| world.exists("ConfigMap", "child"), false);
 }
+
+#[test]
+fn children_lists_what_the_parent_owns_and_adopt_would_take_from_the_first_run() {
+    let world = World::with_puppet(json!({"for": {"labelSelector": {"matchLabels": {"on": "yes"}}}}));
+    let steps = [step("children", "ConfigMap", ""), step("keep", "ConfigMap", "blue")];
+    let (parent, other) = (world.set_puppet("parent", json!({"steps": steps})), world.set_puppet("other", json!({})));
+    for (name, owner) in [("blue", &parent), ("green", &parent), ("theirs", &other)] {
+        world.apply(merged(config_map(name, "old"), controlled_by(owner)));
+    }
+    world.apply(config_map("nobodys", "old"));
+    world.set_reconciler("main", json!({"adopt": {"policy": "Orphans"}}));
+    let first = world.watch("Puppet", "parent").find(|it| it.to_string().contains("kept")).unwrap();
+    assert_mentions(&first.to_string(), &[r#"[["blue","green"],"kept"]"#]);
+    let is_marked = |name| world.field("ConfigMap", name, "/metadata/labels").is_object();
+    assert_eq!(["blue", "green", "theirs", "nobodys"].map(is_marked), [true, false, false, false]);
+}
+
+#[test]
+fn a_renamed_reconciler_takes_over_every_child_once_the_old_one_is_deleted() {
+    let world = World::with_puppet(json!({"config": {"tag": "old"}}));
+    let child = ensure(object("ConfigMap", "child", json!({"data": {"k": "$tag", "$tag": ""}})));
+    world.play("parent", &[step("children", "ConfigMap", ""), child]);
+    let uid = world.uid("ConfigMap", "child");
+    world.set_reconciler("renamed", json!({"config": {"tag": "new"}}));
+    assert_mentions(&world.await_event("parent", "NotOwned"), &["another Reconciler", "delete that one"]);
+    assert_eq!(world.value("child"), "old");
+
+    world.delete("Reconciler", "main");
+    eventually(|| world.field("ConfigMap", "child", "/data"), json!({"k": "new", "new": ""}));
+    eventually(|| world.field("Puppet", "parent", "/status/tag"), "new");
+    assert_eq!((world.uid("ConfigMap", "child"), &world.results("parent")[0]), (uid, &json!(["child"])));
+    assert!(!world.get("Puppet", "parent")["metadata"]["managedFields"].to_string().contains("trimtab/main-"));
+}
+
+#[test]
+fn a_guest_passes_over_a_foreign_or_refused_child_by_keeping_it_and_prunes_the_rest() {
+    let world = World::with_puppet(json!({}));
+    let theirs = world.apply(config_map("foreign", "theirs"));
+    world.play("parent", &[ensure(config_map("spare", ""))]);
+    let refused = object("ConfigMap", "refused", json!({"data": {"not a key": ""}}));
+    let tries = [attempt(ensure(config_map("foreign", "ours"))), attempt(ensure(refused))];
+    let keep = |name| step("keep", "ConfigMap", name);
+    world.play("parent", &[&tries[..], &[keep("foreign")]].concat());
+    world.rerun("parent");
+    assert!(world.exists("ConfigMap", "spare"));
+
+    world.play("parent", &[&tries[..], &[keep("foreign"), keep("refused")]].concat());
+    eventually(|| world.exists("ConfigMap", "spare"), false);
+    eventually(|| world.field("Reconciler", "main", "/status/failing"), Value::Null);
+    assert_eq!(world.get("ConfigMap", "foreign"), theirs);
+}

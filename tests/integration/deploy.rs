@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn a_confined_host_works_in_its_namespaces_and_has_no_right_elsewhere() {
-    if lacks("helm") {
+    if lacks("helm") || lacks_controller_manager() {
         return;
     }
     let mut world = World::without_host(ControlPlane::shared(), "Reconciler", &[]);
@@ -36,12 +36,19 @@ fn a_confined_host_works_in_its_namespaces_and_has_no_right_elsewhere() {
     (world.arguments, world.home) = (arguments.into_iter().filter(|it| !needs_a_pod(it)).collect(), home);
     world.start_host();
     world.run_puppet(json!({"config": {"finalizes": true}}));
-    assert_eq!(world.play("parent", &[ensure(config_map("child", "made"))]), json!([{"k": "made"}]));
+    let farewell = json!({"op": "log", "message": "puppet finalized $name"});
+    let script = json!({"steps": [ensure(config_map("child", "made"))], "finalize": [farewell]});
+    assert_eq!(world.play_spec("parent", script), json!([{"k": "made"}]));
 
-    // Only the janitor can release the object now.
-    world.delete("ServiceAccount", "guest");
-    world.delete("Reconciler", "main");
-    eventually(|| (world.exists("Reconciler", "main"), world.finalizers("parent")), (false, 0));
+    let check =
+        ["pre-delete", "--watch-namespace", &world.namespace, "--kubeconfig", world.kubeconfig.to_str().unwrap()];
+    assert_mentions(&exits(1, trimtab().args(check)), &["/main", "delete them first"]);
+
+    // That takes the host's own bindings too.
+    world.delete("Namespace", &world.namespace);
+    eventually(|| world.exists("Namespace", &world.namespace), false);
+    assert!(world.log().contains("puppet finalized parent") && !world.log().contains("FinalizeSkipped"));
+    exits(0, trimtab().args(check));
 }
 
 #[test]

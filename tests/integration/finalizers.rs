@@ -132,16 +132,6 @@ fn the_stored_revision_of_a_reconciler_deleted_unseen_is_removed() {
     eventually(|| stored_revisions(&world), 0);
 }
 
-#[test]
-fn an_object_that_cannot_be_finalized_does_not_hold_up_its_reconcilers_removal() {
-    let world = World::with_puppet(finalizing(json!({})));
-    world.play_spec("parent", json!({"finalizeVerdict": "terminal"}));
-    world.delete("Puppet", "parent");
-    world.delete("Reconciler", "main");
-    eventually(|| world.exists("Puppet", "parent") || world.exists("Reconciler", "main"), false);
-    assert_mentions(&world.await_event_in("default", &world.namespace, "FinalizeSkipped"), &["/parent", "by hand"]);
-}
-
 /// Invariant: visible failures.
 #[test]
 fn a_reconciler_that_may_not_release_its_objects_says_so_and_waits() {

@@ -47,26 +47,113 @@ fn install_shows_the_rights_and_grants_nothing_without_a_yes() {
 #[test]
 fn print_needs_no_cluster_and_its_output_runs() {
     let website = guest_path("website");
-    assert_eq!(kinds(&printed(&website, &["--crds", "skip"])), MADE);
+    assert_eq!(kinds(&printed(&website, &[])), MADE);
     assert_eq!(
         kinds(&printed(&website, &["--crds", "only"])),
         ["CustomResourceDefinition", "ClusterRole", "ClusterRole", "ClusterRole"]
     );
 
     let world = World::alone("Reconciler", &[]);
-    let yaml = succeeded(
-        trimtab().args(["install", &website, "-n", &world.namespace, "--name", "main", "--print"]).output().unwrap(),
-    );
+    let print = |flag| succeeded(world.install(&website).args(["--print", flag]).output().unwrap());
+    succeeded(world.kubectl(&["apply", "--server-side", "-f", &world.file("crds.yaml", print("--crds=only"))]));
+    let yaml = print("--name=main");
     succeeded(world.kubectl(&["apply", "--server-side", "-f", &world.file("install.yaml", &yaml)]));
     world.await_ready();
 
-    // Without the CRD and its roles, which are the cluster's.
-    let own = yaml.split("---\n").filter(|it| it.contains(&format!("\n  namespace: {}\n", world.namespace)));
-    world.file("install.yaml", Vec::from_iter(own).join("---\n"));
     world.file("kustomization.yaml", "{namePrefix: blue-, resources: [install.yaml]}");
     succeeded(world.kubectl(&["apply", "--server-side", "-k", world.folder.path().to_str().unwrap()]));
     eventually(|| world.condition_of("blue-main", "Ready")["reason"].take(), "Running");
     assert_eq!(world.field("Reconciler", "main", "/spec/module/digest"), digest(&guest("website")));
+
+    succeeded(world.kubectl(&["delete", "-f", &world.file("install.yaml", &yaml)]));
+    let crd = "websites.example.trimtab.dev";
+    assert!(!world.exists("Reconciler", "main") && world.exists("CustomResourceDefinition", crd));
+    // As 0.1.0 printed it, among a tenant's own.
+    let older = json!({"metadata": {"annotations": {"helm.sh/resource-policy": null}}});
+    world.patch("CustomResourceDefinition", crd, older);
+    assert_mentions(&failed(world.kubectl(&["delete", "crd", crd])), &["other namespaces may use this"]);
+    succeeded(world.kubectl(&["annotate", "crd", crd, "trimtab.dev/installed-as-"]));
+    succeeded(world.kubectl(&["delete", "crd", crd]));
+}
+
+fn declares(world: &World, tag: &str, rules: &[Value], script: &[Value]) -> String {
+    let rules = [rules, &[least_rules().remove(0)]].concat();
+    let config = merged(declaring(&rules), json!({"tag": tag, "script": {"steps": script}}));
+    format!("--config={}", world.file("config.json", config.to_string()))
+}
+
+#[test]
+fn an_update_that_needs_fewer_rights_leaves_those_of_the_revisions_that_are_kept() {
+    let world = World::new(&[]);
+    let install =
+        |flags: &[&str]| exits(0, world.install(&guest_path("puppet")).args(["--yes", "--name=main"]).args(flags));
+    install(&[&declares(&world, "old", &[rule(&["services"], &["*"])], &[ensure(service("child"))])]);
+    world.play("parent", &[]);
+    world.await_ready();
+
+    let narrower = declares(&world, "new", &[], &[]);
+    assert_mentions(&install(&[&narrower, "--rollout=approval=Manual"]), &["also keeps", "services"]);
+    world.await_reason("RolloutHeld");
+    world.delete("Service", "child");
+    eventually(|| world.exists("Service", "child"), true);
+    exits(0, &mut world.command(&["promote", "main"]));
+    eventually(|| world.exists("Service", "child"), false);
+    install(&[]);
+    exits(0, &mut world.command(&["rollback", "main"]));
+    eventually(|| world.exists("Service", "child"), true);
+
+    install(&[&narrower, "--drop-former-rights"]);
+    assert!(!world.field("Role", "main", "/rules").to_string().contains("services"));
+}
+
+#[test]
+fn flags_set_selectors_adopt_and_rollout_and_each_stays_until_it_is_given_again() {
+    let world = without_host();
+    let install = |code, flags: &[&str]| {
+        exits(code, world.install(&guest_path("puppet")).args(["--yes", "--name=main"]).args(flags))
+    };
+    let fields = || ["for", "adopt", "rollout"].map(|it| world.field("Reconciler", "main", &format!("/spec/{it}")));
+    install(
+        0,
+        &[
+            "-l",
+            "tier=web,!old",
+            "--annotation-selector=a=b",
+            "--adopt",
+            "--adopt-finalizer=x.io/y",
+            "--rollout=steps=5,20",
+        ],
+    );
+    install(0, &["--rollout=strategy=Canary", "--annotation-selector="]);
+    let labels =
+        json!({"matchLabels": {"tier": "web"}, "matchExpressions": [{"key": "old", "operator": "DoesNotExist"}]});
+    let expected = [
+        json!({"apiVersion": "test.trimtab.dev/v1", "kind": "Puppet", "labelSelector": labels}),
+        json!({"policy": "Orphans", "finalizers": ["x.io/y"]}),
+        json!({"steps": [5, 20], "strategy": "Canary"}),
+    ];
+    assert_eq!(fields(), expected);
+    for (flag, mention) in
+        [("--rollout=stratgy=Canary", "no field"), ("--rollout=strategy=canary", "`Canary`"), ("-l=a b", "--selector")]
+    {
+        assert_mentions(&install(1, &[flag]), &[mention]);
+    }
+    install(0, &["--adopt=false"]);
+    assert_eq!(fields()[1], Value::Null);
+}
+
+#[test]
+fn a_module_that_makes_data_may_patch_its_own_kind_of_object() {
+    let world = without_host();
+    let rules = json!([
+        {"apiGroups": ["test.trimtab.dev"], "resources": ["puppets/finalizers"], "verbs": ["update"]},
+        {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["create"]},
+    ]);
+    for (count, may_patch) in [(1, false), (2, true)] {
+        let config = world.file("config.json", declaring(&rules.as_array().unwrap()[..count]).to_string());
+        let role = printed(&guest_path("puppet"), &["--config", &config]).remove(1);
+        assert_eq!(role["rules"].to_string().contains(r#""resources":["puppets"],"verbs":["patch"]"#), may_patch);
+    }
 }
 
 #[test]

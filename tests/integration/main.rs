@@ -37,9 +37,11 @@ mod operations;
 mod pruning;
 
 mod reads;
+mod removal;
 mod replay;
 mod replicas;
 mod restore;
+mod retain;
 mod rights;
 mod rollout;
 mod scale;

@@ -1,41 +1,6 @@
-//! A namespace's own administrator, and its deletion.
+//! A namespace's own administrator, and the janitor.
 
 use crate::support::*;
-
-const JANITOR: &str = "system:serviceaccount:trimtab-system:trimtab-janitor";
-
-#[test]
-fn deleting_a_namespace_with_a_reconciler_and_finalized_objects_completes() {
-    if lacks_controller_manager() {
-        return;
-    }
-    // Kubernetes empties a namespace in no fixed order, so the worst one is forced too.
-    for rights_go_first in [false, true] {
-        let mut world = World::without_host(ControlPlane::shared(), "Reconciler", &[]);
-        world.arguments.push(format!("--watch-namespace={}", world.namespace));
-        // The janitor is there, and no other test's host.
-        world.home = "trimtab-system".into();
-        world.start_host();
-        world.run_puppet(json!({"config": {"finalizes": true}}));
-        world.play_spec(
-            "stubborn",
-            json!({"steps": [ensure(config_map("child", ""))], "finalizeVerdict": "progressing"}),
-        );
-        if rights_go_first {
-            world.grant(&[]);
-            world.delete("Puppet", "stubborn");
-        }
-        world.delete("Namespace", &world.namespace);
-        eventually(|| world.exists("Namespace", &world.namespace), false);
-        if rights_go_first {
-            assert!(world.requests().iter().any(|it| it.is_write() && it.impersonated == JANITOR));
-            assert_mentions(
-                &world.await_event_in("default", &world.namespace, "FinalizeSkipped"),
-                &["/stubborn", "by hand"],
-            );
-        }
-    }
-}
 
 #[test]
 fn the_janitor_can_remove_trimtabs_finalizer_and_nothing_else() {

@@ -183,3 +183,15 @@ fn orphaned_children_survive_their_parent_and_its_namesake() {
     let child = world.get("ConfigMap", "child");
     assert!(child["metadata"]["labels"].is_object() && child["metadata"]["ownerReferences"].is_null(), "{child}");
 }
+
+#[test]
+fn a_parent_with_all_the_children_that_it_may_have_can_rename_them() {
+    let world = World::new(&["--max-children", "3"]);
+    world.run_puppet(json!({}));
+    for stem in ["old", "new"] {
+        let names = [0, 1, 2].map(|n| format!("{stem}-{n}"));
+        world.play("parent", &names.each_ref().map(|name| ensure(config_map(name, ""))));
+        let children = || world.list("ConfigMap").into_iter().filter(|it| it["data"]["k"] == "");
+        eventually(|| Vec::from_iter(children().map(|it| text(&it["metadata"]["name"]))), names);
+    }
+}

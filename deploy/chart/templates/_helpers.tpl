@@ -8,6 +8,35 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 {{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
 {{- end }}
 
+{{- /* What the pods of the host and of its hook have in common. */}}
+{{- define "trimtab.pod" -}}
+serviceAccountName: {{ .Release.Name }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with $value }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "trimtab.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (include "trimtab.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
 {{- /* Binds the ClusterRole .role to the ServiceAccount of the same name, wherever the host serves. */}}
 {{- define "trimtab.bindings" -}}
 {{- range .root.Values.watchNamespaces | default (list "") }}

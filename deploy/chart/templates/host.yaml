@@ -34,34 +34,18 @@ spec:
         trimtab.dev/trust: {{ list .Values.registryCA .Values.trustedKeys | toJson | sha256sum | trunc 16 | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      serviceAccountName: {{ $name }}
-      enableServiceLinks: false
+      {{- include "trimtab.pod" . | nindent 6 }}
       # --shutdown-grace, and a moment to give up the Leases.
       terminationGracePeriodSeconds: 30
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- $selector | nindent 14 }}
-      {{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with $value }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
       containers:
         - name: host
-          image: {{ printf "%s:%s" .Values.image.repository (include "trimtab.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "trimtab.container" . | nindent 10 }}
           args: {{- include "trimtab.arguments" . | nindent 12 }}
           env:
             - name: POD_NAME
@@ -83,10 +67,6 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/trimtab}
             - {name: config, mountPath: /etc/trimtab/config, readOnly: true}

@@ -41,11 +41,14 @@ fn label(cx: &Context, pod: Value) -> Result<Outcome> {
 fn copy(cx: &Context, secret: Value) -> Result<Outcome> {
     let namespaces: Vec<Value> = cx.api(Kind::NAMESPACE).label_selector("example.org/wants-copies").list()?;
     for namespace in namespaces.iter().map(name).filter(|it| secret["metadata"]["namespace"] != *it) {
-        // The host reports a copy that fails, and tries again. The others need not wait for it.
-        let _ = cx.ensure(json!({
+        let copied = cx.ensure(json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name(&secret), "namespace": namespace},
             "type": secret["type"], "data": secret["data"],
         }));
+        // The host reports a copy that is refused. The others need not wait for it, nor does pruning.
+        if copied.is_err() {
+            cx.api(Kind::SECRET).namespace(namespace).keep(name(&secret))?;
+        }
     }
     Ok(Outcome::converged())
 }

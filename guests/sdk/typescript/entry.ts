@@ -49,6 +49,7 @@ function describeController(it: Controller): object {
     })),
     egress: it.egress,
     limits: it.limits,
+    labelSelector: it.labelSelector,
   };
 }
 

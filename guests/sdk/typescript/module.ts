@@ -55,6 +55,8 @@ export interface Controller<Fields = object> {
   may?: Rule[];
   /** The destinations of its HTTP requests, such as `api.example.org:443`. */
   egress?: string[];
+  /** One that objects must match whatever the Reconciler says, such as `tier=web`. */
+  labelSelector?: string;
   /** For where the Reconciler's `spec.limits` is silent. */
   limits?: { memory?: string; cpuTime?: string; timeout?: string };
 }

@@ -32,6 +32,12 @@ impl ReconcilerId {
         Self::new(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()), &key.name)
     }
 
+    /// The one in `namespace`, or the ClusterReconciler, that has this label. A name of over 46 characters is not in it.
+    pub fn labelled(label: &str, namespace: &str) -> Option<Self> {
+        let (name, _) = label.rsplit_once('-')?;
+        [Some(namespace), None].into_iter().map(|it| Self::new(it, name)).find(|id| id.label == label)
+    }
+
     pub fn scope(&self) -> Scope {
         Scope::of(self.namespace())
     }
@@ -83,6 +89,14 @@ mod tests {
         let id = ReconcilerId::new(Some("team-a"), "website");
         assert_eq!(id.finalizer(), "finalizer.trimtab.dev/website-19bb42f788c7e611");
         assert_eq!(id.field_manager(), "trimtab/website-19bb42f788c7e611");
+    }
+
+    #[test]
+    fn a_label_leads_back_to_its_reconciler_and_no_other() {
+        for id in [ReconcilerId::new(Some("a"), "web-site"), ReconcilerId::new(None, "web-site")] {
+            assert_eq!(ReconcilerId::labelled(id.label(), "a"), Some(id));
+        }
+        assert_eq!(ReconcilerId::labelled(ReconcilerId::new(Some("b"), "web").label(), "a"), None);
     }
 
     #[test]

@@ -52,7 +52,11 @@ pub async fn run(args: Args) -> Result<()> {
     description.crds.iter().try_for_each(|crd| line("CRD:", crd["metadata"]["name"].as_str().unwrap_or_default()))?;
     for controller in &description.controllers {
         let finalizes = if controller.finalizes { ", and finalizes" } else { "" };
-        let heading = format!("Controller {} reconciles {}{finalizes}. It asks for:", controller.name, controller.kind);
+        let heading = format!(
+            "Controller {} reconciles {}{finalizes}. It asks for:",
+            controller.name,
+            rights::reconciled(controller)
+        );
         write!(text, "\n{}\n{}", printable(&heading, 1024), rights::table(&controller.rules))?;
         text += &rights::destinations(&controller.egress);
     }

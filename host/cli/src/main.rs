@@ -16,6 +16,7 @@ mod logs;
 mod module;
 mod names;
 mod objects;
+mod pre_delete;
 mod project;
 mod promote;
 mod push;
@@ -28,6 +29,7 @@ mod run;
 mod sandbox;
 mod setup;
 mod show;
+mod spec_flags;
 mod status;
 mod uninstall;
 
@@ -73,8 +75,8 @@ enum Command {
     Status(status::Args),
     /// Show the recent log of a Reconciler's guest
     Logs(logs::Args),
-    /// Show what a module would do to the live objects, and write nothing. Exits with 1 if there is a difference, and 2 on an error
-    Diff(diff::Args),
+    /// Show what a module or a changed Reconciler would do to the live objects, and write nothing. Exits with 1 if there is a difference, and 2 on an error
+    Diff(Box<diff::Args>),
     /// Approve the revision that is waiting to be rolled out, or the deletions that are waiting
     Promote(promote::Args),
     /// Go back to an earlier revision
@@ -97,6 +99,9 @@ enum Command {
     /// The host starts this to compile a module.
     #[command(name = sandbox::COMPILE, hide = true)]
     Compile,
+    /// The chart runs this before it is uninstalled.
+    #[command(hide = true)]
+    PreDelete(pre_delete::Args),
 }
 
 /// What a command that compares has found, which is its exit code.
@@ -120,7 +125,7 @@ fn main() -> ExitCode {
     };
     let result = match parse_arguments().command {
         Command::Compile => return trimtab_sandbox::compile_standard_input(),
-        Command::Diff(args) => return compared(block_on(diff::run(args))),
+        Command::Diff(args) => return compared(block_on(diff::run(*args))),
         Command::Replay(args) => return compared(block_on(replay::run(args))),
         Command::Test(args) => return compared(block_on(cases::run(args))),
         Command::New(args) => project::new::run(args),
@@ -145,6 +150,7 @@ fn main() -> ExitCode {
         Command::History(args) => block_on(history::run(args)),
         Command::Record(args) => block_on(record::run(args)),
         Command::Inspect(args) => block_on(inspect::run(args)),
+        Command::PreDelete(args) => block_on(pre_delete::run(args)),
         Command::Push(args) => block_on(push::run(args)),
     };
     result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)

@@ -25,8 +25,8 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 
-    /// How long to wait for the host to take the Reconciler's finalizer off its objects
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = crate::run::duration)]
+    /// How long to wait for the host to finalize and release the Reconciler's objects
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = crate::run::duration)]
     timeout: Duration,
 
     /// Do not ask first

@@ -40,6 +40,8 @@ pub struct Settings {
     pub children_per_object: usize,
     /// Beyond this, only the oldest are served.
     pub reconcilers_per_namespace: usize,
+    /// How long a removal goes on while no object is finalized.
+    pub finalize_timeout: Duration,
     /// The ServiceAccount in the host's namespace that removes finalizers when a Reconciler cannot.
     pub janitor: String,
     /// Where modules may be pulled from.

@@ -31,6 +31,6 @@ mod supervisor;
 pub use config::Settings;
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
 pub use reconcile::{rules, without_nulls};
-pub use revision::{Right, declared_rights, rights_lacking, undeclared};
+pub use revision::{Right, declared_rights, revision_id, rights_lacking, undeclared};
 pub use rollout::ShadowOutcome;
 pub use services::Destination;

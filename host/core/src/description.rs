@@ -32,6 +32,9 @@ pub struct ControllerDescription {
     pub name: String,
     #[serde(rename = "for")]
     pub kind: Kind,
+    /// Only the objects that match it are reconciled, whatever `spec.for` says. It is in the text form.
+    #[serde(default, rename = "labelSelector", skip_serializing_if = "String::is_empty")]
+    pub label_selector: String,
     /// Whether `finalize` must run before an object goes.
     #[serde(default)]
     pub finalizes: bool,

@@ -29,7 +29,7 @@ reasons! {
     RegistryUnavailable RegistryCorrupt SignatureNotVerified InvalidModule IncompatibleModule ModuleTooLarge
     CompileLimitExceeded LimitAboveCeiling DigestMismatch KindMismatch ControllerNotFound InvalidConfig InvalidSpec
     KindNotNamespaced RevisionNotStored HostFault ReleaseBlocked FinalizeSkipped WouldDelete Undecided CrdNotSatisfied
-    DeletionPending FinalizeDropped ProgressDeadlineExceeded
+    Finalizing RightsTerminating RetainUnprotected ChildrenLeft DeletionPending FinalizeDropped ProgressDeadlineExceeded
     // On an object.
     GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
     NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop

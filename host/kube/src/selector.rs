@@ -57,6 +57,33 @@ impl Selector {
         Self(exact.chain(expressions).collect())
     }
 
+    /// As a spec has it.
+    pub fn to_labels(&self) -> LabelSelector {
+        let (mut exact, mut expressions) = (BTreeMap::new(), Vec::new());
+        for Requirement { key, values, negated } in self.0.clone() {
+            let values = values.map(Vec::from_iter);
+            let operator = match (values.as_deref(), negated) {
+                (Some([value]), false) if !exact.contains_key(&key) => {
+                    exact.insert(key, value.clone());
+                    continue;
+                }
+                (Some(_), false) => "In",
+                (Some(_), true) => "NotIn",
+                (None, false) => "Exists",
+                (None, true) => "DoesNotExist",
+            };
+            expressions.push(LabelSelectorRequirement { key, operator: operator.into(), values });
+        }
+        let match_labels = Some(exact).filter(|it| !it.is_empty());
+        LabelSelector { match_labels, match_expressions: Some(expressions).filter(|it| !it.is_empty()) }
+    }
+
+    /// Matches what both do.
+    #[must_use]
+    pub fn and(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0)
+    }
+
     /// Refuses whatever would mean something else once written into a query.
     fn checked(self) -> Result<Self, String> {
         let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -173,6 +200,7 @@ mod tests {
         ) {
             let selector = Selector::parse(&text);
             proptest::prop_assume!(selector.is_ok());
+            assert_eq!(Selector::of_labels(Some(&selector.as_ref().unwrap().to_labels())), selector);
             assert_eq!(Selector::parse(&selector.as_ref().unwrap().to_string()), selector);
         }
     }

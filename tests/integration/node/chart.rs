@@ -66,11 +66,14 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     let refused = world.all_requests().into_iter().filter(|request| request.code == 403);
     assert_eq!(refused.map(|request| request.uri).collect::<Vec<_>>(), [""; 0]);
 
-    // As docs/operations.md has it.
-    succeeded(world.kubectl(&["delete", "reconcilers,clusterreconcilers", "--all", "-A", "--namespace="]));
     let mut uninstall = Command::new("helm");
     uninstall.env("KUBECONFIG", world.cluster.state.join("kubeconfig")).env("HOME", world.folder.path());
-    succeeded(uninstall.args(["uninstall", "trimtab", "-n", "trimtab-system", "--wait"]).output().unwrap());
+    uninstall.args(["uninstall", "trimtab", "-n", "trimtab-system", "--wait"]);
+    assert_mentions(&failed(uninstall.output().unwrap()), &["delete-all-reconcilers-first"]);
+    edit("still served");
+    // As docs/operations.md has it.
+    succeeded(world.kubectl(&["delete", "reconcilers,clusterreconcilers", "--all", "-A", "--namespace="]));
+    succeeded(uninstall.output().unwrap());
     within(PATIENCE, || host_pods(&world).len(), 0);
     assert!(world.exists("Website", "hello") && world.exists("Deployment", "hello"));
 }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rustix::process::Signal;
-
 use super::*;
 
 fn immediate() -> Value {
@@ -18,12 +16,6 @@ fn pending(world: &World) -> Value {
 fn uids(world: &World) -> BTreeMap<String, String> {
     let children = world.list("ConfigMap").into_iter().filter(|it| it["metadata"]["ownerReferences"].is_array());
     children.map(|it| (text(&it["metadata"]["name"]), text(&it["metadata"]["uid"]))).collect()
-}
-
-fn kill_host(world: &mut World) {
-    let host = world.take_host();
-    host.signal(Signal::KILL);
-    host.wait();
 }
 
 fn promote(world: &World) {
@@ -51,7 +43,7 @@ fn a_revision_that_hides_behind_http_deletes_nothing_even_after_a_kill_until_it_
     let listed = format!("ConfigMap {}/p11 would be pruned", world.namespace);
     assert_mentions(&exits(0, &mut world.command(&["status"])), &[&listed]);
 
-    kill_host(&mut world);
+    world.kill_host();
     world.start_host();
     before.keys().for_each(|name| world.rerun(name));
     world.await_reason("DeletionPending");
@@ -120,7 +112,7 @@ fn an_edit_while_the_host_is_down_prunes_without_approval() {
         || converged(&world) != before && converged(&world).as_object().is_some_and(|it| !it.contains_key("except")),
         true,
     );
-    kill_host(&mut world);
+    world.kill_host();
     naming(&world, "p", &["kept"]);
     world.start_host();
     eventually(|| Vec::from_iter(uids(&world).into_keys()), ["p-kept"]);
@@ -152,7 +144,7 @@ fn a_parent_that_was_out_of_sight_during_a_swap_keeps_its_children_even_if_it_co
     world.patch("Puppet", "p", tier("prod"));
     assert_mentions(&world.await_reason("DeletionPending"), &["p-old would be pruned"]);
 
-    kill_host(&mut world);
+    world.kill_host();
     world.patch("Puppet", "q", tier("prod"));
     world.start_host();
     eventually(|| (pending(&world), uids(&world).len()), (json!(2), 4));
@@ -230,7 +222,7 @@ fn whatever_is_done_to_the_reconciler_and_the_host_only_an_edit_or_an_approval_c
                 eventually(|| world.exists("Reconciler", "main"), false);
             }
             4 => {
-                kill_host(&mut world);
+                world.kill_host();
                 world.start_host();
             }
             5 => spec["suspend"] = json!(spec["suspend"] != true),
@@ -258,4 +250,26 @@ fn whatever_is_done_to_the_reconciler_and_the_host_only_an_edit_or_an_approval_c
     world.await_reason("DeletionPending");
     promote(&world);
     eventually(|| uids(&world).len(), 8);
+}
+
+#[test]
+fn a_modules_own_selector_narrows_the_spec_and_a_change_of_it_waits_like_any_other() {
+    let declaring_selector = |selector: &str| {
+        let mut config = merged(declaring(&[]), json!({"tag": selector.len().to_string()}));
+        let controller = &mut config["description"]["controllers"][0];
+        (controller["labelSelector"], controller["finalizes"]) = (json!(selector), json!(true));
+        json!({"config": config, "for": {"labelSelector": {"matchLabels": {"tier": "prod"}}}})
+    };
+    let world = World::with_puppet(declaring_selector("!legacy"));
+    for (name, labels) in [("legacy", json!({"tier": "prod", "legacy": ""})), ("test", json!({"tier": "test"}))] {
+        world.apply(object("Puppet", name, json!({"metadata": {"labels": labels}})));
+    }
+    naming(&world, "p", &["child"]);
+    eventually(|| uids(&world).len(), 1);
+    assert_eq!([world.runs("legacy"), world.runs("test")], [0, 0]);
+
+    world.set_reconciler("main", declaring_selector("legacy"));
+    assert_mentions(&world.await_reason("DeletionPending"), &["selectors no longer match"]);
+    eventually(|| world.finalizers("legacy"), 1);
+    assert_eq!(uids(&world).len(), 1);
 }

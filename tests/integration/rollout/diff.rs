@@ -86,3 +86,27 @@ fn a_diff_refuses_what_the_module_does_not_declare() {
     assert_mentions(&diff(2, &named, step("get", "Secret", "private")), &["does not declare: get on secrets"]);
     assert_mentions(&diff(1, &[own, rule(&["secrets"], &["list"])], list), &["- private"]);
 }
+
+#[test]
+fn a_file_previews_a_takeover_or_a_new_selector_and_a_typo_in_it_is_an_error() {
+    let mut rights = declaring(&[rule(&["*"], &["*"])]);
+    rights["description"]["controllers"][0]["finalizes"] = json!(true);
+    let config = merged(
+        rights,
+        json!({"script": {"steps": [attempt(ensure(config_map("found", "ours"))), step("keep", "ConfigMap", "found"), child()]}}),
+    );
+    let world = World::new(&[]);
+    world.apply(config_map("found", "theirs"));
+    world.run_puppet(json!({"config": config}));
+    world.play("p", &[]);
+    let diff = |code, change: Value| {
+        let spec = merged(world.field("Reconciler", "main", "/spec"), change);
+        let file = world.file("reconciler.yaml", object("Reconciler", "main", json!({"spec": spec})).to_string());
+        exits(code, &mut world.command(&["diff", "-f", &file]))
+    };
+    diff(0, json!({}));
+    assert_mentions(&diff(1, json!({"adopt": {"policy": "Orphans"}})), &["found", "theirs", "ours"]);
+    assert_mentions(&diff(1, json!({"for": {"labelSelector": {"matchLabels": {"a": "b"}}}})), &["1 to delete"]);
+    assert_mentions(&diff(2, json!({"adpot": {"policy": "Orphans"}})), &["adpot"]);
+    assert_eq!((world.value("found"), world.exists("ConfigMap", "p")), (json!("theirs"), true));
+}

@@ -137,6 +137,15 @@ impl ControlPlane {
             self.admin.send("PATCH", &path, MERGE, &json!({"metadata": {"finalizers": null}}));
             delete(&path);
         }
+        for kind in ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"] {
+            for held in
+                self.admin.in_namespace("").list(kind).iter().filter(|it| it["metadata"]["finalizers"].is_array())
+            {
+                let (home, name) = (held["metadata"]["namespace"].as_str(), text(&held["metadata"]["name"]));
+                let path = self.admin.in_namespace(home.unwrap_or_default()).path(kind, &name);
+                self.admin.send("PATCH", &path, MERGE, &json!({"metadata": {"finalizers": null}}));
+            }
+        }
         added().for_each(|path| delete(&path));
         eventually(|| added().next(), None::<String>);
         self.original = Some(original);

@@ -45,6 +45,7 @@ pub use self::{
 };
 
 /// Far above what anything takes: it only ends a test that has failed.
+pub const JANITOR: &str = "system:serviceaccount:trimtab-system:trimtab-janitor";
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
 /// Polls until `look` gives `expected`.

@@ -390,6 +390,12 @@ impl World {
         assert!(host.wait().success());
     }
 
+    pub fn kill_host(&mut self) {
+        let host = self.take_host();
+        host.signal(rustix::process::Signal::KILL);
+        host.wait();
+    }
+
     /// Native code is linked in again, which is of no use without its module.
     pub fn restart_on_an_empty_disk(&mut self) {
         self.stop_host();

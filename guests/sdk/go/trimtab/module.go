@@ -34,6 +34,8 @@ type Controller struct {
 	May         []Rule
 	// Egress has the destinations of its HTTP requests, such as "api.example.org:443".
 	Egress []string
+	// LabelSelector, such as "tier=web", is one that objects must match whatever the Reconciler says.
+	LabelSelector string
 	// Limits has the form of a Reconciler's spec.limits, and is for where that is silent.
 	Limits Map
 }
@@ -112,7 +114,7 @@ func (c Controller) MarshalJSON() ([]byte, error) {
 		rules[len(rules)-1]["resourceNames"] = append([]string{}, rule.Names...)
 	}
 	return json.Marshal(Map{
-		"name": c.Name, "for": Map{"apiVersion": c.For.APIVersion, "kind": c.For.Kind},
+		"name": c.Name, "for": Map{"apiVersion": c.For.APIVersion, "kind": c.For.Kind}, "labelSelector": c.LabelSelector,
 		"finalizes": c.Finalize.run != nil, "rules": rules, "egress": append([]string{}, c.Egress...), "limits": c.Limits,
 	})
 }

@@ -63,6 +63,7 @@ class Controller:
 
     `owns` are the kinds that it ensures, `reads` those that it gets or lists, and `egress` the destinations of its
     HTTP requests, such as `api.example.org:443`. `limits` has the form of a Reconciler's `spec.limits`.
+    `label_selector`, such as `tier=web`, is one that objects must match whatever the Reconciler says.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Controller:
     may: Sequence[Rule] = ()
     egress: Sequence[str] = ()
     limits: Mapping[str, str] = field(default_factory=dict)
+    label_selector: str = ""
 
     def describe(self) -> Object:
         rules = [
@@ -93,6 +95,7 @@ class Controller:
             "rules": [rule.describe() for rule in rules],
             "egress": list(self.egress),
             "limits": dict(self.limits),
+            "labelSelector": self.label_selector,
         }
 
 

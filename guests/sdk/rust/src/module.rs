@@ -91,6 +91,7 @@ pub struct Controller {
     finalize: Option<Finalize>,
     rules: Vec<Value>,
     egress: Vec<String>,
+    label_selector: String,
     limits: Value,
 }
 
@@ -110,6 +111,7 @@ impl Controller {
             finalize: None,
             rules: Vec::new(),
             egress: Vec::new(),
+            label_selector: String::new(),
             limits: Value::Null,
         }
         .reads(kind.clone())
@@ -166,6 +168,11 @@ impl Controller {
         self
     }
 
+    /// Reconciles only the objects that match `selector`, such as `tier=web,!legacy`, whatever the Reconciler says.
+    pub fn label_selector(self, selector: &str) -> Self {
+        Self { label_selector: selector.to_owned(), ..self }
+    }
+
     /// Asks to send HTTP requests to `destination`, such as `api.example.org:443` or `10.0.0.0/8`.
     pub fn egress(mut self, destination: &str) -> Self {
         self.egress.push(destination.to_owned());
@@ -202,6 +209,7 @@ impl Controller {
             "finalizes": self.finalize.is_some(),
             "rules": self.rules,
             "egress": self.egress,
+                "labelSelector": self.label_selector,
             "limits": self.limits,
         })
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trimtab_controller::rules::{
-    ChildAction, Content, ExistingChild, MarkedChild, Protection, PruneAction, PruneScope, Relation, child_action,
-    claim_owners, protection, prune_action,
+    ChildAction, ChildFailures, Content, ExistingChild, MarkedChild, Protection, PruneAction, PruneScope, Relation,
+    child_action, claim_owners, protection, prune_action,
 };
 use trimtab_core::{
     ApiError, Kind, Reply, child,
@@ -35,8 +35,7 @@ pub struct Children {
     /// Retained and no longer wanted. Ensuring one makes it a child again.
     pub released: BTreeSet<Id>,
     policies: BTreeMap<Id, ChildPolicy>,
-    /// The first `ensure` or `keep` of this run that failed.
-    pub first_error: Option<ApiError>,
+    pub failures: ChildFailures<Id>,
 }
 
 impl CaseCluster {
@@ -72,6 +71,7 @@ impl CaseCluster {
         if is_repeat && before.as_ref().is_some_and(|it| differs(it, &child)) {
             return Err(child::ensured_twice().during(format_args!("ensuring {id}")));
         }
+        self.children.failures.begin_ensure(id.clone());
         self.children.wanted.insert(id.clone());
         if options.update == Update::ApplyOrRecreate {
             // There is no server to refuse a change, but one might.

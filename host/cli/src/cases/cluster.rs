@@ -181,7 +181,9 @@ impl CaseCluster {
             Call::Ensure { child, options } => self.ensure(&child, &options)?,
             Call::Keep { child, options } => {
                 options::parse::<options::Empty>(&options)?;
-                self.children.wanted.insert(self.locate(&child)?);
+                let id = self.locate(&child)?;
+                self.children.failures.pass_over(&id);
+                self.children.wanted.insert(id);
                 Reply::Nothing
             }
             Call::Write { verb, object, options } => self.write(verb, &object, options::parse(&options)?)?,
@@ -222,8 +224,8 @@ impl Cluster for CaseCluster {
         }
         let is_about_child = call.is_about_child();
         let reply = self.serve(call);
-        if is_about_child && self.children.first_error.is_none() {
-            self.children.first_error = reply.as_ref().err().cloned();
+        if is_about_child {
+            self.children.failures.end_call(reply.as_ref().err());
         }
         Ok(reply?)
     }

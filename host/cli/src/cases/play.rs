@@ -139,7 +139,7 @@ fn wasi_inputs(now: SystemTime, number: u8) -> WasiInputs {
 
 /// Does what the host does once a guest has returned.
 fn conclude(cluster: &mut CaseCluster, hook: Hook, case: &Case, outcome: Outcome, results: &mut Results) {
-    let (next, requeue_after) = after_hook(hook, Some(&outcome), cluster.children.first_error.take());
+    let (next, requeue_after) = after_hook(hook, Some(&outcome), cluster.children.failures.take_first());
     let (kind, parent) = cluster.parent.clone();
     let object = cluster.store.objects.get(&parent).cloned();
     if let Some((status, mut object)) = outcome.status.map(without_nulls).zip(object) {

@@ -1,8 +1,9 @@
-//! `trimtab diff`: makes a shadow run on this machine, and prints what the module would change in the live objects and
+//! `trimtab diff`: makes a shadow run on this machine, and prints what a module or a spec would change in the live objects and
 //! in its rights. The guest acts with those of the user's rights that the module declares, and nothing is written to
 //! the cluster.
 
 mod change;
+mod manifest;
 mod rights;
 
 use std::path::PathBuf;
@@ -12,9 +13,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_api::API_VERSION;
 use trimtab_controller::{Preview, ShadowOutcome};
-use trimtab_core::ControllerDescription;
+use trimtab_core::{ControllerDescription, child::set_field};
 
-use self::{change::PrintedChange, rights::Rights};
+use self::{change::PrintedChange, manifest::Manifest, rights::Rights};
 use crate::{
     Comparison, Format,
     connect::Connection,
@@ -26,12 +27,18 @@ use crate::{
     registry,
     setup::Setup,
     show,
+    spec_flags::SpecFlags,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, a project's folder, or oci://REFERENCE
-    module: PathBuf,
+    /// The module: a .wasm component, a project's folder, or oci://REFERENCE [default: the one that --filename names]
+    #[arg(required_unless_present = "filename")]
+    module: Option<PathBuf>,
+
+    /// A YAML or JSON file with the Reconciler as it is to be, or - for standard input
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["name", "cluster", "controller", "config", "SpecFlags"])]
+    filename: Option<PathBuf>,
 
     /// The Reconciler that it is for, which need not exist [default: the module's own name]
     #[arg(long)]
@@ -49,6 +56,9 @@ pub struct Args {
 
     #[command(flatten)]
     access: registry::Flags,
+
+    #[command(flatten)]
+    spec: SpecFlags,
 }
 
 #[derive(Default, Serialize)]
@@ -68,9 +78,20 @@ struct Problem {
 }
 
 pub async fn run(args: Args) -> Result<Comparison> {
-    let loaded = crate::project::load(&args.module, &args.access, &[]).await?;
-    let (client, namespace) = args.connection.client_in(args.setup.namespace.as_deref()).await?;
-    let (reconciler, controller) = as_installed(&args, &loaded, &client, &namespace).await?;
+    let manifest = args.filename.as_deref().map(Manifest::read).transpose()?;
+    let (asked, own) = (args.setup.namespace.as_deref(), manifest.as_ref().and_then(Manifest::namespace));
+    if let Some((asked, own)) = asked.zip(own) {
+        ensure!(asked == own, "the file's Reconciler is in {own}, and -n says {asked}; leave one out");
+    }
+    let (client, namespace) = args.connection.client_in(asked.or(own)).await?;
+    let loaded = match (&args.module, &manifest) {
+        (None, Some(manifest)) => manifest.module(&client, &namespace, &args.access).await?,
+        (module, _) => crate::project::load(module.as_deref().unwrap_or(".".as_ref()), &args.access, &[]).await?,
+    };
+    let (reconciler, controller) = match &manifest {
+        Some(manifest) => as_in_file(manifest, &loaded, &client, &namespace).await?,
+        None => as_installed(&args, &loaded, &client, &namespace).await?,
+    };
     let mut report = Report { rights: Rights::compare(&client, &reconciler, &controller).await?, ..Report::default() };
     let (loader, settings) = (loaded.sandbox.clone(), crate::run::default_settings()?);
     let preview =
@@ -79,6 +100,22 @@ pub async fn run(args: Args) -> Result<Comparison> {
     crate::print(&args.output.render(&report, || report.text())?)?;
     ensure!(report.failed.is_empty(), "the module fails on {} of {} objects", report.failed.len(), report.tried);
     Ok(Comparison::of(!report.changes.is_empty() || report.rights.is_some_and(|rights| !rights.lines().is_empty())))
+}
+
+async fn as_in_file(
+    manifest: &Manifest,
+    loaded: &Loaded,
+    client: &kube::Client,
+    namespace: &str,
+) -> Result<(Value, ControllerDescription)> {
+    let reconciler = manifest.as_applied(client, namespace).await?;
+    let (spec, description) = (&reconciler["spec"], loaded.describe(reconciler["spec"]["config"].as_object()).await?);
+    let controller = description.controller(spec["controller"].as_str());
+    let controller = controller.map_err(|why| anyhow!("{why}; set spec.controller"))?.clone();
+    let kind = &controller.kind;
+    let is_its_kind = spec["for"]["apiVersion"] == kind.api_version && spec["for"]["kind"] == kind.kind;
+    ensure!(is_its_kind, "the module reconciles {kind}; correct spec.for");
+    Ok((reconciler, controller))
 }
 
 /// The Reconciler as `install` would leave it, as far as a run can tell.
@@ -117,6 +154,7 @@ async fn as_installed(
     ensure!(is_same_kind, "Reconciler {name} is for {installed}, and the module for {kind}; pass another --name");
     spec["for"]["apiVersion"] = json!(kind.api_version);
     spec["for"]["kind"] = json!(kind.kind);
+    args.spec.fields()?.into_iter().for_each(|(pointer, value)| set_field(spec, &pointer, value));
     Ok((reconciler, controller.clone()))
 }
 

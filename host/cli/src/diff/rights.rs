@@ -9,7 +9,7 @@ use trimtab_controller::rights_lacking;
 use trimtab_core::{ControllerDescription, PolicyRule};
 
 use crate::{
-    install::{INSTALLED_AS, RBAC_V1},
+    install::{INSTALLED_AS, RBAC_V1, rule_to_hold_parents},
     objects::{api_for, get, has_code, plainly, stub, text},
 };
 
@@ -17,7 +17,7 @@ use crate::{
 pub struct Rights {
     /// Asked for, and not held.
     added: Vec<String>,
-    /// Granted by `install`, and no longer asked for.
+    /// Granted by `install`, and no longer asked for. They go once no revision that is kept needs them.
     removed: Vec<String>,
 }
 
@@ -40,7 +40,10 @@ impl Rights {
         };
         let mut rights = Self {
             added: lacking(&asked.rules, roles.iter().flat_map(rules).collect())?,
-            removed: lacking(&installed, asked.rules.iter().map(|rule| json!(rule)).collect())?,
+            removed: lacking(
+                &installed,
+                asked.rules.iter().chain(&rule_to_hold_parents(asked)).map(|rule| json!(rule)).collect(),
+            )?,
         };
         // Only a ClusterReconciler has egress in its spec. `install` does not change a Namespace's.
         if text(reconciler, "/metadata/namespace").is_empty() {

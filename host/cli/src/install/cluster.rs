@@ -16,6 +16,7 @@ use trimtab_api::{API_VERSION, Scope};
 use super::{
     Args, Crds,
     crds::FOR_CRD,
+    former_rights::keep_former,
     manifests::{Choices, Installation, is_installed_as},
     rights,
 };
@@ -23,6 +24,7 @@ use crate::{
     connect::Connection,
     module::{CRD_KIND, Loaded},
     objects::{api, get, has_code, plainly, stub, text, title},
+    spec_flags::fields_of,
 };
 
 const MANAGER: &str = "trimtab-install";
@@ -38,6 +40,8 @@ pub struct Steps(Vec<Step>);
 struct Step {
     object: Value,
     action: Action,
+    /// The rules or destinations that only earlier revisions ask for.
+    kept: Vec<Value>,
 }
 
 enum Action {
@@ -57,6 +61,7 @@ impl Steps {
     pub fn summary(&self, installation: &Installation<'_>) -> String {
         let runs = self.0.iter().any(|step| step.object["apiVersion"] == API_VERSION);
         let mut summary = if runs { rights::summary(installation) } else { String::new() };
+        summary += &rights::kept(&Vec::from_iter(self.0.iter().flat_map(|step| step.kept.clone())));
         for crd in self.crds_to_write() {
             let roles = match self.0.iter().filter(|role| goes_with(&role.object, crd)).count() {
                 0 => "",
@@ -93,7 +98,8 @@ impl Installer {
         let Some(name) = name else {
             return fresh.map_err(|error| anyhow!("{error}\nTo keep the config of an installation, pass its --name."));
         };
-        let spec = if args.crds == Some(Crds::Only) { Value::Null } else { self.installed_spec(args, name).await? };
+        let installed = if args.crds == Some(Crds::Only) { Value::Null } else { self.installed(args, name).await? };
+        let (spec, history) = (&installed["spec"], installed["status"]["history"].as_array().into_iter().flatten());
         if spec.is_null() {
             return fresh;
         }
@@ -103,12 +109,16 @@ impl Installer {
             pull_secret: given.pull_secret.or(oci["pullSecret"]["name"].as_str().map(str::to_owned)),
             verify: given.verify.or(oci.get("verify").cloned()),
             signature: given.signature,
+            fields: [fields_of(&installed, MANAGER), given.fields].concat(),
+            former_revisions: (history.chain([&installed["status"]["active"]]).filter(|_| !args.drop_former_rights))
+                .filter_map(|it| Some(it["revision"].as_str()?.to_owned()))
+                .collect(),
         };
         Installation::plan(args, loaded, choices).await
     }
 
     /// Null if there is no such installation.
-    async fn installed_spec(&self, args: &Args, name: &str) -> Result<Value> {
+    async fn installed(&self, args: &Args, name: &str) -> Result<Value> {
         let mut scopes = [Scope::Namespaced, Scope::Cluster];
         if args.setup.cluster {
             scopes.reverse();
@@ -121,12 +131,12 @@ impl Installer {
         ensure!(!has_twin, "this is installed as {}, and both would run; {advice}", title(&other));
         let installed = get(&self.client, &own).await.map_err(plainly);
         let installed = installed.with_context(|| format!("cannot read {} from {}", title(&own), self.address))?;
-        Ok(installed.map(|reconciler| reconciler.data["spec"].clone()).unwrap_or_default())
+        Ok(installed.map(|reconciler| json!(reconciler)).unwrap_or_default())
     }
 
     pub async fn steps_for(&self, installation: &Installation<'_>, objects: Vec<Value>) -> Result<Steps> {
         let mut steps = Vec::<Step>::new();
-        for object in objects {
+        for mut object in objects {
             // Access to a kind is up to whoever installed its CRD, so that CRD gets no roles.
             if steps.iter().any(|step| matches!(step.action, Action::Leave) && goes_with(&object, &step.object)) {
                 continue;
@@ -138,7 +148,11 @@ impl Installer {
                 let is_served = self.serves(API_VERSION, text(&object, "/kind")).await?;
                 ensure!(is_served, "the cluster lacks Trimtab's CRDs; {advice}");
             }
-            let action = match get(&self.client, &object).await {
+            let live = get(&self.client, &object).await;
+            let is_for_crd = object["metadata"]["annotations"][FOR_CRD].is_string();
+            let kept =
+                (!is_for_crd).then(|| keep_former(&mut object, &json!(live.as_ref().ok()), &installation.revisions()));
+            let action = match live {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {
                     Action::Update(live.uid().unwrap_or_default(), live.resource_version().unwrap_or_default())
@@ -154,7 +168,7 @@ impl Installer {
                 }
                 Err(error) => return Err(plainly(error).context(format!("cannot read {title} from {}", self.address))),
             };
-            steps.push(Step { object, action });
+            steps.push(Step { object, action, kept: kept.unwrap_or_default() });
         }
         Ok(Steps(steps))
     }

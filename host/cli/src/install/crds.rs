@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::objects::text;
+use crate::{module::CRD_KIND, objects::text};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 pub const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
@@ -11,6 +11,16 @@ pub const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
 pub const FOR_CRD: &str = "trimtab.dev/for-crd";
 /// On a CRD, `view` says that a namespace's users must not write its objects.
 const USER_ROLES: &str = "trimtab.dev/user-roles";
+
+/// Has Helm, Argo CD and Flux leave a CRD, and so all its objects, when the manifests that it came in are removed.
+pub fn keep_on_removal(object: &mut Value) {
+    if object["kind"] == CRD_KIND || object["metadata"]["annotations"][FOR_CRD].is_string() {
+        let annotations = &mut object["metadata"]["annotations"];
+        annotations["helm.sh/resource-policy"] = json!("keep");
+        annotations["argocd.argoproj.io/sync-options"] = json!("Prune=false,Delete=false");
+        annotations["kustomize.toolkit.fluxcd.io/prune"] = json!("disabled");
+    }
+}
 
 /// Adds the kind to Kubernetes' `view`, `edit` and `admin`, each of which includes the one before.
 /// An admin can only grant a guest what they hold themselves, hence the subresources.

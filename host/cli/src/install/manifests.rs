@@ -9,15 +9,17 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, PolicyRule};
+use trimtab_core::{ControllerDescription, Description, PolicyRule, child::set_field};
 
 use super::{
     Args, Crds,
     crds::{self, RBAC, RBAC_V1},
+    former_rights::Revisions,
 };
 use crate::{
     module::{CONFIG_MAP_CAPACITY, Loaded, choose_controller, crds_of, egress_of},
     names::check_names,
+    spec_flags::Field,
 };
 
 /// Says which installation made an object, and so may update it.
@@ -34,6 +36,10 @@ pub struct Choices {
     pub pull_secret: Option<String>,
     pub verify: Option<Value>,
     pub signature: Option<String>,
+    /// In the order to set them.
+    pub fields: Vec<Field>,
+    /// Those whose rights are to stay.
+    pub former_revisions: Vec<String>,
 }
 
 pub struct Installation<'a> {
@@ -84,11 +90,12 @@ impl<'a> Installation<'a> {
         if let Some(config) = &self.choices.config {
             spec["config"] = json!(config);
         }
+        self.choices.fields.iter().for_each(|(pointer, value)| set_field(&mut spec, pointer, value.clone()));
         objects.push(self.object("v1", "ServiceAccount", json!({})));
         match self.scope {
-            Scope::Namespaced => local_rules.extend(self.controller.rules.clone()),
+            Scope::Namespaced => local_rules.extend(self.rules()),
             Scope::Cluster => {
-                objects.extend(self.grant("ClusterRole", json!(self.controller.rules)));
+                objects.extend(self.grant("ClusterRole", json!(self.rules())));
                 spec["serviceAccountNamespace"] = json!(self.namespace);
                 if !self.controller.egress.is_empty() {
                     spec["egress"] = json!(BTreeSet::from_iter(&self.controller.egress));
@@ -106,6 +113,17 @@ impl<'a> Installation<'a> {
         }
         objects.push(self.object(API_VERSION, self.scope.kind(), json!({"spec": spec})));
         Ok(objects)
+    }
+
+    pub fn revisions(&self) -> Revisions {
+        let controller = (self.description.controllers.len() > 1).then_some(&*self.controller.name);
+        let config = Value::from(self.choices.config.clone().unwrap_or_default()).to_string();
+        let new = trimtab_controller::revision_id(self.loaded.module.digest(), controller, &config);
+        Revisions { new, former: self.choices.former_revisions.clone() }
+    }
+
+    pub fn rules(&self) -> Vec<PolicyRule> {
+        self.controller.rules.iter().cloned().chain(rule_to_hold_parents(&self.controller)).collect()
     }
 
     /// The one right that the host needs whatever the module asks for.
@@ -174,6 +192,24 @@ impl<'a> Installation<'a> {
         );
         Ok(BASE64_STANDARD.encode(zipped))
     }
+}
+
+/// The host puts its finalizer on the parent of a child that holds data, so that a late `retain` counts. That is not
+/// worth the right to change objects of a built-in kind.
+pub fn rule_to_hold_parents(controller: &ControllerDescription) -> Option<PolicyRule> {
+    const MAY_HOLD_DATA: [&str; 5] =
+        ["namespaces", "persistentvolumeclaims", "persistentvolumes", "secrets", "statefulsets"];
+    let with = |verb: &'static str| controller.rules.iter().filter(move |rule| rule.verbs.iter().any(|it| it == verb));
+    with("create").flat_map(|rule| &rule.resources).find(|it| MAY_HOLD_DATA.contains(&it.as_str()))?;
+    let of_group =
+        |verb| with(verb).filter(|rule| rule.api_groups == [controller.kind.group()]).flat_map(|it| &it.resources);
+    let plural = of_group("update").find_map(|it| it.strip_suffix("/finalizers"))?;
+    (!controller.kind.is_built_in() && !of_group("patch").any(|it| it == plural)).then(|| PolicyRule {
+        api_groups: vec![controller.kind.group().into()],
+        resources: vec![plural.into()],
+        resource_names: Vec::new(),
+        verbs: vec!["patch".into()],
+    })
 }
 
 /// The name of an installation without `--name`.

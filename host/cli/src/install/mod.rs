@@ -4,6 +4,7 @@
 
 mod cluster;
 mod crds;
+mod former_rights;
 mod manifests;
 pub mod rights;
 mod versions;
@@ -24,9 +25,9 @@ use self::{
 };
 pub use self::{
     crds::RBAC_V1,
-    manifests::{INSTALLED_AS, default_name, is_installed_as},
+    manifests::{INSTALLED_AS, default_name, is_installed_as, rule_to_hold_parents},
 };
-use crate::{connect::Connection, files, names::check_names, project, registry, setup::Setup};
+use crate::{connect::Connection, files, names::check_names, project, registry, setup::Setup, spec_flags::SpecFlags};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,13 +57,17 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     signature: Option<PathBuf>,
 
-    /// Install only the module's CRDs, or all but those
+    /// Install only the module's CRDs, or all but those [default: all, but skip for --print without --cluster]
     #[arg(long, value_name = "WHICH")]
     crds: Option<Crds>,
 
     /// Install a CRD even if its versions differ in their fields and have no conversion, which loses data
     #[arg(long)]
     allow_unconverted: bool,
+
+    /// Take away at once the rights that only earlier revisions ask for, though the active one or a rollback may then fail
+    #[arg(long)]
+    drop_former_rights: bool,
 
     /// Write YAML to standard output, and leave the cluster alone
     #[arg(long)]
@@ -77,6 +82,9 @@ pub struct Args {
 
     #[command(flatten)]
     access: registry::Flags,
+
+    #[command(flatten)]
+    spec: SpecFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -91,6 +99,8 @@ pub async fn run(mut args: Args) -> Result<()> {
     let (pem, keys) = args.key.as_deref().map(registry::read_keys).transpose()?.unzip();
     let given = Choices {
         config: args.setup.read_config()?,
+        fields: args.spec.fields()?,
+        former_revisions: Vec::new(),
         pull_secret: args.pull_secret.clone(),
         verify: pem.map(|pem| json!({"publicKeys": [pem]})),
         signature: args.signature.as_deref().map(|path| files::read_text(path, Bytes(64 << 10))).transpose()?,
@@ -104,16 +114,7 @@ pub async fn run(mut args: Args) -> Result<()> {
         ),
     }
     if args.print {
-        let installation = Installation::plan(&args, &loaded, given).await?;
-        let mut objects = installation.objects(args.crds)?;
-        objects.iter().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
-        eprint!("{}", rights::summary(&installation));
-        // kustomize would rename the objects but not these references, which default to the Reconciler's name.
-        for reconciler in objects.iter_mut().filter(|object| object["apiVersion"] == API_VERSION) {
-            set_field(reconciler, "/spec/serviceAccountName", None);
-            set_field(reconciler, "/spec/module/configMap/name", None);
-        }
-        return crate::print(&yaml::documents(&objects)?);
+        return print(&args, &Installation::plan(&args, &loaded, given).await?);
     }
 
     let cluster = Installer::connect(&args.connection).await?;
@@ -123,6 +124,27 @@ pub async fn run(mut args: Args) -> Result<()> {
     eprint!("{}", steps.summary(&installation));
     ensure!(!steps.grants() || args.yes || agreed()?, "nothing was installed; answer y, or pass --yes");
     cluster.install(steps).await
+}
+
+fn print(args: &Args, installation: &Installation<'_>) -> Result<()> {
+    // Deleting one tenant's manifests must not delete a CRD, with every other tenant's objects.
+    let is_tenants = args.crds.is_none() && !args.setup.cluster;
+    let mut objects = installation.objects(if is_tenants { Some(Crds::Skip) } else { args.crds })?;
+    let checked = if is_tenants { &installation.objects(None)? } else { &objects };
+    checked.iter().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
+    eprint!("{}", rights::summary(installation));
+    if checked.len() > objects.len() {
+        eprintln!("Its CRDs are left out, since all namespaces share them. Print those once, with --crds only.");
+    }
+    for object in &mut objects {
+        crds::keep_on_removal(object);
+        // kustomize would rename the objects but not these references, which default to the Reconciler's name.
+        if object["apiVersion"] == API_VERSION {
+            set_field(object, "/spec/serviceAccountName", None);
+            set_field(object, "/spec/module/configMap/name", None);
+        }
+    }
+    crate::print(&yaml::documents(&objects)?)
 }
 
 pub fn agreed() -> Result<bool> {

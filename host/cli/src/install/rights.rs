@@ -3,20 +3,21 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
 use trimtab_api::{EGRESS_ANNOTATION, Scope};
-use trimtab_core::{PolicyRule, text::printable};
+use trimtab_core::{ControllerDescription, PolicyRule, text::printable};
 
 use super::manifests::Installation;
 
 pub fn summary(installation: &Installation<'_>) -> String {
     let Installation { description, controller, namespace, .. } = installation;
     let module = printable(format!("{} {}", description.name, description.version).trim(), 128);
-    let kind = printable(&controller.kind.to_string(), 400);
+    let kind = reconciled(controller);
     let place = match installation.scope {
         Scope::Namespaced => format!("in namespace {namespace}"),
         Scope::Cluster => "in EVERY namespace, and at cluster scope".to_owned(),
     };
-    let rules: Vec<_> = controller.rules.iter().cloned().chain(installation.rule_to_read_module()).collect();
+    let rules: Vec<_> = installation.rules().into_iter().chain(installation.rule_to_read_module()).collect();
     let digest = installation.loaded.module.digest();
     let mut asked = table(&rules) + &destinations(&controller.egress);
     if installation.scope == Scope::Namespaced && !controller.egress.is_empty() {
@@ -25,6 +26,26 @@ pub fn summary(installation: &Installation<'_>) -> String {
         );
     }
     format!("{module} ({digest})\nreconciles {kind}, and asks for these rights {place}:\n\n{asked}\n")
+}
+
+/// The kind, with the module's own selector.
+pub fn reconciled(controller: &ControllerDescription) -> String {
+    let selector =
+        Some(&controller.label_selector).filter(|it| !it.is_empty()).map(|it| format!(" with the labels {it}"));
+    printable(&format!("{}{}", controller.kind, selector.unwrap_or_default()), 800)
+}
+
+/// `entries` are rules and destinations.
+pub fn kept(entries: &[Value]) -> String {
+    if entries.is_empty() {
+        return String::new();
+    }
+    let rules = Vec::from_iter(entries.iter().filter_map(|it| serde_json::from_value(it.clone()).ok()));
+    let egress = entries.iter().filter_map(Value::as_str).map(|it| format!("  HTTP to {}\n", escaped(it)));
+    let listed = table(&rules) + &egress.collect::<String>();
+    format!(
+        "It also keeps these, for the active revision and rollbacks, unless you pass --drop-former-rights:\n\n{listed}\n"
+    )
 }
 
 pub fn destinations(egress: &[String]) -> String {

@@ -70,6 +70,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "trimtab-janitor")]
     janitor: String,
 
+    /// When a Reconciler or a namespace is deleted: how long to go on with a finalize that does not succeed
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    finalize_timeout: Duration,
+
     /// How often an object is reconciled when nothing asks for it
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
     resync: Duration,
@@ -234,6 +238,7 @@ impl Args {
             writes_per_object: self.max_writes,
             children_per_object: self.max_children,
             reconcilers_per_namespace: self.max_reconcilers,
+            finalize_timeout: self.finalize_timeout,
             janitor: self.janitor.clone(),
             registries: self.access.policy(Some(self.allow_registry.clone()))?,
             trusted_keys: keys.collect::<Result<Vec<_>>>()?.concat(),

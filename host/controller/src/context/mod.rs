@@ -18,7 +18,7 @@ use trimtab_core::{Key, Kind};
 use trimtab_kube::{Cache, Client, Object, Query, Resource, Result};
 
 pub(crate) use self::{
-    captures::{Capture, MAX_KEPT},
+    captures::{Capture, CaptureRequest, MAX_KEPT},
     live::{LiveContext, Records},
     run_config::RunConfig,
     wake::{Wake, Wakes},
@@ -54,14 +54,28 @@ impl ReconcilerContext {
     /// Whether `kind` is served, and its ServiceAccount may list and watch it.
     pub async fn may_watch(&self, kind: &Kind) -> Result<bool> {
         let Some(resource) = self.cache.client.discover_any_version(kind).await? else { return Ok(false) };
-        let right =
-            |verb| json!({"namespace": self.reach(), "group": kind.group(), "resource": resource.plural, "verb": verb});
-        Ok(self.cache.client.may(right("list")).await? && self.cache.client.may(right("watch")).await?)
+        Ok(self.may(&resource, "list").await? && self.may(&resource, "watch").await?)
     }
 
-    /// The metadata of every object that bears its finalizer, selected or not.
-    pub async fn bearing_finalizer(&self, resource: &Resource) -> Result<Vec<Object>> {
-        let (finalizer, resource) = (self.id.finalizer(), resource.clone().abridged());
-        Query::all_in(self.reach()).list(&self.cache.client, &resource, |it| it.has_finalizer(&finalizer)).await
+    /// Whether its ServiceAccount has a right throughout its reach.
+    pub async fn may(&self, resource: &Resource, verb: &str) -> Result<bool> {
+        let (group, plural) = (resource.kind.group(), &resource.plural);
+        self.cache
+            .client
+            .may(json!({"namespace": self.reach(), "group": group, "resource": plural, "verb": verb}))
+            .await
     }
+}
+
+/// How `kind` is served, and the metadata of every object of it that bears the finalizer of `id`, selected or not.
+pub(crate) async fn bearing_finalizer(
+    client: &Client,
+    id: &ReconcilerId,
+    kind: &Kind,
+) -> Result<Option<(Arc<Resource>, Vec<Object>)>> {
+    let found = client.discover_any_version(kind).await?;
+    let Some(resource) = found.filter(|it| it.namespaced || id.namespace().is_none()) else { return Ok(None) };
+    let (all, finalizer) = (Query::all_in(id.namespace().unwrap_or_default()), id.finalizer());
+    let objects = all.list(client, &Resource::clone(&resource).abridged(), |it| it.has_finalizer(&finalizer)).await?;
+    Ok(Some((resource, objects)))
 }

@@ -17,13 +17,15 @@ pub(crate) struct RunConfig {
     pub adopt: Adopt,
     /// Only a ClusterReconciler has its own.
     pub egress: Option<Arc<Grants>>,
+    /// The Reconciler is being removed, so only objects that are deleted run.
+    pub only_finalizes: bool,
 }
 
 impl RunConfig {
     pub fn new(context: &ReconcilerContext, revision: Arc<Revision>, spec: &ReconcilerSpec) -> Self {
         let egress = context.id.namespace().is_none().then(|| spec.grants().unwrap_or_default().into());
         let (limits, _) = spec.limits.resolve(revision.usual_limits, &context.settings.ceilings);
-        Self { limits, revision, adopt: spec.adopt.clone(), egress }
+        Self { limits, revision, adopt: spec.adopt.clone(), egress, only_finalizes: false }
     }
 }
 

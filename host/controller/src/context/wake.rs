@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use trimtab_core::{Key, marks::Mark, queue::Priority};
-use trimtab_kube::Change;
+use trimtab_kube::{Change, Resource};
 
 /// A child's parent runs as soon as the child loses its marks, so they need not be remembered for long.
 const MAX_FORMER_MARKS: usize = 256;
@@ -85,6 +85,17 @@ impl Listeners {
         }
         for mark in [old, new].into_iter().flatten().filter_map(|child| child.mark.as_ref()) {
             self.send(Wake::Object(mark.parent.clone(), Priority::Change, version));
+        }
+    }
+
+    /// For an object that is no child, and may be adopted by an owner of the kind `parent`.
+    pub fn other_changed(&self, change: &Change<'_>, parent: &Resource) {
+        let Change::Object { old, new, version } = *change else { return self.send(Wake::All) };
+        for object in [old, new].into_iter().flatten() {
+            let namespace = if parent.namespaced { &*object.key.namespace } else { "" };
+            for owner in object.owners.iter().filter(|owner| owner.kind == parent.kind.kind) {
+                self.send(Wake::Object(Key::new(namespace, &owner.name), Priority::Change, version));
+            }
         }
     }
 

@@ -6,7 +6,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -19,7 +19,12 @@ use trimtab_core::{
 };
 use trimtab_kube::{Listener, Object, Query, Resource, Result, Selector, Subscription};
 
-use super::{LiveContext, ReconcilerContext, Wake, Wakes, wake::Listeners};
+use super::{LiveContext, ReconcilerContext, Wake, Wakes, bearing_finalizer, wake::Listeners};
+
+/// By kind, and by whether the watch takes in objects with no label.
+type Others = HashMap<(Arc<Resource>, bool), Option<Arc<Subscription>>>;
+
+const TRUST_RIGHTS: Duration = Duration::from_secs(30);
 
 pub(crate) struct Watches {
     pub context: Arc<ReconcilerContext>,
@@ -31,7 +36,10 @@ pub(crate) struct Watches {
     annotations: Selector,
     namespaces: Option<Subscription>,
     children: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    others: Mutex<Others>,
     listeners: Arc<Listeners>,
+    /// With when that was asked.
+    may_patch_parents: Mutex<Option<(Instant, bool)>>,
 }
 
 impl Watches {
@@ -68,7 +76,19 @@ impl Watches {
         });
         let (annotations, namespaces, children) =
             (annotations.unwrap_or_default(), namespaces.transpose()?, Mutex::default());
-        let watches = Self { context, target, resource, parents, labels, annotations, namespaces, children, listeners };
+        let watches = Self {
+            context,
+            target,
+            resource,
+            parents,
+            labels,
+            annotations,
+            namespaces,
+            children,
+            listeners,
+            others: Mutex::default(),
+            may_patch_parents: Mutex::default(),
+        };
         watches.wake_all().await?;
         Ok((watches.into(), wakes))
     }
@@ -81,8 +101,9 @@ impl Watches {
         }
         // A filtered watch says nothing of what was deselected while nobody was watching.
         if !self.labels.is_empty() {
-            let held = self.context.bearing_finalizer(&self.resource).await.map_err(explain)?;
-            let deselected = held.into_iter().filter(|object| !self.labels.matches(&object.labels));
+            let held = bearing_finalizer(&self.context.cache.client, &self.context.id, &self.resource.kind).await;
+            let held = held.map_err(explain)?.into_iter().flat_map(|(_, objects)| objects);
+            let deselected = held.filter(|object| !self.labels.matches(&object.labels));
             deselected.for_each(|object| self.listeners.send(Wake::Deselected(object.key)));
         }
         Ok(())
@@ -142,6 +163,26 @@ impl Watches {
         Ok(children)
     }
 
+    /// The metadata of the objects of one kind that bear another Reconciler's label, or also none if `unlabelled`. Those
+    /// with a label alone are watched only if some were the children of these parents at the first call.
+    pub async fn others(&self, resource: &Arc<Resource>, unlabelled: bool) -> Result<Option<Arc<Subscription>>> {
+        let key = (resource.clone(), unlabelled);
+        if let Some(known) = self.others.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        let (context, abridged) = (&self.context, Arc::new(Resource::clone(resource).abridged()));
+        let labelled = if unlabelled { String::new() } else { format!(",{RECONCILER_LABEL}") };
+        let labels = Selector::parse(&format!("{RECONCILER_LABEL}!={}{labelled}", context.id.label()));
+        let query = Query::labelled(context.reach(), labels.map_err(ApiError::bad_request)?);
+        let parents = HashSet::<_>::from_iter(self.parents.all().await?.iter().map(|it| it.uid.clone()));
+        let is_theirs = |it: &Object| it.mark.as_ref().is_some_and(|mark| parents.contains(&mark.parent_uid));
+        let is_needed = unlabelled || !query.list(&context.cache.client, &abridged, is_theirs).await?.is_empty();
+        let (listeners, parent) = (self.listeners.clone(), self.resource.clone());
+        let listener: Listener = Arc::new(move |change| listeners.other_changed(change, &parent));
+        let others = is_needed.then(|| context.cache.watch(&abridged, query, listener)).transpose()?.map(Arc::new);
+        Ok(self.others.lock().entry(key).or_insert(others).clone())
+    }
+
     /// How children of a kind in the inventory are served, unless there can be none.
     pub async fn child_resource(&self, kind: &Kind) -> Result<Option<Arc<Resource>>> {
         let found = self.context.cache.client.discover_any_version(kind).await?;
@@ -157,6 +198,15 @@ impl Watches {
             parents.extend(children.iter().filter_map(|child| Some(child.mark.as_ref()?.parent.clone())));
         }
         Ok(parents)
+    }
+
+    pub async fn may_patch_parents(&self) -> Result<bool> {
+        if let Some((_, answer)) = self.may_patch_parents.lock().filter(|(at, _)| at.elapsed() < TRUST_RIGHTS) {
+            return Ok(answer);
+        }
+        let answer = self.context.may(&self.resource, "patch").await?;
+        *self.may_patch_parents.lock() = Some((Instant::now(), answer));
+        Ok(answer)
     }
 
     pub fn selects_all(&self) -> bool {
@@ -192,14 +242,5 @@ impl Watches {
     /// Whether `parent` has been seen being deleted without its children.
     pub fn saw_orphaning(&self, parent: &Object) -> bool {
         parent.has_finalizer("orphan") || self.listeners.orphaning.lock().contains(&parent.uid)
-    }
-
-    /// Returns once no deleted object is waiting for this Reconciler.
-    pub async fn until_finalized(&self) {
-        let finalizer = self.context.id.finalizer();
-        let waits = |parent: &Arc<Object>| parent.deleting && parent.has_finalizer(&finalizer);
-        while self.parents.all().await.is_ok_and(|all| all.iter().any(waits)) {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
     }
 }

@@ -222,6 +222,7 @@ impl<W: Worker> Dispatcher<W> {
         tracked.reads = report.reads;
         tracked.is_left_alone = matches!(report.result, RunResult::NotDue | RunResult::Gone);
         tracked.state.writes = report.writes_left.or(tracked.state.writes.take());
+        tracked.state.finalizing = report.finalizing.unwrap_or(tracked.state.finalizing);
         next.warning.zip(report.object).inspect(|(warning, (_, object))| self.worker.warn(object, warning));
 
         let earlier = report.claims.map(|claims| std::mem::replace(&mut tracked.state.claims, claims));

@@ -77,6 +77,10 @@ impl Controller {
         !self.task.is_finished()
     }
 
+    pub fn serves_target_of(&self, revision: &Revision) -> bool {
+        self.routing.active.revision.has_target_of(revision)
+    }
+
     /// Each object that this gives another revision or config runs again. The watches stay as they are.
     pub fn route(&mut self, routing: Routing) {
         if self.routing != routing {

@@ -59,11 +59,18 @@ fn config(id: &str) -> Arc<RunConfig> {
         controller: String::new(),
         kind: Kind::new("", ""),
         finalizes: false,
+        label_selector: Default::default(),
         usual_limits: Limits::default(),
         rights: Arc::default(),
     };
     let limits = Limits { concurrency: 2, ..Limits::default() };
-    Arc::new(RunConfig { revision: revision.into(), limits, adopt: Default::default(), egress: None })
+    Arc::new(RunConfig {
+        revision: revision.into(),
+        limits,
+        adopt: Default::default(),
+        egress: None,
+        only_finalizes: false,
+    })
 }
 
 /// Gives a run's report, by its revision.

@@ -17,6 +17,7 @@ use std::{sync::Arc, time::Instant};
 use parking_lot::Mutex;
 use trimtab_api::LimitsSpec;
 use trimtab_core::{Failure, Limits, Module, Reason, text};
+use trimtab_kube::Selector;
 
 pub(crate) use self::{
     config_map::{config_maps, no_config_map},
@@ -65,7 +66,11 @@ impl RevisionLoader {
                 let message = format!("fix the module: its limits are not as spec.limits: {error}");
                 Failure::terminal(Reason::InvalidOutput, message)
             })?;
+        let label_selector = Selector::parse(&controller.label_selector).map_err(|why| {
+            Failure::terminal(Reason::InvalidOutput, format!("fix the module's labelSelector: {why}"))
+        })?;
         Ok(Revision {
+            label_selector,
             usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.live.services.settings.ceilings).0,
             id: spec.revision_id(module.digest()),
             digest: module.digest(),

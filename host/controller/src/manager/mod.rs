@@ -30,7 +30,7 @@ use crate::{
     membership::{Loss, Replica},
     revision::{Listings, sweep},
     services::Services,
-    supervisor::Holder,
+    supervisor::{Holder, sweep_in_use},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -154,6 +154,11 @@ async fn list_patiently(holder: &Holder, scope: Scope, namespace: &str) -> Vec<K
                 replica.offer(scope, namespace);
                 if let Err(error) = sweep(services, (scope, namespace), reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
+                }
+                if scope == Scope::Namespaced
+                    && let Err(error) = sweep_in_use(services, namespace).await
+                {
+                    tracing::warn!(%error, "cannot look for finalizers that are left on roles and bindings");
                 }
                 return all.iter().map(|reconciler| reconciler.key.clone()).collect();
             }

@@ -7,12 +7,14 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
-use trimtab_core::{Failure, Hook, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies};
+use trimtab_core::{
+    Failure, FinalizeCause, Hook, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies,
+};
 use trimtab_kube::{Client, Fence, Object};
 
 use crate::{
     config::Settings,
-    context::{LiveContext, Records, RunConfig, Watches},
+    context::{LiveContext, Records, RunConfig, Watches, bearing_finalizer},
     loader::RevisionLoader,
     reconcile::ObjectDiff,
     revision::{Origin, RevisionSpec},
@@ -64,7 +66,12 @@ pub async fn preview(
     config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
     let runner = ShadowRunner { watches: &watches, config, record_limit: Bytes(usize::MAX) };
-    let mut shadow_runs = std::pin::pin!(runner.try_each(runner.sample(usize::MAX).await?, Hook::Reconcile));
+    let selected = runner.sample(usize::MAX).await?;
+    let held =
+        bearing_finalizer(&context.cache.client, &id, &watches.resource.kind).await?.into_iter().flat_map(|it| it.1);
+    let deselected = held.map(|it| it.key).filter(|key| selected.binary_search(key).is_err()).collect();
+    let finalized = runner.try_each(deselected, Hook::Finalize(FinalizeCause::Deselected));
+    let mut shadow_runs = std::pin::pin!(runner.try_each(selected, Hook::Reconcile).chain(finalized));
     while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
         each(masked(shadow_run).map_err(RunError::Host)?);
     }

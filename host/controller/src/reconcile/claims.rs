@@ -99,7 +99,7 @@ impl Claims {
         };
         let Ok(parent) = as_found().map(Arc::new) else { return false };
         let (limits, adopt) = (watches.context.settings.ceilings, now.adopt.clone());
-        let config = RunConfig { revision: revision.clone(), limits, adopt, egress: None };
+        let config = RunConfig { revision: revision.clone(), limits, adopt, egress: None, only_finalizes: false };
         let mut effects = DryRun::new(&watches.context);
         Run::new(watches, &config, &mut effects, parent).perform(Hook::Reconcile, Bytes(0)).await;
         if effects.refusals.forbidden.is_some()

@@ -13,7 +13,11 @@ use trimtab_core::{
 };
 use trimtab_kube::{Object, OwnerReference, Resource, Result, Verb, Write};
 
-use super::{ownership::Ownership, replicas::ScaleTarget, rules::Content};
+use super::{
+    ownership::Ownership,
+    replicas::ScaleTarget,
+    rules::{Content, Protection, protection},
+};
 
 pub(super) const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const REPLICAS_POINTER: &str = "/spec/replicas";
@@ -138,6 +142,13 @@ impl Desired {
 
     pub fn write<'a>(&'a self, verb: Verb, manager: &'a str, body: &'a Value) -> Write<'a> {
         Write::new(verb, &self.resource, &self.key, manager, body)
+    }
+
+    /// Whether it has something that no run could bring back, such as a volume, or a password that was drawn once.
+    pub fn holds_data(&self) -> bool {
+        let is_drawn_once = self.update == Update::Never || !self.create_only.is_empty();
+        (self.resource.kind.is("", "Secret") && is_drawn_once && !self.policy.prunable)
+            || protection(&self.resource.kind, &self.content, self.policy) == Protection::Always
     }
 
     pub fn is_service(&self) -> bool {

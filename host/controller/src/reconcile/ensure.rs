@@ -9,8 +9,10 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use trimtab_api::ReconcilerId;
 use trimtab_core::{
-    ApiError, Failure, Key, Kind, Reason, Reply, Target, child, marks,
+    ApiError, Failure, Key, Kind, Reason, Reply, Target, child,
+    marks::{self, ChildPolicy},
     options::{self, Delete, Update},
     sent,
 };
@@ -20,7 +22,7 @@ use super::{
     Run,
     desired::Desired,
     replicas::ScaleTarget,
-    rules::{ChildAction, ExistingChild, Relation, child_action},
+    rules::{ChildAction, ChildFailures, ExistingChild, Relation, child_action, has_room},
     service,
 };
 use crate::services::Fact;
@@ -43,8 +45,9 @@ impl ChildId {
 pub(super) struct Children {
     /// Those that were ensured or kept.
     pub wanted: HashSet<ChildId>,
-    /// The first `ensure` or `keep` that failed.
-    pub failure: Option<ApiError>,
+    pub failures: ChildFailures<ChildId>,
+    /// By label, the other Reconcilers that have been looked for, and the ID of each that has gone.
+    pub others: HashMap<String, Option<ReconcilerId>>,
     /// The Services that wait for another child to give up a port or an address.
     pub postponed: Vec<Desired>,
     /// Those whose `replicas` the guest has stopped setting.
@@ -53,8 +56,12 @@ pub(super) struct Children {
     pub scale_targets: Vec<ScaleTarget>,
     /// For each namespace that was looked at, the UIDs of what a volume claim would go with.
     pub claim_owners: HashMap<Arc<str>, HashSet<String>>,
-    /// One that only the finalizer would remove was ensured, though a watch may have yet to show it.
-    pub has_remote: bool,
+    /// One was ensured for which the parent must bear the finalizer, though a watch may have yet to show it.
+    pub needs_finalizer: bool,
+    /// If this is set, `ensure` changes nothing, and only notes here the options that it was given.
+    pub only_asked: Option<HashMap<ChildId, ChildPolicy>>,
+    /// Those that `children` has listed, and that are yet to be taken.
+    adoptable: HashMap<ChildId, Arc<Object>>,
     /// The hash of each that was ensured, and may be changed.
     ensured: HashMap<ChildId, String>,
     /// The kinds that `children` was asked for.
@@ -64,6 +71,11 @@ pub(super) struct Children {
 impl Run<'_> {
     pub(super) async fn ensure(&mut self, child: &str, options: &str) -> Result<Reply> {
         let desired = self.desired(child, options).await?;
+        if let Some(asked) = &mut self.children.only_asked {
+            asked.insert(ChildId::new(&desired.resource.kind, &desired.key), desired.policy);
+            let live = self.watches.children(&desired.resource)?.get(&desired.key).await?;
+            return Ok(Reply::One(live.map_or(child.into(), |live| live.json.clone())));
+        }
         let name = desired.to_string();
         let live = self.ensure_once(desired).await.map_err(|error| error.during(format_args!("ensuring {name}")))?;
         self.report.writes_skipped += u64::from(self.calls.writes_sent == 0);
@@ -72,12 +84,20 @@ impl Run<'_> {
 
     pub(super) async fn keep(&mut self, child: &Target, _: options::Empty) -> Result<Reply> {
         let (resource, key) = self.locate(child).await?;
-        self.children.wanted.insert(ChildId::new(&resource.kind, &key));
-        if self.context.inventory.has(&resource.kind)
+        let id = ChildId::new(&resource.kind, &key);
+        self.children.wanted.insert(id.clone());
+        if let Some(refusal) = self.children.failures.pass_over(&id) {
+            // No watch tells when a quota or a right allows it.
+            self.report.untracked |= !refusal.is(Reason::NotOwned);
+            self.warn(&refusal.into());
+        } else if self.context.inventory.has(&resource.kind)
             && let Some(live) = self.watches.children(&resource)?.get(&key).await?
             && self.ownership().relation(&resource.kind, &live) == Relation::Unlinked
             && !self.parent.deleting
         {
+            self.link(&resource, &live, live.policy()).await?;
+        } else if let Some(live) = self.children.adoptable.remove(&id).filter(|_| !self.parent.deleting) {
+            self.before_child(&resource, &key, live.policy()).await?;
             self.link(&resource, &live, live.policy()).await?;
         }
         Ok(Reply::Nothing)
@@ -86,12 +106,25 @@ impl Run<'_> {
     pub(super) async fn children(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply> {
         let resource = self.resource(kind).await?;
         self.children.listed.insert(resource.kind.clone());
-        let marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
-        let is_marked = |live: &Object, _| live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key);
+        let mut marked = self.watches.children(&resource)?.read(|view| view.marked_for(&self.parent.key)).await?;
+        for other in self.adoptable(&resource).await? {
+            let Some(whole) = self.context.cache.refresh(&resource, &other.key).await? else { continue };
+            marked.retain(|it| it.key != whole.key);
+            marked.push(whole.clone());
+            if self.ownership().relation(kind, &whole) == Relation::Adoptable {
+                self.children.adoptable.insert(ChildId::new(kind, &whole.key), whole);
+            }
+        }
+        marked.sort_by(|one, other| one.key.cmp(&other.key));
+        let is_marked = |live: &Object, was_listed| {
+            was_listed || live.mark.as_ref().is_some_and(|mark| mark.parent == self.parent.key)
+        };
         let marked = self.effects.seen_all(kind, marked, &is_marked);
-        let children = marked
-            .iter()
-            .filter(|live| matches!(self.ownership().relation(kind, live), Relation::Own | Relation::Unlinked));
+        let children = marked.iter().filter(|live| match self.ownership().relation(kind, live) {
+            Relation::Own | Relation::Unlinked => true,
+            Relation::Adoptable => self.children.adoptable.contains_key(&ChildId::new(kind, &live.key)),
+            Relation::Foreign(_) => false,
+        });
         Ok(Reply::Many { items: children.map(|live| live.json.clone()).collect(), next: None })
     }
 
@@ -106,6 +139,8 @@ impl Run<'_> {
         if may_change && self.children.ensured.get(&id).is_some_and(|hash| *hash != desired.hash) {
             return Err(child::ensured_twice());
         }
+        self.children.failures.begin_ensure(id.clone());
+        self.children.adoptable.remove(&id);
         self.children.wanted.insert(id.clone());
         self.children.scale_targets.extend(desired.scale_target());
         let live = match self.ensure_desired(&desired).await {
@@ -144,9 +179,10 @@ impl Run<'_> {
     pub(super) async fn ensure_desired(&mut self, desired: &Desired) -> Result<Arc<Object>> {
         let (resource, key, context) = (&desired.resource, &desired.key, self.context);
         let mut live = self.effects.seen(&resource.kind, key, self.watches.children(resource)?.get(key).await?);
-        // What the parent has counts, not what this run asks for, or a guest that never converges would heap them up.
         let limit = context.settings.children_per_object;
-        if live.is_none() && self.watches.count_marked_for(&self.parent.key).await >= limit {
+        if live.is_none()
+            && !has_room(self.watches.count_marked_for(&self.parent.key).await, self.children.wanted.len(), limit)
+        {
             let message = format!("over the budget of {limit} children for one object (--max-children); make fewer");
             return Err(ApiError::new(413, Reason::BudgetExceeded, message));
         }
@@ -154,13 +190,9 @@ impl Run<'_> {
         if live.is_none() && context.cache.follows(resource, key) {
             live = self.read_one(resource, key).await?;
         }
-        self.note_inherited(resource).await?;
-        self.effects.record(Fact::HasChildOf(&resource.kind)).await?;
-        // Until the kind was recorded, the end of a shadow run may have closed its watch.
-        self.watches.children(resource)?;
-        if self.ownership().is_remote(key) && !desired.policy.retain {
-            self.children.has_remote = true;
-            self.hold_parent(Some(&resource.kind)).await?;
+        self.before_child(resource, key, desired.policy).await?;
+        if desired.holds_data() && !desired.policy.retain {
+            self.hold_parent_for_data(desired).await?;
         }
         for _ in 1..ATTEMPTS {
             let was_there = live.is_some();
@@ -174,9 +206,23 @@ impl Run<'_> {
         self.converge(desired, live).await
     }
 
+    /// What must be written before there is such a child, so that no crash leaves it behind.
+    async fn before_child(&mut self, resource: &Arc<Resource>, key: &Key, policy: ChildPolicy) -> Result<()> {
+        self.note_inherited(resource).await?;
+        self.effects.record(Fact::HasChildOf(&resource.kind)).await?;
+        // Until the kind was recorded, the end of a shadow run may have closed its watch.
+        self.watches.children(resource)?;
+        if self.ownership().is_remote(key) && !policy.retain {
+            self.children.needs_finalizer = true;
+            self.hold_parent(Some(&resource.kind)).await?;
+        }
+        Ok(())
+    }
+
     async fn converge(&mut self, desired: &Desired, live: Option<Arc<Object>>) -> Result<Arc<Object>> {
         let Some(mut live) = live else { return self.create(desired).await };
         let (kind, manager) = (&desired.resource.kind, &self.context.manager);
+        self.look_for_predecessor(kind, &live).await?;
         let mut existing = self.inspect(desired, &live);
         loop {
             match child_action(&existing, desired.update, &desired.take_from) {

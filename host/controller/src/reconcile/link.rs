@@ -47,7 +47,7 @@ impl Run<'_> {
             "annotations": ownership.annotations(&resource.kind, &live.key, policy),
             "ownerReferences": ownership.owners(&live.key, policy, &live.owners),
         });
-        if managed.inherit(&self.config.adopt.field_managers, &context.manager, "") {
+        if managed.inherit(&self.predecessors(""), &context.manager, "") {
             metadata["managedFields"] = json!(managed);
         }
         let patch = json!({"metadata": metadata});

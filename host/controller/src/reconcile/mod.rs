@@ -7,20 +7,24 @@
 //! the last before a crash, so the next run must be able to finish from there. The caller sees to it that an object has
 //! one run at a time.
 
+mod adoption;
 mod claims;
 mod desired;
 mod effects;
 mod ensure;
 mod finalizer;
+mod give_up;
 mod identity;
 mod link;
 mod ownership;
 mod protected;
 mod prune;
+mod publish;
 mod reads;
 mod recreate;
 mod replicas;
 mod report;
+mod retain;
 pub mod rules;
 mod run;
 mod service;
@@ -34,8 +38,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::jiff::Timestamp;
-use trimtab_core::{FinalizeCause, Hook, Key, Level};
+use trimtab_core::{FinalizeCause, Hook, Key};
 use trimtab_kube::{Object, Result};
 
 pub use self::status::without_nulls;
@@ -49,7 +52,7 @@ use self::{
     effects::Live,
     rules::{Allowed, Parent, due_hook},
 };
-use crate::context::{LiveContext, Records, RunConfig, Watches};
+use crate::context::{LiveContext, RunConfig, Watches};
 
 /// Makes the live runs of one controller.
 #[derive(Clone)]
@@ -74,10 +77,11 @@ impl Reconcile {
             Err(error) => return RunReport { claims: Some(claims), ..RunResult::Unreadable(error.into()).into() },
         };
         let change = watches.target.id_with(&config.revision.id);
+        let may_lose_children = config.revision.finalizes || live.context.reach().is_empty();
         let allowed = match hook {
             Hook::Reconcile => state.consent.for_children(&change, &config.revision.id, key),
             Hook::Finalize(FinalizeCause::Deselected)
-                if !claims.was_selected && !state.consent.allows_deselection(&change, key) =>
+                if may_lose_children && !claims.was_selected && !state.consent.allows_deselection(&change, key) =>
             {
                 let fate = "it would be finalized and lose its children, since the selectors no longer match it";
                 claims.pending = [(object.uid.clone(), fate.to_owned())].into();
@@ -95,7 +99,11 @@ impl Reconcile {
         (run.report.untracked, run.report.writes_left) =
             (hook != Hook::Reconcile && state.deselections > 0, state.writes);
         run.report.deletions = claims.before_run(allowed, &state.consent.approvals);
+        run.report.finalizing = Some(state.finalizing);
         let mut report = run.perform(hook, record_limit).await;
+        if hook == Hook::Finalize(FinalizeCause::Deleted) && !config.only_finalizes {
+            self.give_up_if_due(config, &mut effects, &mut report).await;
+        }
         let mut deletions = std::mem::take(&mut report.deletions);
         if let Some((_, left)) = &report.object
             && claims.ask_former(&mut deletions, watches, [&object, left], config).await
@@ -105,30 +113,7 @@ impl Reconcile {
         claims.after_run(deletions, report.result == RunResult::Converged);
         report.claims = Some(claims);
 
-        let (Records { metrics, logs, .. }, failure) = (&*live.records, report.result.failure());
-        if let Some((spent, capture)) = report.guest.take() {
-            metrics.spent(spent);
-            let title = || format!("{} {key} under {} at {:.0}", kind.kind, live.context.id, Timestamp::now());
-            let capture = capture.filter(|_| failure.is_some() || request.is_some()).map(|it| it.titled(title()));
-            failure.inspect(|_| live.captures.keep_failure(key, capture.clone()));
-            request.into_iter().for_each(|request| drop(request.send(capture.clone())));
-        }
-        if let Some(failure) = failure.filter(|_| live.context.quota.log_lines.allows()) {
-            tracing::warn!(reason = failure.reason(), "{}", failure.message());
-            logs.add(Level::Error, key, format!("{}: {}", failure.reason(), failure.message()), String::new());
-        }
-        let outcome = match &report.result {
-            RunResult::Crashed(_) => "crashed",
-            RunResult::Failed(failure) if failure.is_terminal() => "terminal",
-            RunResult::Failed(_) => "failed",
-            RunResult::Outdated => "outdated",
-            RunResult::Progressing => "progressing",
-            _ => "converged",
-        };
-        metrics.ran(outcome, report.requeue_after.is_some(), began.elapsed());
-        metrics.writes_skipped.inc_by(report.writes_skipped);
-        tracing::debug!(outcome, "run ended");
-        tracing::Span::current().record("outcome", outcome);
+        self.publish(key, &mut report, request, began);
         report
     }
 
@@ -148,7 +133,7 @@ impl Reconcile {
             has_finalizer: object.has_finalizer(&finalizer),
             has_predecessors_finalizer: config.adopt.finalizers.iter().any(|it| object.has_finalizer(it)),
         });
-        Ok(Some((object, hook)))
+        Ok(Some((object, hook.filter(|it| !config.only_finalizes || *it == Hook::Finalize(FinalizeCause::Deleted)))))
     }
 }
 

@@ -5,7 +5,7 @@
 //! leaves marks behind. So a mark is sealed to the one child that it was written for, and a child
 //! is only [`Relation::Own`] when the parent's UID, the owner reference and managedFields agree.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 use trimtab_api::{Adopt, AdoptPolicy, ReconcilerId};
@@ -27,6 +27,8 @@ pub(crate) struct Ownership<'a> {
     pub kind: &'a Kind,
     pub parent: &'a Object,
     pub adopt: &'a Adopt,
+    /// By label, the other Reconcilers that have been looked for, and the ID of each that has gone.
+    pub others: &'a HashMap<String, Option<ReconcilerId>>,
 }
 
 impl Ownership<'_> {
@@ -62,7 +64,14 @@ impl Ownership<'_> {
         let label = live.labels.get(RECONCILER_LABEL);
         let theirs = label.zip(live.mark.as_ref()).and_then(|(label, mark)| sealed_for(label, &mark.parent));
         let from_predecessor = self.adopt.field_managers.iter().any(|manager| live.has_manager(manager));
+        let rival = self.other_reconciler(kind, live);
         match (theirs, self.adopt.policy) {
+            _ if rival.and_then(|label| self.others.get(label)?.as_ref()).is_some() => Relation::Adoptable,
+            _ if rival.is_some() && !from_predecessor => Relation::Foreign(format!(
+                "is this object's child under another Reconciler labelled {0}; if this one replaces it, delete that one, \
+                 or add trimtab/{0} to spec.adopt.fieldManagers",
+                rival.unwrap_or_default()
+            )),
             (Some(mark), _) if !from_predecessor || mark.parent != self.parent.key => Relation::Foreign(format!(
                 "is a child of {} under the Reconciler labelled {}; delete it, or have the child take another name",
                 mark.parent,
@@ -73,6 +82,13 @@ impl Ownership<'_> {
                 "exists and was not made by this Reconciler; delete it, or set spec.adopt.policy to Orphans".into(),
             ),
         }
+    }
+
+    /// The label of the other Reconciler under which `live` is sealed to this very parent.
+    pub fn other_reconciler<'o>(&self, kind: &Kind, live: &'o Object) -> Option<&'o str> {
+        let label = live.labels.get(RECONCILER_LABEL).filter(|label| *label != self.id.label())?;
+        let mark = live.mark.as_ref().filter(|mark| mark.parent_uid == self.parent.uid)?;
+        (mark.seal == seal(label, &self.parent.key, kind, &live.key)).then_some(label)
     }
 
     /// The object beside the parent, under the same Reconciler, whose child `live` provably is.

@@ -23,9 +23,9 @@ struct Marked {
 }
 
 impl Run<'_> {
-    /// Returns whether a child may remain that only a finalizer would remove.
+    /// Returns whether the parent needs its finalizer for a child.
     pub async fn prune(&mut self, scope: PruneScope) -> Result<bool> {
-        let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, self.children.has_remote);
+        let (Marked { marked, unseen }, mut needs_finalizer) = (self.marked().await?, self.children.needs_finalizer);
         self.report.deletions.is_partial = !unseen.is_empty();
         for (kind, error) in unseen {
             let may_be_remote = self.may_have_remote_of(&kind);
@@ -58,13 +58,11 @@ impl Run<'_> {
         Ok(self.marked().await?.marked.iter().any(|(resource, child)| ownership.has_cut_loose(&resource.kind, child)))
     }
 
-    /// Counts the children that a run could prune.
-    pub async fn count_children(&self) -> Result<usize> {
+    /// The children that a run could prune, and an outage if one hides some.
+    pub async fn own_children(&self) -> Result<(Vec<(Arc<Resource>, Arc<Object>)>, Option<ApiError>)> {
         let Marked { marked, unseen } = self.marked().await?;
-        if let Some((_, outage)) = unseen.into_iter().find(|(_, error)| error.is_transient()) {
-            return Err(outage);
-        }
-        Ok(marked.iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).count())
+        let own = marked.into_iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).collect();
+        Ok((own, unseen.into_iter().map(|(_, error)| error).find(ApiError::is_transient)))
     }
 
     async fn marked(&self) -> Result<Marked> {

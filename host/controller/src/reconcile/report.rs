@@ -1,7 +1,10 @@
 //! What the controller tells a run, and what it learns from one. It is plain data, so the controller can be tested
 //! without a cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use trimtab_core::{ApiError, Failure, Spent, rate::Bucket};
 use trimtab_kube::{Object, Subscription};
@@ -22,6 +25,16 @@ pub(crate) struct ObjectState {
     pub claims: Claims,
     /// The Reconciler's, as of the start of its last run.
     pub consent: Arc<Consent>,
+    pub finalizing: Finalizing,
+}
+
+/// What an object's runs pass on to those that finalize it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Finalizing {
+    /// The last generation for which it is known which children the guest retains.
+    pub retained_at: i64,
+    /// Since when every `finalize` has failed.
+    pub failing_since: Option<Instant>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,6 +80,8 @@ pub(crate) struct RunReport {
     pub writes_left: Option<Bucket>,
     pub writes_skipped: u64,
     pub deletions: Deletions,
+    /// Only a live run has it.
+    pub finalizing: Option<Finalizing>,
     /// For the next run, unless they are as they were.
     pub claims: Option<Claims>,
     /// If the guest was called: what that took, and its recording unless that went over the limit.

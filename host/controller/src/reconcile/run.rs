@@ -92,8 +92,14 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn ownership(&self) -> Ownership<'_> {
-        let Self { context, watches, parent, config, .. } = self;
-        Ownership { id: &context.id, kind: &watches.resource.kind, parent, adopt: &config.adopt }
+        let Self { context, watches, parent, config, children, .. } = self;
+        Ownership {
+            id: &context.id,
+            kind: &watches.resource.kind,
+            parent,
+            adopt: &config.adopt,
+            others: &children.others,
+        }
     }
 
     /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
@@ -215,9 +221,9 @@ impl Cluster for Run<'_> {
             self.note(error);
             // The guest may converge without the answer, and no watch says when there is one.
             self.report.untracked |= is_read && (error.is_not_found() || error.is_transient());
-            if is_about_child {
-                self.children.failure.get_or_insert_with(|| error.clone());
-            }
+        }
+        if is_about_child {
+            self.children.failures.end_call(reply.as_ref().err());
         }
         self.effects.halt().map_or_else(|| Ok(reply?), |why| Err(why.into()))
     }

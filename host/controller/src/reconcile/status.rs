@@ -28,9 +28,10 @@ impl Run<'_> {
         let key = self.parent.key.clone();
 
         if subresource.is_some()
-            && self.config.adopt.field_managers.iter().any(|predecessor| self.parent.has_manager(predecessor))
+            && let predecessors = self.predecessors("/status")
+            && predecessors.iter().any(|predecessor| self.parent.has_manager(predecessor))
             && let mut managed = self.parent.managed_fields()
-            && managed.inherit(&self.config.adopt.field_managers, &manager, "status")
+            && managed.inherit(&predecessors, &manager, "status")
         {
             let patch =
                 json!({"metadata": {"resourceVersion": self.parent.resource_version, "managedFields": managed}});

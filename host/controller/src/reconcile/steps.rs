@@ -31,6 +31,8 @@ impl Run<'_> {
         let finalizes = self.config.revision.finalizes;
         if hook == Hook::Reconcile && finalizes {
             self.hold_parent(None).await?;
+        } else if hook != Hook::Reconcile {
+            self.cut_loose_retained().await?;
         }
         let ran = if hook == Hook::Reconcile || finalizes { Some(self.invoke(hook, record_limit).await) } else { None };
         let outcome = match ran.transpose() {
@@ -41,7 +43,7 @@ impl Run<'_> {
         if self.calls.has_missed_an_edit {
             return Ok(RunResult::Outdated);
         }
-        let (next, requeue_after) = after_hook(hook, outcome.as_ref(), self.children.failure.take());
+        let (next, requeue_after) = after_hook(hook, outcome.as_ref(), self.children.failures.take_first());
         self.report.requeue_after = requeue_after;
         // Before pruning: a status that is refused, or that finds the object changed, stops that.
         if let Some(status) = outcome.and_then(|outcome| outcome.status) {
@@ -56,13 +58,13 @@ impl Run<'_> {
             AfterHook::Prune(scope) => scope,
         };
         let is_orphaned = hook == Hook::Finalize(FinalizeCause::Deleted) && self.was_orphaned().await?;
-        let has_remote_children = !is_orphaned && self.prune(scope).await?;
+        let needs_finalizer = !is_orphaned && self.prune(scope).await?;
         self.ensure_postponed().await?;
         match hook {
-            Hook::Reconcile => self.give_up_replicas().await?,
+            Hook::Reconcile => self.give_up_replicas().await.map(|()| self.note_retained())?,
             Hook::Finalize(_) => self.calls.reads.clear(),
         }
-        if hook != Hook::Reconcile || !(finalizes || has_remote_children) {
+        if hook != Hook::Reconcile || !(finalizes || needs_finalizer) {
             self.release_parent().await?;
         }
         Ok(RunResult::Converged)

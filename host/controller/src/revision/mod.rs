@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
 use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, fingerprint};
-use trimtab_kube::{Resource, Result};
+use trimtab_kube::{Resource, Result, Selector};
 use trimtab_modules::oci::Image;
 
 pub use self::rights::{Right, declared_rights, rights_lacking, undeclared};
@@ -31,6 +31,8 @@ pub(crate) struct Revision {
     pub config: Json,
     pub controller: String,
     pub kind: Kind,
+    /// The module's own, which an object must match as well as those of the spec.
+    pub label_selector: Selector,
     pub finalizes: bool,
     /// The module's own, which hold where `spec.limits` is silent.
     pub usual_limits: Limits,
@@ -93,8 +95,13 @@ impl RevisionSpec {
     }
 
     pub fn revision_id(&self, digest: Digest) -> String {
-        fingerprint(&[&digest.hex(), self.controller.as_deref().unwrap_or_default(), &self.config])
+        revision_id(digest, self.controller.as_deref(), &self.config)
     }
+}
+
+/// `controller` is as the spec has it, and `config` is compact JSON with its keys sorted.
+pub fn revision_id(module: Digest, controller: Option<&str>, config: &str) -> String {
+    fingerprint(&[&module.hex(), controller.unwrap_or_default(), config])
 }
 
 impl Revision {
@@ -105,9 +112,21 @@ impl Revision {
         Err(ApiError::forbidden(format!("the module uses a right that it does not declare: {rights}")))
     }
 
-    /// A revision is only ever shown the version of the kind that it was written for.
+    /// A revision is only ever shown the version of the kind, and the objects, that it was written for.
     pub fn target(&self, spec: &ReconcilerSpec) -> For {
-        For { api_version: self.kind.api_version.clone(), ..spec.target.clone() }
+        let mut target = For { api_version: self.kind.api_version.clone(), ..spec.target.clone() };
+        // One that is malformed stays, to be reported.
+        if !self.label_selector.is_empty()
+            && let Ok(given) = Selector::of_labels(target.label_selector.as_ref())
+        {
+            target.label_selector = Some(given.and(&self.label_selector).to_labels());
+        }
+        target
+    }
+
+    /// Whether one watch can serve both.
+    pub fn has_target_of(&self, other: &Self) -> bool {
+        (&self.kind, &self.label_selector) == (&other.kind, &other.label_selector)
     }
 }
 

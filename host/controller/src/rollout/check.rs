@@ -55,9 +55,9 @@ impl Check {
             return Ok(ShadowReport::default());
         }
         // Whatever the strategy, a version that cannot be watched must not replace one that can.
-        let is_same_kind = active.is_some_and(|active| active.kind == revision.kind);
+        let is_same_target = active.is_some_and(|active| active.has_target_of(&revision));
         let opening = Watches::open(&loader.live, revision.target(spec), Arc::default());
-        let watches = if is_same_kind { self.watches.clone() } else { Some(opening.await?.0) };
+        let watches = if is_same_target { self.watches.clone() } else { Some(opening.await?.0) };
         let is_past_it = progress.is_some_and(|it| is_past_shadow(it, self.generation));
         if policy.strategy() == Strategy::Immediate || policy.approves(&revision.id) || is_past_it {
             return Ok(ShadowReport::default());

@@ -196,9 +196,9 @@ impl Updater {
             return Some(Input::Current);
         }
         let was_active = self.active.history.iter().flatten().any(|past| past.revision.revision == new.id);
-        // One controller watches one version of a kind, and a rollback is not to wait.
+        // One controller watches one version of a kind with one selector, and a rollback is not to wait.
         let may_have_canary =
-            active.is_some_and(|it| it.kind == new.kind) && !(was_active && spec.rollout.approves(&new.id));
+            active.is_some_and(|it| it.has_target_of(new)) && !(was_active && spec.rollout.approves(&new.id));
         let (phase, observed_generation) = (Phase::Held, self.attempts.inputs.0);
         let candidate = CandidateStatus { revision, phase, observed_generation, shadow, canary: None, findings };
         Some(Input::Checked { candidate, objection, may_have_canary })

@@ -77,8 +77,8 @@ impl ShadowRunner<'_> {
         let Watches { context, parents, resource, .. } = self.watches;
         let _slot = context.quota.runs.acquire().await;
         for attempt in 1.. {
-            let object =
-                if attempt == 1 { parents.get(key).await? } else { context.cache.refresh(resource, key).await? };
+            let is_cached = attempt == 1 && hook != Hook::Finalize(FinalizeCause::Deselected);
+            let object = if is_cached { parents.get(key).await? } else { context.cache.refresh(resource, key).await? };
             let Some(object) = object.filter(|object| !object.deleting) else { break };
             let (is_settled, shadow_run) = self.try_once(object, hook).await?;
             if is_settled || attempt == ATTEMPTS {
@@ -97,7 +97,8 @@ impl ShadowRunner<'_> {
         }
         let (key, mut effects) = (object.key.clone(), DryRun::new(&self.watches.context));
         let run = Run::new(self.watches, &self.config, &mut effects, object);
-        let children = run.count_children().await?;
+        let (children, outage) = run.own_children().await?;
+        let children = outage.map_or(Ok(children.len()), Err)?;
         let report = run.perform(hook, self.record_limit).await;
         let (changes, DryRun { undecided, mut refusals, .. }) = (effects.diffs(), effects);
         let result = match (report.undeclared, undecided, report.result.failure()) {

@@ -13,7 +13,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Failure, Key, Kind, fingerprint, options::Event, text};
+use trimtab_core::{Failure, Key, Kind, Reason, fingerprint, options::Event, text};
 use trimtab_kube::{Object, Resource, Verb, Write};
 
 use super::{NamespaceQuota, Services};
@@ -61,6 +61,20 @@ impl EventRecorder {
         OptionFuture::from(self.prepare(kind, object, (reason, message), &Event::default(), true)).await;
     }
 
+    /// For an object that was let go without its clean-up. A namespace that is being deleted takes no Events, and loses
+    /// those that it has, so there is one about the Namespace too, which puts it in `default`.
+    pub async fn finalize_skipped(&self, kind: &Kind, object: &Object, why: &str) {
+        let (id, key, reason) = (&self.id, &object.key, Reason::FinalizeSkipped.as_str());
+        let message =
+            format!("{id} gave up finalizing {} {key}, since {why}; clean up by hand what it stood for", kind.kind);
+        tracing::warn!(reason, "{}", text::message(&message));
+        let (namespaces, content) = (Kind::new("v1", "Namespace"), json!({"metadata": {"name": &*key.namespace}}));
+        let namespace = Object::parse(&content.to_string(), &namespaces).ok().filter(|_| !key.namespace.is_empty());
+        for (kind, object) in [(kind, object)].into_iter().chain(namespace.iter().map(|it| (&namespaces, it))) {
+            OptionFuture::from(self.prepare(kind, object, (reason, &message), &Event::WARNING, true)).await;
+        }
+    }
+
     fn prepare(
         &self,
         kind: &Kind,
@@ -100,6 +114,7 @@ impl EventRecorder {
         Some(async move {
             let events = Resource::known("v1", "Event", "events", true);
             if let Err(error) = services.cache.write(Write::new(Verb::FORCE_APPLY, &events, &key, MANAGER, &body)).await
+                && !error.has_cause("NamespaceTerminating")
             {
                 tracing::warn!(error = text::printable(&error.message, text::MAX_MESSAGE), "cannot record an Event");
             }

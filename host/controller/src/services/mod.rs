@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Loader, WeakMap};
-use trimtab_kube::{Cache, CacheLimits, Client, Fence, Query};
+use trimtab_core::{Key, Loader, WeakMap};
+use trimtab_kube::{Cache, CacheLimits, Client, Fence, Query, Resource, Result};
 use trimtab_modules::oci::Registries;
 
 pub use self::outbound::Destination;
@@ -86,6 +86,11 @@ impl Services {
         let quota = self.quota(id);
         let _first_of_its_namespace = quota.arriving.lock().await;
         self.arrivals.wait().await;
+    }
+
+    pub async fn is_namespace_deleted(&self, name: &str) -> Result<bool> {
+        let namespaces = Resource::known("v1", "Namespace", "namespaces", false);
+        Ok(self.cache.client.get(&namespaces, &Key::new("", name), None).await?.is_none_or(|it| it.deleting))
     }
 
     /// The widest watch that the host may have on things in `namespace`.

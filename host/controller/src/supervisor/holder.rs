@@ -81,9 +81,9 @@ impl Holder {
             }
         }
         if handover.is_none()
-            && let Err(error) = store.clear().await
+            && let Err(error) = supervisor.in_use.release_all().await.and(store.clear().await)
         {
-            tracing::warn!(%error, "cannot remove the stored revision");
+            tracing::warn!(%error, "cannot tidy up after it, which the host's next start will do");
         }
     }
 }

@@ -4,14 +4,23 @@
 //! A step can be repeated at any time, and what is running goes on if it fails. Nothing runs without the
 //! ServiceAccount. It assumes that this replica holds the Reconciler's Lease, which [`holder`] sees to.
 
+mod countdown;
 mod deletions;
 mod exporter;
 mod holder;
+mod in_use;
+mod leftovers;
 mod release;
 mod report;
+mod revocation;
+mod serving;
 mod session;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde::Deserialize;
 use tokio::sync::Notify;
@@ -19,16 +28,18 @@ use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
 use trimtab_core::{Failure, Kind, Limits, Reason, options::Event, queue::backoff};
 use trimtab_kube::{Object, Resource, Result, Subscription};
 
-pub(crate) use self::holder::Holder;
-use self::{deletions::DeletionStatus, exporter::Exporter, session::Session};
+use self::{
+    countdown::Countdown, deletions::DeletionStatus, exporter::Exporter, in_use::InUse, release::Removal,
+    session::Session,
+};
+pub(crate) use self::{holder::Holder, in_use::sweep_in_use};
 use crate::{
     config::reconciler_resource,
-    context::{LiveContext, Records, RunConfig, Watches},
-    controller::{Canary, Controller, Routing},
-    reconcile::Reconcile,
+    context::Records,
+    controller::Controller,
     revision::RevisionStore,
     rollout::{Readiness, Updater},
-    services::{Registered, Services},
+    services::{RELEASE_FINALIZER, Registered, Services},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -64,6 +75,16 @@ struct Supervisor {
     deletions: DeletionStatus,
     exporter: Exporter,
     controller: Option<Controller>,
+    in_use: InUse,
+    /// The groups and plurals in which children without a parent have been looked for.
+    kinds_checked: BTreeSet<(String, String)>,
+    /// While something that is in use has been deleted, and the Reconciler has not.
+    revocation: Option<Countdown>,
+    removal: Option<Removal>,
+    /// When the last step wants the next, whatever else happens.
+    wake_at: Option<Instant>,
+    /// Something has failed in the last step that its status does not show.
+    must_retry: bool,
 }
 
 impl Supervisor {
@@ -81,6 +102,12 @@ impl Supervisor {
             failing_changed: Arc::default(),
             session: None,
             controller: None,
+            in_use: InUse::new(services.clone(), &id, waker.clone()),
+            kinds_checked: BTreeSet::new(),
+            revocation: None,
+            removal: None,
+            wake_at: None,
+            must_retry: false,
             services,
             id,
             store,
@@ -96,7 +123,8 @@ impl Supervisor {
         }
         let mut failures = 0;
         loop {
-            let began = std::time::Instant::now();
+            let began = Instant::now();
+            (self.wake_at, self.must_retry) = (None, false);
             let settled = match reconcilers.get(&first.key).await {
                 Ok(Some(reconciler)) if reconciler.uid == first.uid => self.step(&reconciler, reconcilers).await,
                 Ok(_) => return,
@@ -104,9 +132,9 @@ impl Supervisor {
                 Err(error) => Err(error),
             };
             let settled = settled.inspect_err(|error| tracing::warn!(%error, "cannot update the Reconciler"));
-            failures = if settled == Ok(true) { 0 } else { failures + 1 };
+            failures = if settled == Ok(true) && !self.must_retry { 0 } else { failures + 1 };
             // A time that was already past when the step began is one that it could not act on.
-            let due = self.updater.due(began);
+            let due = self.updater.due(began).into_iter().chain(self.wake_at).min();
             // The further over its budget a namespace goes, the less often each of the surplus asks.
             let crowding = (self.seniors / self.services.settings.reconcilers_per_namespace).clamp(1, 1000) as u32;
             tokio::select! {
@@ -123,10 +151,17 @@ impl Supervisor {
 
     /// Returns whether there is nothing to do until something changes.
     async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool> {
-        let state = match object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name)) {
-            Ok(spec) if object.deleting => match self.release(object, &spec).await {
-                Ok(()) => return Ok(true),
-                Err(failure) => Some(ServingState::Down(failure)),
+        let spec = object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name));
+        if let Some(spec) = spec.as_ref().ok().filter(|_| !object.deleting && object.has_finalizer(RELEASE_FINALIZER)) {
+            self.hold_account(object, spec).await;
+            if let Some(why) = self.await_revocation(spec).await? {
+                return self.report(object, &ServingState::Down(why)).await.map(|()| false);
+            }
+        }
+        let state = match spec {
+            Ok(spec) if object.deleting => match self.remove(object, &spec).await {
+                None => return Ok(true),
+                waiting => waiting,
             },
             Ok(_) if self.is_surplus(object, all).await? => {
                 self.rest().await;
@@ -211,6 +246,7 @@ impl Supervisor {
             self.deletions.update(stats, (object.generation, &spec.rollout));
             controller.allow(self.deletions.consent(&spec.rollout));
         }
+        self.must_retry |= self.report_leftovers(object).await.is_err();
         let saved = self.updater.active.save().await;
         serving?;
         match self.updater.readiness() {
@@ -221,81 +257,5 @@ impl Supervisor {
         self.deletions.explain().map_or(Ok(()), Err)?;
         spec.grants()?;
         excess.map_or(Ok(Some(ServingState::Ready)), Err)
-    }
-
-    /// Takes on the ServiceAccount's identity. Nothing runs without one.
-    async fn sign_in(&mut self, spec: &ReconcilerSpec) -> Result<&mut Session, Failure> {
-        let account = self.id.locate(&spec.service_account_namespace, &spec.service_account_name);
-        let mut session = match self.session.take().filter(|session| session.account == account) {
-            Some(session) => session,
-            None => {
-                self.rest().await;
-                let live = LiveContext::new(&self.services, &self.id, Some(account.clone()), &self.records);
-                Session::new(live, account.clone(), self.waker.clone())?
-            }
-        };
-        let exists = session.account_exists().await;
-        if exists == Ok(false) {
-            session.module_watch = None;
-            self.updater.start_over();
-            self.stop_controller().await;
-        }
-        let context = Arc::downgrade(&session.live.context);
-        self.records.metrics.follow(Box::new(move || Some(context.upgrade()?.cache.size())));
-        let session = self.session.insert(session);
-        if exists? {
-            session.confirm_identity().await?;
-            return Ok(session);
-        }
-        let message = format!("ServiceAccount {account} does not exist; create it, or correct spec.serviceAccountName");
-        Err(Failure::terminal(Reason::ServiceAccountNotFound, message))
-    }
-
-    /// Has the active revision, if there is one, reconcile what `spec` selects.
-    async fn serve(&mut self, live: &Arc<LiveContext>, object: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
-        let Some(revision) = self.updater.active.revision() else { return Ok(()) };
-        let (target, config) =
-            (revision.target(spec), |revision| Arc::new(RunConfig::new(&live.context, Arc::clone(revision), spec)));
-        let canary = self.updater.canary().map(|(bound, candidate)| Canary { bound, config: candidate.map(config) });
-        let routing = Routing { active: config(revision), canary };
-        if let Some(controller) = &mut self.controller {
-            controller.allow(self.deletions.consent(&spec.rollout));
-            let is_same = controller.watches.target == target;
-            if is_same {
-                controller.route(routing.clone());
-            }
-            match controller.watches.catch_up().await {
-                Err(error) if error.is_transient() && is_same => return Err(error.into()),
-                Ok(true) if controller.is_running() && is_same => return Ok(()),
-                Ok(true) if controller.is_running() => {}
-                _ => self.stop_controller().await,
-            }
-        }
-        if self.controller.is_none() && routing.canary.is_none() {
-            self.report_fresh_start(object, target.id_with(&routing.active.revision.id)).await?;
-        }
-        // The new watches open before the old ones close, so that those in common stay up.
-        let opened = Watches::open(live, target, self.waker.clone()).await;
-        let (watches, wakes) = opened.inspect_err(|_| {
-            // The old controller goes on with the objects that it has, and a rollout must reach those.
-            let old = self.controller.as_mut().filter(|it| it.watches.resource.kind == routing.active.revision.kind);
-            old.into_iter().for_each(|controller| controller.route(routing.clone()));
-        })?;
-        if self.controller.is_some() {
-            self.stop_controller().await;
-            // Its last runs may have added the finalizer to objects that are no longer selected.
-            watches.wake_all().await?;
-        }
-        let (reconcile, consent) = (Reconcile { watches, live: live.clone() }, self.deletions.consent(&spec.rollout));
-        self.controller = Some(Controller::start(reconcile, wakes, routing, consent, self.failing_changed.clone()));
-        Ok(())
-    }
-
-    /// Waits for the runs under way, so that two never overlap for one object.
-    async fn stop_controller(&mut self) {
-        if let Some(controller) = &self.controller {
-            controller.stop().await;
-        }
-        self.controller = None;
     }
 }

@@ -1,98 +1,179 @@
-//! Removing a Reconciler: its finalizer comes off every object, and nothing is deleted. The Reconciler itself goes only
-//! after that. An object that could not be finalized first is named in an Event.
+//! Removing a Reconciler. The objects that are deleted along with it are finalized, its finalizer comes off the rest,
+//! and nothing is deleted. Its ServiceAccount and rights go after that, and the Reconciler itself last. Each object that
+//! could not be finalized is reported.
 
-use std::time::Duration;
+use std::time::Instant;
 
-use serde_json::json;
-use trimtab_api::ReconcilerSpec;
-use trimtab_core::{Failure, Key, Kind, Reason};
-use trimtab_kube::{Object, Result, Verb, Write};
+use trimtab_api::{ReconcilerSpec, ServingState};
+use trimtab_core::{Failure, Key, Reason};
+use trimtab_kube::{Client, Object, Result, Verb, Write};
 
-use super::Supervisor;
-use crate::{config::MANAGER, context::LiveContext, services::RELEASE_FINALIZER};
+use super::{
+    Supervisor,
+    countdown::{Countdown, Held, QUIET},
+};
+use crate::{config::MANAGER, context::bearing_finalizer, services::RELEASE_FINALIZER};
 
-/// `kubectl delete -f` takes the objects and their Reconciler at once. They get this long to be
-/// finalized in the ordinary way.
-const LAST_CHANCE: Duration = Duration::from_secs(10);
+const NAMES_SHOWN: usize = 20;
+
+pub(super) struct Removal {
+    countdown: Countdown,
+    /// Once it has given up: when, and on which objects.
+    skipped: Option<(Instant, Vec<Key>)>,
+}
 
 impl Supervisor {
-    pub(super) async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
-        self.updater.start_over();
-        if let Some(controller) = &self.controller {
-            let _ = tokio::time::timeout(LAST_CHANCE, controller.watches.until_finalized()).await;
+    /// Takes the removal as far as it can go now. `None` once there is nothing left to do.
+    pub(super) async fn remove(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Option<ServingState> {
+        let finalizer = self.id.finalizer();
+        let blocked = |failure: Failure| {
+            let message = format!("objects may still bear the finalizer {finalizer}: {}", failure.message());
+            Failure::transient(Reason::ReleaseBlocked, message)
+        };
+        if self.removal.is_none() {
+            // It goes on in a session of its own, which has the use of deleted rights and only finalizes.
+            self.rest().await;
+            let countdown = Countdown::new(self.services.settings.finalize_timeout, Instant::now());
+            self.removal = Some(Removal { countdown, skipped: None });
+        }
+        let waiting = self.release(reconciler, spec).await.unwrap_or_else(|failure| Some(blocked(failure)))?;
+        Some(self.troubled(waiting))
+    }
+
+    /// Returns what it waits for.
+    async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<Option<Failure>, Failure> {
+        if !reconciler.has_finalizer(RELEASE_FINALIZER) {
+            return Ok(None);
+        }
+        self.in_use.watch(self.account(spec)).await?;
+        let is_namespace_deleted = self.is_namespace_deleted().await?;
+        if self.removal.as_ref().is_some_and(|it| it.skipped.is_none())
+            && let Some(waiting) = self.finalize(reconciler, spec, is_namespace_deleted).await?
+        {
+            return Ok(Some(waiting));
         }
         self.stop_controller().await;
-        if !reconciler.has_finalizer(RELEASE_FINALIZER) {
-            return Ok(());
-        }
         let mut skipped = Vec::new();
-        let released = self.release_objects(spec, &mut skipped).await;
-        self.report_skipped(&spec.target.kind(), &skipped);
-        released.map_err(|failure| {
-            let message =
-                format!("objects may still bear the finalizer {}: {}", self.id.finalizer(), failure.message());
-            Failure::transient(Reason::ReleaseBlocked, message)
-        })?;
+        let released = self.release_objects(spec, is_namespace_deleted, &mut skipped).await;
+        if let Some(removal) = self.removal.as_mut().filter(|_| !skipped.is_empty()) {
+            removal.skipped.get_or_insert_with(|| (Instant::now(), Vec::new())).1.extend(skipped);
+        }
+        released?;
+        // A namespace that is being deleted takes no Events, so this status is all that its tenant can be shown.
+        if let Some((since, keys)) = self.removal.as_ref().and_then(|it| it.skipped.as_ref())
+            && since.elapsed() < QUIET
+        {
+            self.wake_at = Some(*since + QUIET);
+            let message = format!("gave up finalizing {}; clean up by hand what they stood for", in_words(keys));
+            return Ok(Some(Failure::transient(Reason::FinalizeSkipped, message)));
+        }
+        match self.in_use.release_guests().await {
+            // It has never been able to hold any.
+            Err(error) if error.is_forbidden() && self.in_use.deleted().await.is_err() => {}
+            released => released?,
+        }
         let patch = reconciler.without_finalizer(RELEASE_FINALIZER);
         match self.services.cache.write(Write::new(Verb::MERGE, &self.resource, &reconciler.key, MANAGER, &patch)).await
         {
             // The change that came between is on its way, and causes another step.
             Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
-            _ => Ok(()),
+            _ => Ok(None),
         }
     }
 
-    /// As the Reconciler's ServiceAccount, or else as the janitor: deleting a namespace takes that
-    /// account and its rights away at once.
-    async fn release_objects(&mut self, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<(), Failure> {
-        let own = match self.sign_in(spec).await.map(|session| session.live.clone()) {
-            Ok(live) => release_as(&live, spec, skipped).await.map_err(Failure::from),
-            Err(failure) => Err(failure),
+    /// Has the active revision finalize what is deleted, and says so unless that is done or its time is up.
+    async fn finalize(
+        &mut self,
+        reconciler: &Object,
+        spec: &ReconcilerSpec,
+        is_namespace_deleted: bool,
+    ) -> Result<Option<Failure>, Failure> {
+        let (id, kind) = (self.id.clone(), spec.target.kind());
+        let found = self.with_rights(spec, async |client| bearing_finalizer(&client, &id, &kind).await).await?;
+        let all = found.map(|(_, all)| all).unwrap_or_default();
+        let going =
+            Vec::from_iter(all.iter().filter(|it| it.deleting || is_namespace_deleted).map(|it| it.key.clone()));
+        let held = Held { going: going.len(), staying: all.len() - going.len() };
+        self.wake_at = self.removal.as_mut().and_then(|it| it.countdown.next(held, Instant::now()));
+        if self.wake_at.is_none() {
+            return Ok(None);
+        }
+        let obstacle = self.serve_stored(reconciler, spec).await.err();
+        let message = if going.is_empty() {
+            format!("it is being deleted, and lets its objects go unless one of them is deleted within {QUIET:?}")
+        } else {
+            let timeout = self.services.settings.finalize_timeout;
+            let cause = obstacle.map(|it| format!(". None can be now: {}", it.message())).unwrap_or_default();
+            format!(
+                "it is being deleted, and gives up on {} if none is finalized for {timeout:?}{cause}",
+                in_words(&going)
+            )
         };
-        let Err(own) = own else { return Ok(()) };
-        let janitor = Key::new(&self.services.settings.namespace, &self.services.settings.janitor);
-        let janitor = LiveContext::new(&self.services, &self.id, Some(janitor), &self.records);
-        release_as(&janitor, spec, skipped).await.map_err(|error| {
+        Ok(Some(Failure::transient(Reason::Finalizing, message)))
+    }
+
+    /// The module's ConfigMap may be gone, and a candidate is of no use any more.
+    async fn serve_stored(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<(), Failure> {
+        if spec.suspend {
+            self.rest().await;
+            return Err(Failure::transient(Reason::Suspended, "spec.suspend is true"));
+        }
+        let session = self.sign_in(spec).await?;
+        let (live, loader) = (session.live.clone(), session.loader.clone());
+        self.updater.restore(&loader).await;
+        let missing = || Failure::transient(Reason::ModuleNotFound, "the active revision cannot be loaded");
+        self.updater.active.revision().ok_or_else(missing)?;
+        self.serve(&live, reconciler, spec).await
+    }
+
+    async fn release_objects(
+        &self,
+        spec: &ReconcilerSpec,
+        is_namespace_deleted: bool,
+        skipped: &mut Vec<Key>,
+    ) -> Result<(), Failure> {
+        let (id, kind, writes) = (&self.id, spec.target.kind(), &self.services.quota(&self.id).writes);
+        let (finalizer, manager, skipped) = (id.finalizer(), id.field_manager(), parking_lot::Mutex::new(skipped));
+        let release = async |client: Client| {
+            let Some((resource, objects)) = bearing_finalizer(&client, id, &kind).await? else { return Ok(()) };
+            for object in objects {
+                writes.wait().await;
+                let patch = object.without_finalizer(&finalizer);
+                let write = Write::new(Verb::MERGE, &resource, &object.key, &manager, &patch);
+                match self.services.cache.write(Write { client: Some(&client), ..write }).await {
+                    Err(error) if !error.is_not_found() => return Err(error),
+                    Ok(_) if object.deleting || is_namespace_deleted => {
+                        self.records.events.finalize_skipped(&kind, &object, "its Reconciler was deleted").await;
+                        skipped.lock().push(object.key);
+                    }
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        self.with_rights(spec, release).await
+    }
+
+    /// Does `work` as the Reconciler's ServiceAccount, or as the janitor if that or its rights are gone.
+    async fn with_rights<T, F: Future<Output = Result<T>>>(
+        &self,
+        spec: &ReconcilerSpec,
+        work: impl Fn(Client) -> F,
+    ) -> Result<T, Failure> {
+        let (host, settings) = (&self.services.cache.client, &self.services.settings);
+        let own = match work(host.acting_as(Some(self.account(spec)))).await {
+            Err(own) if own.is_forbidden() => own,
+            done => return Ok(done?),
+        };
+        work(host.acting_as(Some(Key::new(&settings.namespace, &settings.janitor)))).await.map_err(|error| {
             // The janitor sees more than the tenant may, so its error is not for the tenant's status.
             tracing::warn!(%error, "the janitor cannot release the objects either; is deploy/janitor.yaml applied?");
-            own
+            own.into()
         })
-    }
-
-    /// A namespace that is being deleted takes no new Events, so this one is about the Namespace,
-    /// which puts it in `default`.
-    fn report_skipped(&self, kind: &Kind, skipped: &[Object]) {
-        let namespaces = Kind::new("v1", "Namespace");
-        let name = self.id.namespace().unwrap_or(&self.services.settings.namespace);
-        let Ok(namespace) = Object::parse(&json!({"metadata": {"name": name}}).to_string(), &namespaces) else {
-            return;
-        };
-        if !skipped.is_empty() {
-            let names = Vec::from_iter(skipped.iter().take(20).map(|object| object.key.to_string())).join(", ");
-            let (id, count, remedy) = (&self.id, skipped.len(), "clean up by hand what they stood for");
-            let message = format!("{id} went before it could finalize {count} of kind {kind} ({names}); {remedy}");
-            let failure = Failure::terminal(Reason::FinalizeSkipped, message);
-            tracing::warn!("{}", failure.message());
-            self.records.events.warn(&namespaces, &namespace, &failure);
-        }
     }
 }
 
-async fn release_as(live: &LiveContext, spec: &ReconcilerSpec, skipped: &mut Vec<Object>) -> Result<()> {
-    let context = &live.context;
-    let found = context.cache.client.discover_any_version(&spec.target.kind()).await?;
-    let Some(resource) = found.filter(|resource| resource.namespaced || context.reach().is_empty()) else {
-        return Ok(());
-    };
-    let finalizer = context.id.finalizer();
-    for object in context.bearing_finalizer(&resource).await? {
-        let patch = object.without_finalizer(&finalizer);
-        let write = Write::new(Verb::MERGE, &resource, &object.key, &context.manager, &patch);
-        match context.cache.write(Write { client: Some(&live.client), ..write }).await {
-            Err(error) if !error.is_not_found() => return Err(error),
-            Ok(_) if object.deleting => skipped.push(object),
-            _ => {}
-        }
-    }
-    Ok(())
+pub(super) fn in_words(keys: &[Key]) -> String {
+    let names = Vec::from_iter(keys.iter().take(NAMES_SHOWN).map(Key::to_string)).join(", ");
+    format!("{} objects ({names}{})", keys.len(), if keys.len() > NAMES_SHOWN { ", …" } else { "" })
 }

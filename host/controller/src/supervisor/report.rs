@@ -11,7 +11,8 @@ use super::{Reported, Supervisor, exporter::ExportSources};
 use crate::{config::MANAGER, controller::Controller, revision::LoadedRevision};
 
 /// These reasons for not being ready are no cause for a warning.
-const ROUTINE: [Reason; 3] = [Reason::Loading, Reason::AwaitingApproval, Reason::Canary];
+const ROUTINE: [Reason; 5] =
+    [Reason::Loading, Reason::AwaitingApproval, Reason::Canary, Reason::Finalizing, Reason::RightsTerminating];
 
 impl Supervisor {
     /// The answer to `trimtab logs`, if that is asking.

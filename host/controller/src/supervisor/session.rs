@@ -18,33 +18,35 @@ pub(super) struct Session {
     pub loader: Arc<RevisionLoader>,
     pub account: Key,
     account_watch: Subscription,
+    /// The Reconciler is being removed, so an account that is kept for that still counts.
+    is_leaving: bool,
     is_confirmed: bool,
     pub module_watch: Option<(Key, Subscription)>,
     listener: Listener,
 }
 
 impl Session {
-    pub fn new(live: Arc<LiveContext>, account: Key, waker: Arc<Notify>) -> Result<Self> {
+    pub fn new(live: Arc<LiveContext>, account: Key, is_leaving: bool, waker: Arc<Notify>) -> Result<Self> {
         let listener: Listener = Arc::new(move |_| waker.notify_one());
         let accounts = Arc::new(Resource::known("v1", "ServiceAccount", "serviceaccounts", true));
         let (watch, view) = (live.services.widest_query(&account.namespace), Query::One(account.clone()));
         let (client, wake) = (live.client.clone(), listener.clone());
         // Here, not in the supervisor, which may be busy: runs under way must lose their rights now.
         let on_account = Arc::new(move |change: &Change<'_>| {
-            if let Change::Object { new, .. } = change {
-                client.set_account_exists(new.is_some());
+            if matches!(change, Change::Object { new, .. } if new.is_none_or(|it| it.deleting && !is_leaving)) {
+                client.set_account_exists(false);
             }
             wake(change);
         });
         let account_watch = live.services.cache.subscribe(&accounts, watch, view, on_account)?;
         let loader = RevisionLoader::new(&live);
-        Ok(Self { live, loader, account, account_watch, is_confirmed: false, module_watch: None, listener })
+        Ok(Self { live, loader, account, account_watch, is_leaving, is_confirmed: false, module_watch: None, listener })
     }
 
     /// The API server does not check this: a binding that names a missing account still grants.
     pub async fn account_exists(&self) -> Result<bool> {
         let look = |view: &View| {
-            let exists = view.get(&self.account).is_some();
+            let exists = view.get(&self.account).is_some_and(|it| !it.deleting || self.is_leaving);
             self.live.client.set_account_exists(exists);
             exists
         };

@@ -108,6 +108,21 @@ impl Client {
         Ok(None)
     }
 
+    /// The resource that an RBAC rule names, at its group's preferred version. A wildcard names none.
+    pub async fn discover_plural(&self, group: &str, plural: &str) -> Result<Option<Arc<Resource>>> {
+        let api_version = match group {
+            _ if group == "*" || plural.contains(['*', '/']) => None,
+            "" => Some("v1".to_owned()),
+            _ => {
+                let group = self.document::<APIGroup>(format!("/apis/{}", segment("group", group)?)).await?;
+                group.and_then(|it| it.preferred_version).map(|it| it.group_version)
+            }
+        };
+        let Some(api_version) = api_version else { return Ok(None) };
+        let listed = self.document::<APIResourceList>(group_path(&api_version)?).await?;
+        Ok(listed.and_then(|list| resources(&api_version, &list).into_iter().find(|it| it.plural == plural)))
+    }
+
     /// Notes that `resource` is no longer served, and returns the error that says so.
     pub fn vanished(&self, resource: &Resource) -> ApiError {
         self.discovery.resources.lock().remove(&resource.kind.api_version);

@@ -155,7 +155,9 @@ impl Client {
         let Some(account) = self.account.as_ref().filter(|_| self.account_is_gone.load(Ordering::Acquire)) else {
             return Ok(());
         };
-        Err(ApiError::forbidden(format!("ServiceAccount {account} has been deleted; create it again")))
+        Err(ApiError::forbidden(format!(
+            "ServiceAccount {account} has been deleted, or a role or binding of it has; create that again"
+        )))
     }
 
     pub async fn send(&self, request: &Request) -> Result<Answer> {

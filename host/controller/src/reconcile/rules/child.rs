@@ -12,7 +12,7 @@ pub enum Relation {
     /// Made for a parent of this name, but the link is broken: by a restore from backup, an orphan
     /// deletion, or an edit. It is linked again if the guest asks for it.
     Unlinked,
-    /// Nobody's child, and `spec.adopt` allows taking it.
+    /// Nobody's child and `spec.adopt` allows taking it, or the parent's under a Reconciler that has gone.
     Adoptable,
     /// Not to be touched, and why.
     Foreign(String),
@@ -68,7 +68,7 @@ pub fn child_action(child: &ExistingChild, update: Update, take_from: &[String])
             ChildAction::Refuse(ApiError::new(409, Reason::ChildTerminating, message))
         }
         // Linking it again would have it deleted with a parent that was meant to leave it.
-        Relation::Unlinked if child.is_parent_deleting => ChildAction::Leave,
+        Relation::Unlinked | Relation::Adoptable if child.is_parent_deleting => ChildAction::Leave,
         Relation::Unlinked | Relation::Adoptable => ChildAction::Link,
         Relation::Own if !child.is_marked_as_asked => ChildAction::Link,
         Relation::Own => match (update, child.content) {
@@ -77,6 +77,13 @@ pub fn child_action(child: &ExistingChild, update: Update, take_from: &[String])
             _ => ChildAction::Update,
         },
     }
+}
+
+/// Whether a parent with `existing` children may get another, in a run that has so far `wanted` that many, the new one
+/// included. Those that it replaces go only once it converges, so they have a `limit` of their own. They do count, or a
+/// guest that never converges would heap them up.
+pub fn has_room(existing: usize, wanted: usize, limit: usize) -> bool {
+    existing < limit || (wanted <= limit && existing < limit + wanted)
 }
 
 #[cfg(test)]
@@ -109,6 +116,7 @@ mod tests {
             (Unlinked, "", "Link"),
             (Unlinked, "parent-deleted", "Leave"),
             (Adoptable, "", "Link"),
+            (Adoptable, "parent-deleted", "Leave"),
             (Adoptable, "going", "ChildTerminating"),
             (foreign(), "", "NotOwned"),
             (foreign(), "stranger", "NotOwned"),
@@ -118,6 +126,12 @@ mod tests {
         ] {
             assert_eq!(decide(relation.clone(), facts, Changed, Update::Apply), expected, "{relation:?} {facts}");
         }
+    }
+
+    #[test]
+    fn a_full_set_of_children_can_be_replaced_but_not_added_to_or_heaped_up() {
+        assert!((1..=1000).all(|wanted| has_room(1000 + wanted - 1, wanted, 1000)));
+        assert!(!has_room(1000, 1001, 1000) && !has_room(1001, 1, 1000) && !has_room(2000, 1000, 1000));
     }
 
     #[test]

@@ -6,6 +6,7 @@
 
 mod child;
 mod consent;
+mod failures;
 mod hook;
 mod prune;
 mod rights;
@@ -13,7 +14,8 @@ mod rights;
 pub(crate) use self::consent::{Allowed, Approvals, Consent, Deletions, is_stuck_job};
 pub(crate) use self::hook::{Parent, due_hook};
 pub use self::{
-    child::{ChildAction, Content, ExistingChild, Relation, child_action},
+    child::{ChildAction, Content, ExistingChild, Relation, child_action, has_room},
+    failures::ChildFailures,
     hook::{AfterHook, after_hook},
     prune::{MarkedChild, Protection, PruneAction, PruneScope, claim_owners, protection, prune_action},
     rights::{Access, access_of},
