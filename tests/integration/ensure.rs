@@ -40,7 +40,11 @@ fn a_converged_cluster_gets_no_writes_on_resync_restart_or_an_idle_swap() {
     };
     resync(&world);
     let converged = to_objects(&world);
-    assert_eq!(converged.len(), 6 + 1 + 2, "six children, a status and two finalizers: {converged:#?}");
+    assert_eq!(
+        converged.len(),
+        6 + 1 + 2 + 3,
+        "six children, a status, and finalizers on two objects and the rights: {converged:#?}"
+    );
 
     let all = world.writes();
     world.restart_on_an_empty_disk();

@@ -138,6 +138,7 @@ fn flags_set_selectors_adopt_and_rollout_and_each_stays_until_it_is_given_again(
     {
         assert_mentions(&install(1, &[flag]), &[mention]);
     }
+    world.patch("Reconciler", "main", json!({"spec": {"adopt": {"fieldManagers": ["by-hand"]}}}));
     install(0, &["--adopt=false"]);
     assert_eq!(fields()[1], Value::Null);
 }

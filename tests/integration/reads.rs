@@ -154,8 +154,11 @@ fn everything_but_the_hosts_own_business_is_impersonated() {
     world.await_event("parent", "Hello");
     let (own, impersonated): (Vec<_>, Vec<_>) = world.requests().into_iter().partition(|it| it.impersonated.is_empty());
     for request in own {
+        let kept_for_finalize = ["serviceaccounts", "roles", "rolebindings"];
         assert!(
-            ["reconcilers", "reconcilers/status", "serviceaccounts", "events", "leases"].contains(&&*request.resource),
+            [&["reconcilers", "reconcilers/status", "events", "leases"][..], &kept_for_finalize]
+                .concat()
+                .contains(&&*request.resource),
             "{request:?}"
         );
     }

@@ -179,3 +179,20 @@ fn the_remote_children_of_a_parent_that_went_while_there_was_no_reconciler_are_r
     assert_mentions(&world.await_event_in("default", "main", "ChildrenLeft"), &["ClusterRole", "(left)"]);
     assert!(world.exists("ClusterRole", "left"));
 }
+
+#[test]
+fn a_cluster_reconciler_finalizes_the_objects_in_the_namespace_of_its_own_account() {
+    if lacks_controller_manager() {
+        return;
+    }
+    let (world, web) = (World::alone("ClusterReconciler", &[]), Web::start(Speaks::Http1));
+    let expected = cleaning_up(&world, &web, 5);
+    let elsewhere = world.new_namespace("elsewhere");
+    elsewhere.apply(object("Puppet", "stays", json!({})));
+    eventually(|| elsewhere.field("Puppet", "stays", "/status").is_object(), true);
+    world.delete("Namespace", &world.namespace);
+    eventually(|| world.exists("Namespace", &world.namespace), false);
+    assert_eq!(BTreeSet::from_iter(web.paths()), expected);
+    world.await_reason("ServiceAccountNotFound");
+    assert!(elsewhere.field("Puppet", "stays", "/metadata/finalizers").is_array());
+}

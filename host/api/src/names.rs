@@ -52,6 +52,11 @@ impl ReconcilerId {
         Key::new(self.namespace().or(namespace.as_deref()).unwrap_or_default(), name)
     }
 
+    /// Whose share of the host it has: its namespace's, or as a ClusterReconciler its own.
+    pub fn tenant(&self) -> String {
+        self.namespace.clone().unwrap_or_else(|| format!("/{}", self.name))
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -6,7 +6,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
 use trimtab_core::{
-    ControllerDescription, Description, Failure, Guest, Limits, Loader, Module, RunError, egress::Grants, limits::Bytes,
+    ControllerDescription, Description, Failure, Guest, Limits, Loader, Module, RunError, egress::Grants,
+    limits::Bytes, memory::Account,
 };
 use trimtab_modules::{
     DEFAULT_MAX_SIZE,
@@ -64,7 +65,7 @@ impl Loaded {
             // A large module takes many seconds to compile, and is named in one command after another.
             cache: defaults.pulled,
         })?;
-        let guest = sandbox.load(&module, "").await?;
+        let guest = sandbox.load(&module, &Account::default()).await?;
         Ok(Self { module, image, guest, sandbox: sandbox.into() })
     }
 
@@ -88,7 +89,8 @@ async fn pull(image: Image, access: &registry::Flags, keys: &[PublicKey]) -> Res
             bail!("it is not signed by that key; sign {manifest} with `cosign sign --key`");
         }
     }
-    let stored = repository.pull(manifest, DEFAULT_MAX_SIZE, Some(&registry::progress_bar("pulling")?)).await?;
+    let layer = repository.layer(manifest, DEFAULT_MAX_SIZE).await?;
+    let stored = repository.download(&layer, Some(&registry::progress_bar("pulling")?)).await?;
     let module = trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE)?;
     let pinned = image.pinned_to(manifest);
     Ok((module, Some((image, pinned))))

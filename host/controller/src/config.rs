@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use trimtab_api::{API_VERSION, Scope};
-use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
+use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes, memory::MemoryBudget};
 use trimtab_kube::{CacheLimits, Resource};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
@@ -26,6 +26,8 @@ pub struct Settings {
     pub resync: Duration,
     /// The most that `spec.limits` may ask for.
     pub ceilings: Limits,
+    /// What tenants' caches, code, runs and buffers may take together.
+    pub memory: MemoryBudget,
     /// What each run may ask of the host.
     pub budgets: Budgets,
     /// What the cache of each Reconciler may hold.

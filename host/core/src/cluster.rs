@@ -55,7 +55,7 @@ pub enum Call {
 
 impl Call {
     /// The size in bytes of what addresses the call (kind, names and options), and of its content.
-    pub(crate) fn sizes(&self) -> (usize, usize) {
+    pub fn sizes(&self) -> (usize, usize) {
         let of_kind = |kind: &Kind| kind.api_version.len() + kind.kind.len();
         let of_target = |it: &Target| of_kind(&it.kind) + it.name.len() + it.namespace.as_ref().map_or(0, String::len);
         match self {
@@ -76,6 +76,16 @@ impl Call {
                 request.body.len() + options.len(),
             ),
             Self::ServerVersion | Self::TakeWarnings => (0, 0),
+        }
+    }
+
+    /// The JSON that it sends, if any.
+    pub fn document(&self) -> Option<&str> {
+        match self {
+            Self::Ensure { child: json, .. } | Self::Write { object: json, .. } | Self::Patch { patch: json, .. } => {
+                Some(json)
+            }
+            _ => None,
         }
     }
 

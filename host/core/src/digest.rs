@@ -15,6 +15,12 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Of all that `reader` gives, a little at a time.
+    pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
+        let mut hasher = Sha256::new();
+        std::io::copy(&mut reader, &mut hasher).map(|_| Self(hasher.finalize().into()))
+    }
+
     /// The 64 hex digits, without `sha256:`.
     pub fn hex(&self) -> String {
         hex::encode(self.0)

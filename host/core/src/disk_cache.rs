@@ -8,45 +8,54 @@ use std::{
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
+    sync::Arc,
     time::SystemTime,
 };
 
-use crate::limits::Bytes;
+use crate::{Digest, WeakMap, limits::Bytes};
 
 /// Evicts the least recently used files first.
 #[derive(Clone, Debug)]
 pub struct DiskCache {
     directory: PathBuf,
     capacity: Bytes,
+    /// The names that are pinned.
+    pins: Arc<WeakMap<String>>,
 }
 
 impl DiskCache {
     /// The directory is created on first use.
     pub fn new(directory: PathBuf, capacity: Bytes) -> Self {
-        Self { directory, capacity }
+        Self { directory, capacity, pins: Arc::default() }
     }
 
-    /// The path and content of a file whose name starts with `prefix`. `is_intact` is given each such file's name
-    /// and content, and a file that it rejects is removed.
-    pub fn find(&self, prefix: &str, is_intact: impl Fn(&str, &[u8]) -> bool) -> Option<(PathBuf, Vec<u8>)> {
+    /// The path of a file whose name starts with `prefix`. `is_intact` is given each such file's name and digest, and a
+    /// file that it rejects is removed.
+    pub fn find(&self, prefix: &str, is_intact: impl Fn(&str, Digest) -> bool) -> Option<PathBuf> {
         let files = fs::read_dir(self.private_directory().ok()?).ok()?.flatten();
         let named = files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.path())));
         named.filter(|(name, _)| name.starts_with(prefix)).find_map(|(name, path)| {
-            let content = fs::read(&path).ok().filter(|content| is_intact(&name, content));
+            let digest = File::open(&path).and_then(Digest::of_reader).ok().filter(|digest| is_intact(&name, *digest));
             // A failure to touch or remove the file costs no more than a cache miss.
-            let _ = match content {
+            let _ = match digest {
                 Some(_) => File::open(&path).and_then(|file| file.set_modified(SystemTime::now())),
                 None => fs::remove_file(&path),
             };
-            Some((path, content?))
+            digest.map(|_| path)
         })
+    }
+
+    /// This process evicts no file of that name while the result is held, even if the directory then outgrows its size.
+    pub fn pin(&self, name: &str) -> Arc<String> {
+        self.pins.get(name, || name.to_owned())
     }
 
     /// Makes room, and writes the file whole or not at all.
     pub fn put(&self, name: &str, content: &[u8]) -> io::Result<PathBuf> {
         let directory = self.private_directory()?;
         let room = self.capacity.0.checked_sub(content.len());
-        evict(directory, room.ok_or_else(|| io::Error::other("the file is larger than --max-cache-dir-size"))? as u64)?;
+        let room = room.ok_or_else(|| io::Error::other("the file is larger than --max-cache-dir-size"))?;
+        evict(directory, room as u64, &self.pins.values())?;
         let path = directory.join(name);
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(content)?;
@@ -66,14 +75,15 @@ impl DiskCache {
 }
 
 /// Removes the least recently used files until the rest take at most `room` bytes.
-fn evict(directory: &Path, room: u64) -> io::Result<()> {
+fn evict(directory: &Path, room: u64, pinned: &[Arc<String>]) -> io::Result<()> {
     let files = fs::read_dir(directory)?.flatten();
     let mut files: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?, file.path()))).collect();
-    files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
+    let is_pinned = |path: &Path| pinned.iter().any(|name| path.ends_with(&**name));
+    files.sort_by_cached_key(|(metadata, path)| std::cmp::Reverse((is_pinned(path), metadata.modified().ok())));
     let mut used = 0;
     for (metadata, path) in files {
         used += metadata.len();
-        if used > room {
+        if used > room && !is_pinned(&path) {
             // Another host that shares the directory may have been quicker.
             let _ = fs::remove_file(path);
         }
@@ -102,6 +112,19 @@ mod tests {
             ["older", "newer", "third"].map(|name| disk_cache.find(name, |_, _| true).is_some()),
             [true, false, true]
         );
+    }
+
+    #[test]
+    fn a_pinned_file_stays_whatever_comes() {
+        let root = tempfile::tempdir().unwrap();
+        let disk_cache = DiskCache::new(root.path().join("cache"), Bytes(25));
+        let pin = disk_cache.pin("first");
+        ["first", "second", "third"].iter().for_each(|name| drop(disk_cache.put(name, &[0; 20]).unwrap()));
+        let found = || ["first", "second"].map(|name| disk_cache.find(name, |_, _| true).is_some());
+        assert_eq!(found(), [true, false]);
+        drop(pin);
+        disk_cache.put("second", &[0; 20]).unwrap();
+        assert_eq!(found(), [false, true]);
     }
 
     #[test]

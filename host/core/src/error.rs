@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::OVERRUN_PAUSE;
 use crate::{Failure, Reason, limits::Bytes, wording};
 
 /// A refusal by the API server or the host.
@@ -129,6 +130,12 @@ pub enum RunError {
     Budget(String),
     #[error("the runs under way together went over the memory budget of {0}; lower spec.limits.concurrency")]
     Crowded(String),
+    #[error(
+        "the module kept a thread for {0:?} without a break, past its CPU limit, so it is not run for {pause} times as long; \
+         fix the module",
+        pause = OVERRUN_PAUSE
+    )]
+    Overran(Duration),
     #[error("the guest's output is invalid; fix the module: {0}")]
     Output(String),
     #[error("the module refused its config; correct spec.config: {0}")]
@@ -144,7 +151,7 @@ impl RunError {
             Self::Panic(_) => Reason::GuestPanicked,
             Self::Trap(_) => Reason::GuestTrapped,
             Self::Memory(_) => Reason::MemoryLimitExceeded,
-            Self::CpuTime(_) => Reason::CpuLimitExceeded,
+            Self::CpuTime(_) | Self::Overran(_) => Reason::CpuLimitExceeded,
             Self::Timeout(_) => Reason::TimeoutExceeded,
             Self::Budget(_) | Self::Crowded(_) => Reason::BudgetExceeded,
             Self::Output(_) => Reason::InvalidOutput,

@@ -10,7 +10,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, Reason, RunError, limits::Bytes,
+    Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, Reason, RunError,
+    limits::Bytes,
+    memory::{Account, OverBudget},
 };
 
 /// The bytes of an uncompressed component.
@@ -40,7 +42,7 @@ impl Module {
 pub trait Loader: Send + Sync {
     /// Compiles and links `module`. Callers wait in order of arrival, so it is fair if each tenant
     /// loads one at a time. The guests of one `tenant` share its threads and its memory.
-    async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError>;
+    async fn load(&self, module: &Module, tenant: &Account) -> Result<Arc<dyn Guest>, LoadError>;
 }
 
 /// A loaded module. Every call gets a fresh instance.
@@ -132,6 +134,8 @@ pub enum LoadError {
         "the namespace's compiled modules would go over the budget of {0}; remove a Reconciler, or use smaller ones"
     )]
     Crowded(String),
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
     #[error("the host could not load the module ({0}); it will try again")]
     Host(String),
 }
@@ -143,7 +147,7 @@ impl From<LoadError> for Failure {
             LoadError::Invalid(_) => Self::terminal(Reason::InvalidModule, message),
             LoadError::Incompatible(_) => Self::terminal(Reason::IncompatibleModule, message),
             LoadError::TooCostly(_) => Self::terminal(Reason::CompileLimitExceeded, message),
-            LoadError::Crowded(_) => Self::transient(Reason::BudgetExceeded, message),
+            LoadError::Crowded(_) | LoadError::OverBudget(_) => Self::transient(Reason::BudgetExceeded, message),
             LoadError::Host(_) => Self::transient(Reason::HostFault, message),
         }
     }

@@ -20,6 +20,7 @@ mod key;
 mod kind;
 pub mod limits;
 pub mod marks;
+pub mod memory;
 pub mod options;
 mod outcome;
 pub mod queue;

@@ -15,7 +15,9 @@ use crate::Key;
 /// Why an object should run, in order of urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// Something changed, or the guest asked for this time.
+    /// The object itself is new or has changed, and someone may be waiting to see the result.
+    Edit,
+    /// A child or something that it read has changed, or the guest asked for this time.
     Change,
     /// A start, a swap, a retry or a resync.
     Routine,
@@ -43,7 +45,7 @@ enum State {
     Held(Instant),
 }
 
-/// Holds each object at most once. Changes go first, and namespaces take turns.
+/// Holds each object at most once. The most urgent go first, and namespaces take turns.
 #[derive(Debug, Default)]
 pub struct Queue {
     states: HashMap<Key, State>,
@@ -51,13 +53,14 @@ pub struct Queue {
     timers: BTreeSet<(Instant, Key)>,
     last_sequence: u64,
     waiting: usize,
-    changes_in_a_row: u32,
+    /// How many have been taken since the last turn of each priority.
+    passed_over: [u32; 3],
 }
 
 impl Queue {
-    /// This many changes may go ahead of routine work, which would otherwise starve: a swap has to
+    /// This many may go ahead of less urgent work, which would otherwise starve: a swap has to
     /// reach every object even while some are edited without pause.
-    const CHANGES_PER_ROUTINE: u32 = 8;
+    const MAX_AHEAD: u32 = 8;
     /// More causes than this during one run are not told apart.
     const MAX_CAUSES: usize = 256;
 
@@ -86,14 +89,14 @@ impl Queue {
             };
             self.enqueue(key, priority);
         }
-        let order = if self.changes_in_a_row < Self::CHANGES_PER_ROUTINE {
-            [Priority::Change, Priority::Routine]
-        } else {
-            [Priority::Routine, Priority::Change]
-        };
+        let mut order = [Priority::Edit, Priority::Change, Priority::Routine];
+        order.sort_by_key(|it| {
+            std::cmp::Reverse(Some(self.passed_over[*it as usize]).filter(|it| *it >= Self::MAX_AHEAD))
+        });
         let (priority, key) =
             order.into_iter().find_map(|priority| Some((priority, self.by_priority.get_mut(&priority)?.pop()?)))?;
-        self.changes_in_a_row = if priority == Priority::Change { self.changes_in_a_row.saturating_add(1) } else { 0 };
+        self.passed_over[priority as usize] = 0;
+        self.passed_over[priority as usize + 1..].iter_mut().for_each(|it| *it = it.saturating_add(1));
         self.waiting -= 1;
         match self.states.insert(key.clone(), State::Running(Vec::new())) {
             Some(State::Waiting(.., since)) => Some((key, now.saturating_duration_since(since))),
@@ -207,6 +210,15 @@ mod tests {
         queue.push(&key(text), Change, None);
         assert_eq!(drain(&mut queue), [text]);
         queue
+    }
+
+    #[test]
+    fn an_edit_goes_ahead_of_a_crowd_that_a_shared_read_has_woken() {
+        let (mut queue, edited) = (Queue::default(), Key::new("", "edited"));
+        (0..2000).for_each(|n| queue.push(&Key::new("", &n.to_string()), Priority::Change, None));
+        (0..100).for_each(|_| drop(queue.pop(Instant::now())));
+        queue.push(&edited, Priority::Edit, None);
+        assert_eq!(queue.pop(Instant::now()).unwrap().0, edited);
     }
 
     #[test]

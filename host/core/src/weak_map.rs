@@ -28,6 +28,11 @@ impl<T> WeakMap<T> {
         held
     }
 
+    /// The value of `key`, if someone holds one.
+    pub fn find(&self, key: &str) -> Option<Arc<T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key)?.upgrade()
+    }
+
     /// The values that are still held, in the order of their keys.
     pub fn values(&self) -> Vec<Arc<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade).collect()

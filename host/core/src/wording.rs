@@ -19,7 +19,7 @@ pub const ALLOCATED: &str = "already allocated";
 /// RBAC lacks a rule.
 pub const NO_RIGHT: &str = "\" cannot ";
 /// RBAC lacks the rule to impersonate.
-pub const NO_IMPERSONATION: &str = " cannot impersonate ";
+pub const NO_IMPERSONATION: &str = " cannot impersonate";
 /// The caller may not update the finalizers of an owner.
 pub const NO_BLOCKING: &str = "cannot set blockOwnerDeletion";
 /// The server has yet to learn of an owner's kind.

@@ -13,8 +13,10 @@ pub mod fields;
 mod object;
 mod selector;
 
-pub use cache::{Cache, CacheLimits, Change, Listener, Query, Subscription, Throttle, Verb, View, Write, Written};
-pub use client::{Client, Deadline, Fence, PAGE, Request, Resource, no_answer, yaml_safe_json};
+pub use cache::{
+    Allowance, Cache, CacheLimits, Change, Listener, Query, Subscription, Throttle, Verb, View, Write, Written,
+};
+pub use client::{Client, Deadline, Fence, Heartbeat, PAGE, Request, Resource, no_answer, yaml_safe_json};
 pub use object::{Object, OwnerReference};
 pub use selector::Selector;
 

@@ -194,7 +194,11 @@ impl Object {
 
     /// Roughly the memory that it takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.json.len() + self.managed_fields.as_ref().map_or(0, |raw| raw.get().len())
+        // For each small string and its place in a map.
+        const ENTRY: usize = 128;
+        let labels: usize = self.labels.iter().map(|(key, value)| ENTRY + key.len() + value.len()).sum();
+        let parsed = labels + ENTRY * (4 + self.finalizers.len() + 3 * self.owners.len());
+        size_of::<Self>() + parsed + self.json.len() + self.managed_fields.as_ref().map_or(0, |raw| raw.get().len())
     }
 }
 

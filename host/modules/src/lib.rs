@@ -8,4 +8,4 @@ mod packing;
 pub mod sealing;
 pub mod signature;
 
-pub use packing::{DEFAULT_MAX_SIZE, UnpackError, gzip, unpack};
+pub use packing::{DEFAULT_MAX_SIZE, UnpackError, gzip, unpack, unpacked_size};

@@ -35,18 +35,25 @@ impl From<UnpackError> for Failure {
     }
 }
 
+/// How much [`unpack`] will allocate, which this finds out with no more than a buffer.
+pub fn unpacked_size(stored: &[u8], max_size: Bytes) -> Result<usize, UnpackError> {
+    copy_plain(stored, max_size, &mut io::sink())
+}
+
+fn copy_plain(stored: &[u8], max_size: Bytes, to: &mut impl Write) -> Result<usize, UnpackError> {
+    let plain: &mut dyn Read =
+        if stored.starts_with(&[0x1f, 0x8b]) { &mut MultiGzDecoder::new(stored) } else { &mut { stored } };
+    let size =
+        io::copy(&mut plain.take((max_size.0 as u64).saturating_add(1)), to).map_err(UnpackError::Gzip)? as usize;
+    if size > max_size.0 { Err(UnpackError::TooLarge(max_size)) } else { Ok(size) }
+}
+
 /// Gunzips `stored` if need be, to at most `max_size`, and checks that it starts as a component.
 pub fn unpack(stored: &[u8], max_size: Bytes) -> Result<Module, UnpackError> {
     let mut bytes = Vec::new();
-    if stored.starts_with(&[0x1f, 0x8b]) {
-        let one_over_limit = (max_size.0 as u64).saturating_add(1);
-        MultiGzDecoder::new(stored).take(one_over_limit).read_to_end(&mut bytes).map_err(UnpackError::Gzip)?;
-    } else {
-        bytes.extend_from_slice(stored);
-    }
+    copy_plain(stored, max_size, &mut bytes)?;
     match bytes.as_slice() {
         [] => Err(UnpackError::Empty),
-        all if all.len() > max_size.0 => Err(UnpackError::TooLarge(max_size)),
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(UnpackError::CoreModule),
         [0, b'a', b's', b'm', ..] => Ok(Module::new(bytes)),
         _ => Err(UnpackError::NotWasm),

@@ -1,7 +1,8 @@
 //! Compiles modules in a child process.
 //!
 //! The process has limits on memory and CPU time, is killed if the caller gives up, and takes its heap with it when it
-//! exits. So a hostile module cannot exhaust the host by being compiled. Its output is trusted as native code.
+//! exits. The memory of one is set aside, so that every tenant can compile. A second runs beside it only if its tenant's
+//! account has room. So a hostile module cannot exhaust the host by being compiled. Its output is trusted as native code.
 
 use std::{
     ffi::OsString,
@@ -13,14 +14,23 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
-use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
-use trimtab_core::{LoadError, Module, limits::Bytes, text};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::Command,
+    sync::Mutex,
+};
+use trimtab_core::{
+    LoadError, Module,
+    limits::Bytes,
+    memory::{Account, Charge},
+    text,
+};
 
-const MAX_PROCESSES: usize = 2;
 const EXIT_INVALID: u8 = 65;
 const EXIT_INCOMPATIBLE: u8 = 66;
 const MEMORY_VARIABLE: &str = "TRIMTAB_COMPILE_MEMORY";
 const SECONDS_VARIABLE: &str = "TRIMTAB_COMPILE_SECONDS";
+const READ_AT_ONCE: u64 = 1 << 20;
 const THREADS: u64 = 2;
 
 /// A command that calls [`compile_standard_input`]. Its output is run as native code, so it must be
@@ -48,34 +58,44 @@ impl Default for CompileLimits {
 }
 
 /// What the compiler process wrote. Nothing else is ever loaded as native code.
-pub(crate) struct NativeCode(Vec<u8>);
+pub(crate) struct NativeCode {
+    bytes: Vec<u8>,
+    _memory: Charge,
+}
 
 impl NativeCode {
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
 pub(crate) struct Compiler {
     command: CompilerCommand,
     limits: CompileLimits,
-    processes: Semaphore,
+    first: Mutex<()>,
+    second: Mutex<()>,
 }
 
 impl Compiler {
     pub(crate) fn new(command: CompilerCommand, limits: CompileLimits) -> Self {
-        Self { command, limits, processes: Semaphore::new(MAX_PROCESSES) }
+        Self { command, limits, first: Mutex::default(), second: Mutex::default() }
     }
 
-    pub(crate) async fn compile(&self, module: &Module) -> Result<NativeCode, LoadError> {
-        let _process = self.processes.acquire().await;
+    pub(crate) async fn compile(&self, module: &Module, tenant: &Account) -> Result<NativeCode, LoadError> {
         let CompileLimits { time, memory } = self.limits;
-        let output = self.run(module).await;
-        let output = output.map_err(|error| LoadError::Host(format!("running the compiler: {error}")))?;
+        let beside_it = async { (self.second.lock().await, tenant.reserve_spare(memory.0)) };
+        let beside_it = async { Some(beside_it.await).filter(|(_, memory)| memory.is_some()) };
+        let _process = tokio::select! {
+            biased;
+            first = self.first.lock() => (first, None),
+            Some(second) = beside_it => second,
+        };
+        let mut output_memory = tenant.charge();
+        let output = self.run(module, &mut output_memory).await?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         let summary = text::printable(stderr.trim(), 500);
         match output.status.code() {
-            Some(0) => Ok(NativeCode(output.stdout)),
+            Some(0) => Ok(NativeCode { bytes: output.stdout, _memory: output_memory }),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(summary)),
             Some(code) if code == i32::from(EXIT_INCOMPATIBLE) => Err(LoadError::Incompatible(summary)),
             None if output.status.signal() == Some(Signal::XCPU.as_raw()) => {
@@ -88,7 +108,8 @@ impl Compiler {
         }
     }
 
-    async fn run(&self, module: &Module) -> io::Result<std::process::Output> {
+    async fn run(&self, module: &Module, memory: &mut Charge) -> Result<std::process::Output, LoadError> {
+        let failed = |error: io::Error| LoadError::Host(format!("running the compiler: {error}"));
         let mut child = Command::new(&self.command.program)
             .args(&self.command.arguments)
             .env_clear()
@@ -99,12 +120,20 @@ impl Compiler {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true)
-            .spawn()?;
+            .spawn()
+            .map_err(failed)?;
         if let Some(mut input) = child.stdin.take() {
             // If the child stops reading, its exit status says why.
             let _ = input.write_all(module.bytes()).await;
         }
-        child.wait_with_output().await
+        // Standard error can wait, since what is written there fits in its pipe.
+        let (mut stdout, mut pipe) = (Vec::new(), child.stdout.take());
+        while let Some(pipe) = &mut pipe
+            && pipe.take(READ_AT_ONCE).read_to_end(&mut stdout).await.map_err(failed)? > 0
+        {
+            memory.grow_to(stdout.len())?;
+        }
+        Ok(std::process::Output { stdout, ..child.wait_with_output().await.map_err(failed)? })
     }
 }
 
@@ -138,6 +167,6 @@ fn try_compile() -> wasmtime::Result<ExitCode> {
 }
 
 fn fail(code: ExitCode, why: impl std::fmt::Display) -> ExitCode {
-    eprintln!("{why:#}");
+    eprintln!("{}", text::printable(&format!("{why:#}"), 1000));
     code
 }

@@ -3,10 +3,13 @@
 //! The compiler process and the host build their engines from one base config, since native code loads only into an
 //! engine whose settings match.
 
-use std::num::NonZeroUsize;
+use std::{collections::HashSet, num::NonZeroUsize};
 
 use trimtab_core::limits::Bytes;
-use wasmparser::{ElementItems, ElementKind, Parser, Payload};
+use wasmparser::{
+    ComponentAlias, ComponentExternalKind, ComponentOuterAliasKind, ElementItems, ElementKind, Instance, Parser,
+    Payload,
+};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 // What one component may hold. An interpreter with its native extensions is the largest seen:
@@ -15,6 +18,11 @@ const MEMORIES: u32 = 2;
 const TABLES: u32 = 16;
 const CORE_INSTANCES: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 200_000;
+const COMPONENT_INSTANCE_SIZE: usize = 16 << 20;
+const CORE_INSTANCE_SIZE: usize = 8 << 20;
+const BYTES_PER_ITEM: usize = 40;
+/// What a guest may use of its stack, and the host's frames on it.
+const STACK_SIZE: usize = 768 << 10;
 /// The most passive elements in one core module. Each instance copies them to the heap, where no limiter sees them.
 const PASSIVE_ELEMENTS: u64 = 2048;
 /// The host buffers native code, and a tiny module with scattered data can compile to any size.
@@ -43,8 +51,57 @@ pub(crate) fn reason_to_reject(component: &[u8], native: Bytes) -> Option<String
     (native > NATIVE_CODE).then(|| format!("it compiles to over {NATIVE_CODE}"))
 }
 
-/// For the host, with room for `instances` of the largest component at once.
-pub(crate) fn for_running(instances: u32) -> wasmtime::Result<Engine> {
+/// The most that an instance of a valid component takes besides its memories and tables: its stack, and what wasmtime
+/// keeps for each of its functions, globals and imports.
+pub(crate) fn instance_overhead(component: &[u8]) -> usize {
+    let (mut items, mut depth, mut instantiated, mut is_exact) = (0, 0, HashSet::new(), true);
+    for payload in Parser::new(0).parse_all(component).flatten() {
+        match payload {
+            Payload::FunctionSection(section) => items += section.count() as usize,
+            Payload::GlobalSection(section) => items += section.count() as usize,
+            Payload::ImportSection(section) => items += section.count() as usize,
+            Payload::ModuleSection { .. } | Payload::ComponentSection { .. } => depth += 1,
+            Payload::End(_) => depth -= 1,
+            // No toolchain has a module instantiated twice, or from within another component.
+            Payload::InstanceSection(section) => {
+                for instance in section.into_iter().flatten() {
+                    let Instance::Instantiate { module_index, .. } = instance else { continue };
+                    is_exact &= depth == 0 && instantiated.insert(module_index);
+                }
+            }
+            Payload::ComponentAliasSection(section) => {
+                let is_of_module = |alias| match alias {
+                    ComponentAlias::InstanceExport { kind, .. } => kind == ComponentExternalKind::Module,
+                    ComponentAlias::Outer { kind, .. } => kind == ComponentOuterAliasKind::CoreModule,
+                    ComponentAlias::CoreInstanceExport { .. } => false,
+                };
+                is_exact &= !section.into_iter().flatten().any(is_of_module);
+            }
+            Payload::ComponentExportSection(section) => {
+                is_exact &= !section.into_iter().flatten().any(|it| it.kind == ComponentExternalKind::Module);
+            }
+            _ => {}
+        }
+    }
+    let most = COMPONENT_INSTANCE_SIZE + CORE_INSTANCE_SIZE;
+    STACK_SIZE + if is_exact { most.min(items * BYTES_PER_ITEM) } else { most }
+}
+
+/// For the host. Each instance reserves 8Gi of addresses, so where there are too few, as with the 39 bits of some arm64
+/// kernels, it has room for fewer than `wanted`. Returns for how many.
+pub(crate) fn for_running(wanted: u32) -> wasmtime::Result<(Engine, u32)> {
+    let mut instances = wanted;
+    // With some to spare, for the rest of the host.
+    while instances > 1 && with_room_for(instances + instances / 16).is_err() {
+        instances = instances * 3 / 4;
+    }
+    if instances < wanted {
+        tracing::warn!("there are too few addresses for --max-instances={wanted}, so {instances} run at once");
+    }
+    Ok((with_room_for(instances)?, instances))
+}
+
+fn with_room_for(instances: u32) -> wasmtime::Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances)
         .total_stacks(instances)
@@ -55,8 +112,8 @@ pub(crate) fn for_running(instances: u32) -> wasmtime::Result<Engine> {
         .max_tables_per_component(TABLES)
         .max_tables_per_module(TABLES)
         .max_core_instances_per_component(CORE_INSTANCES)
-        .max_component_instance_size(16 << 20)
-        .max_core_instance_size(8 << 20)
+        .max_component_instance_size(COMPONENT_INSTANCE_SIZE)
+        .max_core_instance_size(CORE_INSTANCE_SIZE)
         .table_elements(TABLE_ELEMENTS)
         // Zeroing the few pages that a run touched is quicker than faulting them in again.
         .linear_memory_keep_resident(128 << 10)
@@ -78,6 +135,17 @@ fn config() -> Config {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_component_that_instantiates_a_module_twice_is_charged_the_most_that_it_could_take() {
+        let overhead = |instances: &str| {
+            instance_overhead(
+                &wat::parse_str(format!("(component (core module $m (func) (func)) {instances})")).unwrap(),
+            )
+        };
+        let once = "(core instance (instantiate $m))";
+        assert_eq!([overhead(once), overhead(&once.repeat(2))], [STACK_SIZE + 80, STACK_SIZE + (24 << 20)]);
+    }
 
     #[test]
     fn native_code_has_a_limit() {

@@ -24,14 +24,18 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::PollSemaphore;
-use trimtab_core::{Limits, RunError, WeakMap, limits::Bytes};
+use trimtab_core::{
+    Limits, RunError, WeakMap,
+    limits::Bytes,
+    memory::{Account, Charge, OverBudget},
+};
 use wasmtime::Engine;
 
 use crate::{
     SandboxSettings,
     cpu::CpuMeter,
     heap,
-    idle::{Sweeper, TrackedCode},
+    loaded::{LoadedCode, Sweeper},
     memory::{MemoryLimit, Pool},
     native::Code,
     priority,
@@ -45,6 +49,9 @@ const IDLE_TICK: Duration = Duration::from_millis(4);
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 /// The CPU time after which a run moves to the slow thread pool.
 const QUICK_CPU_TIME: Duration = Duration::from_millis(10);
+
+/// No guest needs so long between two chances to yield, not even to fill all its memory.
+const OVERRUN: Duration = Duration::from_secs(1);
 
 /// This many runs of a tenant may take any free instance. Further runs, of all tenants together, leave a quarter free.
 const FIRST_RUNS: usize = 2;
@@ -72,6 +79,9 @@ pub(crate) struct TenantShare {
     slow_threads: Arc<Semaphore>,
     memory: Arc<Pool>,
     pub(crate) code: Arc<Pool>,
+    pub(crate) account: Account,
+    /// By digest.
+    loaded: WeakMap<LoadedCode>,
 }
 
 impl Executor {
@@ -113,10 +123,12 @@ impl Executor {
         })
     }
 
-    pub(crate) fn share_of(self: &Arc<Self>, tenant: &str) -> Arc<TenantShare> {
+    pub(crate) fn share_of(self: &Arc<Self>, tenant: &Account) -> Arc<TenantShare> {
         let half = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        self.shares.get(tenant, || TenantShare {
+        self.shares.get(tenant.tenant(), || TenantShare {
             executor: self.clone(),
+            account: tenant.clone(),
+            loaded: WeakMap::default(),
             first_runs: Semaphore::new(FIRST_RUNS),
             quick_threads: Arc::new(Semaphore::new(half)),
             slow_threads: Arc::new(Semaphore::new(half)),
@@ -134,22 +146,29 @@ impl Executor {
 }
 
 impl TenantShare {
-    pub(crate) fn track(&self, code: Code) -> Arc<TrackedCode> {
-        self.executor.sweeper.track(code)
+    pub(crate) fn load(&self, name: &str, code: Arc<Code>) -> Result<Arc<LoadedCode>, OverBudget> {
+        if let Some(loaded) = self.loaded.find(name) {
+            return Ok(loaded);
+        }
+        let new = LoadedCode::new(code, &self.account)?;
+        let loaded = self.loaded.get(name, || new);
+        self.executor.sweeper.track(&loaded);
+        Ok(loaded)
     }
 
-    pub(crate) fn memory_limit(&self, limits: &Limits) -> MemoryLimit {
-        MemoryLimit::new(limits.memory, [self.memory.clone(), self.executor.memory.clone()])
+    pub(crate) fn memory_limit(&self, limits: &Limits, charge: Charge, overhead: usize) -> MemoryLimit {
+        MemoryLimit::new(limits.memory, [self.memory.clone(), self.executor.memory.clone()], charge, overhead)
     }
 
     /// Runs `work`, which makes one instance, within the CPU and wall-clock limits.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         limits: &Limits,
-        cpu: &CpuMeter,
+        (cpu, code): (&CpuMeter, &Arc<LoadedCode>),
         work: impl Future<Output = Result<T, RunError>> + Send + 'static,
     ) -> Result<T, RunError> {
         let executor = &self.executor;
+        code.check_rested()?;
         let _permit = tokio::select! {
             biased;
             permit = self.first_runs.acquire() => permit,
@@ -157,8 +176,10 @@ impl TenantShare {
         };
         let _instance = executor.instances.acquire().await;
         let _ticking = executor.keep_ticking();
-        let deadline = Instant::now() + limits.timeout;
-        let mut work = Metered { work: Box::pin(work), cpu: cpu.clone(), computing: executor.computing.clone() };
+        code.map()?;
+        let (deadline, computing) = (Instant::now() + limits.timeout, executor.computing.clone());
+        let mut work =
+            Metered { work: Box::pin(work), cpu: cpu.clone(), limit: limits.cpu_time, code: code.clone(), computing };
         let stages = [
             (&executor.quick, &self.quick_threads, QUICK_CPU_TIME.min(limits.cpu_time)),
             (&executor.slow, &self.slow_threads, limits.cpu_time),
@@ -185,22 +206,33 @@ impl Drop for CountGuard<'_> {
 }
 
 struct Metered<T> {
-    work: Pin<Box<dyn Future<Output = T> + Send>>,
+    work: Pin<Box<dyn Future<Output = Result<T, RunError>> + Send>>,
     cpu: CpuMeter,
+    limit: Duration,
+    code: Arc<LoadedCode>,
     computing: Arc<AtomicUsize>,
 }
 
 impl<T> Metered<T> {
     /// The result, or `None` once more than `allowance` is used. Each poll takes one of `threads`.
-    async fn until(&mut self, allowance: Duration, mut threads: PollSemaphore) -> Option<T> {
+    async fn until(&mut self, allowance: Duration, mut threads: PollSemaphore) -> Option<Result<T, RunError>> {
         poll_fn(|context| {
             if self.cpu.used() > allowance {
                 return Poll::Ready(None);
             }
             let _thread = ready!(threads.poll_acquire(context));
+            // Another run of the module may have overrun while this one waited for the thread.
+            if let Err(resting) = self.code.check_rested() {
+                return Poll::Ready(Some(Err(resting)));
+            }
             self.computing.fetch_add(1, Ordering::Relaxed);
-            let _computing = CountGuard(&self.computing);
-            self.cpu.measure(|| self.work.as_mut().poll(context)).map(Some)
+            let (_computing, before) = (CountGuard(&self.computing), self.cpu.used());
+            let polled = self.cpu.measure(|| self.work.as_mut().poll(context));
+            if self.cpu.used() > self.limit && self.cpu.used() - before > OVERRUN {
+                self.code.note_overrun(self.cpu.used() - before);
+                return Poll::Ready(self.code.check_rested().err().map(Err));
+            }
+            polled.map(Some)
         })
         .await
     }

@@ -11,11 +11,12 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use trimtab_core::{
     ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
-    Outcome, Ran, Reply, RunError, Spent, Verdict, WasiInputs,
+    Module, Outcome, Ran, Reply, RunError, Spent, Verdict, WasiInputs,
     limits::{Bytes, MAX_DOCUMENT},
+    memory::{OverBudget, parsed_size},
     options, text,
 };
 use wasmtime::{FrameInfo, Store, WasmBacktrace, component::Linker};
@@ -24,8 +25,8 @@ use crate::{
     bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
     executor::TenantShare,
-    idle::TrackedCode,
     imports::State,
+    loaded::LoadedCode,
     memory::Reserved,
     native::Code,
     stdio::Tail,
@@ -40,12 +41,19 @@ const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 pub(crate) struct LinkedGuest {
     pre: ReconcilerPre<State>,
     share: Arc<TenantShare>,
-    code: Arc<TrackedCode>,
+    code: Arc<LoadedCode>,
+    /// What an instance takes besides its memories and tables.
+    overhead: usize,
     _reserved: Reserved,
 }
 
 impl LinkedGuest {
-    pub(crate) fn link(linker: &Linker<State>, code: Code, share: Arc<TenantShare>) -> Result<Self, LoadError> {
+    pub(crate) fn link(
+        linker: &Linker<State>,
+        code: Arc<Code>,
+        module: &Module,
+        share: Arc<TenantShare>,
+    ) -> Result<Self, LoadError> {
         let component = &code.component;
         let shape = component.component_type();
         let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| name).collect();
@@ -56,7 +64,8 @@ impl LinkedGuest {
         let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
         let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
         let _reserved = share.code.reserve(code.size()).ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
-        Ok(Self { pre, code: share.track(code), _reserved, share })
+        let overhead = crate::engine::instance_overhead(module.bytes());
+        Ok(Self { pre, code: share.load(&module.digest().hex(), code)?, overhead, _reserved, share })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
@@ -71,18 +80,26 @@ impl LinkedGuest {
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
-        self.code.note_run();
+        let evicted = Arc::new(Notify::new());
+        let signal = evicted.clone();
+        let memory =
+            self.share.memory_limit(limits, self.share.account.evictable(move || signal.notify_one()), self.overhead);
         let (calls, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
         let sources = WasiSources::new(replaying);
         let (send_backtrace, mut crash_backtrace) = oneshot::channel();
-        let state = State::new(calls, self.share.memory_limit(limits), [stdout.clone(), stderr.clone()], &sources);
+        let state = State::new(calls, memory, [stdout.clone(), stderr.clone()], &sources);
         let (pre, crash_output, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
-        let mut running = pin!(self.share.run(limits, &cpu, async move {
+        let mut running = pin!(self.share.run(limits, (&cpu, &self.code), async move {
             let mut store = new_store(&pre, state);
-            let result = async { call(pre.instantiate_async(&mut store).await?, store).await }.await;
+            let run = async { call(pre.instantiate_async(&mut store).await?, store).await };
+            let result = tokio::select! {
+                biased;
+                () = evicted.notified() => Err(RunError::from(OverBudget).into()),
+                result = run => result,
+            };
             let result = result.inspect_err(|error| drop(send_backtrace.send(backtrace(error))));
             result.map_err(|error| explain(error, &crash_output))
         }));
@@ -105,6 +122,31 @@ impl LinkedGuest {
         let backtrace = crash_backtrace.try_recv().unwrap_or_default();
         Ran { result, spent, wasi_inputs: sources.into_inputs(), backtrace }
     }
+
+    fn check(&self, outcome: wit::Outcome) -> Result<Outcome, RunError> {
+        let options: options::Outcome =
+            options::parse(&outcome.options).map_err(|error| RunError::Output(error.message))?;
+        Ok(Outcome {
+            verdict: match outcome.verdict {
+                wit::Verdict::Converged => Verdict::Converged,
+                wit::Verdict::Progressing => Verdict::Progressing,
+                wit::Verdict::Failed(why) => Verdict::Failed(Failure::new(&why.reason, &why.message, why.terminal)),
+            },
+            status: outcome.status.map(|json| self.parse("status", &json, MAX_DOCUMENT)).transpose()?,
+            requeue_after: options.requeue_after_ms.map(Duration::from_millis),
+        })
+    }
+
+    fn parse<T: serde::de::DeserializeOwned>(&self, what: &str, json: &str, limit: Bytes) -> Result<T, RunError> {
+        if json.len() > limit.0 {
+            return Err(RunError::Output(format!("its {what} is over the limit of {limit}")));
+        }
+        let _memory = self.share.account.reserve(parsed_size(json))?;
+        serde_json::from_str(json).map_err(|error| {
+            let error = text::printable(&error.to_string(), 300);
+            RunError::Output(format!("its {what} is not the JSON object that is expected: {error}"))
+        })
+    }
 }
 
 #[async_trait]
@@ -116,7 +158,7 @@ impl Guest for LinkedGuest {
             instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
         });
         let json = ran.await.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
-        let description: Description = parse("description", &json, MAX_DESCRIPTION)?;
+        let description: Description = self.parse("description", &json, MAX_DESCRIPTION)?;
         if description.controllers.is_empty() {
             return Err(RunError::Output("its description names no controller".into()));
         }
@@ -142,7 +184,7 @@ impl Guest for LinkedGuest {
             }
         });
         let Ran { result, spent, wasi_inputs, backtrace } = outcome.await;
-        Ran { result: result.and_then(check), spent, wasi_inputs, backtrace }
+        Ran { result: result.and_then(|outcome| self.check(outcome)), spent, wasi_inputs, backtrace }
     }
 }
 
@@ -153,30 +195,6 @@ fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
     store.set_hostcall_fuel(2 * MAX_DESCRIPTION.0);
     yielding::configure(&mut store);
     store
-}
-
-fn check(outcome: wit::Outcome) -> Result<Outcome, RunError> {
-    let options: options::Outcome =
-        options::parse(&outcome.options).map_err(|error| RunError::Output(error.message))?;
-    Ok(Outcome {
-        verdict: match outcome.verdict {
-            wit::Verdict::Converged => Verdict::Converged,
-            wit::Verdict::Progressing => Verdict::Progressing,
-            wit::Verdict::Failed(why) => Verdict::Failed(Failure::new(&why.reason, &why.message, why.terminal)),
-        },
-        status: outcome.status.map(|json| parse("status", &json, MAX_DOCUMENT)).transpose()?,
-        requeue_after: options.requeue_after_ms.map(Duration::from_millis),
-    })
-}
-
-fn parse<T: serde::de::DeserializeOwned>(what: &str, json: &str, limit: Bytes) -> Result<T, RunError> {
-    if json.len() > limit.0 {
-        return Err(RunError::Output(format!("its {what} is over the limit of {limit}")));
-    }
-    serde_json::from_str(json).map_err(|error| {
-        let error = text::printable(&error.to_string(), 300);
-        RunError::Output(format!("its {what} is not the JSON object that is expected: {error}"))
-    })
 }
 
 /// One line for each frame. A stripped module has no function names, so its indices are shown.

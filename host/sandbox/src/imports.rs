@@ -5,7 +5,10 @@
 //! sockets.
 
 use tokio::sync::{mpsc::Sender, oneshot};
-use trimtab_core::{Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, WriteVerb, text};
+use trimtab_core::{
+    Call, CallError, HttpRequest, HttpResponse, Kind, Level, Reply, RunError, Target, WriteVerb, memory::parsed_size,
+    text,
+};
 use wasmtime::{Result, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
@@ -18,6 +21,9 @@ use crate::{
 
 /// WASI streams, pollables and the like that one instance may hold.
 const MAX_RESOURCES: usize = 4096;
+
+/// How many times over the host may hold a document that it is given.
+const COPIES: usize = 4;
 
 pub(crate) type Request = (Call, oneshot::Sender<Result<Reply, CallError>>);
 type Answer<T> = Result<Result<T, types::Error>>;
@@ -43,6 +49,7 @@ impl State {
     }
 
     async fn call(&mut self, call: Call) -> Answer<Reply> {
+        self.memory.admit_call(COPIES * call.document().map_or(call.sizes().1, parsed_size))?;
         let (reply, replied) = oneshot::channel();
         let gone = || RunError::Host("it is stopping".into());
         self.calls.send((call, reply)).await.map_err(|_| gone())?;

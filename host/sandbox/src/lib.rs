@@ -10,8 +10,8 @@ mod engine;
 mod executor;
 mod guest;
 mod heap;
-mod idle;
 mod imports;
+mod loaded;
 mod memory;
 mod native;
 mod priority;
@@ -23,7 +23,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
-use trimtab_core::{Guest, LoadError, Loader, Module, WeakMap, background, disk_cache::DiskCache, limits::Bytes};
+use trimtab_core::{
+    Guest, LoadError, Loader, Module, WeakMap, background, disk_cache::DiskCache, limits::Bytes, memory::Account,
+};
 use wasmtime::component::{HasSelf, Linker};
 
 pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
@@ -59,9 +61,7 @@ pub struct SandboxSettings {
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum SetupError {
-    #[error(
-        "cannot set up the WebAssembly engine; if address space is limited (ulimit -v), lower --max-instances: {0:#}"
-    )]
+    #[error("cannot set up the WebAssembly engine; it needs 16Gi of address space, which `ulimit -v` may deny: {0:#}")]
     Engine(wasmtime::Error),
     #[error("cannot start the threads that guests run on")]
     Threads(#[from] std::io::Error),
@@ -74,32 +74,36 @@ pub struct Sandbox {
     cache: Arc<NativeCache>,
     executor: Arc<Executor>,
     /// Keyed by digest, so that callers who ask for one module at once share one compilation.
-    loading: WeakMap<OnceCell<Result<Code, LoadError>>>,
+    loading: WeakMap<OnceCell<Result<Arc<Code>, LoadError>>>,
+    /// The same, for as long as any guest has the code, so that it is mapped once.
+    loaded: WeakMap<Code>,
 }
 
 impl Sandbox {
     /// Reserves the pool and starts the threads.
     pub fn new(settings: SandboxSettings) -> Result<Self, SetupError> {
         heap::tune();
-        let engine = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
+        let (engine, instances) = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
+        let settings = SandboxSettings { instances, ..settings };
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(SetupError::Engine)?;
         bindings::Reconciler::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(SetupError::Engine)?;
         Ok(Self {
             linker,
             loading: WeakMap::default(),
+            loaded: WeakMap::default(),
             executor: Arc::new(Executor::start(engine.clone(), &settings)?),
             compiler: Compiler::new(settings.compiler, settings.compile_limits),
             cache: Arc::new(NativeCache::open(&engine, settings.cache)),
         })
     }
 
-    async fn code(&self, module: &Module) -> Result<Code, LoadError> {
+    async fn code(&self, module: &Module, tenant: &Account) -> Result<Code, LoadError> {
         let digest = module.digest();
         if let Some(code) = self.with_cache(move |cache| cache.find(digest)).await? {
             return Ok(code);
         }
-        let native = self.compiler.compile(module).await?;
+        let native = self.compiler.compile(module, tenant).await?;
         // The pool turns down a component with more memories, tables or instances than it holds.
         let code = self.with_cache(move |cache| cache.add(digest, &native)).await?;
         code.map_err(|error| LoadError::Incompatible(format!("{error:#}")))
@@ -116,9 +120,14 @@ impl Sandbox {
 
 #[async_trait]
 impl Loader for Sandbox {
-    async fn load(&self, module: &Module, tenant: &str) -> Result<Arc<dyn Guest>, LoadError> {
-        let loading = self.loading.get(&module.digest().hex(), OnceCell::new);
-        let code = loading.get_or_init(|| self.code(module)).await.clone()?;
-        Ok(Arc::new(LinkedGuest::link(&self.linker, code, self.executor.share_of(tenant))?))
+    async fn load(&self, module: &Module, tenant: &Account) -> Result<Arc<dyn Guest>, LoadError> {
+        let name = module.digest().hex();
+        let load = async || match self.loaded.find(&name) {
+            Some(code) => Ok(code),
+            None => self.code(module, tenant).await.map(|code| self.loaded.get(&name, || code)),
+        };
+        let loading = self.loading.get(&name, OnceCell::new);
+        let code = loading.get_or_init(load).await.clone()?;
+        Ok(Arc::new(LinkedGuest::link(&self.linker, code, module, self.executor.share_of(tenant))?))
     }
 }

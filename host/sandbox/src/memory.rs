@@ -1,19 +1,21 @@
 //! Limits the memory of one instance, of one tenant's instances, and of all instances together.
 //!
 //! An instance's limit covers all its memories and tables. Its first 8Mi do not count against the shared pools, so
-//! other runs cannot starve a small one. Going over a limit ends the run, and what it drew is returned when the
-//! instance is dropped.
+//! other runs cannot starve a small one. All of it is charged to its tenant's account, with the host's copies of its
+//! calls. Going over a limit ends the run, and what it drew is returned when the instance is dropped.
 
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering},
 };
 
-use trimtab_core::{RunError, limits::Bytes};
+use trimtab_core::{RunError, limits::Bytes, memory::Charge};
 use wasmtime::{ResourceLimiter, Result};
 
 /// Every run may have this much however full the pools are, so that others cannot shut it out.
 const GUARANTEED: usize = 8 << 20;
+
+const CHARGED_AT_ONCE: usize = 1 << 20;
 
 /// Memory that several instances draw on.
 pub(crate) struct Pool {
@@ -55,11 +57,21 @@ pub(crate) struct MemoryLimit {
     /// The largest reply so far, of which the host holds a copy while the guest takes it in.
     copied: usize,
     pools: [Arc<Pool>; 2],
+    charge: Charge,
+    /// What the instance takes besides its memories and tables, and what its largest call has taken.
+    overhead: usize,
+    largest_call: usize,
 }
 
 impl MemoryLimit {
-    pub(crate) fn new(limit: Bytes, pools: [Arc<Pool>; 2]) -> Self {
-        Self { limit, used: Arc::default(), copied: 0, pools }
+    pub(crate) fn new(limit: Bytes, pools: [Arc<Pool>; 2], charge: Charge, overhead: usize) -> Self {
+        Self { limit, used: Arc::default(), copied: 0, pools, charge, overhead, largest_call: 0 }
+    }
+
+    /// Call this before the host makes `bytes` of a call.
+    pub(crate) fn admit_call(&mut self, bytes: usize) -> Result<()> {
+        self.largest_call = self.largest_call.max(bytes);
+        self.draw(0)
     }
 
     pub(crate) fn gauge(&self) -> Arc<AtomicUsize> {
@@ -95,11 +107,14 @@ impl MemoryLimit {
         if maximum.is_some_and(|maximum| desired > maximum) { Ok(false) } else { self.grow(bytes) }
     }
 
-    fn draw(&self, more: usize) -> Result<()> {
+    fn draw(&mut self, more: usize) -> Result<()> {
         let levels = self.pools.each_ref().map(|pool| (pool.used.fetch_add(more, Ordering::Relaxed) + more, pool));
         match levels.iter().find(|(level, pool)| more > 0 && *level > pool.size.0) {
             Some((_, pool)) => Err(RunError::Crowded(pool.to_string()).into()),
-            None => Ok(()),
+            None => {
+                let all = self.used.load(Ordering::Relaxed) + self.copied + self.overhead + self.largest_call;
+                Ok(self.charge.grow_to(all.next_multiple_of(CHARGED_AT_ONCE)).map_err(RunError::from)?)
+            }
         }
     }
 }
@@ -129,10 +144,14 @@ impl ResourceLimiter for MemoryLimit {
 mod tests {
     use super::*;
 
+    fn limited(limit: Bytes, pools: [Arc<Pool>; 2]) -> MemoryLimit {
+        MemoryLimit::new(limit, pools, trimtab_core::memory::Account::default().charge(), 0)
+    }
+
     #[test]
     fn a_full_pool_refuses_large_runs_but_not_small_ones_and_empties_again() {
         let pools = [Arc::new(Pool::new(Bytes::mib(100), "--ours")), Arc::new(Pool::new(Bytes::mib(999), "--all"))];
-        let run = || MemoryLimit::new(Bytes::mib(128), pools.clone());
+        let run = || limited(Bytes::mib(128), pools.clone());
         let mut first = run();
         assert!(first.grow(108 << 20).is_ok());
         assert!(run().grow(9 << 20).unwrap_err().to_string().contains("--ours"));
@@ -144,7 +163,7 @@ mod tests {
     #[test]
     fn growth_past_the_modules_own_maximum_is_not_charged() {
         let pool = || Arc::new(Pool::new(Bytes::mib(999), "--all"));
-        let mut run = MemoryLimit::new(Bytes::mib(128), [pool(), pool()]);
+        let mut run = limited(Bytes::mib(128), [pool(), pool()]);
         assert!(!run.memory_growing(0, 100 << 20, Some(1 << 20)).unwrap());
         assert!(!run.table_growing(0, 100, Some(10)).unwrap());
         assert_eq!(run.gauge().load(Ordering::Relaxed), 0);
@@ -153,7 +172,7 @@ mod tests {
     #[test]
     fn the_hosts_copy_of_a_reply_counts() {
         let pools = [Arc::new(Pool::new(Bytes::mib(10), "--ours")), Arc::new(Pool::new(Bytes::mib(999), "--all"))];
-        let admit = |mib: usize| MemoryLimit::new(Bytes::mib(32), pools.clone()).admit_reply(mib << 20);
+        let admit = |mib: usize| limited(Bytes::mib(32), pools.clone()).admit_reply(mib << 20);
         assert!(admit(33).unwrap_err().to_string().contains("spec.limits.memory"));
         assert!(admit(19).unwrap_err().to_string().contains("--ours"));
         assert!(admit(18).is_ok());

@@ -14,10 +14,9 @@ use wasmtime::{Engine, component::Component};
 
 use crate::compiler::NativeCode;
 
-#[derive(Clone)]
 pub(crate) struct Code {
     pub(crate) component: Component,
-    is_in_file: bool,
+    pub(crate) is_in_file: bool,
 }
 
 impl Code {
@@ -52,13 +51,16 @@ impl NativeCache {
     }
 
     pub(crate) fn find(&self, module: Digest) -> Option<Code> {
-        let is_intact = |name: &str, code: &[u8]| name == self.file_name(module, code);
-        let (path, _) = self.disk_cache.as_ref()?.find(&self.prefix(module), is_intact)?;
+        let is_intact = |name: &str, code| name == self.file_name(module, code);
+        let path = self.disk_cache.as_ref()?.find(&self.prefix(module), is_intact)?;
         self.map(&path).ok()
     }
 
     pub(crate) fn add(&self, module: Digest, code: &NativeCode) -> wasmtime::Result<Code> {
-        let stored = self.disk_cache.as_ref().map(|disk| disk.put(&self.file_name(module, code.bytes()), code.bytes()));
+        let stored = self
+            .disk_cache
+            .as_ref()
+            .map(|disk| disk.put(&self.file_name(module, Digest::of(code.bytes())), code.bytes()));
         match stored {
             Some(Ok(path)) if let Ok(mapped) = self.map(&path) => return Ok(mapped),
             Some(Err(error)) => tracing::warn!(%error, "cannot write to --cache-dir; keeping native code in memory"),
@@ -81,7 +83,7 @@ impl NativeCache {
         format!("{:016x}-{}-", self.engine_key, module.hex())
     }
 
-    fn file_name(&self, module: Digest, code: &[u8]) -> String {
-        format!("{}{}.cwasm", self.prefix(module), Digest::of(code).hex())
+    fn file_name(&self, module: Digest, code: Digest) -> String {
+        format!("{}{}.cwasm", self.prefix(module), code.hex())
     }
 }

@@ -42,6 +42,8 @@ struct Step {
     action: Action,
     /// The rules or destinations that only earlier revisions ask for.
     kept: Vec<Value>,
+    /// A merge patch to follow the apply.
+    then: Option<Value>,
 }
 
 enum Action {
@@ -168,7 +170,8 @@ impl Installer {
                 }
                 Err(error) => return Err(plainly(error).context(format!("cannot read {title} from {}", self.address))),
             };
-            steps.push(Step { object, action, kept: kept.unwrap_or_default() });
+            let then = installation.clearing().filter(|_| object["apiVersion"] == API_VERSION);
+            steps.push(Step { then, object, action, kept: kept.unwrap_or_default() });
         }
         Ok(Steps(steps))
     }
@@ -223,7 +226,11 @@ impl Installer {
             .patch(text(&object, "/metadata/name"), &parameters, &Patch::Apply(()))
             .map_err(kube::Error::BuildRequest)?;
         *request.body_mut() = trimtab_kube::yaml_safe_json(&object).into();
-        Ok(self.client.request::<DynamicObject>(request).await?.metadata.resource_version)
+        let mut written = self.client.request::<DynamicObject>(request).await?;
+        if let Some(patch) = step.then.as_ref().filter(|_| !dry_run && matches!(step.action, Action::Update(..))) {
+            written = api.patch(&written.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+        }
+        Ok(written.metadata.resource_version)
     }
 
     async fn serves_crd(&self, crd: &Value) -> Result<bool> {

@@ -115,6 +115,14 @@ impl<'a> Installation<'a> {
         Ok(objects)
     }
 
+    /// A merge patch for the fields of the Reconciler that are to be cleared. An apply leaves those that others own.
+    pub fn clearing(&self) -> Option<Value> {
+        let mut patch = Value::from_iter([("spec", json!({}))]);
+        let cleared = self.choices.fields.iter().filter(|(_, value)| value.is_none());
+        cleared.for_each(|(pointer, _)| set_field(&mut patch["spec"], pointer, Some(Value::Null)));
+        (patch["spec"] != json!({})).then_some(patch)
+    }
+
     pub fn revisions(&self) -> Revisions {
         let controller = (self.description.controllers.len() > 1).then_some(&*self.controller.name);
         let config = Value::from(self.choices.config.clone().unwrap_or_default()).to_string();

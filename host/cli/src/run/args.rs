@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use hyper::Uri;
 use trimtab_controller::Settings;
-use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes};
+use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes, memory::MemoryBudget};
 use trimtab_kube::CacheLimits;
 use trimtab_modules::oci::Prefix;
 use trimtab_sandbox::CompileLimits;
 
-use super::telemetry::Format;
+use super::{memory, telemetry::Format};
 use crate::{connect::Connection, names::is_dns_label, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
@@ -102,13 +102,17 @@ pub struct Args {
     #[arg(long, help_heading = CEILINGS, value_name = "N", default_value_t = 64, value_parser = count())]
     max_concurrency: usize,
 
+    /// Memory of the whole host, which it shares out between namespaces [default: its container's limit, or the machine's]
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE")]
+    memory_limit: Option<Bytes>,
+
     /// Runs at once, for the whole host
     #[arg(long, help_heading = BUDGETS, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=4096))]
     max_instances: u32,
 
-    /// Memory of all runs together
-    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "4Gi")]
-    max_total_memory: Bytes,
+    /// Memory of all runs together [default: only --memory-limit bounds it]
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE")]
+    max_total_memory: Option<Bytes>,
 
     /// Memory of one namespace's runs together
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "1Gi")]
@@ -142,9 +146,9 @@ pub struct Args {
     #[arg(long, help_heading = BUDGETS, value_name = "TIME", default_value = "2m", value_parser = duration)]
     max_compile_time: Duration,
 
-    /// Memory to compile a module
-    #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value_t = CompileLimits::default().memory)]
-    max_compile_memory: Bytes,
+    /// Memory to compile a module [default: 3/16 of --memory-limit, up to 2Gi]
+    #[arg(long, help_heading = BUDGETS, value_name = "SIZE")]
+    max_compile_memory: Option<Bytes>,
 
     /// Size of --cache-dir
     #[arg(long, help_heading = BUDGETS, value_name = "SIZE", default_value = "2Gi")]
@@ -203,14 +207,22 @@ impl Args {
         Some(DiskCache::new(directory?.join("modules"), self.max_cache_dir_size))
     }
 
+    pub fn memory_limit(&self) -> Bytes {
+        self.memory_limit.unwrap_or_else(memory::available)
+    }
+
+    fn shares(&self) -> Result<memory::Shares> {
+        memory::split(self.memory_limit(), self.max_compile_memory, CompileLimits::default().memory)
+    }
+
     pub fn sandbox(&self) -> Result<trimtab_sandbox::SandboxSettings> {
         Ok(trimtab_sandbox::SandboxSettings {
-            total_memory: self.max_total_memory,
+            total_memory: self.max_total_memory.unwrap_or(Bytes(usize::MAX)),
             tenant_memory: self.max_namespace_memory,
             tenant_code: self.max_namespace_code,
             instances: self.max_instances,
             compiler: crate::sandbox::compiler()?,
-            compile_limits: CompileLimits { time: self.max_compile_time, memory: self.max_compile_memory },
+            compile_limits: CompileLimits { time: self.max_compile_time, memory: self.shares()?.compiler },
             cache: self.disk_cache(),
         })
     }
@@ -230,6 +242,7 @@ impl Args {
                 timeout: self.max_timeout,
                 concurrency: self.max_concurrency,
             },
+            memory: MemoryBudget::new(self.shares()?.tenants),
             budgets: Budgets { calls: self.max_calls, transfer: self.max_transfer },
             cache: CacheLimits { watches: self.max_watches, bytes: self.max_cached },
             runs_per_namespace: self.max_concurrency,
@@ -250,5 +263,7 @@ impl Args {
 /// The settings of a host that is given no flags, not even through environment variables.
 pub fn default_settings() -> Result<Settings> {
     let command = <Args as clap::Args>::augment_args(clap::Command::new("run")).mut_args(|arg| arg.env(None));
-    <Args as clap::FromArgMatches>::from_arg_matches(&command.try_get_matches_from(["run"])?)?.controller()
+    // A command has no tenants to share its memory between.
+    let flags = command.try_get_matches_from(["run", "--memory-limit=1024Gi"])?;
+    <Args as clap::FromArgMatches>::from_arg_matches(&flags)?.controller()
 }

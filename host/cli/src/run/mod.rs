@@ -3,6 +3,7 @@
 
 mod args;
 mod client;
+mod memory;
 mod server;
 mod telemetry;
 mod tls;
@@ -36,7 +37,7 @@ pub async fn run(args: Args) -> Result<()> {
     // kube would repeat a write after a 503 or 504, though the first may have been made.
     config.default_retry = false;
     let (version, replica) = (env!("CARGO_PKG_VERSION"), &settings.replica_name);
-    tracing::info!(version, replica, server = %config.cluster_url, "starting");
+    tracing::info!(version, replica, server = %config.cluster_url, memory = %args.memory_limit(), "starting");
     let client = client::connect(config).context("cannot set up a client for the cluster")?;
 
     let monitor = Arc::new(Monitor::default());

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use trimtab_core::{
     Invocation, Key, Outcome, Ran,
     limits::Bytes,
+    memory::{Account, Charge},
     recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
 };
 
@@ -54,14 +55,18 @@ impl Capture {
 /// `None` is a run that was too large.
 pub(crate) type CaptureRequest = oneshot::Sender<Option<Arc<Capture>>>;
 
-#[derive(Default)]
 pub(crate) struct Captures {
+    memory: Account,
     /// Oldest first.
-    failed: Mutex<VecDeque<(Key, Arc<Capture>)>>,
+    failed: Mutex<VecDeque<(Key, Arc<Capture>, Charge)>>,
     wanted: Mutex<Option<(Key, CaptureRequest)>>,
 }
 
 impl Captures {
+    pub fn new(memory: Account) -> Self {
+        Self { memory, failed: Mutex::default(), wanted: Mutex::default() }
+    }
+
     /// Asks for the next run of `key` to begin.
     pub fn request(&self, key: Key) -> oneshot::Receiver<Option<Arc<Capture>>> {
         let (sender, receiver) = oneshot::channel();
@@ -78,9 +83,10 @@ impl Captures {
 
     pub fn keep_failure(&self, key: &Key, capture: Option<Arc<Capture>>) {
         let mut failed = self.failed.lock();
-        failed.retain(|(of, _)| of != key);
-        failed.extend(capture.filter(|capture| capture.size <= MAX_KEPT.0).map(|capture| (key.clone(), capture)));
-        while failed.len() > KEPT || failed.iter().map(|(_, capture)| capture.size).sum::<usize>() > MAX_KEPT.0 {
+        failed.retain(|(of, ..)| of != key);
+        let kept = capture.filter(|capture| capture.size <= MAX_KEPT.0);
+        failed.extend(kept.and_then(|it| Some((key.clone(), it.clone(), self.memory.reserve(it.size).ok()?))));
+        while failed.len() > KEPT || failed.iter().map(|(_, capture, _)| capture.size).sum::<usize>() > MAX_KEPT.0 {
             failed.pop_front();
         }
     }
@@ -88,7 +94,7 @@ impl Captures {
     /// The error lists the objects that have one.
     pub fn failure(&self, key: &Key) -> Result<Arc<Capture>, Vec<String>> {
         let failed = self.failed.lock();
-        let found = failed.iter().find(|(of, _)| of == key).map(|(_, capture)| capture.clone());
-        found.ok_or_else(|| failed.iter().map(|(of, _)| of.to_string()).collect())
+        let found = failed.iter().find(|(of, ..)| of == key).map(|(_, capture, _)| capture.clone());
+        found.ok_or_else(|| failed.iter().map(|(of, ..)| of.to_string()).collect())
     }
 }

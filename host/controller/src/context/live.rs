@@ -25,7 +25,7 @@ impl Records {
             inventory: Inventory::of(reconciler).into(),
             events: EventRecorder::new(services.clone(), ReconcilerId::of(&reconciler.key)),
             metrics: Metrics::new(&reconciler.key),
-            logs: LogBuffer::default(),
+            logs: LogBuffer::new(services.quota(&ReconcilerId::of(&reconciler.key)).memory.charge()),
         })
     }
 }
@@ -43,11 +43,12 @@ pub(crate) struct LiveContext {
 impl LiveContext {
     pub fn new(services: &Arc<Services>, id: &ReconcilerId, account: Option<Key>, records: &Arc<Records>) -> Arc<Self> {
         let (host, quota) = (&services.cache.client, services.quota(id));
-        let client = host.acting_as(account.clone());
+        let client = host.acting_as(account.clone()).charging(quota.memory.clone());
         let throttle = Box::new(WriteRate(quota.clone(), records.metrics.clone()));
+        let captures = Captures::new(quota.memory.clone());
         let context = Arc::new(ReconcilerContext {
             cache: Cache::new(client.clone().without_writes(), services.settings.cache, Some(throttle)),
-            host: host.clone().without_writes(),
+            host: host.clone().without_writes().charging(quota.memory.clone()),
             id: id.clone(),
             manager: id.field_manager(),
             settings: services.settings.clone(),
@@ -56,7 +57,7 @@ impl LiveContext {
             quota,
         });
         let (services, records) = (services.clone(), records.clone());
-        Arc::new(Self { context, services, client, records, captures: Captures::default() })
+        Arc::new(Self { context, services, client, records, captures })
     }
 }
 

@@ -65,7 +65,12 @@ impl Listeners {
                 // The garbage collector may take this finalizer off before the object's run begins.
                 self.orphaning.lock().insert(new.uid.clone());
             }
-            self.send(Wake::Object(new.key.clone(), Priority::Change, version));
+            let is_edit = old.is_none_or(|old| {
+                new.generation == 0 || (old.generation, &old.labels) != (new.generation, &new.labels)
+            });
+            // Another controller may write the status of them all.
+            let priority = if is_edit { Priority::Edit } else { Priority::Change };
+            self.send(Wake::Object(new.key.clone(), priority, version));
         } else if let Some(old) = old {
             self.orphaning.lock().remove(&old.uid);
             // A filtered watch reports deselection as it does deletion.

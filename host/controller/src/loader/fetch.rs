@@ -1,12 +1,12 @@
 //! Gets a module's bytes from a registry, from disk or from a ConfigMap's entry, and unpacks them. Every image passes
 //! the host's registry policy first, even one that was pulled before. Signatures are not checked here.
 
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use trimtab_api::OciSource;
-use trimtab_core::{Digest, Failure, Key, Module, Reason, RunError};
+use trimtab_core::{Digest, Failure, Key, Module, Reason, RunError, disk_cache::DiskCache};
 use trimtab_kube::Resource;
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
@@ -47,8 +47,12 @@ impl RevisionLoader {
     pub async fn kept(&self, digest: Digest) -> Result<Option<Fetched>, Failure> {
         let (disk_cache, permit) =
             (self.live.services.settings.pulled.clone(), LoadPermit::take(&self.live.context.quota).await);
-        let is_intact = move |_: &str, bytes: &[u8]| Digest::of(bytes) == digest;
-        let module = permit.work(move || Some(Module::new(disk_cache?.find(&file_name(digest), is_intact)?.1))).await?;
+        let Some((path, size)) = permit.work(move || find_kept(disk_cache.as_ref()?, digest)).await? else {
+            return Ok(None);
+        };
+        permit.reserve(size)?;
+        let module =
+            permit.work(move || std::fs::read(path).ok().map(Module::new).filter(|it| it.digest() == digest)).await?;
         Ok(module.map(|module| (module, permit)))
     }
 
@@ -70,10 +74,16 @@ impl RevisionLoader {
         manifest: Digest,
     ) -> Result<Result<Fetched, Failure>, Failure> {
         let _downloading = self.live.context.quota.downloading.lock().await;
-        match repository.pull(manifest, self.live.services.settings.max_module_size, None).await {
+        let refused =
+            |error: oci::Error| if error.is_about_content() { Ok(Err(error.into())) } else { Err(self.heed(error)) };
+        let layer = match repository.layer(manifest, self.live.services.settings.max_module_size).await {
+            Ok(layer) => layer,
+            Err(error) => return refused(error),
+        };
+        let _stored = self.live.context.quota.memory.reserve(layer.size())?;
+        match repository.download(&layer, None).await {
             Ok(stored) => Ok(self.unpack(stored).await),
-            Err(error) if error.is_about_content() => Ok(Err(error.into())),
-            Err(error) => Err(self.heed(error)),
+            Err(error) => refused(error),
         }
     }
 
@@ -92,6 +102,8 @@ impl RevisionLoader {
     async fn unpack(&self, stored: Vec<u8>) -> Result<Fetched, Failure> {
         let (permit, max_size) =
             (LoadPermit::take(&self.live.context.quota).await, self.live.services.settings.max_module_size);
+        let (size, stored) = permit.work(move || (trimtab_modules::unpacked_size(&stored, max_size), stored)).await?;
+        permit.reserve(size?)?;
         Ok((permit.work(move || trimtab_modules::unpack(&stored, max_size)).await??, permit))
     }
 
@@ -115,6 +127,12 @@ impl RevisionLoader {
     }
 }
 
-fn file_name(module: Digest) -> String {
+/// The path and the size of a pulled module on disk.
+pub(crate) fn find_kept(disk_cache: &DiskCache, module: Digest) -> Option<(PathBuf, usize)> {
+    let path = disk_cache.find(&file_name(module), |_, found| found == module)?;
+    Some((path.clone(), path.metadata().ok()?.len().try_into().ok()?))
+}
+
+pub(super) fn file_name(module: Digest) -> String {
     format!("{}.wasm", module.hex())
 }

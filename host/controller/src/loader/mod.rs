@@ -53,7 +53,7 @@ impl RevisionLoader {
     ) -> Result<Revision, Failure> {
         let guest = match loaded {
             Some(loaded) => loaded.guest.clone(),
-            None => self.live.services.loader.load(module, self.live.context.reach()).await?,
+            None => self.live.services.loader.load(module, &self.live.context.quota.memory).await?,
         };
         let description = guest.describe(&spec.config, limits).await;
         let description =
@@ -71,6 +71,7 @@ impl RevisionLoader {
         })?;
         Ok(Revision {
             label_selector,
+            _pin: self.live.services.settings.pulled.as_ref().map(|it| it.pin(&fetch::file_name(module.digest()))),
             usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.live.services.settings.ceilings).0,
             id: spec.revision_id(module.digest()),
             digest: module.digest(),

@@ -45,6 +45,7 @@ impl ChildId {
 pub(super) struct Children {
     /// Those that were ensured or kept.
     pub wanted: HashSet<ChildId>,
+    pub kept: HashSet<ChildId>,
     pub failures: ChildFailures<ChildId>,
     /// By label, the other Reconcilers that have been looked for, and the ID of each that has gone.
     pub others: HashMap<String, Option<ReconcilerId>>,
@@ -86,6 +87,7 @@ impl Run<'_> {
         let (resource, key) = self.locate(child).await?;
         let id = ChildId::new(&resource.kind, &key);
         self.children.wanted.insert(id.clone());
+        self.children.kept.insert(id.clone());
         if let Some(refusal) = self.children.failures.pass_over(&id) {
             // No watch tells when a quota or a right allows it.
             self.report.untracked |= !refusal.is(Reason::NotOwned);

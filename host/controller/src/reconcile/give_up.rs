@@ -3,6 +3,8 @@
 
 use std::time::Instant;
 
+use trimtab_core::Failure;
+
 use super::{Reconcile, Run, RunReport, RunResult, effects::Effects, rules::PruneScope};
 use crate::context::RunConfig;
 
@@ -10,7 +12,10 @@ impl Reconcile {
     /// `report` is that of a `finalize` of a deleted object.
     pub(super) async fn give_up_if_due(&self, config: &RunConfig, effects: &mut dyn Effects, report: &mut RunReport) {
         let (Some(finalizing), Some((_, object))) = (&mut report.finalizing, &report.object) else { return };
-        let Some(failure) = report.result.failure().filter(|_| !object.key.namespace.is_empty()) else {
+        // An administrator's guest may take as long as it needs.
+        let is_stalling = report.result == RunResult::Progressing && !self.live.context.reach().is_empty();
+        let ending = report.result.failure().map(Failure::reason).or(is_stalling.then_some("progressing"));
+        let Some(ending) = ending.filter(|_| !object.key.namespace.is_empty()) else {
             finalizing.failing_since.take_if(|_| report.result != RunResult::Outdated);
             return;
         };
@@ -30,7 +35,7 @@ impl Reconcile {
             let _ = run.prune(PruneScope::Remote).await;
         }
         if run.release_parent().await.is_ok() {
-            let why = format!("its namespace is deleted and finalize keeps failing with {}", failure.reason());
+            let why = format!("its namespace is deleted and finalize keeps ending as {ending}");
             self.live.records.events.finalize_skipped(&self.watches.resource.kind, object, &why).await;
         }
     }

@@ -42,7 +42,7 @@ impl Run<'_> {
         }
         for (resource, child) in marked {
             let (name, is_remote) = (child.key.clone(), self.ownership().is_remote(&child.key));
-            needs_finalizer |= is_remote && !child.policy().retain;
+            needs_finalizer |= (is_remote || self.is_kept_data(&resource.kind, &child)) && !child.policy().retain;
             let pruned = self.prune_one(scope, &resource, child).await;
             pruned.map_err(|error| error.during(format_args!("pruning {} {name}", resource.kind.kind)))?;
         }
@@ -58,11 +58,11 @@ impl Run<'_> {
         Ok(self.marked().await?.marked.iter().any(|(resource, child)| ownership.has_cut_loose(&resource.kind, child)))
     }
 
-    /// The children that a run could prune, and an outage if one hides some.
-    pub async fn own_children(&self) -> Result<(Vec<(Arc<Resource>, Arc<Object>)>, Option<ApiError>)> {
+    /// The children that a run could prune, and each kind that an outage hides.
+    pub async fn own_children(&self) -> Result<(Vec<(Arc<Resource>, Arc<Object>)>, Vec<(Kind, ApiError)>)> {
         let Marked { marked, unseen } = self.marked().await?;
         let own = marked.into_iter().filter(|(resource, child)| self.is_own(&resource.kind, child)).collect();
-        Ok((own, unseen.into_iter().map(|(_, error)| error).find(ApiError::is_transient)))
+        Ok((own, unseen.into_iter().filter(|(_, error)| error.is_transient()).collect()))
     }
 
     async fn marked(&self) -> Result<Marked> {

@@ -55,10 +55,12 @@ impl Run<'_> {
             Ok(objects) => objects,
             Err(unwatchable) => {
                 let (mut items, mut room) = (Vec::new(), self.context.settings.budgets.transfer.0);
+                let mut memory = self.context.quota.memory.charge();
                 let message = "the list is over the budget of --max-transfer; list live, in pages";
                 let keep = |object: Object| {
                     let left = room.checked_sub(object.json.len());
                     room = left.ok_or_else(|| ApiError::new(413, Reason::BudgetExceeded, message))?;
+                    memory.grow(object.size())?;
                     items.push(Arc::new(object));
                     Ok(())
                 };

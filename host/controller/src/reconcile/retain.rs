@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use trimtab_core::{Failure, Hook, Reason, Verdict, child::set_field, limits::Bytes, marks::ChildPolicy};
-use trimtab_kube::Result;
+use trimtab_core::{Failure, Hook, Kind, Reason, Verdict, child::set_field, limits::Bytes, marks::ChildPolicy};
+use trimtab_kube::{Object, Result};
 
 use super::{
     DryRun, Run,
@@ -22,10 +22,10 @@ impl Run<'_> {
         self.children.needs_finalizer = true;
         let watches = self.watches;
         // A shadow run has nothing to protect.
-        if self.parent.has_finalizer(&self.context.id.finalizer()) || self.report.finalizing.is_none() {
+        if self.report.finalizing.is_none() {
             return Ok(());
         }
-        if watches.may_patch_parents().await? {
+        if self.parent.has_finalizer(&self.context.id.finalizer()) || watches.may_patch_parents().await? {
             return self.hold_parent(None).await;
         }
         let message = format!(
@@ -37,6 +37,11 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// A later run may ensure it again, with `retain`.
+    pub(super) fn is_kept_data(&self, kind: &Kind, child: &Object) -> bool {
+        self.children.kept.contains(&ChildId::new(kind, &child.key)) && may_hold_data(kind, child)
+    }
+
     /// Notes the generation whose children a converged `reconcile` has just put in order.
     pub(super) fn note_retained(&mut self) {
         self.report.finalizing.iter_mut().for_each(|it| it.retained_at = self.parent.generation);
@@ -44,7 +49,9 @@ impl Run<'_> {
 
     pub(super) async fn cut_loose_retained(&mut self) -> Result<()> {
         let Some(known) = self.report.finalizing.map(|it| it.retained_at) else { return Ok(()) };
-        let (mut owned, _) = self.own_children().await?;
+        let (mut owned, outages) = self.own_children().await?;
+        // All that holds data is built in, and a broken aggregated API must not hold up deletions.
+        outages.into_iter().find(|(kind, _)| kind.is_built_in()).map_or(Ok(()), |(_, outage)| Err(outage))?;
         owned.retain(|(_, child)| !child.policy().retain && !child.deleting);
         if owned.is_empty() || (self.parent.deleting && known == self.parent.generation.max(1)) {
             return Ok(());
@@ -59,16 +66,13 @@ impl Run<'_> {
             let kind = &resource.kind;
             match asked.get(&ChildId::new(kind, &child.key)) {
                 Some(policy) if policy.retain => drop(self.link(&resource, &child, *policy).await?),
-                None if !has_converged && !has_seen_last_edit => {
-                    let policy = child.policy();
-                    if kind.is("", "Secret") || protection(kind, &child.read()?, policy) == Protection::Always {
-                        self.link(&resource, &child, ChildPolicy { retain: true, ..policy }).await?;
-                        let message = format!(
-                            "left {} {} in place, since the parent's last edit may have retained it; delete it if not",
-                            kind.kind, child.key
-                        );
-                        self.effects.announce(&self.parent, Reason::ChildReleased, &message).await;
-                    }
+                None if !has_converged && !has_seen_last_edit && may_hold_data(kind, &child) => {
+                    self.link(&resource, &child, ChildPolicy { retain: true, ..child.policy() }).await?;
+                    let message = format!(
+                        "left {} {} in place, since the parent's last edit may have retained it; delete it if not",
+                        kind.kind, child.key
+                    );
+                    self.effects.announce(&self.parent, Reason::ChildReleased, &message).await;
                 }
                 _ => {}
             }
@@ -89,8 +93,15 @@ impl Run<'_> {
     }
 }
 
-/// The last that the status says a controller has seen, or 0.
+fn may_hold_data(kind: &Kind, child: &Object) -> bool {
+    kind.is("", "Secret") || child.read().is_ok_and(|it| protection(kind, &it, child.policy()) == Protection::Always)
+}
+
+/// The last that the status says a controller has acted on, or 0. A run that failed has only seen it.
 fn observed_generation(object: &Value) -> i64 {
     let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    if conditions.clone().any(|it| it["type"] == "Ready" && it["status"] != "True") {
+        return 0;
+    }
     conditions.chain([&object["status"]]).filter_map(|it| it["observedGeneration"].as_i64()).min().unwrap_or(0)
 }

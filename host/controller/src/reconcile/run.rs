@@ -68,8 +68,9 @@ impl<'a> Run<'a> {
         let (RunConfig { revision, limits, .. }, budgets) = (self.config, self.context.settings.budgets);
         let (controller, config) = (revision.controller.clone(), revision.config.clone());
         let invocation = Invocation { hook, controller, config, object: self.parent.json.clone(), limits: *limits };
+        let memory = self.context.quota.memory.charge();
         let mut budgeted = Budgeted::new(self, budgets);
-        let mut recorder = Recorder::new(&mut budgeted, limit);
+        let mut recorder = Recorder::new(&mut budgeted, limit, memory);
         let mut ran = revision.guest.run(invocation.clone(), None, &mut recorder).await;
         let capture = recorder.finish().map(|it| Capture::new(revision, invocation, it, &mut ran));
         self.report.guest = Some((ran.spent, capture));

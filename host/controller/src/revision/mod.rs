@@ -37,6 +37,8 @@ pub(crate) struct Revision {
     /// The module's own, which hold where `spec.limits` is silent.
     pub usual_limits: Limits,
     pub rights: Arc<[Right]>,
+    /// Keeps a pulled module on disk, for another replica or a restart during an outage of its registry.
+    pub _pin: Option<Arc<String>>,
 }
 
 /// All that a revision is made from.

@@ -97,8 +97,8 @@ impl ShadowRunner<'_> {
         }
         let (key, mut effects) = (object.key.clone(), DryRun::new(&self.watches.context));
         let run = Run::new(self.watches, &self.config, &mut effects, object);
-        let (children, outage) = run.own_children().await?;
-        let children = outage.map_or(Ok(children.len()), Err)?;
+        let (children, mut outages) = run.own_children().await?;
+        let children = outages.pop().map_or(Ok(children.len()), |(_, outage)| Err(outage))?;
         let report = run.perform(hook, self.record_limit).await;
         let (changes, DryRun { undecided, mut refusals, .. }) = (effects.diffs(), effects);
         let result = match (report.undeclared, undecided, report.result.failure()) {

@@ -13,7 +13,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Failure, Key, Kind, Reason, fingerprint, options::Event, text};
+use trimtab_core::{Failure, Key, Kind, Reason, fingerprint, memory::Charge, options::Event, text};
 use trimtab_kube::{Object, Resource, Verb, Write};
 
 use super::{NamespaceQuota, Services};
@@ -21,6 +21,7 @@ use crate::config::MANAGER;
 
 /// A repeat within this time is only counted.
 const FOLD: Duration = Duration::from_secs(300);
+const SERIES_SIZE: usize = 160;
 const MAX_REMEMBERED: usize = 10_000;
 
 /// The Events of one Reconciler.
@@ -28,7 +29,7 @@ pub(crate) struct EventRecorder {
     services: Arc<Services>,
     id: ReconcilerId,
     quota: Arc<NamespaceQuota>,
-    series: Mutex<HashMap<String, Series>>,
+    series: Mutex<(HashMap<String, Series>, Charge)>,
 }
 
 struct Series {
@@ -39,7 +40,8 @@ struct Series {
 
 impl EventRecorder {
     pub fn new(services: Arc<Services>, id: ReconcilerId) -> Self {
-        Self { quota: services.quota(&id), services, id, series: Mutex::default() }
+        let quota = services.quota(&id);
+        Self { series: (HashMap::new(), quota.memory.charge()).into(), quota, services, id }
     }
 
     pub fn warn(&self, kind: &Kind, object: &Object, failure: &Failure) {
@@ -123,7 +125,8 @@ impl EventRecorder {
 
     fn admit(&self, name: &str, is_exempt: bool) -> Option<(Timestamp, i32)> {
         let now = Instant::now();
-        let mut all = self.series.lock();
+        let (all, memory) = &mut *self.series.lock();
+        memory.set(all.len() * SERIES_SIZE);
         // Forgetting costs no more than a repeated Event.
         if all.len() >= MAX_REMEMBERED && !all.contains_key(name) {
             all.clear();

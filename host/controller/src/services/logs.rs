@@ -6,20 +6,19 @@ use std::collections::VecDeque;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use trimtab_api::{LogLine, LogRequest, Logs};
-use trimtab_core::{Key, Level};
+use trimtab_core::{Key, Level, memory::Charge};
 
 /// All of it must fit in the Reconciler's status, even if every byte needs escaping.
 const MAX_BYTES: usize = 256 << 10;
 /// What a line takes beyond its text.
 const OVERHEAD: usize = 128;
 
-#[derive(Default)]
 pub(crate) struct LogBuffer(Mutex<Lines>);
 
-#[derive(Default)]
 struct Lines {
     lines: VecDeque<(Timestamp, LogLine)>,
     bytes: usize,
+    memory: Charge,
 }
 
 fn size(line: &LogLine) -> usize {
@@ -27,6 +26,10 @@ fn size(line: &LogLine) -> usize {
 }
 
 impl LogBuffer {
+    pub fn new(memory: Charge) -> Self {
+        Self(Mutex::new(Lines { lines: VecDeque::new(), bytes: 0, memory }))
+    }
+
     /// The text must be printable already.
     pub fn add(&self, level: Level, object: &Key, message: String, fields: String) {
         let mut all = self.0.lock();
@@ -37,6 +40,8 @@ impl LogBuffer {
         let line = LogLine { time: format!("{time:.9}"), level, object: object.to_string(), message, fields };
         all.bytes += size(&line);
         all.lines.push_back((time, line));
+        let bytes = all.bytes.min(MAX_BYTES);
+        all.memory.set(bytes);
         while all.bytes > MAX_BYTES
             && let Some((_, oldest)) = all.lines.pop_front()
         {
@@ -57,7 +62,7 @@ mod tests {
 
     #[test]
     fn the_oldest_lines_go_and_a_reader_can_resume_after_any() {
-        let logs = LogBuffer::default();
+        let logs = LogBuffer::new(trimtab_core::memory::Account::default().charge());
         for n in 0..5000 {
             logs.add(Level::Info, &Key::new("a", "b"), format!("{n:\"<100}"), String::new());
         }

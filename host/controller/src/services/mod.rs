@@ -1,5 +1,5 @@
 //! What all Reconcilers share: the host's own cache and client, Events, metrics, logs, quotas and outbound HTTP.
-//! Whatever a tenant can use up is shared out by namespace. It all lasts for as long as the replica has one Lease.
+//! Whatever a tenant can use up is shared out by namespace, and each ClusterReconciler counts as one. It all lasts for as long as the replica has one Lease.
 
 mod background;
 mod events;
@@ -62,7 +62,11 @@ impl Services {
         shutdown: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            cache: Cache::new(client.at_most(OWN_REQUESTS), CacheLimits::NONE, None),
+            cache: Cache::new(
+                client.at_most(OWN_REQUESTS).charging(settings.memory.own_account()),
+                CacheLimits::NONE,
+                None,
+            ),
             registries: Registries::new(settings.registries.clone()),
             quotas: WeakMap::default(),
             arrivals: Rate::new(ARRIVAL_BURST, ARRIVALS_PER_SECOND),
@@ -75,9 +79,8 @@ impl Services {
         })
     }
 
-    /// ClusterReconcilers count as one namespace.
     pub fn quota(&self, id: &ReconcilerId) -> Arc<NamespaceQuota> {
-        self.quotas.get(id.namespace().unwrap_or_default(), || NamespaceQuota::new(&self.settings))
+        self.quotas.get(&id.tenant(), || NamespaceQuota::new(&self.settings, &id.tenant()))
     }
 
     /// Waits for a new Reconciler's turn. A start takes some twenty requests, so many at once would

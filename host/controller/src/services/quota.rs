@@ -1,10 +1,11 @@
 //! What the Reconcilers of one namespace share, so that making more of them gains a tenant nothing. Runs and writes
-//! over the quota wait, and log lines and Events are dropped. All ClusterReconcilers count as one namespace.
+//! over the quota wait, and log lines and Events are dropped. Each ClusterReconciler has a quota of its own.
 
 use std::{sync::Arc, time::Instant};
 
 use tokio::sync::{Mutex, Semaphore};
-use trimtab_core::rate::Bucket;
+use trimtab_core::{memory::Account, rate::Bucket};
+use trimtab_kube::Allowance;
 
 use crate::config::Settings;
 
@@ -17,6 +18,9 @@ const ANSWER_BURST: u32 = 10;
 const ANSWERS_PER_SECOND: u32 = 2;
 
 pub(crate) struct NamespaceQuota {
+    pub memory: Account,
+    /// For the ServiceAccounts, roles and bindings that the host watches on its behalf.
+    pub watched_for_it: Allowance,
     pub runs: Arc<Semaphore>,
     /// Held from unpacking a module until it is loaded, since all that time it takes memory.
     pub loading: Arc<Mutex<()>>,
@@ -36,8 +40,11 @@ pub(crate) struct NamespaceQuota {
 }
 
 impl NamespaceQuota {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, tenant: &str) -> Self {
+        let memory = settings.memory.account(tenant);
         Self {
+            watched_for_it: Allowance::new(settings.cache.bytes, memory.clone()),
+            memory,
             runs: Semaphore::new(settings.runs_per_namespace).into(),
             loading: Arc::default(),
             downloading: Mutex::default(),

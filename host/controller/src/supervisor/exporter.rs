@@ -8,7 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::sync::Notify;
 use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
-use trimtab_core::{Failure, Key, Reason, RunError, recording::MAX_SIZE};
+use trimtab_core::{Failure, Key, Reason, RunError, memory::parsed_size, recording::MAX_SIZE};
 use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
@@ -68,6 +68,9 @@ impl Exporter {
     }
 }
 
+/// A recording is copied to be masked, written out, compressed and sealed.
+const COPIES: usize = 6;
+
 fn refusal(message: impl AsRef<str>) -> Failure {
     Failure::terminal(Reason::BadRequest, message)
 }
@@ -76,6 +79,7 @@ impl ExportSources {
     async fn fill(&self, request: ExportRequest) -> Filled {
         let (store, quota) = (&self.store, self.store.services.quota(&self.store.id));
         quota.answers.wait().await;
+        let mut size = 0;
         let content: Box<dyn FnOnce() -> Result<Vec<u8>, String> + Send> = match &request.wanted {
             Wanted::Revision(id) => {
                 let stored = stored(store, id).await?;
@@ -86,6 +90,15 @@ impl ExportSources {
                     self.live.as_ref().ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
                 authorize(live, &request, &store.uid).await?;
                 let (capture, is_masked) = (self.capture(live, [namespace, name], *failed).await?, !show_secrets);
+                size = capture
+                    .recording
+                    .calls
+                    .iter()
+                    .filter_map(|it| it.call.document())
+                    .map(parsed_size)
+                    .max()
+                    .unwrap_or(0);
+                size += COPIES * capture.size;
                 let origin = match &capture.origin {
                     Origin::ConfigMap(encoded) if encoded.is_empty() => {
                         store.load(&capture.recording.revision.id).await?.map(|spec| spec.origin)
@@ -99,7 +112,9 @@ impl ExportSources {
             sealing::seal(&request.key, &trimtab_modules::gzip(&content()?).map_err(|it| it.to_string())?)
                 .map_err(|it| it.to_string())
         };
-        LoadPermit::take(&quota).await.work(seal).await?.map_err(|why| RunError::Host(why).into())
+        let permit = LoadPermit::take(&quota).await;
+        permit.reserve(size)?;
+        permit.work(seal).await?.map_err(|why| RunError::Host(why).into())
     }
 
     async fn capture(

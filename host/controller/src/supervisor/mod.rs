@@ -154,7 +154,7 @@ impl Supervisor {
         let spec = object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name));
         if let Some(spec) = spec.as_ref().ok().filter(|_| !object.deleting && object.has_finalizer(RELEASE_FINALIZER)) {
             self.hold_account(object, spec).await;
-            if let Some(why) = self.await_revocation(spec).await? {
+            if let Some(why) = self.await_revocation(object, spec).await? {
                 return self.report(object, &ServingState::Down(why)).await.map(|()| false);
             }
         }

@@ -16,6 +16,24 @@ use crate::{config::MANAGER, context::bearing_finalizer, services::RELEASE_FINAL
 
 const NAMES_SHOWN: usize = 20;
 
+/// Which objects are to be let go.
+#[derive(Clone, Copy, PartialEq)]
+enum Leaving<'a> {
+    All,
+    /// Those of this namespace, which is being deleted.
+    Namespace(&'a str),
+}
+
+impl Leaving<'_> {
+    fn covers(self, object: &Object) -> bool {
+        !matches!(self, Self::Namespace(namespace) if *namespace != *object.key.namespace)
+    }
+
+    fn needs_finalize(self, object: &Object) -> bool {
+        object.deleting || self != Self::All
+    }
+}
+
 pub(super) struct Removal {
     countdown: Countdown,
     /// Once it has given up: when, and on which objects.
@@ -30,31 +48,57 @@ impl Supervisor {
             let message = format!("objects may still bear the finalizer {finalizer}: {}", failure.message());
             Failure::transient(Reason::ReleaseBlocked, message)
         };
+        // It may have begun to leave only the namespace of its account.
+        if self.revocation.take().is_some() {
+            self.removal = None;
+        }
+        self.begin_removal().await;
+        let waiting = self.release(reconciler, spec).await.unwrap_or_else(|failure| Some(blocked(failure)))?;
+        Some(self.troubled(waiting))
+    }
+
+    /// For a ClusterReconciler whose ServiceAccount goes with `namespace`: finalizes the objects there, and then lets
+    /// the account go. Returns what it waits for.
+    pub(super) async fn leave_namespace(
+        &mut self,
+        reconciler: &Object,
+        spec: &ReconcilerSpec,
+        namespace: &str,
+    ) -> Result<Option<Failure>, Failure> {
+        self.begin_removal().await;
+        let waiting = self.let_go(reconciler, spec, Leaving::Namespace(namespace)).await?;
+        if waiting.is_none() {
+            self.in_use.release(|object, _| *object.key.namespace == *namespace).await?;
+            (self.removal, self.revocation) = (None, None);
+            self.rest().await;
+        }
+        Ok(waiting)
+    }
+
+    async fn begin_removal(&mut self) {
         if self.removal.is_none() {
             // It goes on in a session of its own, which has the use of deleted rights and only finalizes.
             self.rest().await;
             let countdown = Countdown::new(self.services.settings.finalize_timeout, Instant::now());
             self.removal = Some(Removal { countdown, skipped: None });
         }
-        let waiting = self.release(reconciler, spec).await.unwrap_or_else(|failure| Some(blocked(failure)))?;
-        Some(self.troubled(waiting))
     }
 
-    /// Returns what it waits for.
-    async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<Option<Failure>, Failure> {
-        if !reconciler.has_finalizer(RELEASE_FINALIZER) {
-            return Ok(None);
-        }
-        self.in_use.watch(self.account(spec)).await?;
-        let is_namespace_deleted = self.is_namespace_deleted().await?;
+    /// Finalizes objects, and takes the finalizer off those that are left. Returns what it waits for.
+    async fn let_go(
+        &mut self,
+        reconciler: &Object,
+        spec: &ReconcilerSpec,
+        leaving: Leaving<'_>,
+    ) -> Result<Option<Failure>, Failure> {
         if self.removal.as_ref().is_some_and(|it| it.skipped.is_none())
-            && let Some(waiting) = self.finalize(reconciler, spec, is_namespace_deleted).await?
+            && let Some(waiting) = self.finalize(reconciler, spec, leaving).await?
         {
             return Ok(Some(waiting));
         }
         self.stop_controller().await;
         let mut skipped = Vec::new();
-        let released = self.release_objects(spec, is_namespace_deleted, &mut skipped).await;
+        let released = self.release_objects(spec, leaving, &mut skipped).await;
         if let Some(removal) = self.removal.as_mut().filter(|_| !skipped.is_empty()) {
             removal.skipped.get_or_insert_with(|| (Instant::now(), Vec::new())).1.extend(skipped);
         }
@@ -66,6 +110,22 @@ impl Supervisor {
             self.wake_at = Some(*since + QUIET);
             let message = format!("gave up finalizing {}; clean up by hand what they stood for", in_words(keys));
             return Ok(Some(Failure::transient(Reason::FinalizeSkipped, message)));
+        }
+        Ok(None)
+    }
+
+    /// Returns what it waits for.
+    async fn release(&mut self, reconciler: &Object, spec: &ReconcilerSpec) -> Result<Option<Failure>, Failure> {
+        if !reconciler.has_finalizer(RELEASE_FINALIZER) {
+            return Ok(None);
+        }
+        self.in_use.watch(self.account(spec)).await?;
+        let leaving = match reconciler.key.namespace.as_ref() {
+            own if !own.is_empty() && self.services.is_namespace_deleted(own).await? => Leaving::Namespace(own),
+            _ => Leaving::All,
+        };
+        if let Some(waiting) = self.let_go(reconciler, spec, leaving).await? {
+            return Ok(Some(waiting));
         }
         match self.in_use.release_guests().await {
             // It has never been able to hold any.
@@ -86,13 +146,12 @@ impl Supervisor {
         &mut self,
         reconciler: &Object,
         spec: &ReconcilerSpec,
-        is_namespace_deleted: bool,
+        leaving: Leaving<'_>,
     ) -> Result<Option<Failure>, Failure> {
         let (id, kind) = (self.id.clone(), spec.target.kind());
         let found = self.with_rights(spec, async |client| bearing_finalizer(&client, &id, &kind).await).await?;
-        let all = found.map(|(_, all)| all).unwrap_or_default();
-        let going =
-            Vec::from_iter(all.iter().filter(|it| it.deleting || is_namespace_deleted).map(|it| it.key.clone()));
+        let all = Vec::from_iter(found.into_iter().flat_map(|(_, all)| all).filter(|it| leaving.covers(it)));
+        let going = Vec::from_iter(all.iter().filter(|it| leaving.needs_finalize(it)).map(|it| it.key.clone()));
         let held = Held { going: going.len(), staying: all.len() - going.len() };
         self.wake_at = self.removal.as_mut().and_then(|it| it.countdown.next(held, Instant::now()));
         if self.wake_at.is_none() {
@@ -105,7 +164,7 @@ impl Supervisor {
             let timeout = self.services.settings.finalize_timeout;
             let cause = obstacle.map(|it| format!(". None can be now: {}", it.message())).unwrap_or_default();
             format!(
-                "it is being deleted, and gives up on {} if none is finalized for {timeout:?}{cause}",
+                "it only finalizes, and gives up on {} if none is finalized for {timeout:?}{cause}",
                 in_words(&going)
             )
         };
@@ -129,21 +188,24 @@ impl Supervisor {
     async fn release_objects(
         &self,
         spec: &ReconcilerSpec,
-        is_namespace_deleted: bool,
+        leaving: Leaving<'_>,
         skipped: &mut Vec<Key>,
     ) -> Result<(), Failure> {
         let (id, kind, writes) = (&self.id, spec.target.kind(), &self.services.quota(&self.id).writes);
         let (finalizer, manager, skipped) = (id.finalizer(), id.field_manager(), parking_lot::Mutex::new(skipped));
         let release = async |client: Client| {
             let Some((resource, objects)) = bearing_finalizer(&client, id, &kind).await? else { return Ok(()) };
-            for object in objects {
+            for object in objects.into_iter().filter(|it| leaving.covers(it)) {
                 writes.wait().await;
                 let patch = object.without_finalizer(&finalizer);
                 let write = Write::new(Verb::MERGE, &resource, &object.key, &manager, &patch);
                 match self.services.cache.write(Write { client: Some(&client), ..write }).await {
                     Err(error) if !error.is_not_found() => return Err(error),
-                    Ok(_) if object.deleting || is_namespace_deleted => {
-                        self.records.events.finalize_skipped(&kind, &object, "its Reconciler was deleted").await;
+                    Ok(_) if leaving.needs_finalize(&object) => {
+                        self.records
+                            .events
+                            .finalize_skipped(&kind, &object, "its Reconciler or that one's rights were deleted")
+                            .await;
                         skipped.lock().push(object.key);
                     }
                     _ => {}

@@ -31,37 +31,49 @@ impl Supervisor {
         }
     }
 
-    /// Why nothing may run now, if that is so.
-    pub(super) async fn await_revocation(&mut self, spec: &ReconcilerSpec) -> Result<Option<Failure>> {
+    /// Why nothing may run now but perhaps `finalize`, if that is so.
+    pub(super) async fn await_revocation(
+        &mut self,
+        reconciler: &Object,
+        spec: &ReconcilerSpec,
+    ) -> Result<Option<Failure>> {
         // If the host may not look, it holds nothing.
         let Ok(Some(deleted)) = self.in_use.deleted().await else {
             self.revocation = None;
+            if self.removal.take().is_some() {
+                self.rest().await;
+            }
             return Ok(None);
         };
-        self.session.iter().for_each(|session| session.live.client.set_account_exists(false));
-        self.rest().await;
-        if !self.is_namespace_deleted().await? {
-            let client = self.services.cache.client.acting_as(Some(self.account(spec)));
-            let objects = bearing_finalizer(&client, &self.id, &spec.target.kind()).await.ok().flatten();
-            let staying = objects.map_or(0, |(_, all)| all.iter().filter(|it| !it.deleting).count());
-            // The Reconciler counts as one, since it is its deletion that is awaited.
-            let (held, now) = (Held { going: 0, staying: staying + 1 }, Instant::now());
-            self.wake_at = self.revocation.get_or_insert_with(|| Countdown::new(QUIET, now)).next(held, now);
-            if self.wake_at.is_none() {
-                self.in_use.release(|object, _| object.deleting).await?;
-                self.revocation = None;
-                return Ok(None);
+        let home = self.account(spec).namespace;
+        let is_namespace_deleted = self.services.is_namespace_deleted(&home).await?;
+        if self.removal.is_none() {
+            self.session.iter().for_each(|session| session.live.client.set_account_exists(false));
+            self.rest().await;
+        }
+        // A Reconciler goes with its namespace, however long that takes.
+        let is_doomed = is_namespace_deleted && self.id.namespace().is_some();
+        if !is_doomed && (self.removal.is_some() || self.is_quiet(spec).await) {
+            if is_namespace_deleted {
+                return self.leave_namespace(reconciler, spec, &home).await.or_else(|failure| Ok(Some(failure)));
             }
+            self.in_use.release(|object, _| object.deleting).await?;
         }
         let message = format!(
             "{deleted} is being deleted, so nothing runs. It is kept for finalize in case this Reconciler is deleted \
-             too, and otherwise goes in {QUIET:?}"
+             too, and otherwise goes in {QUIET:?}, or once another that is deleted has done with it"
         );
         Ok(Some(Failure::transient(Reason::RightsTerminating, message)))
     }
 
-    pub(super) async fn is_namespace_deleted(&self) -> Result<bool> {
-        let Some(own) = self.id.namespace() else { return Ok(false) };
-        self.services.is_namespace_deleted(own).await
+    /// Whether whoever is deleting things seems to have done.
+    async fn is_quiet(&mut self, spec: &ReconcilerSpec) -> bool {
+        let client = self.services.cache.client.acting_as(Some(self.account(spec)));
+        let objects = bearing_finalizer(&client, &self.id, &spec.target.kind()).await.ok().flatten();
+        let staying = objects.map_or(0, |(_, all)| all.iter().filter(|it| !it.deleting).count());
+        // The Reconciler counts as one, since it is its deletion that is awaited.
+        let (held, now) = (Held { going: 0, staying: staying + 1 }, Instant::now());
+        self.wake_at = self.revocation.get_or_insert_with(|| Countdown::new(QUIET, now)).next(held, now);
+        self.wake_at.is_none()
     }
 }

@@ -3,10 +3,12 @@
 use async_trait::async_trait;
 
 use super::Exchange;
-use crate::{Call, CallError, Cluster, Reply, limits::Bytes};
+use crate::{Call, CallError, Cluster, Reply, limits::Bytes, memory::Charge};
 
 /// The memory that an exchange takes beyond its text.
 const OVERHEAD: usize = size_of::<Exchange>() + 64;
+
+const CHARGED_AT_ONCE: usize = 256 << 10;
 
 /// A [`Cluster`] that records every call and its answer.
 pub struct Recorder<'a> {
@@ -15,12 +17,13 @@ pub struct Recorder<'a> {
     calls: Option<Vec<Exchange>>,
     size: usize,
     limit: Bytes,
+    memory: Charge,
 }
 
 impl<'a> Recorder<'a> {
-    /// Going over `limit` discards the recording, and does not affect the run.
-    pub fn new(inner: &'a mut dyn Cluster, limit: Bytes) -> Self {
-        Self { inner, calls: Some(Vec::new()), size: 0, limit }
+    /// Going over `limit`, or over what `memory` may grow to, discards the recording, and does not affect the run.
+    pub fn new(inner: &'a mut dyn Cluster, limit: Bytes, memory: Charge) -> Self {
+        Self { inner, calls: Some(Vec::new()), size: 0, limit, memory }
     }
 
     /// The calls and roughly their size, unless they went over the limit.
@@ -30,7 +33,11 @@ impl<'a> Recorder<'a> {
 
     fn grow(&mut self, bytes: usize) {
         self.size = self.size.saturating_add(bytes);
-        self.calls.take_if(|_| self.size > self.limit.0);
+        // In steps, since every call of every run comes by here.
+        let charged = self.size - self.size % CHARGED_AT_ONCE;
+        if self.calls.take_if(|_| self.size > self.limit.0 || self.memory.grow_to(charged).is_err()).is_some() {
+            self.memory.set(0);
+        }
     }
 }
 

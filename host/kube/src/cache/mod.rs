@@ -8,6 +8,7 @@
 //! rule settles it: the highest resourceVersion wins. That is how a run sees earlier writes without waiting for the
 //! watch. It assumes that the versions of one kind are numbers that rise.
 
+mod usage;
 mod view;
 mod views;
 mod watch;
@@ -15,20 +16,21 @@ mod write;
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Weak},
 };
 
 use http::Method;
 use parking_lot::Mutex;
 use trimtab_core::{ApiError, Key, Kind, Reason, limits::Bytes};
 
-use self::watch::{Watch, WatchHandle};
 pub use self::{
+    usage::Allowance,
     view::View,
     write::{Throttle, Verb, Write, Written},
+};
+use self::{
+    usage::Usage,
+    watch::{Watch, WatchHandle},
 };
 use crate::{
     Result,
@@ -104,9 +106,12 @@ impl Query {
         resource: &Resource,
         mut keep: impl FnMut(&Object) -> bool,
     ) -> Result<Vec<Object>> {
-        let mut kept = Vec::new();
-        let each = |object| {
-            kept.extend(keep(&object).then_some(object));
+        let (mut kept, mut memory) = (Vec::new(), client.memory.charge());
+        let each = |object: Object| {
+            if keep(&object) {
+                memory.grow(object.size())?;
+                kept.push(object);
+            }
             Ok(())
         };
         client.list(resource, self.request(resource)?, each).await.map(|_| kept)
@@ -155,22 +160,6 @@ impl Default for CacheLimits {
     }
 }
 
-/// The bytes that all the views of one cache hold.
-#[derive(Default)]
-struct Usage {
-    used: AtomicUsize,
-    limit: usize,
-}
-
-impl Usage {
-    fn check(&self, more: usize) -> Result<()> {
-        if self.used.load(Ordering::Relaxed).saturating_add(more) <= self.limit {
-            return Ok(());
-        }
-        Err(over_budget(format_args!("{} of cached objects (--max-cached)", Bytes(self.limit))))
-    }
-}
-
 fn over_budget(budget: std::fmt::Arguments<'_>) -> ApiError {
     let message = format!("over the budget of {budget}; select fewer objects, or ask an administrator to raise it");
     ApiError::new(413, Reason::BudgetExceeded, message)
@@ -185,20 +174,20 @@ pub struct Cache {
     /// The newest version of each kind that a write has returned.
     written: Mutex<HashMap<Kind, u64>>,
     throttle: Option<Box<dyn Throttle>>,
-    usage: Arc<Usage>,
+    allowance: Allowance,
 }
 
 impl Cache {
     pub fn new(client: Client, limits: CacheLimits, throttle: Option<Box<dyn Throttle>>) -> Self {
-        let usage = Arc::new(Usage { used: AtomicUsize::new(0), limit: limits.bytes.0 });
+        let allowance = Allowance::new(limits.bytes, client.memory.clone());
         let (watches, written) = Default::default();
-        Self { client, watches, written, max_watches: limits.watches, throttle, usage }
+        Self { client, watches, written, max_watches: limits.watches, throttle, allowance }
     }
 
     /// What it holds, and through how many watches.
     pub fn size(&self) -> (Bytes, usize) {
         let watches = self.watches.lock().values().filter(|watch| watch.strong_count() > 0).count();
-        (Bytes(self.usage.used.load(Ordering::Relaxed)), watches)
+        (self.allowance.used(), watches)
     }
 
     /// Follows `view` through a watch of `watch`, which must cover it.
@@ -209,7 +198,28 @@ impl Cache {
         view: Query,
         listener: Listener,
     ) -> Result<Subscription> {
-        self.usage.check(view.size())?;
+        self.allowance.check(view.size())?;
+        self.open(resource, [watch, view], listener, None)
+    }
+
+    /// The same, for a view that the host has on one tenant's behalf.
+    pub fn subscribe_within(
+        &self,
+        resource: &Arc<Resource>,
+        watch_and_view: [Query; 2],
+        listener: Listener,
+        allowance: &Allowance,
+    ) -> Result<Subscription> {
+        self.open(resource, watch_and_view, listener, Some(Usage::new(allowance)))
+    }
+
+    fn open(
+        &self,
+        resource: &Arc<Resource>,
+        [watch, view]: [Query; 2],
+        listener: Listener,
+        usage: Option<Arc<Usage>>,
+    ) -> Result<Subscription> {
         let key = (resource.clone(), watch);
         let mut watches = self.watches.lock();
         let watch = match watches.get(&key).and_then(Weak::upgrade) {
@@ -219,13 +229,14 @@ impl Cache {
                 if watches.len() >= self.max_watches {
                     return Err(over_budget(format_args!("{} watches (--max-watches)", self.max_watches)));
                 }
-                let watch = Watch::start(self.client.clone(), resource.clone(), key.1.clone(), self.usage.clone());
+                let watch =
+                    Watch::start(self.client.clone(), resource.clone(), key.1.clone(), Usage::new(&self.allowance));
                 watches.insert(key, Arc::downgrade(&watch));
                 watch
             }
         };
         drop(watches);
-        let id = watch.views.lock().subscribe(view.clone(), listener);
+        let id = watch.views.lock().subscribe(view.clone(), listener, usage);
         Ok(Subscription { watch, view, id })
     }
 

@@ -3,7 +3,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
 };
 
 use trimtab_core::Key;
@@ -27,7 +27,7 @@ pub struct View {
     pub(super) filling: Arc<tokio::sync::Mutex<()>>,
     objects: BTreeMap<Key, Arc<Object>>,
     by_parent: HashMap<Key, BTreeSet<Key>>,
-    usage: Arc<Usage>,
+    pub(super) usage: Arc<Usage>,
 }
 
 impl View {
@@ -67,7 +67,9 @@ impl View {
         if old.is_some() || object.is_some() {
             self.changed(old.as_deref(), object.map(Arc::as_ref), Some(version));
         }
-        if object.is_some_and(|new| new.size() > old.map_or(0, |old| old.size())) && self.usage.check(0).is_err() {
+        if object.is_some_and(|new| new.size() > old.map_or(0, |old| old.size()))
+            && self.usage.allowance.check(0).is_err()
+        {
             // Its readers come back, and are told of the budget when they fill it again.
             self.reset();
         }
@@ -117,7 +119,7 @@ impl View {
     }
 
     pub(super) fn clear(&mut self) {
-        self.usage.used.fetch_sub(self.objects.values().map(|object| object.size()).sum(), Ordering::Relaxed);
+        self.usage.subtract(self.objects.values().map(|object| object.size()).sum());
         self.objects.clear();
         self.by_parent.clear();
         self.state = FillState::Empty;
@@ -137,7 +139,7 @@ impl View {
     fn set(&mut self, key: &Key, object: Option<Arc<Object>>) -> Option<Arc<Object>> {
         let old = self.objects.remove(key);
         if let Some(old) = &old {
-            self.usage.used.fetch_sub(old.size(), Ordering::Relaxed);
+            self.usage.subtract(old.size());
             if let Some(mark) = &old.mark
                 && self.by_parent.get_mut(&mark.parent).is_some_and(|keys| keys.remove(key) && keys.is_empty())
             {
@@ -145,7 +147,7 @@ impl View {
             }
         }
         if let Some(object) = object {
-            self.usage.used.fetch_add(object.size(), Ordering::Relaxed);
+            self.usage.add(object.size());
             if let Some(mark) = &object.mark {
                 self.by_parent.entry(mark.parent.clone()).or_default().insert(key.clone());
             }

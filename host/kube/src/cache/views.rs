@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -24,7 +24,6 @@ fn term(key: &str, value: Option<&str>) -> Term {
     BuildHasherDefault::<DefaultHasher>::default().hash_one((key, value))
 }
 
-#[derive(Default)]
 pub(super) struct Views {
     /// Each with the one term that it is indexed by: something that every object in it must have.
     views: HashMap<Query, (Term, View)>,
@@ -56,25 +55,27 @@ impl Deleted {
 
 impl Views {
     pub fn new(usage: Arc<Usage>) -> Self {
-        Self { since: u64::MAX, usage, ..Self::default() }
+        let (views, index, holders, latest, listings, deleted) = Default::default();
+        Self { views, index, holders, latest, listings, subscriptions: 0, since: u64::MAX, progress: 0, deleted, usage }
     }
 
-    pub fn subscribe(&mut self, query: Query, listener: Listener) -> u64 {
+    /// A new view is charged to `usage`, if that is given.
+    pub fn subscribe(&mut self, query: Query, listener: Listener, usage: Option<Arc<Usage>>) -> u64 {
         self.subscriptions += 1;
         // Each subscriber keeps a copy of what it wants.
-        self.usage.used.fetch_add(query.size(), Ordering::Relaxed);
+        self.usage.add(query.size());
         let (_, view) = self.views.entry(query).or_insert_with_key(|query| {
             let terms = query.terms().into_iter().map(|(key, value)| term(key, value));
             let rarest = terms.min_by_key(|term| self.index.get(term).map_or(0, HashSet::len)).unwrap_or_default();
             self.index.entry(rarest).or_default().insert(query.clone());
-            (rarest, View::new(self.usage.clone()))
+            (rarest, View::new(usage.unwrap_or_else(|| self.usage.clone())))
         });
         view.listeners.insert(self.subscriptions, listener);
         self.subscriptions
     }
 
     pub fn unsubscribe(&mut self, query: &Query, id: u64) {
-        self.usage.used.fetch_sub(query.size(), Ordering::Relaxed);
+        self.usage.subtract(query.size());
         let Some((term, view)) = self.views.get_mut(query) else { return };
         view.listeners.remove(&id);
         if view.listeners.is_empty() {
@@ -230,8 +231,8 @@ mod tests {
     }
 
     fn filling() -> Views {
-        let mut views = Views::new(Arc::new(Usage { used: 0.into(), limit: Bytes::mib(1).0 }));
-        views.subscribe(query(), Arc::new(|_| {}));
+        let mut views = Views::new(Usage::new(&crate::Allowance::new(Bytes::mib(1), Default::default())));
+        views.subscribe(query(), Arc::new(|_| {}), None);
         views.begin(1);
         views.view(&query()).unwrap().state = FillState::Filling;
         views
@@ -302,10 +303,10 @@ mod tests {
     #[test]
     fn every_subscriber_of_a_view_counts_against_the_budget() {
         let mut views = filling();
-        let second = views.subscribe(query(), Arc::new(|_| {}));
-        assert_eq!(views.usage.used.load(Ordering::Relaxed), 2 * query().size());
+        let second = views.subscribe(query(), Arc::new(|_| {}), None);
+        assert_eq!(views.usage.allowance.used().0, 2 * query().size());
         views.unsubscribe(&query(), second);
-        assert_eq!(views.usage.used.load(Ordering::Relaxed), query().size());
+        assert_eq!(views.usage.allowance.used().0, query().size());
     }
 
     #[test]
@@ -314,7 +315,7 @@ mod tests {
             let mut views = filling();
             let queries = (0..500)
                 .map(|n| Query::labelled("", Selector::parse(&selector.replace("$n", &n.to_string())).unwrap()));
-            queries.for_each(|query| _ = views.subscribe(query, Arc::new(|_| {})));
+            queries.for_each(|query| _ = views.subscribe(query, Arc::new(|_| {}), None));
             let labels = json!({"app": "7", "own-7": "", "tier": "web", "own": "7"});
             let text = json!({"metadata": {"name": "a", "labels": labels}}).to_string();
             let (object, mut visited) = (Object::parse(&text, &Kind::new("", "")).unwrap(), Vec::new());

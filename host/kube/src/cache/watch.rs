@@ -16,7 +16,7 @@ use tokio_util::{
     io::StreamReader,
     task::AbortOnDropHandle,
 };
-use trimtab_core::{ApiError, Reason, queue::backoff};
+use trimtab_core::{ApiError, Reason, memory::OverBudget, queue::backoff};
 
 use super::{Query, Usage, view::FillState, views::Views};
 use crate::{
@@ -30,6 +30,11 @@ const WATCH_SECONDS: std::ops::Range<u64> = 30..45;
 /// How long past its end a watch may stay silent before it counts as dead.
 const GRACE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// How long a list that was over a budget is not tried again, at first and at most. Each try costs the server dearly.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// What an open watch takes with no objects.
+const OVERHEAD: usize = 32 << 10;
 const MAX_EVENT: usize = 32 << 20;
 
 pub(super) struct Watch {
@@ -40,6 +45,15 @@ pub(super) struct Watch {
     resource: Arc<Resource>,
     query: Query,
     usage: Arc<Usage>,
+    /// The last list that was over a budget.
+    refused: Mutex<Option<Refusal>>,
+}
+
+struct Refusal {
+    query: Query,
+    error: ApiError,
+    at: Instant,
+    pause: Duration,
 }
 
 /// Dropping it closes the watch.
@@ -59,7 +73,15 @@ impl Deref for WatchHandle {
 impl Watch {
     pub fn start(client: Client, resource: Arc<Resource>, query: Query, usage: Arc<Usage>) -> Arc<WatchHandle> {
         let views = Mutex::new(Views::new(usage.clone()));
-        let watch = Arc::new(Self { views, health: watch::Sender::new(None), client, resource, query, usage });
+        let watch = Arc::new(Self {
+            views,
+            health: watch::Sender::new(None),
+            client,
+            resource,
+            query,
+            usage,
+            refused: Mutex::default(),
+        });
         Arc::new(WatchHandle { _task: AbortOnDropHandle::new(tokio::spawn(watch.clone().run())), watch })
     }
 
@@ -68,13 +90,18 @@ impl Watch {
     pub async fn fill(&self, query: &Query) -> Result<()> {
         let health = self.health.subscribe().wait_for(Option::is_some).await.ok().and_then(|health| health.clone());
         health.transpose()?;
-        let Some(filling) = self.views.lock().view(query).map(|view| view.filling.clone()) else { return Ok(()) };
+        let found = self.views.lock().view(query).map(|view| (view.filling.clone(), view.usage.clone()));
+        let Some((filling, usage)) = found else { return Ok(()) };
         let (_filling, _listing) = (filling.lock().await, self.views.lock().listings.clone());
+        if let Some(last) = self.refused.lock().as_ref().filter(|it| it.query == *query && it.at.elapsed() < it.pause) {
+            return Err(last.error.clone());
+        }
         match self.views.lock().view(query) {
             Some(view) if !matches!(view.state, FillState::Filled(_)) => view.state = FillState::Filling,
             _ => return Ok(()),
         }
-        let listed = self.list(query).await;
+        let listed = self.list(query, &usage).await;
+        self.note_refusal(query, listed.as_ref().err());
         let mut views = self.views.lock();
         match listed {
             Ok((version, objects)) => views.fill(query, version, objects),
@@ -86,12 +113,20 @@ impl Watch {
         Ok(())
     }
 
-    async fn list(&self, query: &Query) -> Result<(u64, Vec<Object>)> {
-        let (mut objects, mut size) = (Vec::new(), 0);
+    fn note_refusal(&self, query: &Query, error: Option<&ApiError>) {
+        let mut refused = self.refused.lock();
+        let pause = refused.take_if(|it| it.query == *query).map_or(FIRST_PAUSE, |it| LONGEST_PAUSE.min(2 * it.pause));
+        if let Some(error) = error.filter(|it| it.is(Reason::BudgetExceeded)) {
+            *refused = Some(Refusal { query: query.clone(), error: error.clone(), at: Instant::now(), pause });
+        }
+    }
+
+    async fn list(&self, query: &Query, usage: &Usage) -> Result<(u64, Vec<Object>)> {
+        let (mut objects, mut memory) = (Vec::new(), usage.pending());
         let each = |object: Object| {
-            size += object.size();
+            memory.grow(object.size())?;
             objects.push(object);
-            self.usage.check(size)
+            usage.allowance.check(memory.bytes())
         };
         let version = self.client.list(&self.resource, query.request(&self.resource)?, each).await?;
         Ok((self.ordered(&version)?, objects))
@@ -101,7 +136,12 @@ impl Watch {
         let mut failures = 0;
         loop {
             let opened = Instant::now();
-            let Err(error) = self.follow().await;
+            let evicted = self.usage.offer();
+            let Err(error) = tokio::select! {
+                ended = self.follow() => ended,
+                () = evicted.notified() => Err(OverBudget.into()),
+            };
+            let is_over_budget = error.is(Reason::BudgetExceeded);
             tracing::debug!(kind = %self.resource.kind, %error, "watch ended");
             let was_healthy = self.is_healthy();
             // After a gap, readers wait for the new watch. After a refusal, they get the refusal.
@@ -111,7 +151,8 @@ impl Watch {
             }
             self.views.lock().tidy();
             failures = if opened.elapsed() > LONGEST_RETRY { 1 } else { failures + 1 };
-            tokio::time::sleep(backoff(failures, LONGEST_RETRY)).await;
+            // Or its readers would take the memory again at once.
+            tokio::time::sleep(backoff(if is_over_budget { u32::MAX } else { failures }, LONGEST_RETRY)).await;
         }
     }
 
@@ -162,11 +203,15 @@ impl Watch {
         let bytes = response.into_body().into_data_stream().map_err(std::io::Error::other);
         let mut lines =
             FramedRead::with_capacity(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_EVENT), 0);
-        let mut is_silent = true;
+        let (mut is_silent, mut buffer) = (true, self.usage.pending());
+        buffer.set(OVERHEAD);
         while let Some(line) =
             tokio::time::timeout_at(deadline, lines.next()).await.map_err(|error| no_answer(&error))?
         {
-            self.handle(&line.map_err(|error| no_answer(&error))?)?;
+            let line = line.map_err(|error| no_answer(&error))?;
+            // The buffer stays as large as it has ever had to be.
+            buffer.grow_to(2 * line.len())?;
+            self.handle(&line)?;
             is_silent = false;
         }
         // After etcd is restored, a watch from a version that is yet to come gets not even a bookmark.

@@ -143,22 +143,43 @@ fn resources(api_version: &str, list: &APIResourceList) -> Vec<Arc<Resource>> {
         let all = list.resources.iter().filter_map(|resource| resource.name.split_once('/'));
         all.filter(|(owner, _)| *owner == plural).map(|(_, name)| name.to_owned()).collect()
     };
-    let main = list.resources.iter().filter(|resource| !resource.name.contains('/'));
-    main.map(|resource| {
-        Arc::new(Resource {
-            kind: Kind::new(api_version, &resource.kind),
-            plural: resource.name.clone(),
-            namespaced: resource.namespaced,
-            verbs: resource.verbs.clone(),
-            subresources: subresources(&resource.name),
-            is_abridged: false,
+    let mut main = Vec::from_iter(list.resources.iter().filter(|resource| !resource.name.contains('/')));
+    // One kind may have several, as OpenShift's Template has. The one that holds objects comes first.
+    main.sort_by_key(|it| {
+        ["get", "list", "watch"].iter().filter(|verb| !it.verbs.iter().any(|it| it == *verb)).count()
+    });
+    main.into_iter()
+        .map(|resource| {
+            Arc::new(Resource {
+                kind: Kind::new(api_version, &resource.kind),
+                plural: resource.name.clone(),
+                namespaced: resource.namespaced,
+                verbs: resource.verbs.clone(),
+                subresources: subresources(&resource.name),
+                is_abridged: false,
+            })
         })
-    })
-    .collect()
+        .collect()
 }
 
 fn not_served(kind: &Kind) -> ApiError {
     let kind = text::printable(&kind.to_string(), 400);
     let message = format!("the cluster does not serve {kind}; install its CRD, or correct the name");
     ApiError::new(404, Reason::KindNotServed, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn of_two_resources_of_one_kind_the_one_that_can_be_read_is_found() {
+        let resource = |name, verbs| json!({"name": name, "singularName": "", "kind": "Template", "namespaced": true, "verbs": verbs});
+        let all =
+            [resource("processedtemplates", json!(["create"])), resource("templates", json!(["get", "list", "watch"]))];
+        let list = serde_json::from_value(json!({"groupVersion": "a/v1", "resources": all})).unwrap();
+        assert_eq!(resources("a/v1", &list)[0].plural, "templates");
+    }
 }

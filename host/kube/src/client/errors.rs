@@ -42,6 +42,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_refusal_to_impersonate_is_the_hosts_lack_in_either_wording() {
+        for verb in ["impersonate", "impersonate-on:serviceaccount:list"] {
+            let refusal =
+                ApiError::forbidden(format!(r#"pods is forbidden: User "host" cannot {verb} resource "pods""#));
+            assert!(
+                explain(Some(&Key::new("team", "guest")), refusal).message.ends_with("to the Trimtab host"),
+                "{verb}"
+            );
+        }
+    }
+
+    #[test]
     fn an_owner_whose_kind_the_server_has_yet_to_learn_is_no_missing_right() {
         let explain = |words| explain(None, ApiError::forbidden(format!("cannot set blockOwnerDeletion {words}")));
         assert!(explain("in this case because cannot find RESTMapping for APIVersion a/v1 Kind B").is_transient());

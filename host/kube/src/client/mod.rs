@@ -24,7 +24,10 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Semaphore;
-use trimtab_core::{ApiError, Key, Reason};
+use trimtab_core::{
+    ApiError, Key, Reason,
+    memory::{Account, Charge},
+};
 
 use self::{errors::explain, redact::Redactor};
 pub use self::{
@@ -41,6 +44,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may be put off. Priority and Fairness asks for no longer wait.
 const PATIENCE: Duration = Duration::from_secs(32);
 const MAX_RESPONSE: usize = 256 << 20;
+const UNCHARGED: usize = 64 << 10;
 pub const PAGE: u32 = 500;
 
 /// The host's connections, used as the host itself or as one ServiceAccount.
@@ -54,7 +58,14 @@ pub struct Client {
     account: Option<Key>,
     account_is_gone: Arc<AtomicBool>,
     discovery: Arc<discovery::Known>,
+    is_heartbeat: bool,
+    /// What its answers, and a cache of them, are charged to.
+    pub memory: Account,
 }
+
+/// An extension of the requests that renew a Lease. They are regular, so they show when connections have gone silent.
+#[derive(Clone, Copy)]
+pub struct Heartbeat;
 
 #[derive(Default)]
 pub struct Request {
@@ -69,12 +80,14 @@ pub struct Request {
 pub struct Answer {
     pub body: String,
     pub warnings: Vec<String>,
+    memory: Charge,
 }
 
 pub struct Page {
     pub items: Vec<Object>,
     pub resource_version: String,
     pub next: Option<String>,
+    _memory: Charge,
 }
 
 impl Request {
@@ -122,8 +135,16 @@ pub fn yaml_safe_json(value: &Value) -> String {
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        let (account_is_gone, discovery) = Default::default();
-        Self { kube, fence: None, is_dry: false, permits: None, account: None, account_is_gone, discovery }
+        let (fence, is_dry, permits, account, account_is_gone, discovery, is_heartbeat, memory) = Default::default();
+        Self { kube, fence, is_dry, permits, account, account_is_gone, discovery, is_heartbeat, memory }
+    }
+
+    pub fn charging(self, memory: Account) -> Self {
+        Self { memory, ..self }
+    }
+
+    pub fn for_heartbeats(self) -> Self {
+        Self { is_heartbeat: true, ..self }
     }
 
     pub fn behind(self, fence: Fence) -> Self {
@@ -143,7 +164,8 @@ impl Client {
     /// A client whose every request, discovery included, impersonates `account`. Without one, it is this client.
     pub fn acting_as(&self, account: Option<Key>) -> Self {
         let Some(account) = account else { return self.clone() };
-        Self { account: Some(account), fence: self.fence.clone(), is_dry: self.is_dry, ..Self::new(self.kube.clone()) }
+        let (fence, memory) = (self.fence.clone(), self.memory.clone());
+        Self { account: Some(account), fence, is_dry: self.is_dry, memory, ..Self::new(self.kube.clone()) }
     }
 
     /// The API server goes on honouring the bindings of a deleted ServiceAccount, so we must not.
@@ -168,7 +190,8 @@ impl Client {
             let (_, quoted) = std::str::from_utf8(warning.as_bytes()).ok()?.split_once(" - ")?;
             serde_json::from_str::<String>(quoted).ok().map(|warning| redactor.text(&warning))
         });
-        Ok(Answer { warnings: warnings.collect(), body: read_body(response).await? })
+        let (warnings, mut memory) = (warnings.collect(), self.memory.charge());
+        Ok(Answer { warnings, body: read_body(response, &mut memory).await?, memory })
     }
 
     /// Sends `request`, and returns a successful response with its body unread.
@@ -185,7 +208,7 @@ impl Client {
             let asked = response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
             let wait = asked.map(Duration::from_secs).filter(|wait| code == 429 && *wait <= patience);
             let Some((wait, _)) = wait.zip(retries.next()) else {
-                let refusal = status_error(code, &read_body(response).await?);
+                let refusal = status_error(code, &read_body(response, &mut self.memory.charge()).await?);
                 let refusal = if refusal.may_quote() { request.redactor().refusal(refusal) } else { refusal };
                 return Err(explain(self.account.as_ref(), refusal));
             };
@@ -225,6 +248,9 @@ impl Client {
             .header(header::CONTENT_TYPE, request.content_type);
         if let Some(account) = &self.account {
             builder = builder.header("Impersonate-User", user_name(account));
+        }
+        if self.is_heartbeat {
+            builder = builder.extension(Heartbeat);
         }
         builder.body(request.body.clone().into()).map_err(|error| ApiError::bad_request(error.to_string()))
     }
@@ -285,12 +311,15 @@ impl Client {
         }
         let answer = self.send(request).await;
         let answer = answer.map_err(|error| if error.is_not_found() { self.vanished(resource) } else { error })?;
+        // For the items, which outlast the text.
+        let _memory = self.memory.reserve(answer.memory.bytes())?;
         let List { metadata, items } = serde_json::from_str(&answer.body).map_err(unreadable)?;
         let items = items.into_iter().flatten().map(|item| Object::parse(item.get(), &resource.kind));
         Ok(Page {
             items: items.collect::<Result<_, _>>()?,
             resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().to_owned(),
             next: metadata["continue"].as_str().filter(|next| !next.is_empty()).map(str::to_owned),
+            _memory,
         })
     }
 
@@ -303,9 +332,9 @@ impl Client {
     ) -> Result<String> {
         let mut request = request.with("limit", PAGE);
         loop {
-            let page = self.page(resource, &request).await?;
-            page.items.into_iter().try_for_each(&mut each)?;
-            let Some(next) = page.next else { return Ok(page.resource_version) };
+            let Page { items, resource_version, next, .. } = self.page(resource, &request).await?;
+            items.into_iter().try_for_each(&mut each)?;
+            let Some(next) = next else { return Ok(resource_version) };
             request.query.retain(|(name, _)| *name != "continue");
             request = request.with("continue", next);
         }
@@ -316,10 +345,18 @@ fn user_name(account: &Key) -> String {
     format!("system:serviceaccount:{}:{}", account.namespace, account.name)
 }
 
-async fn read_body(response: Response<Body>) -> Result<String> {
-    let reading = tokio::time::timeout(TIMEOUT, Limited::new(response.into_body(), MAX_RESPONSE).collect());
-    let body = reading.await.map_err(|error| no_answer(&error))?.map_err(|error| no_answer(&*error))?;
-    String::from_utf8(body.to_bytes().into()).map_err(unreadable)
+async fn read_body(response: Response<Body>, memory: &mut Charge) -> Result<String> {
+    let (mut frames, mut body) = (Limited::new(response.into_body(), MAX_RESPONSE), Vec::new());
+    let read = async {
+        while let Some(frame) = frames.frame().await {
+            body.extend_from_slice(&frame.map_err(|error| no_answer(&*error))?.into_data().unwrap_or_default());
+            // Most are small, and a tenant that is over its share must still be able to write a status.
+            memory.grow_to(body.len() - body.len() % UNCHARGED)?;
+        }
+        Ok::<_, ApiError>(())
+    };
+    tokio::time::timeout(TIMEOUT, read).await.map_err(|error| no_answer(&error))??;
+    String::from_utf8(body).map_err(unreadable)
 }
 
 #[cfg(test)]

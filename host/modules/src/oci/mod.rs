@@ -24,6 +24,7 @@ pub use self::{
     error::Error,
     image::Image,
     policy::{Policy, Prefix},
+    pull::Layer,
     signatures::Signatures,
 };
 

@@ -17,6 +17,16 @@ const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application
 /// What the distribution specification has registries accept.
 const MAX_MANIFEST: u64 = 4 << 20;
 
+/// The layer of an image that holds its module. Its size is within the limit.
+pub struct Layer(OciDescriptor);
+
+impl Layer {
+    /// No more than this is downloaded.
+    pub fn size(&self) -> usize {
+        self.0.size.try_into().unwrap_or(0)
+    }
+}
+
 impl Repository<'_> {
     /// The digest of the manifest that the image names now. It fetches no blob.
     pub async fn resolve(&mut self) -> Result<Digest> {
@@ -32,8 +42,8 @@ impl Repository<'_> {
         }
     }
 
-    /// The layer of `manifest` that holds its module, yet to be [unpacked](crate::unpack).
-    pub async fn pull(&mut self, manifest: Digest, max_size: Bytes, progress: Option<&Progress>) -> Result<Vec<u8>> {
+    /// Finds the layer of `manifest` that holds its module.
+    pub async fn layer(&mut self, manifest: Digest, max_size: Bytes) -> Result<Layer> {
         let OciImageManifest { layers, .. } = self.manifest(manifest).await?;
         let wasm: Vec<_> = layers.iter().filter(|layer| [LAYER, OLDER_LAYER].contains(&&*layer.media_type)).collect();
         let layer = match (wasm.as_slice(), layers.as_slice()) {
@@ -48,7 +58,12 @@ impl Repository<'_> {
         if usize::try_from(layer.size).is_ok_and(|size| size > max_size.0) {
             return Err(UnpackError::TooLarge(max_size).into());
         }
-        self.blob(layer, progress).await
+        Ok(Layer(layer.clone()))
+    }
+
+    /// The module, yet to be [unpacked](crate::unpack).
+    pub async fn download(&mut self, layer: &Layer, progress: Option<&Progress>) -> Result<Vec<u8>> {
+        self.blob(&layer.0, progress).await
     }
 
     pub(super) async fn manifest(&mut self, digest: Digest) -> Result<OciImageManifest> {

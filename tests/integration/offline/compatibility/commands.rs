@@ -36,5 +36,10 @@ fn surface(path: &[&str]) -> BTreeSet<String> {
 fn every_released_command_and_flag_is_still_there_and_none_has_become_required() {
     let (present, released) = (&surface(&["trimtab"]) | &surface(&["trimtab-olm"]), released_text("commands.txt"));
     assert_mentions(&released, &["trimtab install: --crds VALUE takes only\n", "trimtab-olm run-bundle: "]);
-    assert_eq!(Vec::from_iter(released.lines().filter(|line| !present.contains(*line))), [""; 0]);
+    let requires_nothing =
+        |line: &str| line.split_once("requires [").is_some_and(|(it, _)| present.contains(&format!("{it}requires []")));
+    assert_eq!(
+        Vec::from_iter(released.lines().filter(|line| !present.contains(*line) && !requires_nothing(line))),
+        [""; 0]
+    );
 }

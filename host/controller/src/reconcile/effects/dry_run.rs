@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 use trimtab_core::{
     ApiError, HttpRequest, HttpResponse, Key, Kind, RunError,
+    memory::Charge,
     options::{self, Delete},
 };
 use trimtab_kube::{Object, Resource, Result, Verb, Write, Written};
@@ -23,6 +24,8 @@ use crate::{context::ReconcilerContext, reconcile::ensure::ChildId};
 pub(crate) struct DryRun<'a> {
     context: &'a ReconcilerContext,
     changes: BTreeMap<ChildId, ObjectDiff>,
+    /// Of those.
+    memory: Charge,
     /// Why dry runs cannot tell how the run would go on. It ends there.
     pub undecided: Option<String>,
     /// The refusals that the run has met with, even those that the guest ignored.
@@ -64,7 +67,13 @@ impl ObjectDiff {
 
 impl<'a> DryRun<'a> {
     pub fn new(context: &'a ReconcilerContext) -> Self {
-        Self { context, changes: BTreeMap::new(), undecided: None, refusals: Refusals::default() }
+        Self {
+            context,
+            changes: BTreeMap::new(),
+            memory: context.quota.memory.charge(),
+            undecided: None,
+            refusals: Refusals::default(),
+        }
     }
 
     /// Without those that would leave their object as it is.
@@ -120,6 +129,7 @@ impl Effects for DryRun<'_> {
         let kind = subresource.map_or(resource.kind.clone(), |name| {
             Kind::new(&resource.kind.api_version, format!("{}/{name}", resource.kind.kind))
         });
+        self.memory.grow(2 * written.object.size())?;
         let after = Some(written.object.clone()).filter(|object| !object.gone);
         self.changes.insert(ChildId::new(&kind, &key), ObjectDiff { kind, key, before, after });
         Ok(written)

@@ -71,8 +71,13 @@ impl Effects for Live<'_> {
             Some(grants) => grants,
             None => self.egress.insert(self.grants_of_namespace().await?.into()).clone(),
         };
-        let sender =
-            HttpSender { grants: &grants, remedy: &remedy, lookups: &context.quota.lookups, limits: self.limits };
+        let sender = HttpSender {
+            grants: &grants,
+            remedy: &remedy,
+            lookups: &context.quota.lookups,
+            limits: self.limits,
+            memory: &context.quota.memory,
+        };
         // A request may have an effect, so it stops when the replica's writes do.
         let sent = self.reconciler.services.fence.pass(sender.send(request, options)).await;
         sent.unwrap_or_else(|| Err(ApiError::new(0, Reason::Unreachable, "this replica has lost its Lease")))

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use trimtab_core::{ApiError, Headers, HttpRequest, HttpResponse, Reason, limits};
+use trimtab_core::{ApiError, Headers, HttpRequest, HttpResponse, Reason, limits, memory::Charge};
 use trimtab_kube::Result;
 
 use super::unreachable;
@@ -84,7 +84,11 @@ pub(super) fn for_http1(mut request: Request<Full<Bytes>>) -> Request<Full<Bytes
     request
 }
 
-pub(super) async fn collect(response: Response<Incoming>, limit: limits::Bytes) -> Result<HttpResponse> {
+pub(super) async fn collect(
+    response: Response<Incoming>,
+    limit: limits::Bytes,
+    mut memory: Charge,
+) -> Result<HttpResponse> {
     let (head, mut frames) = response.into_parts();
     let (mut body, mut trailers) = (Vec::new(), Headers::new());
     while let Some(frame) = frames.frame().await {
@@ -93,7 +97,7 @@ pub(super) async fn collect(response: Response<Incoming>, limit: limits::Bytes) 
                 let message = format!("the response is over {limit}, which is half of spec.limits.memory; raise that");
                 return Err(ApiError::new(413, Reason::ResponseTooLarge, message));
             }
-            Ok(data) => body.extend_from_slice(&data),
+            Ok(data) => memory.grow(data.len()).map(|()| body.extend_from_slice(&data))?,
             Err(frame) => trailers.extend(frame.trailers_ref().into_iter().flat_map(pairs)),
         }
     }

@@ -23,7 +23,9 @@ use tokio::{
     sync::Semaphore,
 };
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_core::{ApiError, HttpRequest, HttpResponse, Limits, Reason, egress::Grants, limits, options, text};
+use trimtab_core::{
+    ApiError, HttpRequest, HttpResponse, Limits, Reason, egress::Grants, limits, memory::Account, options, text,
+};
 use trimtab_kube::Result;
 
 pub use self::message::Destination;
@@ -39,6 +41,7 @@ pub(crate) struct HttpSender<'a> {
     pub remedy: &'a str,
     pub lookups: &'a Arc<Semaphore>,
     pub limits: Limits,
+    pub memory: &'a Account,
 }
 
 impl HttpSender<'_> {
@@ -104,7 +107,8 @@ impl HttpSender<'_> {
             (sender.send_request(message::for_http1(request)).await, connection)
         };
         // The guest needs room for the body, and for what it makes of it.
-        message::collect(response.map_err(unreachable)?, limits::Bytes(self.limits.memory.0 / 2)).await
+        message::collect(response.map_err(unreachable)?, limits::Bytes(self.limits.memory.0 / 2), self.memory.charge())
+            .await
     }
 }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::Key;
-use trimtab_kube::{Change, Listener, Object, Query, Resource, Result, Subscription, Verb, Write};
+use trimtab_kube::{Allowance, Change, Listener, Object, Query, Resource, Result, Subscription, Verb, Write};
 
 use self::select::{Found, Need, needs};
 use crate::{
@@ -45,6 +45,7 @@ type KindWatch = (Arc<Resource>, Subscription);
 
 pub(super) struct InUse {
     services: Arc<Services>,
+    allowance: Allowance,
     scope: Scope,
     finalizer: String,
     listener: Listener,
@@ -65,7 +66,15 @@ impl InUse {
             }
             waker.notify_one();
         });
-        Self { services, scope: id.scope(), finalizer, listener, watched: None, user }
+        Self {
+            allowance: services.quota(id).watched_for_it.clone(),
+            services,
+            scope: id.scope(),
+            finalizer,
+            listener,
+            watched: None,
+            user,
+        }
     }
 
     /// Looks at what gives `account` its rights from now on. What an earlier account had elsewhere is let go.
@@ -78,7 +87,15 @@ impl InUse {
         let subscribe = |resource: Arc<Resource>| {
             let namespace = if resource.namespaced { &*account.namespace } else { "" };
             let (watch, view) = (self.services.widest_query(namespace), Query::all_in(namespace));
-            Ok((resource.clone(), self.services.cache.subscribe(&resource, watch, view, self.listener.clone())?))
+            Ok((
+                resource.clone(),
+                self.services.cache.subscribe_within(
+                    &resource,
+                    [watch, view],
+                    self.listener.clone(),
+                    &self.allowance,
+                )?,
+            ))
         };
         let watches = resources(self.scope).map(subscribe).collect::<Result<_>>()?;
         self.watched = Some((account, watches));
@@ -101,9 +118,14 @@ impl InUse {
         result
     }
 
-    /// Names one that is deleted, and is there only for this Reconciler's sake.
+    /// Names one that is deleted, and is still there only for the sake of this Reconciler or another.
     pub async fn deleted(&self) -> Result<Option<String>> {
-        let deleted = self.held().await?.into_iter().find(|(found, _)| found.object.deleting);
+        let is_held = |object: &Object| object.finalizers.iter().any(|it| it.starts_with(PREFIX));
+        let deleted = self
+            .survey()
+            .await?
+            .into_iter()
+            .find(|(it, need)| need.is_some() && it.object.deleting && is_held(&it.object));
         Ok(deleted.map(|(Found { resource, object }, _)| format!("{} {}", resource.kind.kind, object.key)))
     }
 
