@@ -54,15 +54,16 @@ endif
 IMAGE ?= $(CARGO_TARGET_DIR)/images/trimtab:$(VERSION)
 RUNNER := $(CARGO_TARGET_DIR)/images/trimtab-runner
 OLM_IMAGE := $(abspath $(CARGO_TARGET_DIR))/images/trimtab-olm:$(VERSION)
+PYTHON_GUEST := $(abspath $(CARGO_TARGET_DIR))/python-starter/starter.wasm
 ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" TRIMTAB_OLM_IMAGE="$(OLM_IMAGE)" tests/cluster/with-node
 # The tests of node::olm mostly wait for the kubelet, so their node runs beside another.
-test-node: can-run-node host guests olm-image $(RUNNER)/index.json
+test-node: can-run-node host guests olm-image $(RUNNER)/index.json $(PYTHON_GUEST)
 	cargo test --locked --workspace --no-run
 	$(ON_NODE) $(TEST) node::ansible
 	$(ON_NODE) $(TEST) node::olm & $(ON_NODE) $(TEST) node::operators node::lifecycle || { wait; exit 1; }; wait $$!
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \
-	BARE=1 TRIMTAB_IMAGE="$(abspath $(IMAGE))" $(ON_NODE) $(TEST) node::chart
+	BARE=1 TRIMTAB_PYTHON_GUEST="$(PYTHON_GUEST)" TRIMTAB_IMAGE="$(abspath $(IMAGE))" $(ON_NODE) $(TEST) node::chart
 
 # Runs other projects' own examples and cases, which DATA holds: see docs/development.md.
 DATA ?= ../shared/data
@@ -76,6 +77,12 @@ conformance: can-run-node host guests olm-image $(RUNNER)/index.json
 
 $(RUNNER)/index.json: deploy/image deploy/runner/unpack deploy/runner/entrypoint.py Cargo.toml
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image --runner "$(RUNNER):$(VERSION)"
+
+$(PYTHON_GUEST): $(wildcard guests/starters/python/* guests/sdk/python/trimtab/*.py wit/*.wit) | host
+	rm -rf "$(@D)"
+	"$(TRIMTAB)" new "$(@D)" --lang python
+	bin=$$(tests/cluster/tools python3); export PATH="$$bin:$$PATH"; trimtab="$(abspath $(TRIMTAB))"; cd "$(@D)"; \
+	python3 -m venv .venv; .venv/bin/pip install --quiet -r requirements.txt; "$$trimtab" build; cp dist/*.wasm "$@"
 
 can-run-node:
 	@tests/cluster/with-node --check

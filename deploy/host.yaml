@@ -14,10 +14,21 @@ spec:
   ingress:
     - ports: [{port: https}]
       from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/instance: trimtab
+              app.kubernetes.io/name: trimtab
         - namespaceSelector:
             matchLabels:
               metrics: enabled
   egress:
+    # Replicas get modules from each other.
+    - ports: [{port: https}]
+      to:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/instance: trimtab
+              app.kubernetes.io/name: trimtab
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53}
@@ -75,6 +86,8 @@ metadata:
     app.kubernetes.io/instance: trimtab
 spec:
   replicas: 2
+  # A new pod compiles every module before it is ready.
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -118,17 +131,13 @@ spec:
             - --janitor=trimtab-janitor
             - --listen=:8443
             - --log-format=json
-            - --max-cached=256Mi
-            - --max-compile-memory=768Mi
-            - --max-instances=64
-            - --max-memory=512Mi
-            - --max-module-size=128Mi
-            - --max-namespace-memory=512Mi
-            - --max-total-memory=1024Mi
+            - --memory-limit=4Gi
             - --tls-dir=/etc/trimtab/tls
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:

@@ -21,7 +21,7 @@ registryCA: ""
 # The text of cosign.pub files. With any, every module must be signed by one. A change restarts the pods.
 trustedKeys: []
 
-# The host's memory budgets are shares of the memory limit, which is in Mi or Gi, and 1Gi or more.
+# The host shares the memory limit out between tenants, and stays under it. It is in Mi or Gi, and 1Gi or more.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 4Gi}

@@ -179,3 +179,13 @@ fn a_kind_of_child_that_may_no_longer_be_listed_can_be_cut_from_the_record_and_t
     eventually(|| world.exists("Puppet", "parent"), false);
     assert_mentions(&refusal, &["v1 Service", "trimtab.dev/child-kinds"]);
 }
+
+#[test]
+fn a_cluster_reconciler_whose_runs_all_wait_holds_up_no_other() {
+    let world = World::alone("ClusterReconciler", &["--max-concurrency=2"]);
+    world.run_puppet(json!({"config": {"script": {"steps": [wait_for("never")]}}, "limits": {"timeout": "5m"}}));
+    ["a", "b"].iter().for_each(|name| drop(world.set_puppet(name, json!({}))));
+    ["a", "b"].iter().for_each(|name| world.await_start(name));
+    world.set_reconciler("other", json!({"config": {"script": {"steps": [ensure(config_map("$name", "made"))]}}}));
+    eventually(|| [world.value("a"), world.value("b")], ["made"; 2]);
+}

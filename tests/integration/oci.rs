@@ -8,15 +8,6 @@ use std::{
 
 use crate::support::*;
 
-fn pull_secret(world: &World, registry: &str, password: &str) {
-    let config = json!({"auths": {registry: {"username": USER, "password": password}}}).to_string();
-    world.apply(object(
-        "Secret",
-        "pull",
-        json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": config}}),
-    ));
-}
-
 fn with_secret(image: &str) -> Value {
     from_image(image, json!({"pullSecret": {"name": "pull"}}))
 }
@@ -316,4 +307,43 @@ fn what_we_push_through_a_credential_helper_oras_pulls_and_install_runs() {
         assert_eq!(world.field("Reconciler", "main", "/spec/module/oci/pullSecret/name"), "pull");
     }
     assert!(!world.exists("ConfigMap", "main"));
+}
+
+#[test]
+fn a_registry_may_serve_with_the_very_certificate_that_is_given_as_its_ca() {
+    let Some(mut registry) = Registry::private() else { return };
+    let image = format!("oci://{}", registry.push("guest:1", &guest("puppet")));
+    registry.stop();
+    issue_certificate(registry.folder.path(), "IP:127.0.0.1");
+    registry.start();
+    let inspect = |code, ca| {
+        exits(
+            code,
+            trimtab().env("DOCKER_CONFIG", registry.folder.path()).args([
+                "inspect",
+                &image,
+                "--registry-ca",
+                &registry.path(ca),
+            ]),
+        )
+    };
+    assert_mentions(&inspect(0, "tls.crt"), &["puppet"]);
+    inspect(1, "ca.crt");
+}
+
+#[test]
+fn a_login_to_docker_hub_is_found_under_any_of_its_names() {
+    let folder = tempfile::tempdir().unwrap();
+    for key in ["docker.io", "registry-1.docker.io", "https://index.docker.io/v1/"] {
+        // The entry is malformed, which ends the command before it connects.
+        std::fs::write(folder.path().join("config.json"), json!({"auths": {key: {"auth": "!"}}}).to_string()).unwrap();
+        for image in ["oci://docker.io/a/b", "oci://registry-1.docker.io/a/b"] {
+            let mut inspect = trimtab();
+            inspect
+                .env("DOCKER_CONFIG", folder.path())
+                .env("HTTPS_PROXY", "http://127.0.0.1:1")
+                .args(["inspect", image]);
+            assert_mentions(&exits(1, &mut inspect), &["cannot get the Docker credentials"]);
+        }
+    }
 }

@@ -48,10 +48,10 @@ fn a_replica_that_cannot_list_the_reconcilers_is_given_none() {
 }
 
 #[test]
-fn only_the_holder_loads_the_module_and_opens_watches() {
+fn each_replica_loads_the_module_and_only_the_holder_opens_watches() {
     let [holder, standby] = World::new(&["--lease-time=1h"]).holder_and_standby(json!({}));
     holder.play("parent", &[ensure(config_map("child", "made"))]);
-    assert_eq!([&holder, &standby].map(|replica| has_loaded_a_module(replica.host().id())), [true, false]);
+    eventually(|| [&holder, &standby].map(|replica| has_loaded_a_module(replica.host().id())), [true; 2]);
     // Each watch starts with a probe, and is renewed without one.
     let probes = holder.requests().into_iter().filter(|it| it.resource == "puppets" && it.uri.ends_with("limit=1"));
     assert_eq!(probes.count(), 1);

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 const OLDER_FORM: &str = "--allow-http-registry --new-bundle-format=false";
+const REFERRER_FORM: &str = "--allow-http-registry --new-bundle-format=false --registry-referrers-mode=oci-1-1";
 const BUNDLE_FORM: &str = "--allow-http-registry";
 
 fn verified_by(image: &str, key: &str) -> Value {
@@ -10,11 +11,11 @@ fn verified_by(image: &str, key: &str) -> Value {
 }
 
 #[test]
-fn an_image_runs_once_the_right_key_has_signed_it_in_either_form() {
+fn an_image_runs_once_the_right_key_has_signed_it_in_any_form() {
     let Some(registry) = Registry::public() else { return };
     let (key, _) = (registry.key("ours"), registry.key("theirs"));
     let world = registry.world(&[]);
-    for (n, form) in [(0, BUNDLE_FORM), (1, OLDER_FORM)] {
+    for (n, form) in [(0, BUNDLE_FORM), (1, OLDER_FORM), (2, REFERRER_FORM)] {
         let module = build_of("puppet", n);
         let image = registry.push("guest:1", &module);
         registry.cosign("sign", "theirs", &format!("{form} {image}"));
@@ -159,4 +160,52 @@ fn an_unusable_key_is_named() {
     let many = world.file("many.pub", std::fs::read_to_string(registry.path("ours.pub")).unwrap().repeat(17));
     world.set_reconciler("main", verified_by(&registry.image("guest:1"), &many));
     assert_mentions(&world.await_reason("InvalidSpec"), &["over 16"]);
+}
+
+#[test]
+fn rsa_and_ed25519_keys_are_taken_and_any_other_is_refused_by_name() {
+    let Some(registry) = Registry::public() else { return };
+    let public_key = |name: &str, algorithm: &str| {
+        registry.run("openssl", &format!("genpkey -algorithm {algorithm} -out {name}.pem"));
+        registry.run("openssl", &format!("pkey -in {name}.pem -pubout -out {name}.pub"));
+        registry.path(&format!("{name}.pub"))
+    };
+    let install = |code, image: &str, key: &str| {
+        exits(
+            code,
+            trimtab()
+                .args(["install", &format!("oci://{image}"), "-n=team", "--print", "--key", key])
+                .args(registry.access()),
+        )
+    };
+    let rsa = "RSA -pkeyopt rsa_keygen_bits:3072";
+    for (n, (algorithm, form)) in
+        [(rsa, BUNDLE_FORM), (rsa, OLDER_FORM), ("ED25519", OLDER_FORM)].into_iter().enumerate()
+    {
+        let (key, image) = (public_key(&format!("k{n}"), algorithm), registry.push("guest:1", &guest("puppet")));
+        assert_mentions(&install(1, &image, &key), &["not signed by that key"]);
+        registry.run("cosign", &format!("import-key-pair -y --key k{n}.pem --output-key-prefix k{n}"));
+        registry.cosign("sign", &format!("k{n}"), &format!("{form} {image}"));
+        install(0, &image, &key);
+    }
+    for (algorithm, name) in [
+        ("EC -pkeyopt ec_paramgen_curve:P-384", "ECDSA P-384"),
+        ("ED448", "Ed448"),
+        ("RSA -pkeyopt rsa_keygen_bits:1024", "RSA with 1024"),
+    ] {
+        assert_mentions(&install(1, &registry.image("guest:1"), &public_key("other", algorithm)), &[name]);
+    }
+}
+
+#[test]
+fn a_signature_by_another_key_is_fetched_once_however_often_the_host_looks() {
+    let Some(registry) = Registry::public() else { return };
+    let (key, _, image) = (registry.key("ours"), registry.key("theirs"), registry.push("guest:1", &guest("puppet")));
+    [BUNDLE_FORM, OLDER_FORM].iter().for_each(|form| registry.cosign("sign", "theirs", &format!("{form} {image}")));
+    let world = registry.world(&[]);
+    world.set_up_puppet(verified_by(&image, &key));
+    let count =
+        |start: &str, part| registry.requests().iter().filter(|it| it.starts_with(start) && it.contains(part)).count();
+    eventually(|| count("HEAD", ".sig") >= 5, true);
+    assert_eq!(count("GET", "/manifests/"), 3, "the older form's tag, the index of referrers, and the bundle");
 }

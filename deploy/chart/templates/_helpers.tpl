@@ -53,10 +53,7 @@ subjects: [{kind: ServiceAccount, name: {{ $.role }}, namespace: {{ quote $.root
 {{- end }}
 {{- end }}
 
-{{- /*
-The arguments of the host. Of the memory limit, runs get 1/4 and the 8Mi that each is assured
-1/8, and the two compilers 3/16 each. The last quarter is for caches and the host itself.
-*/}}
+{{- /* The arguments of the host. */}}
 {{- define "trimtab.arguments" -}}
 {{- $limit := dig "limits" "memory" "" .Values.resources | toString }}
 {{- $mib := 0 }}
@@ -64,7 +61,7 @@ The arguments of the host. Of the memory limit, runs get 1/4 and the 8Mi that ea
 {{- $mib = mul (regexFind "[0-9]+" $limit | atoi) (ternary 1024 1 (hasSuffix "Gi" $limit)) }}
 {{- end }}
 {{- if lt $mib 1024 }}
-{{- fail "set resources.limits.memory to a whole number of Mi or Gi, and at least 1Gi: the host's budgets are shares of it" }}
+{{- fail "set resources.limits.memory to a whole number of Mi or Gi, and at least 1Gi: the host shares it out" }}
 {{- end }}
 {{- $flags := dict
   "listen" ":8443"
@@ -72,13 +69,7 @@ The arguments of the host. Of the memory limit, runs get 1/4 and the 8Mi that ea
   "cache-dir" "/var/cache/trimtab"
   "log-format" "json"
   "janitor" (printf "%s-janitor" .Release.Name)
-  "max-total-memory" (printf "%dMi" (div $mib 4))
-  "max-namespace-memory" (printf "%dMi" (div $mib 8))
-  "max-memory" (printf "%dMi" (min 512 (div $mib 8)))
-  "max-instances" (min 4096 (div $mib 64))
-  "max-compile-memory" (printf "%dMi" (div (mul $mib 3) 16))
-  "max-cached" (printf "%dMi" (div $mib 16))
-  "max-module-size" (printf "%dMi" (min 128 (div $mib 16)))
+  "memory-limit" $limit
 }}
 {{- $all := list "run" }}
 {{- range $name, $value := mergeOverwrite $flags .Values.flags }}

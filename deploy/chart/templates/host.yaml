@@ -23,6 +23,8 @@ metadata:
   labels: {{- $selector | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  # A new pod compiles every module before it is ready.
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -50,6 +52,8 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- range $variable, $value := .Values.env }}
@@ -114,13 +118,14 @@ spec:
   podSelector:
     matchLabels: {{- $selector | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- /* A rule with nobody in it would let everybody in. */}}
-  {{- with .Values.networkPolicy.from }}
+  {{- $replicas := list (dict "podSelector" (dict "matchLabels" (fromYaml $selector))) }}
   ingress:
     - ports: [{port: https}]
-      from: {{- toYaml . | nindent 8 }}
-  {{- end }}
+      from: {{- concat $replicas (.Values.networkPolicy.from | default list) | toYaml | nindent 8 }}
   egress:
+    # Replicas get modules from each other.
+    - ports: [{port: https}]
+      to: {{- toYaml $replicas | nindent 8 }}
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53}

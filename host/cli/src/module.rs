@@ -11,7 +11,7 @@ use trimtab_core::{
 };
 use trimtab_modules::{
     DEFAULT_MAX_SIZE,
-    oci::{Image, Registries},
+    oci::{Image, Registries, Signatures},
     signature::PublicKey,
 };
 use trimtab_sandbox::{CompileLimits, Sandbox, SandboxSettings};
@@ -83,9 +83,10 @@ async fn pull(image: Image, access: &registry::Flags, keys: &[PublicKey]) -> Res
     let mut repository = registries.open(&image, registry::docker_credentials(&image)?)?;
     let manifest = repository.resolve().await?;
     if !keys.is_empty() {
-        let signatures = repository.signatures(manifest).await?;
+        let mut signatures = Signatures::default();
+        let failure = repository.find_signers(manifest, keys, &mut signatures).await?;
         if !keys.iter().any(|key| signatures.include_one_by(key)) {
-            signatures.check_complete()?;
+            failure.map_or(Ok(()), Err)?;
             bail!("it is not signed by that key; sign {manifest} with `cosign sign --key`");
         }
     }

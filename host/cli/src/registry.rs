@@ -61,8 +61,11 @@ pub fn read_keys(path: &std::path::Path) -> Result<(String, Vec<PublicKey>)> {
 
 /// What `docker login` has stored for the image's registry, in its config or through a helper.
 pub fn docker_credentials(image: &Image) -> Result<Option<Credentials>> {
+    image.login_keys().into_iter().find_map(|server| credentials_under(server).transpose()).transpose()
+}
+
+fn credentials_under(server: &str) -> Result<Option<Credentials>> {
     use CredentialRetrievalError::{ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured};
-    let server = if image.registry() == "docker.io" { "https://index.docker.io/v1/" } else { image.registry() };
     let (username, password) = match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(username, password)) => (username, password),
         Ok(DockerCredential::IdentityToken(token)) => (IDENTITY_TOKEN_USER.to_owned(), token),

@@ -3,8 +3,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use trimtab_api::{API_VERSION, Scope};
-use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes, memory::MemoryBudget};
+use trimtab_core::{
+    Digest, Limits,
+    budget::Budgets,
+    disk_cache::DiskCache,
+    limits::Bytes,
+    memory::{Account, Charge, MemoryBudget},
+};
 use trimtab_kube::{CacheLimits, Resource};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
@@ -18,6 +25,8 @@ pub struct Settings {
     pub namespace: String,
     /// No other replica that is running may have it.
     pub replica_name: String,
+    /// Where other replicas can reach it, as the start of a URL.
+    pub address: Option<String>,
     /// The time within which the Reconcilers of a dead replica pass to another.
     pub lease_time: Duration,
     /// If not empty, only Reconcilers in these namespaces are served, and no ClusterReconcilers.
@@ -54,6 +63,23 @@ pub struct Settings {
     pub pulled: Option<DiskCache>,
     /// Of a module once it is unpacked.
     pub max_module_size: Bytes,
+}
+
+/// The other replicas, as a source of modules.
+#[async_trait]
+pub(crate) trait Peers: Send + Sync {
+    /// A module that one of them has pulled, and its charge to `memory`.
+    async fn module(&self, digest: Digest, max_size: Bytes, memory: &Account) -> Option<(Vec<u8>, Charge)>;
+}
+
+impl Settings {
+    /// Each kind of Reconciler that is served, with its namespace or none.
+    pub(crate) fn scopes(&self) -> Vec<(Scope, &str)> {
+        match self.watch_namespaces.as_slice() {
+            [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
+            listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
+        }
+    }
 }
 
 pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {

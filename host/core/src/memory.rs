@@ -295,7 +295,8 @@ mod tests {
         let half = account.reserve(SIZE / 2).unwrap();
         assert!(account.reserve(1).is_err() && own.reserve(2 * SIZE).is_ok());
         drop(half);
-        assert_eq!((budget.ledger().used, budget.usage().1), (0, Vec::new()));
+        assert_eq!(budget.ledger().used, 0);
+        assert!(budget.usage().1.is_empty());
     }
 
     #[test]

@@ -5,7 +5,9 @@
 
 pub mod oci;
 mod packing;
+pub mod peer;
 pub mod sealing;
 pub mod signature;
+pub mod tls;
 
 pub use packing::{DEFAULT_MAX_SIZE, UnpackError, gzip, unpack, unpacked_size};

@@ -28,3 +28,17 @@ fn each_misbehaving_guest_is_contained_and_named_in_its_own_status() {
     assert_mentions(&second.await_event("floods-logs", "OutputDropped"), &["200 log lines"]);
     assert_eq!(good.field("Reconciler", "main", "/status/failing"), Value::Null);
 }
+
+/// Invariant: containment.
+#[test]
+fn a_module_that_cannot_be_stopped_at_its_cpu_limit_is_not_run_again_for_a_long_time() {
+    let [good, bad] = World::sharing_a_host(&[]);
+    good.run_puppet(json!({}));
+    bad.run_puppet(json!({"limits": {"cpuTime": "200ms", "memory": "256Mi"}}));
+    bad.set_puppet("first", json!({"steps": [{"op": "unwind", "amount": 12_000}]}));
+    eventually(|| failing(&bad, "first").contains("without a break"), true);
+    bad.set_puppet("second", json!({}));
+    eventually(|| failing(&bad, "second").starts_with("CpuLimitExceeded"), true);
+    assert!(!good.has_started("second"));
+    good.play("same-module", &[]);
+}

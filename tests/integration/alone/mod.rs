@@ -2,4 +2,5 @@
 //! `make test` runs them after those.
 
 mod compiling;
+mod memory;
 mod misbehaving;

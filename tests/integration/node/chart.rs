@@ -1,13 +1,16 @@
 //! The chart, on a cluster that has nothing of Trimtab yet.
 
-use std::{process::Command, time::Duration};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use crate::support::*;
 
 fn install_chart(world: &World, more: Value) {
     let registry = node_registry();
     let values = json!({"image": {"repository": format!("{registry}/trimtab"), "tag": "test"}});
-    let verb = "upgrade --install --wait --timeout 5m -n trimtab-system";
+    let verb = "upgrade --install --take-ownership --wait --timeout 5m -n trimtab-system";
     let output = world.helm(verb, "trimtab", &merged(values, more)).output().unwrap();
     if !output.status.success() {
         for look in ["get events", "logs deployment/trimtab"] {
@@ -18,14 +21,14 @@ fn install_chart(world: &World, more: Value) {
     succeeded(output);
 }
 
-/// A namespace in the node's cluster, where the chart is installed with its defaults.
-fn world() -> World {
-    let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
+fn set_up(world: &World, values: &Value) {
     push_to_node("TRIMTAB_IMAGE", "trimtab:test");
     // Its label has the API server refuse any pod that is not `restricted`.
     succeeded(world.kubectl(&["apply", "-f", repository().join("deploy/namespace.yaml").to_str().unwrap()]));
-    install_chart(&world, json!({}));
-    world
+    // As the README has it, for a host outside the cluster.
+    let crds = world.file("crds.yaml", exits(0, trimtab().arg("crds")));
+    succeeded(world.kubectl(&["apply", "--server-side", "-f", &crds]));
+    install_chart(world, values.clone());
 }
 
 fn host_pods(world: &World) -> Vec<Value> {
@@ -34,7 +37,12 @@ fn host_pods(world: &World) -> Vec<Value> {
 
 #[test]
 fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
-    let world = world();
+    let world = World::without_host(ControlPlane::of_the_node(), "Reconciler", &[]);
+    let node = text(&world.list("Node")[0]["status"]["addresses"][0]["address"]);
+    let mut registry = Registry::public_at(format!("{node}:5001")).unwrap();
+    let (allowed, ports) = ([&registry.address], json!({"egressPorts": [443, 6443, 5001]}));
+    let values = json!({"allowRegistries": allowed, "insecureRegistries": allowed, "networkPolicy": ports});
+    set_up(&world, &values);
     world.install_as_main("website", &[]);
     let edit = |html: &str| {
         let spec = json!({"html": html, "image": format!("{}/busybox:latest", node_registry())});
@@ -52,15 +60,18 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     serves_metrics_and_follows_its_tls_settings(&world);
 
     let (old, child) = (host_pods(&world), world.uid("Deployment", "hello"));
-    std::thread::scope(|scope| {
-        let upgrade = scope.spawn(|| install_chart(&world, json!({"flags": {"resync": "5m"}})));
-        for n in (0..).take_while(|_| !upgrade.is_finished()) {
-            edit(&n.to_string());
-            std::thread::sleep(Duration::from_millis(200));
-        }
-    });
+    let greet = python_guest(&world, &registry);
+    registry.stop();
     let is_old = |pod: &Value| old.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"]);
-    within(PATIENCE, || host_pods(&world).iter().map(is_old).collect::<Vec<_>>(), [false; 2]);
+    let longest = std::thread::scope(|scope| {
+        let upgrade = scope.spawn(|| {
+            install_chart(&world, merged(values, json!({"flags": {"resync": "5m"}})));
+            within(PATIENCE, || host_pods(&world).iter().map(is_old).collect::<Vec<_>>(), [false; 2]);
+        });
+        (0..).take_while(|_| !upgrade.is_finished()).map(|n| greet(&n.to_string())).max().unwrap()
+    });
+    println!("the longest wait of an edit during the upgrade: {longest:?}");
+    assert!(longest <= Duration::from_secs(2), "{longest:?}");
     edit("last");
     assert_eq!(world.uid("Deployment", "hello"), child);
     let refused = world.all_requests().into_iter().filter(|request| request.code == 403);
@@ -76,6 +87,29 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     succeeded(uninstall.output().unwrap());
     within(PATIENCE, || host_pods(&world).len(), 0);
     assert!(world.exists("Website", "hello") && world.exists("Deployment", "hello"));
+}
+
+/// Installs the Python starter from `registry`. Returns what edits its object, and tells how long the result took.
+fn python_guest<'a>(world: &'a World, registry: &Registry) -> impl Fn(&str) -> Duration + use<'a> {
+    let module = std::fs::read(std::env::var("TRIMTAB_PYTHON_GUEST").unwrap()).unwrap();
+    let image = format!("oci://{}", registry.push("starter:1", &module));
+    exits(0, world.install(&image).args(["--yes", "--name=python"]).args(registry.access()));
+    let example = std::fs::read_to_string(repository().join("guests/starters/common/example.yaml")).unwrap();
+    let example: Value = serde_saphyr::from_str(&example.replace("__NAME__", "python-starter")).unwrap();
+    let path = format!(
+        "/apis/{}/namespaces/{}/greetings/python?fieldManager=test",
+        text(&example["apiVersion"]),
+        world.namespace
+    );
+    let greet = move |name: &str| {
+        let edited = merged(example.clone(), json!({"metadata": {"name": "python"}, "spec": {"who": name}}));
+        accepted(world.send("PATCH", &path, "application/apply-patch+yaml", &edited));
+        let began = Instant::now();
+        within(PATIENCE, || world.field("ConfigMap", "python", "/data/message"), format!("Hello, {name}!"));
+        began.elapsed()
+    };
+    greet("first");
+    greet
 }
 
 fn serves_metrics_and_follows_its_tls_settings(world: &World) {

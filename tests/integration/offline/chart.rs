@@ -23,28 +23,20 @@ fn the_plain_manifests_are_the_chart_with_its_defaults() {
     for crd in plain.iter_mut().filter(|object| object["kind"] == "CustomResourceDefinition") {
         crd["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
     }
-    let chart = render(json!({}));
+    let mut chart = render(json!({}));
+    chart.retain(|object| object["metadata"]["annotations"]["helm.sh/hook"].is_null());
     assert_eq!(plain.len(), chart.len(), "run `make generate`");
     plain.iter().zip(&chart).for_each(|(plain, chart)| assert_eq!(plain, chart, "run `make generate`"));
     assert_eq!(host_container(&chart)["image"], concat!("trimtab:", env!("CARGO_PKG_VERSION")));
 }
 
 #[test]
-fn the_memory_budgets_fit_in_the_limit() {
+fn the_host_is_told_its_memory_limit_and_bad_values_are_refused() {
     if lacks("helm") {
         return;
     }
-    for (limit, mib) in [("1Gi", 1024), ("1500Mi", 1500), ("64Gi", 65536)] {
-        let container = host_container(&render(json!({"resources": {"limits": {"memory": limit}}})));
-        let flag = |name: &str| -> u64 {
-            let mut arguments = container["args"].as_array().unwrap().iter().map(text);
-            arguments
-                .find_map(|it| it.strip_prefix(&format!("--max-{name}="))?.trim_end_matches("Mi").parse().ok())
-                .unwrap()
-        };
-        let most = flag("total-memory") + 8 * flag("instances") + 2 * flag("compile-memory") + flag("cached");
-        assert!(most < mib && most > mib / 2 && flag("memory") >= 128, "{limit}: {container}");
-    }
+    let container = host_container(&render(json!({"resources": {"limits": {"memory": "1500Mi"}}})));
+    assert!(container["args"].as_array().unwrap().contains(&json!("--memory-limit=1500Mi")));
     for (values, mention) in [
         (json!({"resources": {"limits": {"memory": "512Mi"}}}), "at least 1Gi"),
         (json!({"resources": {"limits": null}}), "resources.limits.memory"),
@@ -73,10 +65,11 @@ fn every_option_renders_and_its_text_stays_text() {
         assert!(container["args"].as_array().unwrap().contains(&json!(argument)), "{argument}: {container}");
     }
     let config: Vec<_> = of_kind("ConfigMap").map(|it| &it["data"]).collect();
-    assert_eq!([&container["env"][2]["value"], &config[0]["key-0.pub"], &config[0]["registry-ca.pem"]], [odd; 3]);
+    assert_eq!([&container["env"][3]["value"], &config[0]["key-0.pub"], &config[0]["registry-ca.pem"]], [odd; 3]);
     assert_eq!(serde_json::from_str::<Value>(&text(&config[1]["trimtab.json"])).unwrap()["uid"], "trimtab");
     assert_eq!(of_kind("PrometheusRule").next().unwrap()["spec"]["groups"][0]["rules"][0]["alert"], "TrimtabDown");
-    assert_eq!(of_kind("NetworkPolicy").next().unwrap()["spec"]["ingress"], Value::Null, "nobody, not everybody");
+    let policy = &of_kind("NetworkPolicy").next().unwrap()["spec"];
+    assert_eq!(policy["ingress"][0]["from"], json!([{"podSelector": policy["podSelector"]}]), "only its own replicas");
     assert_eq!(of_kind("ServiceMonitor").count(), 1);
 }
 

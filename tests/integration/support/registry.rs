@@ -25,19 +25,23 @@ pub struct Registry {
 impl Registry {
     /// Plain HTTP, and open to all.
     pub fn public() -> Option<Self> {
-        Self::new(false)
+        Self::new(false, lasting_address())
+    }
+
+    /// The same, at another address than loopback's.
+    pub fn public_at(address: String) -> Option<Self> {
+        Self::new(false, address)
     }
 
     /// TLS under the CA in `ca.crt`, and only for [`USER`].
     pub fn private() -> Option<Self> {
-        Self::new(true)
+        Self::new(true, lasting_address())
     }
 
-    fn new(is_private: bool) -> Option<Self> {
+    fn new(is_private: bool, address: String) -> Option<Self> {
         if ["docker-registry", "oras", "cosign"].into_iter().any(lacks) {
             return None;
         }
-        let address = lasting_address();
         let mut registry = Self { address, folder: TempDir::new().unwrap(), is_private, process: None };
         let mut config = json!({"version": "0.1", "storage": {"filesystem": {"rootdirectory": "data"}}, "http": {"addr": registry.address}});
         let mut auths = json!({});
@@ -101,7 +105,11 @@ impl Registry {
     #[track_caller]
     pub fn run(&self, tool: &str, arguments: &str) -> String {
         let mut command = Command::new(tool);
-        command.args(arguments.split(' ')).current_dir(&self.folder).env("COSIGN_PASSWORD", "");
+        command
+            .args(arguments.split(' '))
+            .current_dir(&self.folder)
+            .env("COSIGN_PASSWORD", "")
+            .env("COSIGN_EXPERIMENTAL", "1");
         succeeded(command.env("DOCKER_CONFIG", self.folder.path()).env("HOME", self.folder.path()).output().unwrap())
     }
 
@@ -208,4 +216,13 @@ impl Front {
     pub fn seen(&self) -> Vec<Seen> {
         self.seen.lock().unwrap().clone()
     }
+}
+
+pub fn pull_secret(world: &World, registry: &str, password: &str) {
+    let config = json!({"auths": {registry: {"username": USER, "password": password}}}).to_string();
+    world.apply(object(
+        "Secret",
+        "pull",
+        json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": config}}),
+    ));
 }

@@ -1,7 +1,11 @@
 //! The flags of `trimtab run`, and the settings of the controller and the sandbox that follow from them. The commands
 //! that run a guest locally use the defaults of these flags, so that it meets the same limits as on a host.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
@@ -38,6 +42,10 @@ pub struct Args {
     /// Serve /metrics, /healthz and /readyz on HOST:PORT, or on :PORT of every address
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,
+
+    /// The address at which other replicas reach --listen, to get modules [default: that one's, or loopback]
+    #[arg(long, env = "POD_IP", value_name = "IP")]
+    advertise_address: Option<IpAddr>,
 
     /// Serve TLS from the tls.crt, tls.key and options.yaml here, and /metrics only to authorized callers
     #[arg(long, value_name = "DIR", requires = "listen")]
@@ -207,6 +215,14 @@ impl Args {
         Some(DiskCache::new(directory?.join("modules"), self.max_cache_dir_size))
     }
 
+    /// For other replicas, of the server that listens at `bound`.
+    pub fn url_of(&self, bound: SocketAddr) -> String {
+        let own = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
+        let address =
+            SocketAddr::new(self.advertise_address.or(own).unwrap_or(Ipv4Addr::LOCALHOST.into()), bound.port());
+        format!("{}://{address}", if self.tls_dir.is_some() { "https" } else { "http" })
+    }
+
     pub fn memory_limit(&self) -> Bytes {
         self.memory_limit.unwrap_or_else(memory::available)
     }
@@ -232,6 +248,7 @@ impl Args {
         Ok(Settings {
             namespace: self.namespace.clone(),
             replica_name: self.replica_name.clone().unwrap_or_else(|| format!("host-{:08x}", fastrand::u32(..))),
+            address: None,
             lease_time: self.lease_time,
             // Deduplicated, since two supervisors for one Reconciler would both write for its objects.
             watch_namespaces: std::collections::BTreeSet::from_iter(self.watch_namespace.clone()).into_iter().collect(),

@@ -21,7 +21,7 @@ pub use self::args::{Args, default_settings, duration};
 use self::{server::Server, telemetry::Telemetry, tls::Tls};
 
 pub async fn run(args: Args) -> Result<()> {
-    let settings = args.controller()?;
+    let mut settings = args.controller()?;
     let _telemetry = Telemetry::start(args.log_format, args.otlp_endpoint.as_ref(), &settings.replica_name)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
@@ -44,7 +44,8 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(address) = &args.listen {
         let tls = args.tls_dir.clone().map(Tls::follow).transpose()?;
         let guard = tls.map(|tls| (tls, Reviewer::new(client.clone())));
-        Server { monitor: monitor.clone(), guard }.listen(address).await?;
+        let bound = Server { monitor: monitor.clone(), guard }.listen(address).await?;
+        settings.address = Some(args.url_of(bound));
     }
 
     let shutdown = CancellationToken::new();

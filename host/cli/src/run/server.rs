@@ -1,8 +1,8 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`. With TLS, `/metrics` needs a bearer token that the API server
+//! Serves `/healthz`, `/readyz` and `/metrics`, and sealed modules to other replicas. With TLS, `/metrics` needs a bearer token that the API server
 //! authorizes; the probes are always open. Connections are limited in number and duration, since any pod may be able to
 //! reach this port.
 
-use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use http_body_util::Full;
@@ -34,8 +34,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves in the background, for as long as the process runs.
-    pub async fn listen(self, address: &str) -> Result<()> {
+    /// Serves in the background, for as long as the process runs. Returns where.
+    pub async fn listen(self, address: &str) -> Result<SocketAddr> {
         let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
             // `::` takes IPv4 too, but a system may have no IPv6.
             Some(port) => match TcpListener::bind(("::", port)).await {
@@ -45,9 +45,10 @@ impl Server {
             None => TcpListener::bind(address).await,
         };
         let listener = bound.with_context(|| format!("cannot listen on {address}; give --listen a free HOST:PORT"))?;
-        tracing::info!(address = %listener.local_addr()?, "listening");
+        let address = listener.local_addr()?;
+        tracing::info!(%address, "listening");
         tokio::spawn(Arc::new(self).accept(listener));
-        Ok(())
+        Ok(address)
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
@@ -96,6 +97,7 @@ impl Server {
                 Err(why) => Err((StatusCode::SERVICE_UNAVAILABLE, why.into())),
             },
             "/metrics" => self.metrics(request.headers()).await,
+            path if let Some(module) = self.module(path).await => return Response::new(module.into()),
             _ => Err((StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics".into())),
         };
         let (status, body) = answer.map_or_else(|(status, why)| (status, why + "\n"), |body| (StatusCode::OK, body));
@@ -109,6 +111,11 @@ impl Server {
             _ => None,
         };
         response
+    }
+
+    async fn module(&self, path: &str) -> Option<Bytes> {
+        let (digest, identity) = path.strip_prefix("/modules/")?.split_once('/')?;
+        self.monitor.module_for(identity, digest.parse().ok()?).await
     }
 
     async fn metrics(&self, headers: &HeaderMap) -> Result<String, (StatusCode, String)> {

@@ -1,9 +1,10 @@
-//! Gets a module's bytes from a registry, from disk or from a ConfigMap's entry, and unpacks them. Every image passes
+//! Gets a module's bytes from a registry, from disk, from another replica or from a ConfigMap's entry, and unpacks them. Every image passes
 //! the host's registry policy first, even one that was pulled before. Signatures are not checked here.
 
 use std::{path::PathBuf, time::Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::future::OptionFuture;
 use serde_json::Value;
 use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Key, Module, Reason, RunError, disk_cache::DiskCache};
@@ -11,7 +12,7 @@ use trimtab_kube::Resource;
 use trimtab_modules::oci::{self, Credentials, Image, Repository};
 
 use super::{LoadPermit, RevisionLoader};
-use crate::revision::Origin;
+use crate::{revision::Origin, services::Services};
 
 /// Where the spec says that the module is.
 #[derive(Clone)]
@@ -34,9 +35,17 @@ impl RevisionLoader {
         if let Some(kept) = self.kept(digest).await? {
             return Ok(kept);
         }
-        let mut repository = self.open(pinned, pull_secret.as_ref()).await?;
-        let manifest = repository.resolve().await?;
-        let (module, permit) = self.pull(&mut repository, manifest).await??;
+        let (Services { peers, settings, .. }, memory) = (&*self.live.services, &self.live.context.quota.memory);
+        let from_peer =
+            OptionFuture::from(peers.as_ref().map(|it| it.module(digest, settings.max_module_size, memory)));
+        let (module, permit) = match from_peer.await.flatten() {
+            Some((plain, _memory)) => self.unpack(plain).await?,
+            None => {
+                let mut repository = self.open(pinned, pull_secret.as_ref()).await?;
+                let manifest = repository.resolve().await?;
+                self.pull(&mut repository, manifest).await??
+            }
+        };
         self.keep(&permit, &module).await?;
         Ok((module, permit))
     }

@@ -22,13 +22,14 @@ use trimtab_kube::Selector;
 pub(crate) use self::{
     config_map::{config_maps, no_config_map},
     crds::check_crds,
-    fetch::Source,
+    fetch::{Source, find_kept},
     permit::LoadPermit,
     resolve::Resolver,
 };
 use crate::{
+    config::Settings,
     context::LiveContext,
-    revision::{Revision, RevisionSpec, declared_rights},
+    revision::{LoadedRevision, Revision, RevisionSpec, RevisionStore, declared_rights},
 };
 
 /// Loads the modules of one Reconciler, with the rights of its ServiceAccount.
@@ -41,6 +42,27 @@ pub(crate) struct RevisionLoader {
 impl RevisionLoader {
     pub fn new(live: &Arc<LiveContext>) -> Arc<Self> {
         Arc::new(Self { live: live.clone(), may_pull_at: Instant::now().into() })
+    }
+
+    /// A revision that has been active, unless the store lacks it or the host no longer trusts its signers. If that is
+    /// `at_hand`, nothing is loaded.
+    pub async fn load_stored(
+        &self,
+        store: &RevisionStore,
+        id: &str,
+        at_hand: Option<Arc<Revision>>,
+    ) -> Result<Option<LoadedRevision>, Failure> {
+        let Settings { trusted_keys, ceilings, .. } = &*self.live.services.settings;
+        let is_trusted = |spec: &RevisionSpec| {
+            trusted_keys.is_empty() || trusted_keys.iter().any(|key| spec.signers.contains(&key.id()))
+        };
+        let Some(spec) = store.load(id).await?.filter(is_trusted) else { return Ok(None) };
+        if let Some(revision) = at_hand.filter(|it| it.id == id) {
+            return Ok(Some(LoadedRevision { revision, spec }));
+        }
+        let (module, _permit) = self.fetch_again(&spec.origin).await?;
+        // It passed this check once, so limits that were lowered since must not fail it now.
+        Ok(Some(LoadedRevision { revision: self.load(&spec, &module, ceilings, None).await?.into(), spec }))
     }
 
     /// `loaded` is another revision of the same module, which spares loading that again.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use trimtab_api::{OciSource, ReconcilerSpec};
 use trimtab_core::{Digest, Failure, Limits, Reason, limits::MAX_CONFIG};
-use trimtab_modules::oci::Image;
+use trimtab_modules::oci::{Image, Signatures};
 
 use super::{
     RevisionLoader, Source,
@@ -29,11 +29,20 @@ pub(crate) struct Resolver {
     pub result: Option<Result<(), Failure>>,
     /// The rights that the module was refused for. It is not loaded again until they are there.
     awaited: Arc<[Right]>,
+    signatures: Signatures,
 }
 
 impl Resolver {
     pub fn new(loader: Arc<RevisionLoader>, spec: ReconcilerSpec) -> Self {
-        Self { loader, spec, manifest: None, id: None, result: None, awaited: Arc::default() }
+        Self {
+            loader,
+            spec,
+            manifest: None,
+            id: None,
+            result: None,
+            awaited: Arc::default(),
+            signatures: Signatures::default(),
+        }
     }
 
     /// `None` if the manifest is the one that passed last time. What is among `loaded` is not loaded again.
@@ -58,14 +67,14 @@ impl Resolver {
         let mut repository = loader.open(&image, pull_secret.as_ref()).await?;
         let manifest = repository.resolve().await.map_err(|error| loader.heed(error))?;
         if self.manifest.replace(manifest) != Some(manifest) {
-            (self.id, self.result, self.awaited) = Default::default();
+            (self.id, self.result, self.awaited, self.signatures) = Default::default();
         }
         if let Some(result) = self.result.clone() {
             return result.map(|()| None);
         }
         check_rights(&loader.live.context, &self.awaited).await?;
         // Before the module is fetched, so that nothing unsigned is ever parsed.
-        let signers = signers::of_image(&loader, oci, &mut repository, manifest).await?;
+        let signers = signers::of_image(&loader, oci, &mut repository, manifest, &mut self.signatures).await?;
 
         let pinned = Arc::new(image.pinned_to(manifest));
         let held = loaded.iter().find_map(|it| match &it.spec.origin {

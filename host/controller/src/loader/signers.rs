@@ -4,7 +4,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use trimtab_api::OciSource;
 use trimtab_core::{Digest, Failure, Module, Reason};
 use trimtab_kube::Object;
-use trimtab_modules::{oci::Repository, signature::PublicKey};
+use trimtab_modules::{
+    oci::{Repository, Signatures},
+    signature::PublicKey,
+};
 
 use super::{LoadPermit, RevisionLoader, config_map::entry};
 use crate::services::Services;
@@ -28,29 +31,26 @@ pub(super) async fn of_entry(
     permit.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), &refusal)).await?
 }
 
-/// For an image. One of the spec's own keys must have signed too, if it has any.
+/// For an image. One of the spec's own keys must have signed too, if it has any. `signatures` has what earlier attempts
+/// found.
 pub(super) async fn of_image(
     loader: &RevisionLoader,
     oci: &OciSource,
     repository: &mut Repository<'_>,
     manifest: Digest,
+    signatures: &mut Signatures,
 ) -> Result<Vec<String>, Failure> {
     let (own, trusted) = (own_keys(oci)?, loader.live.services.settings.trusted_keys.clone());
     if own.is_empty() && trusted.is_empty() {
         return Ok(Vec::new());
     }
-    let signatures = repository.signatures(manifest).await.map_err(|error| loader.heed(error))?;
-    let check = move || {
-        let signed = |key: &PublicKey| signatures.include_one_by(key);
-        let refusal = |whose: &str| format!("{whose}; sign {manifest} with `cosign sign --key`");
-        let verified = signers(&own, signed, &refusal("a key of spec.module.oci.verify"));
-        let verified = verified.and_then(|_| signers(&trusted, signed, &refusal(HOSTS_KEYS)));
-        if verified.is_err() {
-            signatures.check_complete()?;
-        }
-        verified
-    };
-    LoadPermit::take(&loader.live.context.quota).await.work(check).await?
+    let failure = repository.find_signers(manifest, &[&own[..], &trusted].concat(), signatures).await;
+    let failure = failure.map_err(|error| loader.heed(error))?;
+    let signed = |key: &PublicKey| signatures.include_one_by(key);
+    let refusal = |whose: &str| format!("{whose}; sign {manifest} with `cosign sign --key`");
+    let verified = signers(&own, signed, &refusal("a key of spec.module.oci.verify"));
+    let verified = verified.and_then(|_| signers(&trusted, signed, &refusal(HOSTS_KEYS)));
+    verified.map_err(|unsigned| failure.map_or(unsigned, Failure::from))
 }
 
 fn own_keys(oci: &OciSource) -> Result<Vec<PublicKey>, Failure> {

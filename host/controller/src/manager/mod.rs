@@ -54,7 +54,8 @@ pub async fn run(
     while let Some(replica) = shutdown.run_until_cancelled(Replica::join(client.clone(), &settings)).await {
         let (fence, replica) = (replica.fence.clone(), Arc::new(replica));
         let fenced = client.clone().behind(fence.clone());
-        let services = Services::new(fenced, fence, loader.clone(), settings.clone(), shutdown.clone());
+        let services =
+            Services::new(fenced, Some((fence, replica.clone())), loader.clone(), settings.clone(), shutdown.clone());
         monitor.follow(&services, &replica);
         // A loss drops all the work, whose fence never opens again.
         let loss = tokio::select! {
@@ -72,12 +73,8 @@ pub async fn run(
 }
 
 async fn serve_all(services: &Arc<Services>, replica: &Arc<Replica>) {
-    let scopes = match services.settings.watch_namespaces.as_slice() {
-        [] => vec![(Scope::Namespaced, ""), (Scope::Cluster, "")],
-        listed => listed.iter().map(|namespace| (Scope::Namespaced, namespace.as_str())).collect(),
-    };
     let listings = Arc::default();
-    join_all(scopes.into_iter().map(|scope| serve(services, replica, &listings, scope))).await;
+    join_all(services.settings.scopes().into_iter().map(|scope| serve(services, replica, &listings, scope))).await;
     services.background.close();
     services.background.wait().await;
 }
@@ -151,7 +148,8 @@ async fn list_patiently(holder: &Holder, scope: Scope, namespace: &str) -> Vec<K
         match reconcilers.all().await {
             Ok(all) => {
                 tracing::info!(found = all.len(), namespace, "watching {}s", scope.kind());
-                replica.offer(scope, namespace);
+                let keys = Vec::from_iter(all.iter().map(|reconciler| reconciler.key.clone()));
+                replica.note_listed(scope, namespace, &keys).await;
                 if let Err(error) = sweep(services, (scope, namespace), reconcilers).await {
                     tracing::warn!(%error, "cannot tidy the revision store");
                 }
@@ -160,7 +158,7 @@ async fn list_patiently(holder: &Holder, scope: Scope, namespace: &str) -> Vec<K
                 {
                     tracing::warn!(%error, "cannot look for finalizers that are left on roles and bindings");
                 }
-                return all.iter().map(|reconciler| reconciler.key.clone()).collect();
+                return keys;
             }
             Err(error) if last.as_ref() == Some(&error) => {}
             Err(error) => {

@@ -1,4 +1,4 @@
-//! What the host shows of itself: whether it is ready, and its metrics. It keeps nothing alive, so a Reconciler that
+//! What the host shows of itself: whether it is ready, its metrics, and to other replicas its modules. It keeps nothing alive, so a Reconciler that
 //! passes to another replica leaves the metrics at once.
 
 use std::{
@@ -6,16 +6,32 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use prometheus::{IntGauge, Opts, TextEncoder, core::Collector, proto::MetricFamily};
+use prometheus::{IntGauge, IntGaugeVec, Opts, TextEncoder, core::Collector, proto::MetricFamily};
 
-use crate::{membership::Replica, services::Services};
+use trimtab_core::{Digest, background, memory::Charge};
+use trimtab_modules::sealing;
+
+use crate::{loader::find_kept, membership::Replica, services::Services};
 
 /// Outlasts each [`run`](crate::run) that it is given to.
 #[derive(Default)]
 pub struct Monitor {
     services: Mutex<Weak<Services>>,
     replica: Mutex<Weak<Replica>>,
+    sealing: Arc<tokio::sync::Mutex<()>>,
+}
+
+struct Sealed {
+    bytes: Vec<u8>,
+    _memory: Charge,
+}
+
+impl AsRef<[u8]> for Sealed {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Monitor {
@@ -25,9 +41,24 @@ impl Monitor {
         match services.filter(|(services, _)| services.fence.is_open()) {
             None => Err("this replica does not hold its Lease"),
             Some((services, _)) if services.shutdown.is_cancelled() => Err("this replica is stopping"),
-            Some((_, replica)) if !replica.offers_anything() => Err("the Reconcilers cannot be listed yet"),
-            Some(_) => Ok(()),
+            Some((_, replica)) => replica.readiness(),
         }
+    }
+
+    /// A pulled module, sealed for the replica that has `identity`. `None` if either is unknown.
+    pub async fn module_for(&self, identity: &str, digest: Digest) -> Option<Bytes> {
+        let (services, replica) = self.services.lock().upgrade().zip(self.replica.lock().upgrade())?;
+        let (key, disk_cache) = (replica.key_of(identity)?, services.settings.pulled.clone()?);
+        let (turn, mut memory) =
+            (self.sealing.clone().lock_owned().await, services.settings.memory.own_account().charge());
+        let seal = move || {
+            let (path, size) = find_kept(&disk_cache, digest)?;
+            memory.set(3 * size);
+            let bytes = sealing::seal(&key, &std::fs::read(path).ok()?).ok()?;
+            drop(turn);
+            Some(Bytes::from_owner(Sealed { bytes, _memory: memory }))
+        };
+        background::run(seal).await.ok()?
     }
 
     /// In Prometheus' text format.
@@ -38,9 +69,19 @@ impl Monitor {
         let build = IntGauge::with_opts(build)?;
         build.set(1);
 
+        let room = IntGauge::new("trimtab_memory_budget_bytes", "The part of --memory-limit that tenants share.")?;
+        let charged =
+            Opts::new("trimtab_memory_charged_bytes", "What a namespace or a /ClusterReconciler holds of that.");
+        let charged = IntGaugeVec::new(charged, &["tenant"])?;
+        if let Some((size, tenants)) = self.services.lock().upgrade().map(|it| it.settings.memory.usage()) {
+            room.set(size.0 as i64);
+            tenants.iter().for_each(|(tenant, held)| charged.with_label_values(&[&**tenant]).set(held.0 as i64));
+        }
+        let charged = Vec::from_iter(charged.collect().into_iter().filter(|it| !it.get_metric().is_empty()));
+
         let registered = self.services.lock().upgrade().map(|services| services.metrics.values()).unwrap_or_default();
         // The default registry has those of the process.
-        let own = [prometheus::gather(), ready.collect(), build.collect()];
+        let own = [prometheus::gather(), ready.collect(), build.collect(), room.collect(), charged];
         let mut families = BTreeMap::<String, MetricFamily>::new();
         for mut family in own.into_iter().chain(registered.iter().map(|metrics| metrics.0.gather())).flatten() {
             match families.entry(family.name().to_owned()) {

@@ -10,7 +10,7 @@ use trimtab_api::{ReconcilerId, ReconcilerSpec};
 use trimtab_core::{
     Failure, FinalizeCause, Hook, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies,
 };
-use trimtab_kube::{Client, Fence, Object};
+use trimtab_kube::{Client, Object};
 
 use crate::{
     config::Settings,
@@ -57,7 +57,7 @@ pub async fn preview(
     let reconciler = Object::parse(&reconciler.to_string(), &Kind::new("", ""))?;
     let id = ReconcilerId::of(&reconciler.key);
     let (client, shutdown) = (Client::new(kube).without_writes(), CancellationToken::new());
-    let services = Services::new(client, Fence::default(), loader, settings, shutdown);
+    let services = Services::new(client, None, loader, settings, shutdown);
     let live = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler));
     let (context, wanted) = (&live.context, RevisionSpec::new(&spec, Origin::ConfigMap("".into())));
     let revision = Arc::new(RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?);

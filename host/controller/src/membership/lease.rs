@@ -12,6 +12,9 @@ use trimtab_kube::{Object, Query, Resource, Selector};
 
 const KIND_LABEL: &str = "trimtab.dev/lease-of";
 const SERVES: &str = "trimtab.dev/serves";
+const LACKS: &str = "trimtab.dev/lacks";
+const ADDRESS: &str = "trimtab.dev/address";
+const PUBLIC_KEY: &str = "trimtab.dev/public-key";
 const OWNER: &str = "trimtab.dev/owner";
 
 #[derive(Clone, Copy)]
@@ -82,6 +85,10 @@ impl Identity {
         Self(format!("{name}_{:016x}", fastrand::u64(..)))
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn name(&self) -> &str {
         self.0.rsplit_once('_').map_or(&self.0, |(name, _)| name)
     }
@@ -89,22 +96,6 @@ impl Identity {
     pub fn claim(&self, key: &Key, id: &ReconcilerId) -> Value {
         let owner = format!("{}/{}", id.namespace().unwrap_or_default(), id.name());
         LeaseKind::Reconciler.lease(key, json!({OWNER: owner}), json!({"holderIdentity": self.0, "acquireTime": now()}))
-    }
-
-    pub fn membership(&self, key: &Key, duration: Duration) -> Value {
-        let (holder, seconds) = (&self.0, duration.as_secs());
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "acquireTime": now(), "renewTime": now()});
-        LeaseKind::Replica.lease(key, json!({SERVES: ""}), spec)
-    }
-
-    /// A JSON patch, which fails if the Lease has passed to another.
-    pub fn renewal(&self, offer: &Offer) -> Value {
-        let serves = Vec::from_iter(offer.0.iter().map(String::as_str)).join(",");
-        json!([
-            {"op": "test", "path": "/spec/holderIdentity", "value": self.0},
-            {"op": "add", "path": "/spec/renewTime", "value": now()},
-            {"op": "add", "path": "/metadata/annotations", "value": {SERVES: serves}},
-        ])
     }
 }
 
@@ -114,16 +105,36 @@ impl Identity {
 pub(super) struct Offer(BTreeSet<String>);
 
 impl Offer {
-    /// An empty `namespace` means all. Returns whether that is news.
-    pub fn add(&mut self, scope: Scope, namespace: &str) -> bool {
-        self.0.insert(Self::word(scope, namespace).to_owned())
+    /// An empty `namespace` means all.
+    pub fn of(scope: Scope, namespace: &str) -> Self {
+        Self([Self::word(scope, namespace).to_owned()].into())
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
+    /// Each part by itself.
+    pub fn scopes(&self) -> impl Iterator<Item = Self> + use<> {
+        self.0.clone().into_iter().map(|word| Self([word].into()))
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        self.0.is_superset(&other.0)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let covers_namespaces = |wide: &Self, narrow: &Self| {
+            wide.0.contains("*") && narrow.0.iter().any(|word| word != Scope::Cluster.kind())
+        };
+        !self.0.is_disjoint(&other.0) || covers_namespaces(self, other) || covers_namespaces(other, self)
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    fn covers(&self, id: &ReconcilerId) -> bool {
+    pub fn covers(&self, id: &ReconcilerId) -> bool {
         ["", id.namespace().unwrap_or_default()]
             .iter()
             .any(|namespace| self.0.contains(Self::word(id.scope(), namespace)))
@@ -142,21 +153,68 @@ impl Offer {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
     pub identity: Identity,
-    offer: Offer,
+    pub offer: Offer,
+    /// The labels of the Reconcilers that it has failed to load. One that does not say may lack any.
+    pub lacks: Option<BTreeSet<String>>,
+    /// Where it gives out modules, and the key to seal those to that it asks for.
+    pub address: Option<String>,
+    pub key: Option<String>,
 }
 
 impl Member {
     pub fn of(lease: &Object) -> Self {
-        let serves = lease.annotations().remove(SERVES).unwrap_or_default();
-        Self { identity: holder(lease), offer: Offer(serves.split_terminator(',').map(str::to_owned).collect()) }
+        let mut annotations = lease.annotations();
+        let words = |text: String| text.split_terminator(',').map(str::to_owned).collect();
+        Self {
+            identity: holder(lease),
+            offer: Offer(annotations.remove(SERVES).map(words).unwrap_or_default()),
+            lacks: annotations.remove(LACKS).map(words),
+            address: annotations.remove(ADDRESS).filter(|it| !it.is_empty()),
+            key: annotations.remove(PUBLIC_KEY),
+        }
+    }
+
+    pub fn lease(&self, key: &Key, duration: Duration) -> Value {
+        let (holder, seconds) = (&self.identity.0, duration.as_secs());
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "acquireTime": now(), "renewTime": now()});
+        LeaseKind::Replica.lease(key, self.annotations(), spec)
+    }
+
+    /// A JSON patch, which fails if the Lease has passed to another.
+    pub fn renewal(&self) -> Value {
+        json!([
+            {"op": "test", "path": "/spec/holderIdentity", "value": self.identity.0},
+            {"op": "add", "path": "/spec/renewTime", "value": now()},
+            {"op": "add", "path": "/metadata/annotations", "value": self.annotations()},
+        ])
+    }
+
+    fn annotations(&self) -> Value {
+        let text = |words: &BTreeSet<String>| Vec::from_iter(words.iter().map(String::as_str)).join(",");
+        let [address, key] = [&self.address, &self.key].map(|it| it.as_deref().unwrap_or_default());
+        let lacks = self.lacks.as_ref().map(text).unwrap_or_default();
+        json!({SERVES: text(&self.offer.0), LACKS: lacks, ADDRESS: address, PUBLIC_KEY: key})
+    }
+
+    #[cfg(test)]
+    pub fn for_test(name: &str, serves: &[&str], lacks: Option<&[&str]>) -> Self {
+        let words = |words: &[&str]| words.iter().map(|&it| it.into()).collect();
+        Self {
+            identity: Identity::new(name),
+            offer: Offer(words(serves)),
+            lacks: lacks.map(words),
+            address: None,
+            key: None,
+        }
     }
 }
 
-/// The member that should hold `id`. By rendezvous hashing, a member that comes or goes moves only
-/// its own share. Replicas of two releases must agree on this, so it can never change.
+/// The member that should hold `id`: one that has its module, if any has. By rendezvous hashing, a member that comes or
+/// goes moves only its own share. Replicas of two releases must agree on the hash, so it can never change.
 pub(super) fn chosen<'a>(members: &'a [Member], id: &ReconcilerId) -> Option<&'a Identity> {
-    let willing = members.iter().filter(|member| member.offer.covers(id)).map(|member| &member.identity);
-    willing.max_by_key(|identity| fingerprint(&[identity.name(), id.label()]))
+    let has_module = |member: &Member| member.lacks.as_ref().is_some_and(|lacks| !lacks.contains(id.label()));
+    let willing = members.iter().filter(|member| member.offer.covers(id));
+    Some(&willing.max_by_key(|it| (has_module(it), fingerprint(&[it.identity.name(), id.label()])))?.identity)
 }
 
 #[cfg(test)]
@@ -164,7 +222,7 @@ mod tests {
     use super::*;
 
     fn member(name: &str, serves: &[&str]) -> Member {
-        Member { identity: Identity::new(name), offer: Offer(serves.iter().map(|&it| it.into()).collect()) }
+        Member::for_test(name, serves, Some(&[]))
     }
 
     fn choice(members: &[Member], namespace: Option<&str>, name: &str) -> Option<String> {
@@ -177,6 +235,15 @@ mod tests {
         let choices = |members| (0..900).map(move |n| choice(members, Some("team"), &n.to_string()).unwrap());
         let moved: Vec<_> = choices(&members[..2]).zip(choices(&members)).filter(|(old, new)| old != new).collect();
         assert!(moved.iter().all(|(_, new)| new == "c") && (250..350).contains(&moved.len()), "{}", moved.len());
+    }
+
+    #[test]
+    fn a_member_that_lacks_the_module_is_chosen_only_for_want_of_another() {
+        let id = ReconcilerId::new(Some("team"), "main");
+        for (lacking, other) in [("a", "b"), ("b", "a")] {
+            let members = [Member::for_test(lacking, &["*"], Some(&[id.label()])), member(other, &["*"])];
+            assert_eq!([2, 1].map(|count| choice(&members[..count], Some("team"), "main").unwrap()), [other, lacking]);
+        }
     }
 
     #[test]

@@ -16,17 +16,19 @@
 
 mod claim;
 mod lease;
+mod modules;
 mod peers;
+mod warm_up;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{Mutex, Semaphore, watch},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use trimtab_api::Scope;
+use trimtab_api::{ReconcilerId, Scope};
 use trimtab_core::{
     ApiError, Key,
     options::{Delete, PatchType},
@@ -37,10 +39,16 @@ use trimtab_kube::{
     no_answer,
 };
 
-pub(crate) use self::claim::{Claim, Handover};
+use trimtab_modules::sealing::Recipient;
+
 use self::{
     claim::Claims,
     lease::{Identity, LeaseKind, Member, Offer, leases},
+    warm_up::WarmUp,
+};
+pub(crate) use self::{
+    claim::{Claim, Handover},
+    warm_up::Lack,
 };
 use crate::config::{MANAGER, Settings};
 
@@ -58,7 +66,12 @@ pub(crate) struct Replica {
     key: Key,
     identity: Identity,
     lease_time: Duration,
-    offer: watch::Sender<Offer>,
+    /// Its receivers hear only of what goes into the Lease.
+    warm_up: watch::Sender<WarmUp>,
+    address: Option<String>,
+    recipient: Arc<Recipient>,
+    public_key: String,
+    fetching: Mutex<()>,
     claims: Claims,
     permits: Semaphore,
     /// All replicas, once they are known.
@@ -78,9 +91,15 @@ impl Replica {
     /// once, as that of a container that has been restarted.
     pub async fn join(client: Client, settings: &Settings) -> Self {
         let cache = Cache::new(client, CacheLimits::NONE, None);
+        let ((recipient, public_key), mut wanted) = (Recipient::generate(), Offer::default());
+        settings.scopes().into_iter().for_each(|(scope, namespace)| wanted.extend(Offer::of(scope, namespace)));
         let replica = Self {
             fence: Fence::default(),
-            offer: watch::Sender::default(),
+            warm_up: watch::Sender::new(WarmUp::new(wanted)),
+            address: settings.address.clone(),
+            recipient: recipient.into(),
+            public_key,
+            fetching: Mutex::default(),
             claims: Claims::follow(&cache, &settings.namespace),
             permits: Semaphore::new(AT_ONCE),
             cache,
@@ -101,17 +120,53 @@ impl Replica {
         replica
     }
 
-    /// Says that the Reconcilers of `namespace`, or of all if that is empty, can be listed.
-    pub fn offer(&self, scope: Scope, namespace: &str) {
-        self.offer.send_if_modified(|offer| offer.add(scope, namespace));
+    /// Says that the Reconcilers of `namespace`, or of all if that is empty, have been listed. Each of `found` must then
+    /// get a [`Claim`].
+    pub async fn note_listed(&self, scope: Scope, namespace: &str, found: &[Key]) {
+        // Whether it may offer at once depends on who else is there.
+        let _ = self.members.subscribe().wait_for(|all| all.iter().any(|it| it.identity == self.identity)).await;
+        let labels = found.iter().map(|key| ReconcilerId::of(key).label().to_owned());
+        self.update_warm_up(|it| it.note_listed(Offer::of(scope, namespace), labels));
     }
 
-    pub fn offers_anything(&self) -> bool {
-        !self.offer.borrow().is_empty()
+    /// Says why it could not serve `id` now, or that nothing is amiss.
+    pub fn note_lack(&self, id: &ReconcilerId, lack: Option<Lack>) {
+        self.update_warm_up(|it| it.note(id.label(), lack));
+    }
+
+    fn update_warm_up(&self, change: impl FnOnce(&mut WarmUp)) {
+        let members = self.members.borrow().clone();
+        self.warm_up.send_if_modified(|warm_up| {
+            let before = (warm_up.offer.clone(), warm_up.failed());
+            change(warm_up);
+            warm_up.review(&Vec::from_iter(members.iter().filter(|it| it.identity != self.identity)));
+            before != (warm_up.offer.clone(), warm_up.failed())
+        });
+    }
+
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        self.warm_up.borrow().readiness()
+    }
+
+    /// Returns once another replica offers to serve `id`.
+    pub async fn peer_for(&self, id: &ReconcilerId) {
+        let is_peer = |it: &Member| it.identity != self.identity && it.offer.covers(id);
+        let _ = self.members.subscribe().wait_for(|all| all.iter().any(is_peer)).await;
+    }
+
+    fn as_member(&self, is_offering: bool) -> Member {
+        let warm_up = self.warm_up.borrow();
+        Member {
+            identity: self.identity.clone(),
+            offer: if is_offering { warm_up.offer.clone() } else { Offer::default() },
+            lacks: Some(warm_up.failed()),
+            address: self.address.clone(),
+            key: Some(self.public_key.clone()),
+        }
     }
 
     async fn take_lease(&self) -> Result<()> {
-        let lease = self.identity.membership(&self.key, self.lease_time * 4 / 5);
+        let lease = self.as_member(false).lease(&self.key, self.lease_time * 4 / 5);
         match self.write_lease(Verb::FORCE_APPLY, &lease).await {
             Err(error) if error.is_not_found() => {
                 self.create_namespace().await?;
@@ -124,8 +179,9 @@ impl Replica {
     async fn write_lease(&self, verb: Verb, body: &serde_json::Value) -> Result<()> {
         let (deadline, leases) = (Deadline::after(self.lease_time * 3 / 5), leases());
         // Short enough to try again, on another connection, while the fence is still open.
-        let writing =
-            timeout(self.lease_time / 3, self.cache.write(Write::new(verb, &leases, &self.key, MANAGER, body)));
+        let (client, write) =
+            (self.cache.client.clone().for_heartbeats(), Write::new(verb, &leases, &self.key, MANAGER, body));
+        let writing = timeout(self.lease_time / 3, self.cache.write(Write { client: Some(&client), ..write }));
         writing.await.map_err(|error| no_answer(&error))??;
         self.fence.open_until(deadline);
         Ok(())
@@ -151,7 +207,7 @@ impl Replica {
     }
 
     async fn keep_renewing(&self, shutdown: &CancellationToken) -> Loss {
-        let (mut failures, mut is_leaving, mut offers) = (0, false, self.offer.subscribe());
+        let (mut failures, mut is_leaving, mut offers) = (0, false, self.warm_up.subscribe());
         loop {
             let interval = self.lease_time / 6;
             tokio::select! {
@@ -159,8 +215,8 @@ impl Replica {
                 () = shutdown.cancelled(), if !is_leaving => is_leaving = true,
                 _ = offers.changed() => {}
             }
-            let offer = offers.borrow_and_update().clone();
-            let renewal = self.identity.renewal(&if is_leaving { Offer::default() } else { offer });
+            offers.mark_unchanged();
+            let renewal = self.as_member(!is_leaving).renewal();
             let Err(error) = self.write_lease(Verb::Patch(PatchType::Json), &renewal).await else {
                 failures = 0;
                 continue;

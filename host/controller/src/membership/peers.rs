@@ -60,7 +60,9 @@ impl Peers<'_> {
         }
         let leases = leases?;
         let members: Vec<_> = leases.iter().map(|lease| Member::of(lease)).collect();
-        self.replica.members.send_if_modified(|known| std::mem::replace(known, members.clone()) != members);
+        if self.replica.members.send_if_modified(|known| std::mem::replace(known, members.clone()) != members) {
+            self.replica.update_warm_up(|_| {});
+        }
         self.remove_silent(&leases).await?;
         if has_changed { self.remove_abandoned(&members).await } else { Ok(()) }
     }

@@ -12,9 +12,8 @@ use trimtab_api::PastRevision;
 use trimtab_core::{Failure, Reason, queue::backoff};
 
 use crate::{
-    config::Settings,
     loader::RevisionLoader,
-    revision::{LoadedRevision, Revision, RevisionSpec, RevisionStore},
+    revision::{LoadedRevision, Revision, RevisionStore},
 };
 
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -28,12 +27,14 @@ pub(crate) struct Active {
     /// When to look in the store, until that has been done or is moot.
     pub(super) restore_at: Option<Instant>,
     restore_failures: u32,
+    /// What this replica loaded while it stood by.
+    pub at_hand: Option<Arc<Revision>>,
 }
 
 impl Active {
     pub(super) fn new(store: Arc<RevisionStore>) -> Self {
-        let (loaded, is_unsaved, history, restore_failures) = Default::default();
-        Self { store, loaded, is_unsaved, history, restore_at: Some(Instant::now()), restore_failures }
+        let (loaded, is_unsaved, history, restore_failures, at_hand) = Default::default();
+        Self { store, loaded, is_unsaved, history, restore_at: Some(Instant::now()), restore_failures, at_hand }
     }
 
     pub fn revision(&self) -> Option<&Arc<Revision>> {
@@ -56,15 +57,10 @@ impl Active {
     }
 
     async fn load_stored(&mut self, loader: &RevisionLoader) -> Result<Option<LoadedRevision>, Failure> {
-        let Settings { trusted_keys, ceilings, .. } = &*loader.live.services.settings;
-        let is_trusted = |spec: &RevisionSpec| {
-            trusted_keys.is_empty() || trusted_keys.iter().any(|key| spec.signers.contains(&key.id()))
-        };
         let Some(newest) = self.history.insert(self.store.history().await?).first() else { return Ok(None) };
-        let Some(spec) = self.store.load(&newest.revision.revision).await?.filter(is_trusted) else { return Ok(None) };
-        let (module, _permit) = loader.fetch_again(&spec.origin).await?;
-        // It passed this check once, so limits that were lowered since must not fail it now.
-        Ok(Some(LoadedRevision { revision: loader.load(&spec, &module, ceilings, None).await?.into(), spec }))
+        let loaded = loader.load_stored(&self.store, &newest.revision.revision, self.at_hand.clone()).await?;
+        self.at_hand = None;
+        Ok(loaded)
     }
 
     /// Returns the revision, unless it was active already and has only come from another place.

@@ -76,6 +76,8 @@ impl Attempts {
         let is_final = oci.is_none() || resolver.result.as_ref() == Some(&result);
         let retry = match &checked {
             Err(failure) if failure.reason() == Reason::MissingRights.as_str() => Some(RIGHTS_RETRY),
+            // Each look may count as a pull, and nobody may ever sign it.
+            Err(failure) if failure.reason() == Reason::SignatureNotVerified.as_str() => oci.map(|it| it.interval()),
             Err(failure) => (!failure.is_terminal() || !is_final).then_some(LONGEST_RETRY),
             Ok(found) => found.as_ref().filter(|(_, report)| report.may_mend).map(|_| LONGEST_RETRY),
         };

@@ -28,7 +28,7 @@ pub(crate) use self::{
     outbound::HttpSender,
     quota::NamespaceQuota,
 };
-use crate::config::Settings;
+use crate::config::{Peers, Settings};
 
 const ARRIVAL_BURST: u32 = 2;
 const ARRIVALS_PER_SECOND: u32 = 5;
@@ -44,6 +44,7 @@ pub(crate) struct Services {
     pub registries: Registries,
     /// Open while the replica may act.
     pub fence: Fence,
+    pub peers: Option<Arc<dyn Peers>>,
     /// Of the Reconcilers that this replica serves, each for as long as its supervisor holds the entry.
     pub metrics: WeakMap<Registered>,
     quotas: WeakMap<NamespaceQuota>,
@@ -54,13 +55,15 @@ pub(crate) struct Services {
 }
 
 impl Services {
+    /// A preview is no `replica`.
     pub fn new(
         client: Client,
-        fence: Fence,
+        replica: Option<(Fence, Arc<dyn Peers>)>,
         loader: Arc<dyn Loader>,
         settings: Settings,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
+        let (fence, peers) = replica.unzip();
         Arc::new(Self {
             cache: Cache::new(
                 client.at_most(OWN_REQUESTS).charging(settings.memory.own_account()),
@@ -73,7 +76,8 @@ impl Services {
             background: TaskTracker::new(),
             settings: settings.into(),
             loader,
-            fence,
+            fence: fence.unwrap_or_default(),
+            peers,
             metrics: WeakMap::default(),
             shutdown,
         })

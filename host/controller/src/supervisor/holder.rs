@@ -6,13 +6,13 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::Notify;
 use trimtab_api::ReconcilerId;
 use trimtab_core::Key;
-use trimtab_kube::Subscription;
+use trimtab_kube::{Object, Subscription};
 
 use super::Supervisor;
 use crate::{
     config::reconciler_resource,
     membership::{Claim, Handover, Replica},
-    revision::{Listings, RevisionStore},
+    revision::{Listings, Revision, RevisionStore},
     services::Services,
 };
 
@@ -34,34 +34,36 @@ impl Holder {
     pub async fn supervise(self: Arc<Self>, key: Key, waker: Arc<Notify>) {
         let id = ReconcilerId::of(&key);
         let mut claim = Claim::new(&self.replica, &id);
-        let gone = async {
-            while !matches!(self.reconcilers.get(&key).await, Ok(None)) {
-                waker.notified().await;
-            }
-        };
+        let mut at_hand = None;
         let is_held = tokio::select! {
             biased;
             () = self.services.shutdown.cancelled() => false,
-            () = gone => false,
+            () = self.stand_by(&key, &waker, &mut at_hand) => false,
             () = claim.acquire() => true,
         };
+        self.replica.note_lack(&id, None);
         if is_held {
-            self.hold(&key, &mut claim, waker.clone()).await;
+            self.hold(&key, &mut claim, waker.clone(), at_hand).await;
         }
         claim.release().await;
     }
 
-    async fn hold(&self, key: &Key, claim: &mut Claim<'_>, waker: Arc<Notify>) {
-        let (services, listings, id) = (&self.services, self.listings.clone(), ReconcilerId::of(key));
-        let resource = reconciler_resource(id.scope());
+    pub(super) fn store(&self, reconciler: &Object) -> RevisionStore {
+        let (services, listings) = (self.services.clone(), self.listings.clone());
+        RevisionStore { services, listings, id: ReconcilerId::of(&reconciler.key), uid: reconciler.uid.clone() }
+    }
+
+    async fn hold(&self, key: &Key, claim: &mut Claim<'_>, waker: Arc<Notify>, at_hand: Option<Arc<Revision>>) {
+        let (services, resource) = (&self.services, reconciler_resource(ReconcilerId::of(key).scope()));
         // The cache may not show yet what the last holder wrote.
         let Some(Ok(Some(first))) = services.shutdown.run_until_cancelled(services.cache.refresh(&resource, key)).await
         else {
             return tokio::time::sleep(RETRY).await;
         };
         tracing::info!("holding its Lease");
-        let store = Arc::new(RevisionStore { services: services.clone(), listings, id, uid: first.uid.clone() });
+        let store = Arc::new(self.store(&first));
         let mut supervisor = Supervisor::new(store.clone(), &first, waker);
+        supervisor.updater.active.at_hand = at_hand;
         let handover = tokio::select! {
             biased;
             () = services.shutdown.cancelled() => Some(Handover::Due),

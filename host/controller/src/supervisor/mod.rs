@@ -15,6 +15,7 @@ mod report;
 mod revocation;
 mod serving;
 mod session;
+mod standby;
 
 use std::{
     collections::BTreeSet,

@@ -6,13 +6,14 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use reqwest::{
-    Certificate, Client,
+    Client,
     dns::{Addrs, Name, Resolve, Resolving},
     redirect,
 };
 use trimtab_core::{egress::is_local, text};
 
 use super::Policy;
+use crate::tls;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const PULL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -33,16 +34,14 @@ pub(super) struct Clients {
 
 impl Clients {
     pub fn new(policy: &Policy, purpose: Purpose) -> Result<Self, String> {
-        // reqwest is built without a provider of its own, so that only one is linked.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube links")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let trusted = tls::trusting(tls::certificates(&policy.authorities), true).map_err(|error| error.to_string())?;
+        let tls = trusted.with_no_client_auth();
         let build = || {
-            let authorities = Certificate::from_pem_bundle(&policy.authorities)?;
             let builder = || {
                 let builder = Client::builder()
                     .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
                     .redirect(redirect::Policy::none())
-                    .tls_certs_merge(authorities.clone())
+                    .tls_backend_preconfigured(tls.clone())
                     .connect_timeout(IDLE_TIMEOUT);
                 match purpose {
                     Purpose::Pull => builder.read_timeout(IDLE_TIMEOUT).timeout(PULL_TIMEOUT),

@@ -8,7 +8,7 @@ use base64::{
 };
 use serde_json::Value;
 
-use super::Image;
+use super::{Image, image::one_name};
 
 /// A user name, and a password or token, for one registry.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,15 +19,18 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// The entry for `image` in a `.dockerconfigjson`: of several, the one with the longest path that leads to it.
+    /// The entry for `image` in a `.dockerconfigjson`: of several, one for that very host and not a pattern, and
+    /// then the one with the longest path that leads to it.
     pub fn from_docker_config(config: &[u8], image: &Image) -> Result<Self, String> {
         let config = config.strip_prefix("\u{feff}".as_bytes()).unwrap_or(config);
         let config: Value = serde_json::from_slice(config).map_err(|_| "its .dockerconfigjson is not JSON")?;
         let (registry, repository) = (image.registry(), format!("{}/", image.reference.repository()));
         let entries = config["auths"].as_object().into_iter().flatten();
         let entry = entries
-            .filter(|(address, _)| host_of(address) == host_of(registry) && repository.starts_with(&path_of(address)))
-            .max_by_key(|(address, _)| path_of(address).len());
+            .filter(|(address, _)| {
+                matches(&host_of(address), &one_name(registry)) && repository.starts_with(&path_of(address))
+            })
+            .max_by_key(|(address, _)| (host_of(address) == one_name(registry), path_of(address).len(), address.len()));
         let (_, entry) = entry.ok_or_else(|| format!("it has no entry for {}", image.name()))?;
         let joined = entry["auth"].as_str().and_then(|auth| {
             String::from_utf8(BASE64_STANDARD_NO_PAD.decode(auth.trim().trim_end_matches('=')).ok()?).ok()
@@ -43,13 +46,18 @@ impl Credentials {
     }
 }
 
-/// Entries are often URLs, and Docker Hub goes by three names.
+/// Entries are often URLs.
 fn host_of(address: &str) -> String {
-    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
-    match rest.split('/').next().unwrap_or_default().to_ascii_lowercase() {
-        host if host == "index.docker.io" || host == "registry-1.docker.io" => "docker.io".into(),
-        host => host,
-    }
+    one_name(address.split_once("://").map_or(address, |(_, rest)| rest).split('/').next().unwrap_or_default())
+}
+
+/// As the kubelet has it: the ports are equal, and each label of `pattern` is a glob for one of `host`.
+fn matches(pattern: &str, host: &str) -> bool {
+    let [(pattern, wanted), (host, port)] = [pattern, host].map(|it| it.split_once(':').unwrap_or((it, "")));
+    let is_match = |(pattern, label)| glob::Pattern::new(pattern).is_ok_and(|it| it.matches(label));
+    wanted == port
+        && pattern.split('.').count() == host.split('.').count()
+        && pattern.split('.').zip(host.split('.')).all(is_match)
 }
 
 /// The repository path in `address`, without any `v1` or `v2`. It is empty or ends in a slash.
@@ -76,6 +84,24 @@ mod tests {
         let found =
             ["a", "b", "ab"].map(|team| read(config.as_bytes(), &format!("r.example/{team}")).unwrap().username);
         assert_eq!(found, ["a", "b", "all"]);
+    }
+
+    #[test]
+    fn a_pattern_matches_label_by_label_as_in_the_kubelet_and_an_exact_host_wins() {
+        let entry = |username| serde_json::json!({"username": username, "password": ""});
+        let auths = serde_json::json!({"*.example.com": entry("any"), "us.example.com": entry("us"), "app*.k8s.*:5000": entry("app")});
+        let config = serde_json::json!({"auths": auths}).to_string();
+        let hosts = [
+            "eu.example.com",
+            "us.example.com",
+            "app1.k8s.io:5000",
+            "a.eu.example.com",
+            "example.com",
+            "eu.example.com:1",
+            "app1.k8s.io",
+        ];
+        let found = hosts.map(|host| read(config.as_bytes(), host).map(|it| it.username).unwrap_or_default());
+        assert_eq!(found, ["any", "us", "app", "", "", "", ""]);
     }
 
     #[test]

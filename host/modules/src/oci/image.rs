@@ -7,6 +7,16 @@ use trimtab_core::{Digest, text};
 
 use super::Error;
 
+pub(super) const DOCKER_HUB: &str = "docker.io";
+
+/// `host` in lower case. Docker Hub goes by three names.
+pub(super) fn one_name(host: &str) -> String {
+    match host.to_ascii_lowercase() {
+        host if host == "index.docker.io" || host == "registry-1.docker.io" => DOCKER_HUB.into(),
+        host => host,
+    }
+}
+
 /// A reference to a module, by tag or by digest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
@@ -18,6 +28,14 @@ impl Image {
     /// The registry's host and port, as in the reference.
     pub fn registry(&self) -> &str {
         self.reference.registry()
+    }
+
+    /// The keys under which `docker login` or `podman login` may have stored credentials for it.
+    pub fn login_keys(&self) -> Vec<&str> {
+        match self.registry() {
+            DOCKER_HUB => vec!["https://index.docker.io/v1/", DOCKER_HUB, "index.docker.io", "registry-1.docker.io"],
+            registry => vec![registry],
+        }
     }
 
     /// The manifest that it names, unless it names only a tag.
@@ -51,7 +69,9 @@ impl FromStr for Image {
         if bare.len() > 1024 || !bare.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c)) {
             return Err(malformed());
         }
-        let reference: Reference = bare.parse().map_err(|_| malformed())?;
+        let (first, rest) = bare.split_once('/').unwrap_or_default();
+        let settled = if one_name(first) == DOCKER_HUB { format!("{DOCKER_HUB}/{rest}") } else { bare.to_owned() };
+        let reference: Reference = settled.parse().map_err(|_| malformed())?;
         let digest = reference.digest().map(str::parse).transpose().map_err(|_| malformed())?;
         Ok(Self { reference, digest })
     }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use reqwest::Url;
 use trimtab_core::egress::is_local;
 
-use super::{Error, Image};
+use super::{Error, Image, image::one_name};
 
 /// Which registries may be reached, and how.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ impl FromStr for Prefix {
     fn from_str(text: &str) -> Result<Self, String> {
         let bare = text.strip_prefix("oci://").unwrap_or(text).trim_end_matches('/').to_ascii_lowercase();
         let mut segments = bare.split('/').map(str::to_owned);
-        let prefix = Self { registry: segments.next().unwrap_or_default(), path: segments.collect() };
+        let prefix = Self { registry: one_name(&segments.next().unwrap_or_default()), path: segments.collect() };
         let plain = |text: &str, more: &str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
         };
@@ -126,6 +126,19 @@ mod tests {
 
     fn url(text: &str) -> Url {
         text.parse().unwrap()
+    }
+
+    #[test]
+    fn docker_hubs_three_names_are_one_registry() {
+        let names = ["docker.io", "index.docker.io", "registry-1.docker.io"];
+        for (allowed, used) in names.into_iter().flat_map(|allowed| names.map(|used| (allowed, used))) {
+            let (policy, image) =
+                (allowing(&[&format!("{allowed}/a")]), format!("{used}/a/b").parse::<Image>().unwrap());
+            let base = url(&format!("https://{}/", image.reference.resolve_registry()));
+            assert!(
+                policy.admit(&image).is_ok() && policy.may_send_password(&base, &url("https://auth.docker.io/token"))
+            );
+        }
     }
 
     #[test]

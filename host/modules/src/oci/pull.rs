@@ -34,12 +34,18 @@ impl Repository<'_> {
             return Ok(digest);
         }
         let (path, name) = (self.image.tag_path(), self.image.to_string());
-        let head = self.fetch(Method::HEAD, &path, MANIFESTS).await?.ok_or_else(|| Error::NotFound(name.clone()))?;
         // The header is only a claim, but whatever is then fetched by that digest has to match it.
-        match head.headers().get("Docker-Content-Digest").and_then(|digest| digest.to_str().ok()?.parse().ok()) {
+        match self.head(&path).await?.ok_or_else(|| Error::NotFound(name.clone()))? {
             Some(digest) => Ok(digest),
             None => Ok(Digest::of(&self.document(&path).await?.ok_or(Error::NotFound(name))?)),
         }
+    }
+
+    /// Whether there is a manifest at `path`, and its digest if the registry says.
+    pub(super) async fn head(&mut self, path: &str) -> Result<Option<Option<Digest>>> {
+        let head = self.fetch(Method::HEAD, path, MANIFESTS).await?;
+        Ok(head
+            .map(|it| it.headers().get("Docker-Content-Digest").and_then(|digest| digest.to_str().ok()?.parse().ok())))
     }
 
     /// Finds the layer of `manifest` that holds its module.

@@ -19,6 +19,12 @@ pub fn perform(op: &str, step: &Value) -> Value {
             black_box(());
         },
         "recurse" => json!(recurse(0)),
+        "unwind" => json!(unwind(amount, &mut vec![0; 16 << 20])),
+        "hold" => {
+            let held = black_box(vec![1u8; (amount as usize) << 20]);
+            std::thread::sleep(Duration::from_secs(20));
+            json!(held.len())
+        }
         "allocate" => json!(black_box(vec![1u8; (amount as usize) << 20]).len() >> 20),
         "sleep" => {
             std::thread::sleep(Duration::from_millis(amount));
@@ -42,6 +48,21 @@ pub fn perform(op: &str, step: &Value) -> Value {
 
 fn recurse(depth: u64) -> u64 {
     if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
+}
+
+/// All its work is on the way back, where it enters no function and no loop.
+#[inline(never)]
+fn unwind(depth: u64, room: &mut [u64]) -> u64 {
+    let mut value = if depth == 0 { 1 } else { unwind(depth - 1, room) };
+    macro_rules! repeat {
+        ([] $work:block) => { $work };
+        ([$first:tt $($rest:tt)*] $work:block) => { repeat!([$($rest)*] $work); repeat!([$($rest)*] $work); };
+    }
+    repeat!([x x x x x x x x x x] {
+        // Each read is from a page that the one before has chosen.
+        value = value.wrapping_mul(6364136223846793005).wrapping_add(room.get((value >> 40) as usize).copied().unwrap_or(1) + 1);
+    });
+    value
 }
 
 /// An object of so many mebibytes.

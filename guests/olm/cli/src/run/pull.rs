@@ -23,6 +23,8 @@ const MAX_PACKED: u64 = 256 << 20;
 const MAX_UNPACKED: u64 = 1 << 30;
 /// Some tools end a layer with its last file's last byte, and runtimes accept that.
 const PADDING: [u8; 1024] = [0; 1024];
+/// The keys under which a login to it may be stored.
+const DOCKER_HUB: [&str; 4] = ["https://index.docker.io/v1/", "docker.io", "index.docker.io", "registry-1.docker.io"];
 const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 
 #[derive(clap::Args)]
@@ -58,16 +60,16 @@ impl Image {
             })),
             ..ClientConfig::default()
         })?;
-        let server =
-            if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
-        let auth = match docker_credential::get_credential(server)
-            .or_else(|_| docker_credential::get_podman_credential(server))
-        {
-            Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
-            Ok(DockerCredential::IdentityToken(token)) => {
+        let own = [reference.registry()];
+        let keys = if DOCKER_HUB.contains(&own[0]) { &DOCKER_HUB[..] } else { &own };
+        let stored =
+            |key| docker_credential::get_credential(key).or_else(|_| docker_credential::get_podman_credential(key));
+        let auth = match keys.iter().find_map(|key| stored(key).ok()) {
+            Some(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
+            Some(DockerCredential::IdentityToken(token)) => {
                 RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token)
             }
-            Err(_) => RegistryAuth::Anonymous,
+            None => RegistryAuth::Anonymous,
         };
         let pulled = client.pull_manifest_and_config_and_list_digest(&reference, &auth).await;
         let (manifest, digest, config, list_digest) = pulled.map_err(|error| {

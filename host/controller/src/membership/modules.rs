@@ -1,0 +1,52 @@
+//! Replicas give each other the modules that they have pulled, so that a new one needs neither the registry nor a password
+//! that has expired since.
+//!
+//! Each has its address and a public key in its Lease. A module is sealed to the key of the member that asks, so only a
+//! replica can read it, and is checked against its digest, so the connection itself need not be trusted.
+
+use async_trait::async_trait;
+use trimtab_core::{
+    Digest, background,
+    limits::Bytes,
+    memory::{Account, Charge},
+};
+use trimtab_modules::peer::Download;
+
+use super::Replica;
+use crate::config::Peers;
+
+/// A module is held sealed and opened for a moment.
+const COPIES: usize = 2;
+
+impl Replica {
+    /// The public key of the member that has this identity, which only those who may read the Leases know.
+    pub fn key_of(&self, identity: &str) -> Option<String> {
+        self.members.borrow().iter().find(|it| it.identity.as_str() == identity)?.key.clone()
+    }
+}
+
+#[async_trait]
+impl Peers for Replica {
+    async fn module(&self, digest: Digest, max_size: Bytes, memory: &Account) -> Option<(Vec<u8>, Charge)> {
+        let others = Vec::from_iter(self.members.borrow().iter().filter(|it| it.identity != self.identity).cloned());
+        // A peer serves one at a time.
+        let _turn = self.fetching.lock().await;
+        for address in others.into_iter().filter_map(|member| member.address) {
+            let fetch = async {
+                let url = format!("{address}/modules/{digest}/{}", self.identity.as_str());
+                let Some(download) = Download::begin(&url, max_size).await? else { return Ok(None) };
+                let charge = memory.reserve(COPIES * download.size()).map_err(|error| error.to_string())?;
+                let (sealed, recipient) = (download.finish().await?, self.recipient.clone());
+                let open = move || recipient.open(&sealed).ok().filter(|module| Digest::of(module) == digest);
+                let module = background::run(open).await.ok().flatten().ok_or("its answer is not that module")?;
+                Ok::<_, String>(Some((module, charge)))
+            };
+            match fetch.await {
+                Ok(None) => {}
+                Ok(found) => return found,
+                Err(error) => tracing::warn!(address, error, "cannot get a module from another replica"),
+            }
+        }
+        None
+    }
+}

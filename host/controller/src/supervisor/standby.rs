@@ -1,0 +1,100 @@
+//! Keeps the active revision of a Reconciler loaded while another replica holds it, so that this one could take over at
+//! once. It opens no watch and writes nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+use trimtab_api::ReconcilerId;
+use trimtab_core::{Failure, Key, Reason, queue::backoff};
+use trimtab_kube::Object;
+
+use super::{Holder, Reconciler, Reported};
+use crate::{
+    context::{LiveContext, Records},
+    loader::RevisionLoader,
+    membership::Lack,
+    revision::Revision,
+};
+
+/// The replica is not ready meanwhile, so this is short.
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRY_BROKEN: Duration = Duration::from_secs(300);
+const OUT_OF_REACH: [Reason; 7] = [
+    Reason::RegistryUnavailable,
+    Reason::RegistryDenied,
+    Reason::RegistryCorrupt,
+    Reason::InvalidPullSecret,
+    Reason::ModuleNotFound,
+    Reason::Forbidden,
+    Reason::NoAnswer,
+];
+
+impl Holder {
+    /// Returns once the Reconciler `key` is gone.
+    pub(super) async fn stand_by(&self, key: &Key, waker: &Notify, loaded: &mut Option<Arc<Revision>>) {
+        let (id, mut failures) = (ReconcilerId::of(key), 0);
+        // The revision that has failed to load, and when to try it again.
+        let mut retry: Option<(String, Instant)> = None;
+        loop {
+            let Ok(found) = self.reconcilers.get(key).await else {
+                waker.notified().await;
+                continue;
+            };
+            let Some(reconciler) = found else { return };
+            let wanted =
+                served_revision(&reconciler).filter(|wanted| loaded.as_ref().is_none_or(|it| it.id != *wanted));
+            retry.take_if(|(failed, _)| wanted.as_ref() != Some(failed));
+            let Some(wanted) = wanted else {
+                self.replica.note_lack(&id, None);
+                waker.notified().await;
+                continue;
+            };
+            tokio::select! {
+                biased;
+                () = async {
+                    sleep_until(retry.as_ref().map_or_else(Instant::now, |(_, at)| *at)).await;
+                    self.replica.peer_for(&id).await;
+                } => {}
+                () = waker.notified() => continue,
+            }
+            match self.load(&reconciler, &wanted).await {
+                Ok(revision) => (*loaded, failures) = (Some(revision), 0),
+                Err(failure) => {
+                    tracing::warn!("cannot load the revision that another replica runs: {}", failure.message());
+                    let is_out_of_reach = OUT_OF_REACH.map(Reason::as_str).contains(&failure.reason());
+                    self.replica.note_lack(&id, Some(if is_out_of_reach { Lack::Unreachable } else { Lack::Broken }));
+                    failures += 1;
+                    let wait = backoff(failures, if is_out_of_reach { LONGEST_RETRY } else { RETRY_BROKEN });
+                    retry = Some((wanted, Instant::now() + wait));
+                }
+            }
+        }
+    }
+
+    async fn load(&self, reconciler: &Object, revision: &str) -> Result<Arc<Revision>, Failure> {
+        let (store, Reconciler { spec }) = (self.store(reconciler), reconciler.read()?);
+        let spec = spec.with_names(&reconciler.key.name);
+        let account = store.id.locate(&spec.service_account_namespace, &spec.service_account_name);
+        let live =
+            LiveContext::new(&self.services, &store.id, Some(account), &Records::new(&self.services, reconciler));
+        // A pull secret is all that it may read as that account.
+        if spec.module.oci.is_some() {
+            live.client.check_impersonation().await?;
+        }
+        let loaded = RevisionLoader::new(&live).load_stored(&store, revision, None).await?;
+        let missing = || Failure::transient(Reason::RevisionNotStored, "it is not stored, or not by a trusted signer");
+        let revision = loaded.ok_or_else(missing)?.revision;
+        revision.origin.lock().forget_bytes();
+        Ok(revision)
+    }
+}
+
+/// The ID of the revision that some replica runs, if one does.
+fn served_revision(reconciler: &Object) -> Option<String> {
+    let Reported { status } = reconciler.read().ok()?;
+    status.conditions.iter().find(|it| it.type_ == "Serving" && it.status == "True")?;
+    Some(status.active?.revision)
+}
