@@ -37,7 +37,7 @@ impl Drop for Cap {
 fn under_the_limit<const N: usize>(name: &str, test: impl FnOnce(&World, &[World])) {
     let cap = Cap::new(name);
     let mut worlds = World::sharing_a_host::<N>(&[LISTEN]);
-    worlds[0].stop_host();
+    worlds[0].kill_host();
     match &cap {
         Some(Cap(folder)) => worlds[0].shell_setup = format!("echo $$ >{}/cgroup.procs", folder.display()).leak(),
         None => worlds[0].arguments.push(format!("--memory-limit={LIMIT_MIB}Mi")),

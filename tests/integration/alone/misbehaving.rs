@@ -35,7 +35,7 @@ fn a_module_that_cannot_be_stopped_at_its_cpu_limit_is_not_run_again_for_a_long_
     let [good, bad] = World::sharing_a_host(&[]);
     good.run_puppet(json!({}));
     bad.run_puppet(json!({"limits": {"cpuTime": "200ms", "memory": "256Mi"}}));
-    bad.set_puppet("first", json!({"steps": [{"op": "unwind", "amount": 12_000}]}));
+    bad.set_puppet("first", json!({"steps": [{"op": "unwind", "amount": 6_000}]}));
     eventually(|| failing(&bad, "first").contains("without a break"), true);
     bad.set_puppet("second", json!({}));
     eventually(|| failing(&bad, "second").starts_with("CpuLimitExceeded"), true);

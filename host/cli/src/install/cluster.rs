@@ -154,6 +154,10 @@ impl Installer {
             let is_for_crd = object["metadata"]["annotations"][FOR_CRD].is_string();
             let kept =
                 (!is_for_crd).then(|| keep_former(&mut object, &json!(live.as_ref().ok()), &installation.revisions()));
+            let then = installation.clearing().filter(|_| object["apiVersion"] == API_VERSION);
+            if let (Some(_), Ok(Some(live))) = (&then, &live) {
+                installation.keep_until_cleared(&mut object["spec"], &live.data["spec"]);
+            }
             let action = match live {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {
@@ -170,7 +174,6 @@ impl Installer {
                 }
                 Err(error) => return Err(plainly(error).context(format!("cannot read {title} from {}", self.address))),
             };
-            let then = installation.clearing().filter(|_| object["apiVersion"] == API_VERSION);
             steps.push(Step { then, object, action, kept: kept.unwrap_or_default() });
         }
         Ok(Steps(steps))

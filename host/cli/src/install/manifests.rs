@@ -123,6 +123,12 @@ impl<'a> Installation<'a> {
         (patch["spec"] != json!({})).then_some(patch)
     }
 
+    /// What an apply would leave of a field that is to be cleared may be invalid, so all of it goes in one patch.
+    pub fn keep_until_cleared(&self, spec: &mut Value, live: &Value) {
+        let cleared = self.choices.fields.iter().filter(|(_, value)| value.is_none());
+        cleared.for_each(|(pointer, _)| set_field(spec, pointer, live.pointer(pointer).cloned()));
+    }
+
     pub fn revisions(&self) -> Revisions {
         let controller = (self.description.controllers.len() > 1).then_some(&*self.controller.name);
         let config = Value::from(self.choices.config.clone().unwrap_or_default()).to_string();

@@ -19,7 +19,7 @@ pub fn perform(op: &str, step: &Value) -> Value {
             black_box(());
         },
         "recurse" => json!(recurse(0)),
-        "unwind" => json!(unwind(amount, &mut vec![0; 16 << 20])),
+        "unwind" => json!(unwind(amount, vec![0; 1 << 24].as_mut_slice().try_into().unwrap())),
         "hold" => {
             let held = black_box(vec![1u8; (amount as usize) << 20]);
             std::thread::sleep(Duration::from_secs(20));
@@ -52,15 +52,16 @@ fn recurse(depth: u64) -> u64 {
 
 /// All its work is on the way back, where it enters no function and no loop.
 #[inline(never)]
-fn unwind(depth: u64, room: &mut [u64]) -> u64 {
+fn unwind(depth: u64, room: &mut [u64; 1 << 24]) -> u64 {
+    const FACTOR: u64 = 6364136223846793005;
     let mut value = if depth == 0 { 1 } else { unwind(depth - 1, room) };
     macro_rules! repeat {
         ([] $work:block) => { $work };
         ([$first:tt $($rest:tt)*] $work:block) => { repeat!([$($rest)*] $work); repeat!([$($rest)*] $work); };
     }
-    repeat!([x x x x x x x x x x] {
-        // Each read is from a page that the one before has chosen.
-        value = value.wrapping_mul(6364136223846793005).wrapping_add(room.get((value >> 40) as usize).copied().unwrap_or(1) + 1);
+    repeat!([x x x x x x x x x x x x] {
+        // Each step waits for a page that the one before has chosen.
+        value = std::mem::replace(&mut room[(value >> 40) as usize], value) ^ value.wrapping_mul(FACTOR);
     });
     value
 }
