@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: demo test test-unit test-node conformance lint bench peers build dist image generate can-run-node host olm olm-image example guests test-guests wasm-target
+.PHONY: demo test test-unit test-node conformance lint bench peers build dist image generate can-run-node host olm olm-image example guests test-guests interpreters wasm-target
 
 # Build output and fetched tools live outside the checkout, so that a fresh clone starts warm.
 export TRIMTAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trimtab
@@ -10,6 +10,8 @@ export CARGO_TARGET_DIR ?= $(TRIMTAB_CACHE)/target
 
 TRIMTAB := $(CARGO_TARGET_DIR)/debug/trimtab
 GUESTS := $(CARGO_TARGET_DIR)/guests
+# Beside the program, where it looks for them.
+INTERPRETERS := $(CARGO_TARGET_DIR)/debug/interpreters
 WASM := $(CARGO_TARGET_DIR)/wasm32-wasip2/guest
 BUILD_GUEST := cargo build --locked --target wasm32-wasip2 --profile guest
 BUNDLED := ansible catalog csv installplan lifecycle operatorgroup subscription unpacker
@@ -23,9 +25,9 @@ TEST_FLAGS := -Zunstable-options --report-time
 endif
 TEST := $(CARGO_TEST) --test integration -- $(TEST_FLAGS)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-SCRIPTS := .ci/run deploy/image deploy/link-statically deploy/render deploy/runner/unpack tests/demo $(wildcard tests/cluster/*)
+SCRIPTS := .ci/run deploy/image deploy/link-statically deploy/render deploy/runner/unpack guests/interpreters/build tests/demo $(wildcard tests/cluster/*)
 
-demo: host example
+demo: host example $(INTERPRETERS)/python.wasm
 	@tests/demo "$(TRIMTAB)" "$(GUESTS)"
 
 WITH_TOOLS := bin=$$(tests/cluster/binaries); \
@@ -54,10 +56,11 @@ endif
 IMAGE ?= $(CARGO_TARGET_DIR)/images/trimtab:$(VERSION)
 RUNNER := $(CARGO_TARGET_DIR)/images/trimtab-runner
 OLM_IMAGE := $(abspath $(CARGO_TARGET_DIR))/images/trimtab-olm:$(VERSION)
+PYTHON_SDK := guests/sdk/python/*.py guests/sdk/python/trimtab/*.py wit/*.wit
 PYTHON_GUEST := $(abspath $(CARGO_TARGET_DIR))/python-starter/starter.wasm
 ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" TRIMTAB_OLM_IMAGE="$(OLM_IMAGE)" tests/cluster/with-node
 # The tests of node::olm mostly wait for the kubelet, so their node runs beside another.
-test-node: can-run-node host guests olm-image $(RUNNER)/index.json $(PYTHON_GUEST)
+test-node: can-run-node host guests interpreters olm-image $(RUNNER)/index.json $(PYTHON_GUEST)
 	cargo test --locked --workspace --no-run
 	$(ON_NODE) $(TEST) node::ansible
 	$(ON_NODE) $(TEST) node::olm & $(ON_NODE) $(TEST) node::operators node::lifecycle || { wait; exit 1; }; wait $$!
@@ -78,9 +81,9 @@ conformance: can-run-node host guests olm-image $(RUNNER)/index.json
 $(RUNNER)/index.json: deploy/image deploy/runner/unpack deploy/runner/entrypoint.py Cargo.toml
 	bin=$$(tests/cluster/tools umoci); PATH="$$bin:$$PATH" deploy/image --runner "$(RUNNER):$(VERSION)"
 
-$(PYTHON_GUEST): $(wildcard guests/starters/python/* guests/sdk/python/trimtab/*.py wit/*.wit) | host
+$(PYTHON_GUEST): $(wildcard guests/starters/python/* $(PYTHON_SDK)) | host
 	rm -rf "$(@D)"
-	"$(TRIMTAB)" new "$(@D)" --lang python
+	"$(TRIMTAB)" new "$(@D)" --lang python --compiled
 	bin=$$(tests/cluster/tools python3); export PATH="$$bin:$$PATH"; trimtab="$(abspath $(TRIMTAB))"; cd "$(@D)"; \
 	python3 -m venv .venv; .venv/bin/pip install --quiet -r requirements.txt; "$$trimtab" build; cp dist/*.wasm "$@"
 
@@ -93,6 +96,7 @@ bench: test-guests peers
 	mkdir -p dist
 	bin=$$(tests/cluster/binaries); tools=$$(tests/cluster/tools docker-registry go node npm oras python3); \
 	PATH="$$bin:$$tools:$$PATH" TRIMTAB="$(abspath $(CARGO_TARGET_DIR))/release/trimtab" TRIMTAB_PEERS="$(abspath $(PEERS))" \
+	TRIMTAB_INTERPRETERS="$(abspath $(INTERPRETERS))" \
 	cargo test --locked --workspace --bench measure -- $(ONLY)
 
 # The host is built with them because each program ends in a long link on one core.
@@ -114,18 +118,19 @@ lint:
 	go -C tests/bench/peers/controller-runtime vet; \
 	ruff format --no-cache --check deploy guests tests; ruff check --no-cache; mypy --strict --cache-dir /dev/null deploy/runner
 
-build: guests
+build: guests interpreters
 	cargo build --locked --release --bin trimtab
 	$(BUILD_OLM) --release
 	mkdir -p dist/guests
 	install "$(CARGO_TARGET_DIR)"/release/trimtab{,-olm} dist/
+	cp -r "$(INTERPRETERS)" dist/
 	ln -sf trimtab dist/kubectl-trimtab
 	cp $(BUNDLED:%="$(GUESTS)/%.wasm") "$(GUESTS)/website.wasm" dist/guests/
 
 ARCHIVE := trimtab-$(VERSION)-linux-$(shell uname -m)
 dist: build
 	tar --create --gzip --file dist/$(ARCHIVE).tar.gz --owner 0 --group 0 --transform 's,^,$(ARCHIVE)/,S' CHANGELOG.md LICENSE README.md docs deploy \
-	  --directory dist trimtab trimtab-olm kubectl-trimtab guests
+	  --directory dist trimtab trimtab-olm kubectl-trimtab guests interpreters
 
 image: build
 	bin=$$(tests/cluster/tools umoci); export PATH="$$bin:$$PATH"; \
@@ -159,9 +164,19 @@ guests: example
 	$(BUILD_GUEST) $(BUNDLED:%=--package %)
 	@cp $(BUNDLED:%="$(WASM)/%.wasm") "$(GUESTS)/"
 
-test-guests: guests
+test-guests: guests interpreters
 	$(BUILD_GUEST) --package bench --package patterns --package puppet --package tour
 	@cp "$(WASM)"/{bench,patterns,puppet,tour}.wasm "$(GUESTS)/"
+
+interpreters: $(INTERPRETERS)/python.wasm $(INTERPRETERS)/javascript.wasm
+	@echo 'For a trimtab that is somewhere else: export TRIMTAB_INTERPRETERS="$(abspath $(INTERPRETERS))"'
+
+$(INTERPRETERS)/python.wasm: TOOLS := python3
+$(INTERPRETERS)/python.wasm: $(wildcard guests/interpreters/python/*.* $(PYTHON_SDK))
+$(INTERPRETERS)/javascript.wasm: TOOLS := node npm
+$(INTERPRETERS)/javascript.wasm: $(wildcard guests/interpreters/javascript/* guests/sdk/typescript/*.* guests/sdk/typescript/engine/* wit/*.wit)
+$(INTERPRETERS)/%.wasm: guests/interpreters/build guests/interpreters/interpreter.wit
+	bin=$$(tests/cluster/tools $(TOOLS)); PATH="$$bin:$$PATH" guests/interpreters/build $* "$(CARGO_TARGET_DIR)/interpreters/$*" "$@"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

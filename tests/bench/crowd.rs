@@ -25,9 +25,13 @@ fn host_of_all(kind: &'static str) -> World {
 }
 
 /// What `install` would make for the guest, with a module that no other has.
-fn install(api: &Api, number: usize, (role, kind): (&str, &str), more: Value) {
-    let name = format!("guest-{number}");
+fn install(api: &Api, number: usize, roles: (&str, &str), more: Value) {
     let module = gzip(&with_section(&guest("bench"), &number.to_le_bytes()));
+    install_from(json!({"binaryData": {"module.wasm": base64(module)}}), api, number, roles, more);
+}
+
+fn install_from(config_map: Value, api: &Api, number: usize, (role, kind): (&str, &str), more: Value) {
+    let name = format!("guest-{number}");
     let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": api.namespace}]);
     let role_ref = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": name});
     let usual = json!({"for": {"apiVersion": api_version(ITEM), "kind": ITEM}, "serviceAccountName": name, "module": {"configMap": {"name": name}}});
@@ -35,7 +39,7 @@ fn install(api: &Api, number: usize, (role, kind): (&str, &str), more: Value) {
         ("ServiceAccount", json!({})),
         (role, json!({"rules": [rule(&["items", "items/status", "items/finalizers", "configmaps"], &["*"])]})),
         (&format!("{role}Binding"), json!({"subjects": subjects, "roleRef": role_ref})),
-        ("ConfigMap", json!({"binaryData": {"module.wasm": base64(module)}})),
+        ("ConfigMap", config_map),
         (kind, json!({"spec": merged(usual, more)})),
     ] {
         api.create(object(kind, &name, content), "bench");
@@ -85,6 +89,43 @@ pub fn memory(report: &mut Report) -> bool {
         apis.iter().for_each(|api| api.delete(ITEM, "item"));
     }
     report.ratio("memory_vs_processes", report.over("crowd.restart.pss_mib", "crowd.processes_scaled.pss_mib"))
+}
+
+/// Half the scripts are in each language, so both interpreters count.
+pub fn scripts_against_modules(report: &mut Report) -> bool {
+    let python = r#"from trimtab import converged
+def reconcile(cx, item):
+    cx.ensure({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "item"}, "data": {"value": str(item["spec"]["value"])}})
+    return converged({"observedGeneration": item["metadata"]["generation"]}) #"#;
+    let javascript = r#"import { converged } from "trimtab";
+export function reconcile(cx, item) {
+  cx.ensure({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "item" }, data: { value: `${item.spec.value}` } });
+  return converged({ status: { observedGeneration: item.metadata.generation } });
+} //"#;
+    for name in ["scripts", "modules"] {
+        let (mut world, count) = (host_of_all("Reconciler"), sized(MODULES));
+        let (admin, roles) = (world.cluster.admin.in_namespace(""), ("Role", "Reconciler"));
+        in_parallel(count, |n| {
+            let (tenant, (key, script)) =
+                (admin.new_namespace(&format!("tenant-{n}")), [("app.py", python), ("app.js", javascript)][n % 2]);
+            let (files, spec) =
+                (json!({"data": {key: format!("{script} {n}")}}), json!({"module": {"configMap": {"key": key}}}));
+            match name {
+                "scripts" => install_from(files, &tenant, n, roles, spec),
+                _ => install(&tenant, n, roles, json!({})),
+            }
+            tenant.create(item("item", 0), "bench");
+        });
+        let converged = convergence(&admin, count);
+        let time = seconds(|| {
+            world.start_host();
+            converged();
+        });
+        report.add(format!("{name}.first_start_seconds"), time);
+        std::thread::sleep(IDLE);
+        report.add(format!("{name}.pss_mib"), pss(world.host().id()));
+    }
+    report.ratio("script_memory_vs_rust", report.over("scripts.pss_mib", "modules.pss_mib"))
 }
 
 /// Only a ClusterReconciler may write to the next namespace.

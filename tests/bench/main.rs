@@ -7,6 +7,7 @@ mod edits;
 mod handover;
 mod report;
 mod runs;
+mod scripts;
 mod soak;
 #[path = "../integration/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -20,7 +21,7 @@ use support::World;
 
 type Benchmark = fn(&mut Report) -> bool;
 
-const ALL: [(&str, Benchmark); 12] = [
+const ALL: [(&str, Benchmark); 14] = [
     ("converge", converge::against_peers),
     ("latency", edits::latency),
     ("swap", edits::swap),
@@ -30,6 +31,8 @@ const ALL: [(&str, Benchmark); 12] = [
     ("memory", crowd::memory),
     ("ring", crowd::ring),
     ("languages", runs::languages),
+    ("edit", scripts::edit_to_write),
+    ("script-memory", crowd::scripts_against_modules),
     ("tenants", |_| tenants::measure()),
     ("handover", |_| handover::measure()),
     ("soak", |_| soak::measure()),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write};
 use crate::support::*;
 
 /// Each ratio, and the most that it should be.
-const TARGETS: [(&str, f64); 10] = [
+const TARGETS: [(&str, f64); 14] = [
     ("converge_vs_idiomatic", 0.9),
     ("converge_vs_tuned", 1.1),
     ("cpu_vs_controller_runtime", 0.7),
@@ -16,6 +16,10 @@ const TARGETS: [(&str, f64); 10] = [
     ("swap_vs_restart", 0.2),
     ("growth_10x", 1.2),
     ("unrelated_memory", 1.1),
+    ("script_edit_seconds", 1.0),
+    ("javascript_vs_rust", 3.0),
+    ("python_vs_rust", 8.0),
+    ("script_memory_vs_rust", 1.5),
 ];
 
 #[derive(Default)]

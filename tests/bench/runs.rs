@@ -47,9 +47,12 @@ pub fn against_bare_wasmtime(report: &mut Report) -> bool {
 /// The starter project of each language.
 pub fn languages(report: &mut Report) -> bool {
     let (cluster, registry, count) = (arena(), Registry::public().unwrap(), sized(200));
-    for language in ["rust", "go", "typescript", "python"] {
-        let (project, said) = Project::new(language, language);
+    let scripts = [("javascript", "javascript"), ("python", "python")];
+    let compiled = [("go", "go"), ("typescript", "typescript"), ("compiled-python", "python --compiled")];
+    for (language, flags) in [("rust", "rust")].into_iter().chain(scripts).chain(compiled) {
+        let (project, said) = Project::new(flags, language);
         project.shell(Project::setup_in(&said));
+        project.build();
         exits(0, project.command(&["push", &registry.image(language)]).args(registry.access()));
         let module = project.folder.join(format!("dist/{language}.wasm"));
         report.add(format!("{language}.component_kib"), module.metadata().unwrap().len() as f64 / 1024.0);
@@ -78,10 +81,13 @@ pub fn languages(report: &mut Report) -> bool {
             assert_eq!(children.take(count - 1).count(), count - 1, "the watch ended");
             report.add(
                 format!("{language}.run_microseconds"),
-                run_time(&world, count, if language == "rust" { 20 } else { 3 }),
+                run_time(&world, count, if flags == "rust" || flags.ends_with("script") { 20 } else { 5 }),
             );
             report.add(format!("{language}.host_pss_mib"), pss(world.host().id()));
         }
     }
-    true
+    let met = [("javascript_vs_rust", "javascript"), ("python_vs_rust", "python")].map(|(name, language)| {
+        report.ratio(name, report.over(&format!("{language}.run_microseconds"), "rust.run_microseconds"))
+    });
+    met == [true; 2]
 }

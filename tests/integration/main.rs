@@ -36,7 +36,6 @@ mod offline;
 mod olm;
 mod operations;
 mod pruning;
-
 mod reads;
 mod removal;
 mod replay;
@@ -47,6 +46,7 @@ mod rights;
 mod rollout;
 mod scale;
 mod scheduling;
+mod scripts;
 mod signatures;
 mod status;
 mod support;

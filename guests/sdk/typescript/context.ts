@@ -1,4 +1,4 @@
-import * as cluster from "trimtab:reconciler/cluster@0.1.0";
+import cluster, { type Error as Refusal } from "trimtab:reconciler/cluster@0.1.0";
 import * as http from "trimtab:reconciler/http@0.1.0";
 import * as report from "trimtab:reconciler/report@0.1.0";
 
@@ -104,7 +104,7 @@ export class Context {
   /** `undefined` if it does not exist. */
   get<Fields>(kind: Kind<Fields>, name: string, { namespace, ...options }: GetOptions = {}): Live<Fields> | undefined {
     const found = call(() => cluster.get({ kind, namespace, name }, JSON.stringify(options)));
-    return found === undefined ? undefined : live(found);
+    return found === null ? undefined : live(found);
   }
 
   /** All that match, sorted by namespace and name. */
@@ -167,7 +167,7 @@ export class Context {
   /** `undefined` if the kind is not served. */
   discover(kind: Kind): Discovered | undefined {
     const found = call(() => cluster.discover(kind, ""));
-    return found === undefined ? undefined : (JSON.parse(found) as Discovered);
+    return found === null ? undefined : (JSON.parse(found) as Discovered);
   }
 
   serverVersion(): Record<string, string> {
@@ -203,14 +203,14 @@ function live<Fields>(json: string): Live<Fields> {
 
 function pageOf<Fields>(kind: Kind<Fields>, options: ListOptions & { continue?: string }): Page<Fields> {
   const { items, next } = call(() => cluster.list(kind, JSON.stringify(options)));
-  return { items: items.map(live<Fields>), next };
+  return { items: items.map(live<Fields>), next: next ?? undefined };
 }
 
 function call<T>(send: () => T): T {
   try {
     return send();
   } catch (error) {
-    const refusal = (error as { payload?: cluster.Error }).payload;
+    const refusal = (error as { payload?: Refusal }).payload;
     if (refusal === undefined) throw error;
     throw new ApiError(refusal.code, refusal.reason, refusal.message, JSON.parse(refusal.details ?? "null"));
   }

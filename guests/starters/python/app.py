@@ -3,7 +3,7 @@ from pathlib import Path
 from trimtab import Context, Controller, Kind, Module, Object, Outcome, converged, kinds
 
 GREETING = Kind("__NAME__.example.org/v1", "Greeting", "greetings")
-# Files can be read only here, at the top, which runs when the guest is built.
+# A compiled guest can read files only here, at the top, which runs when it is built.
 CRD = Path(__file__).with_name("crd.yaml").read_text(encoding="utf-8")
 
 

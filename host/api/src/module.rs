@@ -44,7 +44,8 @@ pub struct ConfigMapSource {
     #[schemars(length(max = 63), regex(pattern = LABEL))]
     pub namespace: Option<String>,
 
-    /// The key in the ConfigMap's binaryData.
+    /// The key that holds the module. One that ends in `.py` or `.js` is a script, whose other files are the
+    /// ConfigMap's other keys.
     #[serde(default = "ConfigMapSource::default_key")]
     #[schemars(length(max = 253), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
     pub key: String,

@@ -5,7 +5,7 @@ use std::{fmt::Write, path::PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
-use trimtab_core::text::printable;
+use trimtab_core::{script::Script, text::printable};
 
 use crate::{
     Format,
@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, a project's folder for its last build, or oci://REFERENCE
+    /// The module: a script, a .wasm component, a project's folder for its last build, or oci://REFERENCE
     module: PathBuf,
 
     /// A YAML or JSON file with the config to ask it with
@@ -41,17 +41,27 @@ pub async fn run(args: Args) -> Result<()> {
     description.crds = crds_of(&description)?;
     let (digest, size) = (loaded.module.digest().to_string(), loaded.module.bytes().len());
     let image = loaded.image.map(|(_, pinned)| pinned.to_string());
-    let all = json!({"digest": digest, "size": size, "image": image, "description": description});
+    let script = Script::of_module(&loaded.module).and_then(Result::ok);
+    let files = Vec::from_iter(script.iter().flat_map(|it| it.files().keys()));
+    let all = json!({"files": files, "digest": digest, "size": size, "image": image, "description": description});
     let mut text = String::new();
     let mut line = |label: &str, value: &str| writeln!(text, "{label:12}{}", printable(value, 1024));
     line("Name:", &description.name)?;
     line("Version:", &description.version)?;
     line("Digest:", &digest)?;
     line("Size:", &format!("{} KiB", size.div_ceil(1024)))?;
+    files.iter().try_for_each(|name| line("File:", name))?;
     image.iter().try_for_each(|image| line("Image:", image))?;
     description.crds.iter().try_for_each(|crd| line("CRD:", crd["metadata"]["name"].as_str().unwrap_or_default()))?;
     for controller in &description.controllers {
         let finalizes = if controller.finalizes { ", and finalizes" } else { "" };
+        if controller.is_kindless() {
+            writeln!(
+                text,
+                "\nIt reconciles the kind in spec.for{finalizes}, with whatever rights its ServiceAccount has."
+            )?;
+            continue;
+        }
         let heading = format!(
             "Controller {} reconciles {}{finalizes}. It asks for:",
             controller.name,

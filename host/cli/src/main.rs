@@ -27,6 +27,8 @@ mod replay;
 mod rollback;
 mod run;
 mod sandbox;
+mod script;
+mod script_flags;
 mod setup;
 mod show;
 mod spec_flags;

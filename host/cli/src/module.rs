@@ -16,7 +16,7 @@ use trimtab_modules::{
 };
 use trimtab_sandbox::{CompileLimits, Sandbox, SandboxSettings};
 
-use crate::{files, names::is_dns_label, registry};
+use crate::{files, names::is_dns_label, registry, script};
 
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 pub const CONFIG_MAP_CAPACITY: usize = 1 << 20;
@@ -39,6 +39,7 @@ impl Loaded {
         let unusable = || format!("cannot use {}", place.display());
         let (module, image) = match place.to_str().filter(|place| place.starts_with("oci://")) {
             Some(reference) => pull(reference.parse()?, access, keys).await.with_context(unusable)?,
+            None if script::is_script(place) => (script::read(place).with_context(unusable)?.to_module(), None),
             None => {
                 let stored = files::read(place, DEFAULT_MAX_SIZE)?;
                 (trimtab_modules::unpack(&stored, DEFAULT_MAX_SIZE).with_context(unusable)?, None)
@@ -64,6 +65,8 @@ impl Loaded {
             tenant_code: Bytes(usize::MAX),
             // A large module takes many seconds to compile, and is named in one command after another.
             cache: defaults.pulled,
+            interpreters: crate::sandbox::interpreter_folders(),
+            own_memory: Account::default(),
         })?;
         let guest = sandbox.load(&module, &Account::default()).await?;
         Ok(Self { module, image, guest, sandbox: sandbox.into() })

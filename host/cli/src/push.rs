@@ -11,7 +11,7 @@ use crate::{module::Loaded, registry};
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
 pub struct Args {
-    /// The module: a .wasm component, a project's folder, or oci://REFERENCE to copy one
+    /// The module: a script, a .wasm component, a project's folder, or oci://REFERENCE to copy one
     #[arg(default_value = ".")]
     module: PathBuf,
 

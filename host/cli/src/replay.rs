@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// Run this module in place of the recorded one: a .wasm component, or oci://REFERENCE
+    /// Run this module in place of the recorded one: a script, a .wasm component, or oci://REFERENCE
     #[arg(long, value_name = "MODULE")]
     module: Option<PathBuf>,
 

@@ -6,14 +6,20 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
-use trimtab_api::{RevisionStatus, StoredRevision, Wanted};
-use trimtab_core::{Reason, text::printable};
+use serde_json::{Value, json};
+use trimtab_api::{ConfigMapSource, RevisionStatus, StoredRevision, Wanted};
+use trimtab_core::{
+    Reason,
+    script::{self, Language, Script},
+    text::printable,
+};
+use trimtab_modules::DEFAULT_MAX_SIZE;
 
 use crate::{
     export,
-    objects::{api_for, plainly},
+    objects::{api_for, get, plainly, stub},
     reconciler::{Handle, POLL_INTERVAL, Reconciler, ReconcilerRef},
     show,
 };
@@ -86,10 +92,10 @@ async fn restore(handle: &Handle, reconciler: &Reconciler, target: &RevisionStat
     module["digest"] = json!(target.digest);
     let config_map = match (&spec.module.config_map, &target.image, stored.module) {
         (Some(source), None, Some(content)) => {
-            let keys = [source.key.clone(), format!("{}.sig", source.key)];
-            let entries = json!({
-                "binaryData": {&keys[0]: content, &keys[1]: stored.signature}, "data": {&keys[0]: null, &keys[1]: null},
-            });
+            let namespace = reconciler.namespace_for(&source.namespace);
+            let live = get(&handle.client, &stub("v1", "ConfigMap", namespace, &source.name)).await.map_err(plainly)?;
+            let (key, entries) = restoring(&json!(live), &source.key, &content, stored.signature)?;
+            module["configMap"]["key"] = json!(key);
             Some((source, entries))
         }
         (None, Some(image), _) => {
@@ -125,4 +131,26 @@ async fn restore(handle: &Handle, reconciler: &Reconciler, target: &RevisionStat
         handle.patch(&json!({"spec": {"module": {"digest": null}}})).await?;
     }
     Ok(())
+}
+
+/// The key for a stored module, and a merge patch that puts it in the ConfigMap `live`, where `key` is in use now.
+fn restoring(live: &Value, key: &str, content: &str, signature: Option<String>) -> Result<(String, Value)> {
+    let module = trimtab_modules::unpack(&BASE64_STANDARD.decode(content)?, DEFAULT_MAX_SIZE)?;
+    let mut patch = json!({"data": {}, "binaryData": {}});
+    let key = match Script::of_module(&module).transpose().map_err(anyhow::Error::msg)? {
+        Some(script) => {
+            // Any other key would be one of its files.
+            script::entries(live).for_each(|(part, name, _)| patch[part][name] = Value::Null);
+            script::entries(&script.to_config_map()).for_each(|(part, name, value)| patch[part][name] = value.clone());
+            script.entry().into()
+        }
+        None => {
+            let key = if Language::of(key).is_some() { ConfigMapSource::default_key() } else { key.into() };
+            (patch["binaryData"][&key], patch["data"][&key]) = (json!(content), Value::Null);
+            key
+        }
+    };
+    let signed = format!("{key}.sig");
+    (patch["binaryData"][&signed], patch["data"][&signed]) = (json!(signature), Value::Null);
+    Ok((key, patch))
 }

@@ -1,7 +1,7 @@
-//! Tells the sandbox how to start this program as its compiler. Modules are compiled in a child process, through a
+//! Tells the sandbox how to start this program as its compiler, and where the interpreters are. Modules are compiled in a child process, through a
 //! hidden subcommand, so that the compiler's time and memory can be limited.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use trimtab_sandbox::CompilerCommand;
@@ -16,4 +16,14 @@ pub fn compiler() -> Result<CompilerCommand> {
         false => std::env::current_exe().context("cannot find this program, which is also the compiler")?,
     };
     Ok(CompilerCommand { program, arguments: vec![COMPILE.into()] })
+}
+
+/// As in the archive, and then as in the image.
+pub fn interpreter_folders() -> Vec<PathBuf> {
+    if let Some(folder) = std::env::var_os("TRIMTAB_INTERPRETERS").filter(|it| !it.is_empty()) {
+        return vec![folder.into()];
+    }
+    let program = std::env::current_exe().unwrap_or_default();
+    let beside = program.parent().unwrap_or(Path::new("."));
+    vec![beside.join("interpreters"), beside.join("../share/trimtab/interpreters")]
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 use trimtab_core::{limits::Bytes, yaml};
 
-use crate::files;
+use crate::{files, script_flags::ScriptFlags};
 
 const MAX_CONFIG_FILE: Bytes = Bytes::mib(1);
 
@@ -31,6 +31,9 @@ pub struct Setup {
     /// A YAML or JSON file with the module's config [default: the config that is installed]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub script: ScriptFlags,
 }
 
 impl Setup {
@@ -44,6 +47,7 @@ impl Setup {
         arguments.extend(self.cluster.then(|| "--cluster".into()));
         arguments.extend(self.controller.iter().map(|it| format!("--controller={it}").into()));
         arguments.extend(self.config.iter().flat_map(|it| ["--config".into(), it.into()]));
+        arguments.extend(self.script.arguments());
         arguments
     }
 }

@@ -62,6 +62,13 @@ pub struct PolicyRule {
     pub verbs: Vec<String>,
 }
 
+impl ControllerDescription {
+    /// Whether it is a script's that leaves its kind to `spec.for`, and its rights to the ServiceAccount.
+    pub fn is_kindless(&self) -> bool {
+        self.kind.kind.is_empty()
+    }
+}
+
 impl Description {
     /// The objects in [`Self::crds`], which nothing has checked to be CRDs.
     pub fn crd_objects(&self) -> Result<Vec<Value>, yaml::Error> {

@@ -15,7 +15,7 @@ use crate::{
     memory::{Account, OverBudget},
 };
 
-/// The bytes of an uncompressed component.
+/// The bytes of an uncompressed component, which may hold a [script](crate::script).
 #[derive(Clone, Debug)]
 pub struct Module {
     bytes: Arc<Vec<u8>>,
@@ -128,6 +128,13 @@ pub enum LoadError {
     Invalid(String),
     #[error("the component does not fit trimtab:reconciler@0.1 ({0}); rebuild it against this host's WIT or SDK")]
     Incompatible(String),
+    #[error("{0}")]
+    Script(String),
+    #[error(
+        "this trimtab has no interpreter for that language; put {file} from the archive's interpreters/ in {folder}, \
+         or run `make interpreters` in a checkout and set TRIMTAB_INTERPRETERS as it says"
+    )]
+    NoInterpreter { file: &'static str, folder: String },
     #[error("compiling the module went over {0}; make the module smaller, or ask an administrator to raise that")]
     TooCostly(String),
     #[error(
@@ -144,11 +151,11 @@ impl From<LoadError> for Failure {
     fn from(error: LoadError) -> Self {
         let message = error.to_string();
         match error {
-            LoadError::Invalid(_) => Self::terminal(Reason::InvalidModule, message),
+            LoadError::Invalid(_) | LoadError::Script(_) => Self::terminal(Reason::InvalidModule, message),
             LoadError::Incompatible(_) => Self::terminal(Reason::IncompatibleModule, message),
             LoadError::TooCostly(_) => Self::terminal(Reason::CompileLimitExceeded, message),
             LoadError::Crowded(_) | LoadError::OverBudget(_) => Self::transient(Reason::BudgetExceeded, message),
-            LoadError::Host(_) => Self::transient(Reason::HostFault, message),
+            LoadError::Host(_) | LoadError::NoInterpreter { .. } => Self::transient(Reason::HostFault, message),
         }
     }
 }

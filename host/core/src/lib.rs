@@ -27,6 +27,7 @@ pub mod queue;
 pub mod rate;
 mod reason;
 pub mod recording;
+pub mod script;
 pub mod sent;
 pub mod text;
 mod weak_map;

@@ -23,7 +23,9 @@ pub enum UnpackError {
     TooLarge(Bytes),
     #[error("this is a core WebAssembly module, not a component; build it for the target wasm32-wasip2")]
     CoreModule,
-    #[error("this is not WebAssembly; supply the built .wasm file, as it is or gzipped")]
+    #[error(
+        "this is not WebAssembly; supply the built .wasm file, as it is or gzipped, or a script whose name ends in .py or .js"
+    )]
     NotWasm,
 }
 

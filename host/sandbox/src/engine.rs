@@ -115,8 +115,13 @@ fn with_room_for(instances: u32) -> wasmtime::Result<Engine> {
         .max_component_instance_size(COMPONENT_INSTANCE_SIZE)
         .max_core_instance_size(CORE_INSTANCE_SIZE)
         .table_elements(TABLE_ELEMENTS)
-        // Zeroing the few pages that a run touched is quicker than faulting them in again.
-        .linear_memory_keep_resident(128 << 10)
+        // Resetting the pages that a run wrote is quicker than faulting them in again, and CPython writes to hundreds.
+        // A kernel that cannot tell which they are has all of this reset.
+        .linear_memory_keep_resident(if PoolingAllocationConfig::is_pagemap_scan_available() {
+            2 << 20
+        } else {
+            128 << 10
+        })
         .async_stack_keep_resident(16 << 10)
         .table_keep_resident(16 << 10)
         .pagemap_scan(Enabled::Auto)

@@ -35,7 +35,7 @@ use crate::{
     SandboxSettings,
     cpu::CpuMeter,
     heap,
-    loaded::{LoadedCode, Sweeper},
+    loaded::{LoadedCode, Overrun, Sweeper},
     memory::{MemoryLimit, Pool},
     native::Code,
     priority,
@@ -82,6 +82,8 @@ pub(crate) struct TenantShare {
     pub(crate) account: Account,
     /// By digest.
     loaded: WeakMap<LoadedCode>,
+    /// By digest too. Scripts share their code, but not this.
+    pub(crate) overruns: WeakMap<Overrun>,
 }
 
 impl Executor {
@@ -129,6 +131,7 @@ impl Executor {
             executor: self.clone(),
             account: tenant.clone(),
             loaded: WeakMap::default(),
+            overruns: WeakMap::default(),
             first_runs: Semaphore::new(FIRST_RUNS),
             quick_threads: Arc::new(Semaphore::new(half)),
             slow_threads: Arc::new(Semaphore::new(half)),
@@ -164,11 +167,11 @@ impl TenantShare {
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         limits: &Limits,
-        (cpu, code): (&CpuMeter, &Arc<LoadedCode>),
+        (cpu, code, overrun): (&CpuMeter, &Arc<LoadedCode>, &Arc<Overrun>),
         work: impl Future<Output = Result<T, RunError>> + Send + 'static,
     ) -> Result<T, RunError> {
         let executor = &self.executor;
-        code.check_rested()?;
+        overrun.check_rested()?;
         let _permit = tokio::select! {
             biased;
             permit = self.first_runs.acquire() => permit,
@@ -178,8 +181,13 @@ impl TenantShare {
         let _ticking = executor.keep_ticking();
         code.map()?;
         let (deadline, computing) = (Instant::now() + limits.timeout, executor.computing.clone());
-        let mut work =
-            Metered { work: Box::pin(work), cpu: cpu.clone(), limit: limits.cpu_time, code: code.clone(), computing };
+        let mut work = Metered {
+            work: Box::pin(work),
+            cpu: cpu.clone(),
+            limit: limits.cpu_time,
+            overrun: overrun.clone(),
+            computing,
+        };
         let stages = [
             (&executor.quick, &self.quick_threads, QUICK_CPU_TIME.min(limits.cpu_time)),
             (&executor.slow, &self.slow_threads, limits.cpu_time),
@@ -209,7 +217,7 @@ struct Metered<T> {
     work: Pin<Box<dyn Future<Output = Result<T, RunError>> + Send>>,
     cpu: CpuMeter,
     limit: Duration,
-    code: Arc<LoadedCode>,
+    overrun: Arc<Overrun>,
     computing: Arc<AtomicUsize>,
 }
 
@@ -222,15 +230,15 @@ impl<T> Metered<T> {
             }
             let _thread = ready!(threads.poll_acquire(context));
             // Another run of the module may have overrun while this one waited for the thread.
-            if let Err(resting) = self.code.check_rested() {
+            if let Err(resting) = self.overrun.check_rested() {
                 return Poll::Ready(Some(Err(resting)));
             }
             self.computing.fetch_add(1, Ordering::Relaxed);
             let (_computing, before) = (CountGuard(&self.computing), self.cpu.used());
             let polled = self.cpu.measure(|| self.work.as_mut().poll(context));
             if self.cpu.used() > self.limit && self.cpu.used() - before > OVERRUN {
-                self.code.note_overrun(self.cpu.used() - before);
-                return Poll::Ready(self.code.check_rested().err().map(Err));
+                self.overrun.note(self.cpu.used() - before);
+                return Poll::Ready(self.overrun.check_rested().err().map(Err));
             }
             polled.map(Some)
         })

@@ -17,16 +17,22 @@ use trimtab_core::{
     Module, Outcome, Ran, Reply, RunError, Spent, Verdict, WasiInputs,
     limits::{Bytes, MAX_DOCUMENT},
     memory::{OverBudget, parsed_size},
-    options, text,
+    options,
+    script::Script,
+    text,
 };
-use wasmtime::{FrameInfo, Store, WasmBacktrace, component::Linker};
+use wasmtime::{
+    FrameInfo, Store, WasmBacktrace,
+    component::{Instance, InstancePre, Linker},
+};
 
 use crate::{
-    bindings::{Reconciler, ReconcilerPre, exports::trimtab::reconciler::guest as wit},
+    bindings::{ReconcilerIndices, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
     executor::TenantShare,
     imports::State,
-    loaded::LoadedCode,
+    interpreter::{self, CompiledScript},
+    loaded::{LoadedCode, Overrun},
     memory::Reserved,
     native::Code,
     stdio::Tail,
@@ -38,21 +44,36 @@ const EXPORT: &str = "trimtab:reconciler/guest@0.1.";
 /// A description carries CRDs, and those of a large operator come to several megabytes.
 const MAX_DESCRIPTION: Bytes = Bytes::mib(16);
 
-pub(crate) struct LinkedGuest {
-    pre: ReconcilerPre<State>,
-    share: Arc<TenantShare>,
+/// For checking a script. Each run has its Reconciler's limits.
+const COMPILE_CPU_TIME: Duration = Duration::from_secs(10);
+
+/// A component that is ready to be instantiated.
+#[derive(Clone)]
+pub(crate) struct Linked {
+    pre: InstancePre<State>,
+    exports: ReconcilerIndices,
     code: Arc<LoadedCode>,
     /// What an instance takes besides its memories and tables.
     overhead: usize,
+}
+
+pub(crate) struct LinkedGuest {
+    linked: Linked,
+    share: Arc<TenantShare>,
+    overrun: Arc<Overrun>,
+    /// Whether `linked` is an interpreter, whose frames mean nothing to the author.
+    is_interpreted: bool,
+    script: Option<Arc<CompiledScript>>,
     _reserved: Reserved,
 }
 
-impl LinkedGuest {
-    pub(crate) fn link(
+impl Linked {
+    /// The code is charged to `share`.
+    pub(crate) fn new(
         linker: &Linker<State>,
         code: Arc<Code>,
         module: &Module,
-        share: Arc<TenantShare>,
+        share: &TenantShare,
     ) -> Result<Self, LoadError> {
         let component = &code.component;
         let shape = component.component_type();
@@ -61,11 +82,42 @@ impl LinkedGuest {
             let found = if exports.is_empty() { "nothing".into() } else { text::printable(&exports.join(", "), 300) };
             return Err(LoadError::Incompatible(format!("it exports {found}")));
         }
-        let pre = linker.instantiate_pre(component).and_then(ReconcilerPre::new);
-        let pre = pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
-        let _reserved = share.code.reserve(code.size()).ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
+        let pre = linker.instantiate_pre(component).and_then(|pre| Ok((ReconcilerIndices::new(&pre)?, pre)));
+        let (exports, pre) =
+            pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
         let overhead = crate::engine::instance_overhead(module.bytes());
-        Ok(Self { pre, code: share.load(&module.digest().hex(), code)?, overhead, _reserved, share })
+        Ok(Self { pre, exports, code: share.load(&module.digest().hex(), code)?, overhead })
+    }
+}
+
+impl LinkedGuest {
+    pub(crate) fn new(linked: Linked, module: &Module, share: Arc<TenantShare>) -> Result<Self, LoadError> {
+        let is_interpreted = module.is_script();
+        let size = if is_interpreted { module.bytes().len() } else { linked.code.code.size() };
+        let _reserved = share.code.reserve(size).ok_or_else(|| LoadError::Crowded(share.code.to_string()))?;
+        let overrun = share.overruns.get(&module.digest().hex(), Overrun::default);
+        Ok(Self { linked, share, overrun, is_interpreted, script: None, _reserved })
+    }
+
+    /// Has the interpreter check `script`, which every later instance then opens.
+    pub(crate) async fn compile(self, script: Script) -> Result<Self, LoadError> {
+        let (entry, mut cluster) = (script.entry().to_owned(), NoCluster);
+        let limits = Limits { cpu_time: COMPILE_CPU_TIME, ..Limits::default() };
+        let ran = self.invoke(&limits, None, &mut cluster, |instance, mut store| async move {
+            interpreter::compile(instance, &mut store, script).await
+        });
+        let refused = |why: &str| LoadError::Script(format!("fix the script: {}", text::printable(why, 1000)));
+        let text = match ran.await.result {
+            Ok(compiled) => compiled.map_err(|why| refused(&why))?,
+            Err(RunError::CpuTime(_) | RunError::Timeout(_)) => {
+                return Err(refused(&format!("the top level of {entry} does not end within {COMPILE_CPU_TIME:?}")));
+            }
+            Err(RunError::Memory(limit)) => return Err(refused(&format!("loading {entry} takes over {limit}"))),
+            Err(RunError::Trap(why) | RunError::Panic(why)) => return Err(refused(&format!("{entry}: {why}"))),
+            Err(error) => return Err(LoadError::Host(error.to_string())),
+        };
+        let _memory = self.share.account.reserve(text.len())?;
+        Ok(Self { script: Some(Arc::new(CompiledScript { text, _memory })), ..self })
     }
 
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
@@ -74,7 +126,7 @@ impl LinkedGuest {
         limits: &Limits,
         replaying: Option<WasiInputs>,
         cluster: &mut dyn Cluster,
-        call: impl FnOnce(Reconciler, Store<State>) -> F + Send + 'static,
+        call: impl FnOnce(Instance, Store<State>) -> F + Send + 'static,
     ) -> Ran<T>
     where
         T: Send + 'static,
@@ -82,26 +134,40 @@ impl LinkedGuest {
     {
         let evicted = Arc::new(Notify::new());
         let signal = evicted.clone();
-        let memory =
-            self.share.memory_limit(limits, self.share.account.evictable(move || signal.notify_one()), self.overhead);
+        let memory = self.share.memory_limit(
+            limits,
+            self.share.account.evictable(move || signal.notify_one()),
+            self.linked.overhead,
+        );
         let (calls, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
         let sources = WasiSources::new(replaying);
         let (send_backtrace, mut crash_backtrace) = oneshot::channel();
         let state = State::new(calls, memory, [stdout.clone(), stderr.clone()], &sources);
-        let (pre, crash_output, memory) = (self.pre.clone(), stderr.clone(), state.memory.gauge());
+        let (pre, crash_output, memory) = (self.linked.pre.clone(), stderr.clone(), state.memory.gauge());
+        let (script, is_interpreted) = (self.script.clone(), self.is_interpreted);
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
-        let mut running = pin!(self.share.run(limits, (&cpu, &self.code), async move {
+        let mut running = pin!(self.share.run(limits, (&cpu, &self.linked.code, &self.overrun), async move {
             let mut store = new_store(&pre, state);
-            let run = async { call(pre.instantiate_async(&mut store).await?, store).await };
+            let run = async {
+                let instance = pre.instantiate_async(&mut store).await?;
+                if let Some(script) = script {
+                    interpreter::open(instance, &mut store, script).await?;
+                }
+                call(instance, store).await
+            };
             let result = tokio::select! {
                 biased;
                 () = evicted.notified() => Err(RunError::from(OverBudget).into()),
                 result = run => result,
             };
-            let result = result.inspect_err(|error| drop(send_backtrace.send(backtrace(error))));
-            result.map_err(|error| explain(error, &crash_output))
+            result.map_err(|error| {
+                let stack = error.downcast_ref::<WasmBacktrace>().filter(|_| !is_interpreted);
+                let frames = stack.map_or(&[][..], WasmBacktrace::frames);
+                let _ = send_backtrace.send(backtrace(frames));
+                explain(&error, frames, &crash_output)
+            })
         }));
         let result = loop {
             tokio::select! {
@@ -153,9 +219,9 @@ impl LinkedGuest {
 impl Guest for LinkedGuest {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
         let config = config.to_owned();
-        let mut cluster = NoCluster;
+        let (mut cluster, exports) = (NoCluster, self.linked.exports.clone());
         let ran = self.invoke(limits, None, &mut cluster, |instance, mut store| async move {
-            instance.trimtab_reconciler_guest().call_describe(&mut store, &config).await
+            exports.load(&mut store, &instance)?.trimtab_reconciler_guest().call_describe(&mut store, &config).await
         });
         let json = ran.await.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
         let description: Description = self.parse("description", &json, MAX_DESCRIPTION)?;
@@ -176,7 +242,9 @@ impl Guest for LinkedGuest {
         // The config is JSON already, and may be long.
         let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
         let context = format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#);
+        let exports = self.linked.exports.clone();
         let outcome = self.invoke(&limits, replaying, cluster, move |instance, mut store| async move {
+            let instance = exports.load(&mut store, &instance)?;
             let (guest, object) = (instance.trimtab_reconciler_guest(), object.to_string());
             match hook {
                 Hook::Reconcile => guest.call_reconcile(&mut store, &object, &context).await,
@@ -188,7 +256,7 @@ impl Guest for LinkedGuest {
     }
 }
 
-fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
+fn new_store(pre: &InstancePre<State>, state: State) -> Store<State> {
     let mut store = Store::new(pre.engine(), state);
     store.limiter(|state| &mut state.memory);
     // Bounds what one import or return value can make the host copy.
@@ -198,8 +266,7 @@ fn new_store(pre: &ReconcilerPre<State>, state: State) -> Store<State> {
 }
 
 /// One line for each frame. A stripped module has no function names, so its indices are shown.
-fn backtrace(error: &wasmtime::Error) -> Vec<String> {
-    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+fn backtrace(frames: &[FrameInfo]) -> Vec<String> {
     let describe = |frame: &FrameInfo| {
         let name = frame.func_name().map(|name| format!("{:#}", rustc_demangle::demangle(&text::printable(name, 400))));
         let name = name.unwrap_or_else(|| format!("function {}", frame.func_index()));
@@ -209,12 +276,11 @@ fn backtrace(error: &wasmtime::Error) -> Vec<String> {
 }
 
 /// The host's reason for ending the run if it had one, or else the trap with the guest's last output.
-fn explain(error: wasmtime::Error, stderr: &Tail) -> RunError {
+fn explain(error: &wasmtime::Error, frames: &[FrameInfo], stderr: &Tail) -> RunError {
     if let Some(ours) = error.downcast_ref::<RunError>() {
         return ours.clone();
     }
     let mut message = text::printable(&error.root_cause().to_string(), 300);
-    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     if let Some(function) = frames.iter().find_map(|frame| frame.func_name()) {
         message = format!("{message}, in {}", text::printable(function, 120));
     }
@@ -233,7 +299,7 @@ impl Cluster for NoCluster {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         match call {
             Call::Log { .. } => Ok(Reply::Nothing),
-            _ => Err(ApiError::bad_request("describe cannot reach the cluster").into()),
+            _ => Err(ApiError::bad_request("only reconcile and finalize can reach the cluster").into()),
         }
     }
 }

@@ -11,6 +11,7 @@ mod executor;
 mod guest;
 mod heap;
 mod imports;
+mod interpreter;
 mod loaded;
 mod memory;
 mod native;
@@ -19,12 +20,16 @@ mod stdio;
 mod wasi_inputs;
 mod yielding;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use trimtab_core::{
-    Guest, LoadError, Loader, Module, WeakMap, background, disk_cache::DiskCache, limits::Bytes, memory::Account,
+    Guest, LoadError, Loader, Module, WeakMap, background,
+    disk_cache::DiskCache,
+    limits::Bytes,
+    memory::Account,
+    script::{Language, Script},
 };
 use wasmtime::component::{HasSelf, Linker};
 
@@ -33,7 +38,7 @@ pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
 use crate::{
     compiler::Compiler,
     executor::Executor,
-    guest::LinkedGuest,
+    guest::{Linked, LinkedGuest},
     imports::State,
     native::{Code, NativeCache},
 };
@@ -55,6 +60,10 @@ pub struct SandboxSettings {
     pub tenant_code: Bytes,
     /// Where to keep native code. With `None`, the code stays in memory.
     pub cache: Option<DiskCache>,
+    /// The folders to look for interpreters in.
+    pub interpreters: Vec<PathBuf>,
+    /// What the interpreters' code is charged to.
+    pub own_memory: Account,
 }
 
 /// Why there is no sandbox.
@@ -77,6 +86,10 @@ pub struct Sandbox {
     loading: WeakMap<OnceCell<Result<Arc<Code>, LoadError>>>,
     /// The same, for as long as any guest has the code, so that it is mapped once.
     loaded: WeakMap<Code>,
+    interpreter_folders: Vec<PathBuf>,
+    own_memory: Account,
+    python: OnceCell<Linked>,
+    javascript: OnceCell<Linked>,
 }
 
 impl Sandbox {
@@ -95,7 +108,36 @@ impl Sandbox {
             executor: Arc::new(Executor::start(engine.clone(), &settings)?),
             compiler: Compiler::new(settings.compiler, settings.compile_limits),
             cache: Arc::new(NativeCache::open(&engine, settings.cache)),
+            interpreter_folders: settings.interpreters,
+            own_memory: settings.own_memory,
+            python: OnceCell::new(),
+            javascript: OnceCell::new(),
         })
+    }
+
+    async fn link(&self, module: &Module, tenant: &Account) -> Result<Linked, LoadError> {
+        let name = module.digest().hex();
+        let load = async || match self.loaded.find(&name) {
+            Some(code) => Ok(code),
+            None => self.code(module, tenant).await.map(|code| self.loaded.get(&name, || code)),
+        };
+        let loading = self.loading.get(&name, OnceCell::new);
+        let code = loading.get_or_init(load).await.clone()?;
+        Linked::new(&self.linker, code, module, &self.executor.share_of(tenant))
+    }
+
+    async fn interpreter(&self, language: Language) -> Result<Linked, LoadError> {
+        let kept = match language {
+            Language::Python => &self.python,
+            Language::JavaScript => &self.javascript,
+        };
+        let load = async || {
+            let linked =
+                self.link(&interpreter::read(&self.interpreter_folders, language).await?, &self.own_memory).await;
+            // No script is to blame, so each is tried again.
+            linked.map_err(|error| LoadError::Host(format!("the interpreter for {language:?}: {error}")))
+        };
+        kept.get_or_try_init(load).await.cloned()
     }
 
     async fn code(&self, module: &Module, tenant: &Account) -> Result<Code, LoadError> {
@@ -121,13 +163,12 @@ impl Sandbox {
 #[async_trait]
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &Account) -> Result<Arc<dyn Guest>, LoadError> {
-        let name = module.digest().hex();
-        let load = async || match self.loaded.find(&name) {
-            Some(code) => Ok(code),
-            None => self.code(module, tenant).await.map(|code| self.loaded.get(&name, || code)),
+        let share = self.executor.share_of(tenant);
+        let Some(script) = Script::of_module(module) else {
+            return Ok(Arc::new(LinkedGuest::new(self.link(module, tenant).await?, module, share)?));
         };
-        let loading = self.loading.get(&name, OnceCell::new);
-        let code = loading.get_or_init(load).await.clone()?;
-        Ok(Arc::new(LinkedGuest::link(&self.linker, code, module, self.executor.share_of(tenant))?))
+        let script = script.map_err(LoadError::Script)?;
+        let guest = LinkedGuest::new(self.interpreter(script.language()).await?, module, share)?;
+        Ok(Arc::new(guest.compile(script).await?))
     }
 }

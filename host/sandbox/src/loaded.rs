@@ -32,15 +32,13 @@ pub(crate) struct LoadedCode {
     _lasting: Charge,
     mapped: Mutex<Option<Charge>>,
     sweeps: AtomicU8,
-    /// When it last kept a thread past its CPU limit, and for how long.
-    overrun: Mutex<Option<(Instant, Duration)>>,
 }
 
 impl LoadedCode {
     pub(crate) fn new(code: Arc<Code>, account: &Account) -> Result<Self, OverBudget> {
         let _lasting = account.reserve(code.size() / METADATA_SHARE + if code.is_in_file { 0 } else { code.size() })?;
-        let (mapped, sweeps, overrun) = Default::default();
-        Ok(Self { code, account: account.clone(), _lasting, mapped, sweeps, overrun })
+        let (mapped, sweeps) = Default::default();
+        Ok(Self { code, account: account.clone(), _lasting, mapped, sweeps })
     }
 
     /// Call this before each run.
@@ -59,15 +57,20 @@ impl LoadedCode {
         self.code.unmap_pages();
         self.mapped.lock().take();
     }
+}
 
-    /// wasmtime cannot stop a guest that returns from deep recursion through long straight code. All that can be done is
-    /// not to run it again soon.
-    pub(crate) fn note_overrun(&self, took: Duration) {
-        *self.overrun.lock() = Some((Instant::now(), took));
+/// When a tenant's module last kept a thread past its CPU limit, and for how long. wasmtime cannot stop a guest that
+/// returns from deep recursion through long straight code. All that can be done is not to run it again soon.
+#[derive(Default)]
+pub(crate) struct Overrun(Mutex<Option<(Instant, Duration)>>);
+
+impl Overrun {
+    pub(crate) fn note(&self, took: Duration) {
+        *self.0.lock() = Some((Instant::now(), took));
     }
 
     pub(crate) fn check_rested(&self) -> Result<(), RunError> {
-        let overrun = self.overrun.lock().filter(|(at, took)| at.elapsed() < *took * OVERRUN_PAUSE);
+        let overrun = self.0.lock().filter(|(at, took)| at.elapsed() < *took * OVERRUN_PAUSE);
         overrun.map_or(Ok(()), |(_, took)| Err(RunError::Overran(Duration::from_millis(took.as_millis() as u64))))
     }
 }

@@ -7,7 +7,7 @@ use super::*;
 /// The guest has no object, so nothing connects to any of these.
 #[test]
 fn dev_shows_what_it_grants_and_asks_before_an_address_that_is_not_public() {
-    let (project, _) = Project::new("python", "asker");
+    let (project, _) = Project::new("python --compiled", "asker");
     let [tool, config, answers] =
         [".venv/bin/componentize-py", "config.json", "answers"].map(|it| project.folder.join(it));
     std::fs::create_dir_all(tool.parent().unwrap()).unwrap();

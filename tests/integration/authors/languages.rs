@@ -5,7 +5,7 @@ use super::*;
 /// Returns the project, which is built, and where it was pushed.
 fn publish(language: &str, fits: bool) -> Option<(Project, Registry)> {
     let registry = Registry::public()?;
-    let (project, said) = Project::new(language, &format!("in-{language}"));
+    let (project, said) = Project::new(&language.replace("python", "python --compiled"), &format!("in-{language}"));
     let setup = Project::setup_in(&said);
     if ["python", "typescript"].contains(&language) {
         assert_mentions(&exits(1, &mut project.command(&["build"])), &["is missing", setup]);
@@ -31,7 +31,7 @@ fn publish(language: &str, fits: bool) -> Option<(Project, Registry)> {
 
 /// `lint` runs on the starter and the SDK, and again on the tour.
 fn publish_and_conform(language: &str, source: &str, lint: &str, place: &str) {
-    let Some((project, registry)) = publish(language, false) else { return };
+    let Some((project, registry)) = publish(language, language == "typescript") else { return };
     let tour = repository().join("tests/guests/tour").join(Path::new(source).file_name().unwrap());
     let [tour, recipe] =
         [tour, repository().join("host/cli/src/project/toolchain.rs")].map(|it| std::fs::read_to_string(it).unwrap());
@@ -86,7 +86,7 @@ fn a_project_in_rust_is_built_tested_pushed_and_installed_and_its_sdk_can_be_upd
 #[test]
 fn a_project_in_python_is_built_tested_pushed_and_installed_and_conforms() {
     let lint = "rm -rf dist/bindings; .venv/bin/componentize-py -d sdk/wit bindings dist/bindings
-        MYPYPATH=dist/bindings mypy --strict --cache-dir /dev/null app.py sdk/trimtab_entry.py sdk/trimtab";
+        MYPYPATH=dist/bindings mypy --strict --cache-dir /dev/null app.py sdk/trimtab_*.py sdk/trimtab";
     if !lacks("python3") && !lacks("mypy") {
         publish_and_conform("python", "app.py", lint, "at tour (app.py:");
     }
@@ -103,6 +103,47 @@ fn a_project_in_typescript_is_built_tested_pushed_and_installed_and_conforms() {
     );
     if !lacks("npm") {
         publish_and_conform("typescript", "src/main.ts", &lint, "at tour (");
+    }
+}
+
+/// The starter needs no tool. `tour` then puts the tour in its place, and lints the interpreter.
+fn script_conforms(language: &str, place: &str, tour: &str) {
+    let Some(registry) = Registry::public() else { return };
+    let (project, _) = Project::new(language, &format!("{language}-script"));
+    let world = host_for(&registry);
+    interpreters();
+    assert_mentions(&exits(0, project.command(&["test"]).env("PATH", "/nonexistent")), &["1 passed, 0 failed"]);
+    exits(0, world.install(project.folder.to_str().unwrap()).arg("--yes").env("PATH", "/nonexistent"));
+    succeeded(world.kubectl(&["apply", "-f", project.folder.join("example.yaml").to_str().unwrap()]));
+    eventually(|| world.field("ConfigMap", "hello", "/data/message"), "Hello, world!");
+
+    let work = program_path("../interpreters").join(language);
+    project.shell(&format!("repository='{}' work='{}'\n{tour}", repository().display(), work.display()));
+    exits(0, project.command(&["push", &registry.image("tour:1")]).args(registry.access()));
+    suite::conform(&world, &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
+    suite::conform_in_updates(&world);
+}
+
+#[test]
+fn a_python_script_needs_no_tools_and_conforms() {
+    let tour = r#"cp "$repository/tests/guests/tour/app.py" .
+        "$work/.venv/bin/componentize-py" -d "$work/wit" -w python bindings dist/bindings
+        MYPYPATH=dist/bindings:sdk mypy --strict --cache-dir /dev/null "$repository"/guests/interpreters/python/*.py"#;
+    if !lacks("mypy") {
+        script_conforms("python", "at tour (app.py:", tour);
+    }
+}
+
+#[test]
+fn a_javascript_script_needs_no_tools_and_conforms() {
+    let tour = r#""$work/node_modules/.bin/esbuild" <"$repository/tests/guests/tour/main.ts" --loader=ts >tour.js
+        cp "$repository"/guests/interpreters/javascript/{*.ts,package.json} "$repository/tests/eslint.config.js" .
+        npm install --silent --no-save typescript@~6.0.3 eslint@10 @eslint/js@10 typescript-eslint@8
+        sed 's/"\*.js"/"app.js", "*.ts"/' jsconfig.json >tsconfig.json
+        npx tsc --noEmit; npx eslint --max-warnings 0 app.js ./*.ts
+        mv tour.js app.js"#;
+    if !lacks("npm") {
+        script_conforms("javascript", "at tour (app.js:", tour);
     }
 }
 

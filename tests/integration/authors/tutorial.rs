@@ -4,21 +4,14 @@ use super::*;
 
 #[test]
 fn the_tutorial_works_as_written() {
-    let Some(registry) = Registry::public() else { return };
-    let (target, home) = (CargoTarget::in_turn(), tempfile::tempdir().unwrap());
-    let world = host_for(&registry);
+    let home = tempfile::tempdir().unwrap();
+    let world = World::new(&[]);
+    link_into(&world.cache_dir(), interpreters());
     let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
     let blocks = Vec::from_iter(page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
     let path = format!("{}:{}", program_path("").display(), std::env::var("PATH").unwrap());
     let shell = |folder: &Path, block: &str, kubeconfig: &Path| {
-        let access = registry.access().join(" ");
-        let block =
-            block.replace("registry.example/greeter:0.1.0", &format!("{} {access}", registry.image("greeter:0.1.0")));
-        // The target is there already, and rustup may be another user's.
-        let block = block
-            .replace("team-a", &world.namespace)
-            .replace("rustup target", "true")
-            .replace("trimtab dev", "exec >&2 trimtab dev");
+        let block = block.replace("team-a", &world.namespace).replace("trimtab dev", "exec >&2 trimtab dev");
         let mut command = Command::new("bash");
         as_author(&mut command)
             .args(["-euc", &block])
@@ -29,11 +22,7 @@ fn the_tutorial_works_as_written() {
     };
     let (project, own) = (home.path().join("greeter"), world.cluster.state.join("kubeconfig"));
     let [start, change, accept, develop, look, change_again, publish] = blocks[..] else { panic!("{blocks:?}") };
-    let start = start.replace("cd greeter", &format!("cd greeter; ln -s '{}' target", target.folder.display()));
-    assert_mentions(
-        &in_the_background(|| exits(0, &mut shell(home.path(), &start, &own))),
-        &["It fits a ConfigMap", "1 passed"],
-    );
+    assert_mentions(&exits(0, &mut shell(home.path(), start, &own)), &["1 passed"]);
     let shown = exits(1, &mut shell(&project, change, &own));
     assert_mentions(&page, &Vec::from_iter(shown.lines().filter(|line| line.contains("reader!"))));
     exits(0, &mut shell(&project, accept, &own));
@@ -45,10 +34,10 @@ fn the_tutorial_works_as_written() {
     eventually(message, "Good day, world!");
     assert!(!world.exists("Reconciler", "greeter"), "it has used the cluster of KUBECONFIG");
 
-    // A build that fails leaves the last one running.
-    edit(&project.join("src/lib.rs"), "    cx.ensure(", "    println!(\"at work\") cx.ensure(");
-    dev.await_said("cargo has failed");
-    edit(&project.join("src/lib.rs"), ") cx.ensure(", "); cx.ensure(");
+    // A script that does not load leaves the last one running.
+    edit(&project.join("app.py"), "    cx.ensure(", "    print('at work') cx.ensure(");
+    dev.await_said("SyntaxError");
+    edit(&project.join("app.py"), ") cx.ensure(", "); cx.ensure(");
     exits(0, &mut shell(&project, change_again, &local));
     within(PATIENCE, message, "Welcome, world!");
     dev.await_said("default/hello: at work");
@@ -58,7 +47,7 @@ fn the_tutorial_works_as_written() {
     exits(0, &mut shell(&project, publish, &own));
     eventually(|| world.field("ConfigMap", "hello", "/data/message"), "Welcome, world!");
 
-    edit(&project.join("src/lib.rs"), "Welcome", "Greetings");
+    edit(&project.join("app.py"), "Welcome", "Greetings");
     let _dev = Daemon::spawn(&mut shell(&project, "trimtab dev --context local -n team-a --yes", &own));
     within(PATIENCE, || world.field("ConfigMap", "hello", "/data/message"), "Greetings, world!");
 }

@@ -57,7 +57,8 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
         .output();
     succeeded(log.unwrap());
 
-    serves_metrics_and_follows_its_tls_settings(&world);
+    serves_metrics_and_follows_its_tls_settings(&world, &values);
+    runs_scripts(&world);
 
     let (old, child) = (host_pods(&world), world.uid("Deployment", "hello"));
     let greet = python_guest(&world, &registry);
@@ -89,6 +90,14 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
     assert!(world.exists("Website", "hello") && world.exists("Deployment", "hello"));
 }
 
+/// The image has the interpreters. Python's takes long to compile, and is found in the same way.
+fn runs_scripts(world: &World) {
+    let (project, _) = Project::new("javascript", "script");
+    exits(0, world.install(project.folder.to_str().unwrap()).arg("--yes"));
+    let is_ready = || world.condition_of("script", "Ready")["status"] == "True";
+    within(PATIENCE, is_ready, true);
+}
+
 /// Installs the Python starter from `registry`. Returns what edits its object, and tells how long the result took.
 fn python_guest<'a>(world: &'a World, registry: &Registry) -> impl Fn(&str) -> Duration + use<'a> {
     let module = std::fs::read(std::env::var("TRIMTAB_PYTHON_GUEST").unwrap()).unwrap();
@@ -112,7 +121,7 @@ fn python_guest<'a>(world: &'a World, registry: &Registry) -> impl Fn(&str) -> D
     greet
 }
 
-fn serves_metrics_and_follows_its_tls_settings(world: &World) {
+fn serves_metrics_and_follows_its_tls_settings(world: &World, values: &Value) {
     let (system, pods) = (world.in_namespace("trimtab-system"), host_pods(world));
     world.apply(object("ServiceAccount", "scraper", json!({})));
     let account = format!("--serviceaccount={}:scraper", world.namespace);
@@ -140,7 +149,7 @@ fn serves_metrics_and_follows_its_tls_settings(world: &World) {
     let [certificate, key] = ["tls.crt", "tls.key"].map(|name| world.folder.path().join(name));
     let data = json!({"tls.crt": base64(std::fs::read(&certificate).unwrap()), "tls.key": base64(std::fs::read(key).unwrap())});
     system.apply(object("Secret", "trimtab-tls", json!({"data": data})));
-    install_chart(world, json!({"tls": {"minVersion": "VersionTLS13"}}));
+    install_chart(world, merged(values.clone(), json!({"tls": {"minVersion": "VersionTLS13"}})));
     within(PATIENCE, || serving(&["--cacert", certificate.to_str().unwrap()]), (Some(2.0), Some(1.0)));
     within(PATIENCE, || serving(&["--insecure", "--tls-max", "1.2"]), (None, None));
     let containers = |pods: &[Value]| {

@@ -51,7 +51,7 @@ fn a_config_file_may_come_from_windows() {
 
 #[test]
 fn inspect_runs_nothing_from_a_folder_and_a_build_says_that_it_does() {
-    let (project, _) = Project::new("python", "stranger");
+    let (project, _) = Project::new("python --compiled", "stranger");
     let tool = project.folder.join(".venv/bin/componentize-py");
     std::fs::create_dir_all(tool.parent().unwrap()).unwrap();
     std::os::unix::fs::symlink("/bin/false", &tool).unwrap();

@@ -7,5 +7,6 @@ mod cluster_binaries;
 mod commands;
 mod compatibility;
 mod generated;
+mod interpreters;
 mod layers;
 mod push;

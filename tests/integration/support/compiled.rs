@@ -45,6 +45,15 @@ pub fn native_code_of_guests() -> &'static [PathBuf] {
     &ALL
 }
 
+/// That of the interpreters, which every command of a test then finds too.
+pub fn interpreters() -> &'static [PathBuf] {
+    static ALL: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let read = |name| std::fs::read(program_path("interpreters").join(name)).unwrap();
+        ["python.wasm", "javascript.wasm"].into_iter().flat_map(|name| native_code(&read(name))).collect()
+    });
+    &ALL
+}
+
 /// A custom section changes no code, so a build needs only another name for the same file.
 fn native_code_of_builds(name: &str) -> Vec<PathBuf> {
     let (original, mut all) = (hex_digest(&guest(name)), native_code(&guest(name)));

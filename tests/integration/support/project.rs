@@ -42,11 +42,12 @@ impl CargoTarget {
 }
 
 impl Project {
+    /// `language` may be followed by flags.
     pub fn new(language: &str, name: &str) -> (Self, String) {
         let target = (language == "rust").then(CargoTarget::in_turn);
         let parent = tempfile::Builder::new().prefix("an author's ").tempdir().unwrap();
         let folder = parent.path().join(name);
-        let said = exits(0, trimtab().arg("new").arg(&folder).args(["--lang", language]));
+        let said = exits(0, trimtab().arg("new").arg(&folder).arg("--lang").args(language.split(' ')));
         let mut listing = Command::new("sh");
         let first_files =
             exits(0, listing.args(["-c", "find . -type f -exec sha256sum {} + | sort"]).current_dir(&folder));
@@ -57,8 +58,8 @@ impl Project {
     /// The command that `new` says to run first.
     pub fn setup_in(said: &str) -> &str {
         let setup = said.lines().find(|line| line.starts_with("  ")).unwrap().trim();
-        // Its target is there already, and rustup may be another user's.
-        if setup.starts_with("rustup") { "true" } else { setup }
+        // A script needs none. Rust's target is there already, and rustup may be another user's.
+        if setup.starts_with("rustup") || setup.starts_with("trimtab") { "true" } else { setup }
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

@@ -1,7 +1,8 @@
 """Write Trimtab guests in Python.
 
-A guest is a file `app.py` with a function `module(config) -> Module`. Import all that it needs at the top of a file:
-that code runs once, when the guest is built, and no file can be read afterwards.
+A guest is a file with a function `module(config) -> Module`. A script may have `reconcile` and `finalize` instead.
+A compiled guest must import all that it needs at the top of a file: that code runs once, when the guest is built, and
+no file can be read afterwards.
 """
 
 from . import kinds

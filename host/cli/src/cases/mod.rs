@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// A .wasm component, oci://REFERENCE or a project's folder [default: this project, built if need be]
+    /// A script, a .wasm component, oci://REFERENCE or a project's folder [default: this project, built if need be]
     #[arg(long, value_name = "MODULE", default_value = ".", hide_default_value = true)]
     module: PathBuf,
 

@@ -16,7 +16,7 @@ use trimtab_controller::{
     without_nulls,
 };
 use trimtab_core::{
-    ControllerDescription, FinalizeCause, Hook, Invocation, Limits, Outcome, WasiInputs, budget::Budgeted,
+    ControllerDescription, FinalizeCause, Hook, Invocation, Kind, Limits, Outcome, WasiInputs, budget::Budgeted,
     sent::target_of, yaml,
 };
 
@@ -49,6 +49,13 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
     let description = loaded.describe(Some(&case.config)).await?;
     let controller =
         description.controller(case.controller.as_deref()).map_err(|why| anyhow!("{why}; set `controller`"))?;
+    // No rights can be checked for such a script, since it has whatever its ServiceAccount has.
+    let unlimited = || -> Result<_> {
+        let rules = serde_json::from_value(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]))?;
+        let kind = Kind::new(text(&case.object, "/apiVersion"), text(&case.object, "/kind"));
+        Ok(ControllerDescription { kind, rules, ..controller.clone() })
+    };
+    let controller = &if controller.is_kindless() { unlimited()? } else { controller.clone() };
     let now = humantime::parse_rfc3339(case.now.as_deref().unwrap_or(DEFAULT_NOW))
         .with_context(|| format!("write `now` as {DEFAULT_NOW}"))?;
     let mut cluster = set_up(case, controller, crds_of(&description)?, now)?;

@@ -163,6 +163,7 @@ impl DevLoop<'_> {
     /// Pushes the build to a registry if one is in use, and returns the module argument for `trimtab install`.
     async fn publish(&self, loaded: &Loaded) -> Result<OsString> {
         let image = match (self.local, &self.args.image) {
+            (_, None) if let Some(script) = self.project.script() => return Ok(script.into()),
             (Some(local), _) => local.registry.publish(&loaded.module),
             (None, Some(image)) => crate::push::push(loaded, image, &self.args.access).await?.to_string(),
             (None, None) => return Ok(self.project.module().into()),

@@ -6,7 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trimtab_api::{API_VERSION, ReconcilerSpec, Scope};
-use trimtab_core::{limits::Bytes, yaml};
+use trimtab_core::{
+    limits::Bytes,
+    script::{Language, Script},
+    yaml,
+};
 
 use crate::{
     files,
@@ -77,13 +81,17 @@ impl Manifest {
                 Some(given) => given.clone(),
                 None => json!(get(client, &stub("v1", "ConfigMap", namespace, name)).await.map_err(plainly)?),
             };
-        let missing =
-            || format!("there is no ConfigMap {namespace}/{name} with {key} in its binaryData; name the module too");
-        let loaded =
-            Loaded::of_bytes(&BASE64_STANDARD.decode(config_map["binaryData"][key].as_str().with_context(missing)?)?)
-                .await?;
+        let missing = || format!("there is no ConfigMap {namespace}/{name} with the key {key}; name the module too");
+        let stored = match Language::of(key) {
+            Some(_) => {
+                ensure!(!config_map.is_null(), missing());
+                Script::of_config_map(&config_map, key).map_err(anyhow::Error::msg)?.to_module().bytes().to_vec()
+            }
+            None => BASE64_STANDARD.decode(config_map["binaryData"][key].as_str().with_context(missing)?)?,
+        };
+        let loaded = Loaded::of_bytes(&stored).await?;
         let digest = loaded.module.digest().to_string();
-        let is_pinned_otherwise = module.digest.is_some_and(|pinned| pinned != digest);
+        let is_pinned_otherwise = module.digest.is_some_and(|pinned| !loaded.module.is_pinned_by(&pinned));
         ensure!(
             !is_pinned_otherwise,
             "ConfigMap {name} holds {digest}, which spec.module.digest does not pin; name the module too"

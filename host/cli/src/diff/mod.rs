@@ -32,12 +32,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, a project's folder, or oci://REFERENCE [default: the one that --filename names]
+    /// The module: a script, a .wasm component, a project's folder, or oci://REFERENCE [default: the one that --filename names]
     #[arg(required_unless_present = "filename")]
     module: Option<PathBuf>,
 
     /// A YAML or JSON file with the Reconciler as it is to be, or - for standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["name", "cluster", "controller", "config", "SpecFlags"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["name", "cluster", "controller", "config", "kind", "SpecFlags"])]
     filename: Option<PathBuf>,
 
     /// The Reconciler that it is for, which need not exist [default: the module's own name]
@@ -77,13 +77,14 @@ struct Problem {
     message: String,
 }
 
-pub async fn run(args: Args) -> Result<Comparison> {
+pub async fn run(mut args: Args) -> Result<Comparison> {
     let manifest = args.filename.as_deref().map(Manifest::read).transpose()?;
     let (asked, own) = (args.setup.namespace.as_deref(), manifest.as_ref().and_then(Manifest::namespace));
     if let Some((asked, own)) = asked.zip(own) {
         ensure!(asked == own, "the file's Reconciler is in {own}, and -n says {asked}; leave one out");
     }
     let (client, namespace) = args.connection.client_in(asked.or(own)).await?;
+    args.setup.script.discover(&client).await?;
     let loaded = match (&args.module, &manifest) {
         (None, Some(manifest)) => manifest.module(&client, &namespace, &args.access).await?,
         (module, _) => crate::project::load(module.as_deref().unwrap_or(".".as_ref()), &args.access, &[]).await?,
@@ -94,8 +95,8 @@ pub async fn run(args: Args) -> Result<Comparison> {
     };
     let mut report = Report { rights: Rights::compare(&client, &reconciler, &controller).await?, ..Report::default() };
     let (loader, settings) = (loaded.sandbox.clone(), crate::run::default_settings()?);
-    let preview =
-        trimtab_controller::preview(client, loader, settings, &reconciler, &loaded.module, |it| report.add(it));
+    let module = (&loaded.module, &controller.rules[..]);
+    let preview = trimtab_controller::preview(client, loader, settings, &reconciler, module, |it| report.add(it));
     preview.await.map_err(|failure| anyhow!("{}", failure.message()))?;
     crate::print(&args.output.render(&report, || report.text())?)?;
     ensure!(report.failed.is_empty(), "the module fails on {} of {} objects", report.failed.len(), report.tried);
@@ -112,6 +113,9 @@ async fn as_in_file(
     let (spec, description) = (&reconciler["spec"], loaded.describe(reconciler["spec"]["config"].as_object()).await?);
     let controller = description.controller(spec["controller"].as_str());
     let controller = controller.map_err(|why| anyhow!("{why}; set spec.controller"))?.clone();
+    if controller.is_kindless() {
+        return with_rights_held(reconciler, &controller, client).await;
+    }
     let kind = &controller.kind;
     let is_its_kind = spec["for"]["apiVersion"] == kind.api_version && spec["for"]["kind"] == kind.kind;
     ensure!(is_its_kind, "the module reconciles {kind}; correct spec.for");
@@ -149,13 +153,31 @@ async fn as_installed(
     args.setup.controller.iter().for_each(|controller| spec["controller"] = json!(controller));
     let description = loaded.describe(spec["config"].as_object()).await?;
     let controller = choose_controller(&description, spec["controller"].as_str())?;
+    let fields = args.spec.fields()?;
+    if controller.is_kindless() && args.setup.script.kind.is_none() && !spec["for"].is_null() {
+        fields.into_iter().for_each(|(pointer, value)| set_field(spec, &pointer, value));
+        return with_rights_held(reconciler, controller, client).await;
+    }
+    let controller = args.setup.script.complete(controller)?;
     let (installed, kind) = (&spec["for"]["kind"], &controller.kind);
     let is_same_kind = spec["for"].is_null() || *installed == kind.kind;
     ensure!(is_same_kind, "Reconciler {name} is for {installed}, and the module for {kind}; pass another --name");
     spec["for"]["apiVersion"] = json!(kind.api_version);
     spec["for"]["kind"] = json!(kind.kind);
-    args.spec.fields()?.into_iter().for_each(|(pointer, value)| set_field(spec, &pointer, value));
-    Ok((reconciler, controller.clone()))
+    fields.into_iter().for_each(|(pointer, value)| set_field(spec, &pointer, value));
+    Ok((reconciler, controller))
+}
+
+/// A script that declares nothing is held to what its ServiceAccount may do, and not to all that the user may.
+async fn with_rights_held(
+    reconciler: Value,
+    controller: &ControllerDescription,
+    client: &kube::Client,
+) -> Result<(Value, ControllerDescription)> {
+    let (kind, rules) =
+        (serde_json::from_value(reconciler["spec"]["for"].clone())?, rights::held(client, &reconciler).await?);
+    let egress = serde_json::from_value(reconciler["spec"]["egress"].clone()).unwrap_or_default();
+    Ok((reconciler, ControllerDescription { kind, rules, egress, ..controller.clone() }))
 }
 
 impl Report {

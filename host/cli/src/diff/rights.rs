@@ -1,7 +1,7 @@
 //! Compares the rights that a module asks for with those of its ServiceAccount. Only roles that are bound to the
 //! account by name, in the Reconciler's own scope, are counted; a right that it has through a group is not seen.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use kube::Client;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -60,6 +60,14 @@ impl Rights {
     pub fn lines(&self) -> Vec<String> {
         self.added.iter().map(|it| format!("+ {it}")).chain(self.removed.iter().map(|it| format!("- {it}"))).collect()
     }
+}
+
+/// The rules of the ServiceAccount's roles.
+pub async fn held(client: &Client, reconciler: &Value) -> Result<Vec<PolicyRule>> {
+    let advice = "the script declares no rights, and those of its ServiceAccount cannot be read; pass --for and --owns";
+    let roles = roles(client, reconciler).await.map_err(plainly).context(advice)?;
+    let rules = roles.iter().filter_map(|role| role["rules"].as_array()).flatten();
+    Ok(rules.cloned().flat_map(serde_json::from_value).collect())
 }
 
 /// The name at `pointer`, which defaults to the Reconciler's own.

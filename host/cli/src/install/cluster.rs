@@ -31,7 +31,7 @@ const MANAGER: &str = "trimtab-install";
 const CRD_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Installer {
-    client: Client,
+    pub client: Client,
     address: String,
 }
 

@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, PolicyRule, child::set_field};
+use trimtab_core::{ControllerDescription, Description, PolicyRule, child::set_field, script::Script};
 
 use super::{
     Args, Crds,
@@ -49,18 +49,21 @@ pub struct Installation<'a> {
     pub loaded: &'a Loaded,
     pub description: Description,
     pub controller: ControllerDescription,
+    script: Option<Script>,
     choices: Choices,
 }
 
 impl<'a> Installation<'a> {
     pub async fn plan(args: &Args, loaded: &'a Loaded, choices: Choices) -> Result<Self> {
         let description = loaded.describe(choices.config.as_ref()).await?;
-        let controller = choose_controller(&description, args.setup.controller.as_deref())?.clone();
+        let controller =
+            args.setup.script.complete(choose_controller(&description, args.setup.controller.as_deref())?)?;
         egress_of(&controller)?;
         let name = args.name.clone().unwrap_or_else(|| default_name(&description, &controller));
         check_names(Some(&name), &args.namespace)?;
         let scope = if args.setup.cluster { Scope::Cluster } else { Scope::Namespaced };
-        Ok(Self { name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
+        let script = Script::of_module(&loaded.module).transpose().map_err(anyhow::Error::msg)?;
+        Ok(Self { script, name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
     }
 
     /// The value of [`INSTALLED_AS`].
@@ -104,12 +107,11 @@ impl<'a> Installation<'a> {
         }
         objects.extend(self.grant("Role", json!(local_rules)));
         if self.loaded.image.is_none() {
-            let key = ConfigMapSource::default_key();
-            let mut entries = json!({&key: self.encoded_module()?});
+            let (key, mut entries) = (self.key(), self.entries()?);
             if let Some(signature) = &self.choices.signature {
-                entries[format!("{key}.sig")] = json!(BASE64_STANDARD.encode(signature));
+                entries["binaryData"][format!("{key}.sig")] = json!(BASE64_STANDARD.encode(signature));
             }
-            objects.push(self.object("v1", "ConfigMap", json!({"binaryData": entries})));
+            objects.push(self.object("v1", "ConfigMap", entries));
         }
         objects.push(self.object(API_VERSION, self.scope.kind(), json!({"spec": spec})));
         Ok(objects)
@@ -132,7 +134,7 @@ impl<'a> Installation<'a> {
     pub fn revisions(&self) -> Revisions {
         let controller = (self.description.controllers.len() > 1).then_some(&*self.controller.name);
         let config = Value::from(self.choices.config.clone().unwrap_or_default()).to_string();
-        let new = trimtab_controller::revision_id(self.loaded.module.digest(), controller, &config);
+        let new = trimtab_controller::revision_id(&self.loaded.module, controller, &config, &self.controller.kind);
         Revisions { new, former: self.choices.former_revisions.clone() }
     }
 
@@ -161,7 +163,7 @@ impl<'a> Installation<'a> {
         };
         let Some((image, _)) = &self.loaded.image else {
             let mut config_map = reference(&self.name);
-            config_map["key"] = json!(ConfigMapSource::default_key());
+            config_map["key"] = json!(self.key());
             return json!({"configMap": config_map, "digest": self.loaded.module.digest().to_string()});
         };
         // No `digest`: a tag is meant to be followed, and an image by digest is already pinned.
@@ -192,9 +194,23 @@ impl<'a> Installation<'a> {
         object
     }
 
-    fn encoded_module(&self) -> Result<String> {
-        let plain = self.loaded.module.bytes();
+    fn key(&self) -> String {
+        self.script.as_ref().map_or_else(ConfigMapSource::default_key, |script| script.entry().into())
+    }
+
+    /// The ConfigMap's content, but for a signature.
+    fn entries(&self) -> Result<Value> {
         let room = CONFIG_MAP_CAPACITY - self.choices.signature.as_ref().map_or(0, String::len);
+        let Some(script) = &self.script else {
+            return Ok(json!({"binaryData": {self.key(): self.encoded_module(room)?}}));
+        };
+        let fits = self.loaded.module.bytes().len() <= room;
+        ensure!(fits, "the script's files are more than a ConfigMap holds; `trimtab push` it and install the image");
+        Ok(script.to_config_map())
+    }
+
+    fn encoded_module(&self, room: usize) -> Result<String> {
+        let plain = self.loaded.module.bytes();
         if plain.len() <= room {
             return Ok(BASE64_STANDARD.encode(plain));
         }

@@ -31,7 +31,7 @@ use crate::{connect::Connection, files, names::check_names, project, registry, s
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The module: a .wasm component, which may be gzipped, a project's folder, or oci://REFERENCE
+    /// The module: a .py or .js script, a .wasm component, which may be gzipped, a project's folder, or oci://REFERENCE
     module: PathBuf,
 
     #[command(flatten)]
@@ -118,6 +118,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     }
 
     let cluster = Installer::connect(&args.connection).await?;
+    args.setup.script.discover(&cluster.client).await?;
     let installation = cluster.plan(&args, &loaded, given).await?;
     let steps = cluster.steps_for(&installation, installation.objects(args.crds)?).await?;
     steps.crds_to_write().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;

@@ -14,7 +14,7 @@ use trimtab_modules::signature::PublicKey;
 use super::{Folder, Project};
 use crate::{
     module::{CONFIG_MAP_CAPACITY, Loaded, crds_of},
-    registry,
+    registry, script,
 };
 
 /// Holds the fingerprint of the sources at the last build.
@@ -45,7 +45,9 @@ impl Project {
     /// The module in `dist` is replaced only by one that meets the contract.
     pub async fn build(&self) -> Result<Loaded> {
         let root = printable(&self.root.to_string_lossy(), 1024);
-        eprintln!("Building {root}, which runs that folder's code on this machine, outside the sandbox.");
+        if self.script.is_none() {
+            eprintln!("Building {root}, which runs that folder's code on this machine, outside the sandbox.");
+        }
         let (sources, folder) = (self.fingerprint(), self.root.join("dist"));
         let staging = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder));
         let staging = staging.with_context(|| format!("cannot write {}", folder.display()))?;
@@ -70,11 +72,18 @@ impl Project {
 
     /// Loads the module, after building it if the sources have changed.
     pub async fn load(&self) -> Result<Loaded> {
-        if self.is_built() { Loaded::of_bytes(&fs::read(self.module())?).await } else { self.build().await }
+        match self.script() {
+            Some(entry) => Loaded::of_bytes(script::read(&entry)?.to_module().bytes()).await,
+            None if self.is_built() => Loaded::of_bytes(&fs::read(self.module())?).await,
+            None => self.build().await,
+        }
     }
 
-    /// The file of the last build, for a command that must run nothing from the folder.
+    /// The script or the file of the last build, for a command that must run nothing from the folder.
     pub fn last_build(&self) -> Result<PathBuf> {
+        if let Some(entry) = self.script() {
+            return Ok(entry);
+        }
         let remedy = "if you trust its code to run on this machine, run `trimtab build` there";
         ensure!(self.module().exists(), "{} has not been built; {remedy}", self.root.display());
         if !self.is_built() {

@@ -11,7 +11,7 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use trimtab_core::{limits::Bytes, yaml};
 
@@ -25,6 +25,7 @@ const MANIFEST: &str = "trimtab.yaml";
 pub enum Language {
     Rust,
     Python,
+    Javascript,
     Typescript,
     Go,
 }
@@ -34,17 +35,18 @@ impl Language {
         match self {
             Self::Rust => "rust",
             Self::Python => "python",
+            Self::Javascript => "javascript",
             Self::Typescript => "typescript",
             Self::Go => "go",
         }
     }
 
-    /// The command that installs a new project's toolchain.
+    /// The command that installs the toolchain of a new project that is compiled.
     fn setup(self) -> &'static str {
         match self {
             Self::Rust => "rustup target add wasm32-wasip2",
             Self::Python => "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
-            Self::Typescript => "npm install",
+            Self::Javascript | Self::Typescript => "npm install",
             Self::Go => "go mod download",
         }
     }
@@ -64,6 +66,8 @@ pub struct Project {
     pub root: PathBuf,
     pub name: String,
     language: Language,
+    /// The entry, if the project is not compiled.
+    script: Option<PathBuf>,
 }
 
 impl Project {
@@ -78,9 +82,15 @@ impl Project {
         let read = || {
             let project = yaml::parse_one::<Self>(&files::read_text(&path, Bytes::mib(1))?)?;
             let project = project.context("it is empty; give it a name and a language")?;
+            let is_script = project.script.as_deref().is_none_or(crate::script::is_script);
+            ensure!(is_script, "its script must be a file that ends in .py or .js");
             check_names(Some(&project.name), "default").map(|()| Self { root: root.into(), ..project })
         };
         read().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn script(&self) -> Option<PathBuf> {
+        self.script.as_ref().map(|entry| self.root.join(entry))
     }
 
     pub fn module(&self) -> PathBuf {

@@ -23,9 +23,13 @@ pub struct Args {
     /// The guest's name [default: the folder's]
     #[arg(long)]
     name: Option<String>,
+
+    /// For Python: compile it, so that it can have packages, in place of running it as a script
+    #[arg(long)]
+    compiled: bool,
 }
 
-pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
+pub fn run(Args { folder, lang, name, compiled }: Args) -> Result<()> {
     let absolute = std::path::absolute(&folder).context("name a folder for the project")?;
     let name = name.or_else(|| Some(absolute.file_name()?.to_string_lossy().into())).unwrap_or_default();
     ensure!(
@@ -35,13 +39,26 @@ pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
     let source = match lang {
         Language::Rust => "src/lib.rs",
         Language::Python => "app.py",
+        Language::Javascript => "app.js",
         Language::Typescript => "src/main.ts",
         Language::Go => "main.go",
     };
-    let placeholders =
-        [("__NAME__", &*name), ("__LANGUAGE__", lang.word()), ("__SOURCE__", source), ("__SETUP__", lang.setup())];
+    ensure!(!compiled || lang != Language::Javascript, "to compile JavaScript with packages, pass --lang typescript");
+    let is_script = !compiled && matches!(lang, Language::Python | Language::Javascript);
+    let (script, setup) = match is_script {
+        true => (format!("script: {source}\n"), String::new()),
+        false => (String::new(), format!("{}\n", lang.setup())),
+    };
+    let placeholders = [
+        ("__NAME__", &*name),
+        ("__LANGUAGE__", lang.word()),
+        ("__SOURCE__", source),
+        ("__SCRIPT__\n", &script),
+        ("__SETUP__\n", &setup),
+    ];
     let fill = |text: &str| placeholders.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
     let starters = ["common", lang.word()].into_iter().flat_map(|part| sdk::files_in(&STARTERS, part));
+    let starters = starters.filter(|(path, _)| !is_script || *path != "requirements.txt");
     let files = Vec::from_iter(starters.map(|(path, text)| (folder.join(real_name(path)), fill(text))));
     for path in files.iter().map(|(path, _)| path).chain([&folder.join("sdk")]) {
         let is_free = path.symlink_metadata().is_err();
@@ -50,9 +67,9 @@ pub fn run(Args { folder, lang, name }: Args) -> Result<()> {
     files.iter().try_for_each(|(path, text)| crate::files::create(path, text))?;
     sdk::write(lang, &folder.join("sdk"))?;
     crate::print(&format!(
-        "Wrote {name}, whose logic is in {source}. In {}, run:\n\n  {}\n  trimtab test\n  trimtab dev\n",
+        "Wrote {name}, whose logic is in {source}. In {}, run:\n\n{}  trimtab test\n  trimtab dev\n",
         folder.display(),
-        lang.setup()
+        if is_script { setup } else { format!("  {setup}") }
     ))
 }
 

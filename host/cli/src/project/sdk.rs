@@ -29,9 +29,12 @@ pub fn update(Folder { folder }: Folder) -> Result<()> {
 }
 
 pub(super) fn write(language: Language, folder: &Path) -> Result<()> {
+    // A script imports the interpreter's own SDK, so there the copy is for editors.
+    let language = if language == Language::Javascript { Language::Typescript } else { language };
     for (path, text) in files_in(&SDKS, language.word()) {
         let (path, text) = match path.to_str() {
             Some("Cargo.toml") => continue,
+            Some("gitignore") => (Path::new(".gitignore"), text.into()),
             Some("standalone.toml") => (Path::new("Cargo.toml"), text.replace("__VERSION__", VERSION)),
             _ => (path, text.replace("\"../../../wit\"", "\"wit\"")),
         };

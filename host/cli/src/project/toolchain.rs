@@ -22,7 +22,11 @@ const RUST_TARGET: &str = "wasm32-wasip2";
 impl Project {
     /// Writes the component to `output`, in a folder that may take other files too.
     pub(super) fn compile(&self, output: &Path) -> Result<()> {
+        if let Some(entry) = self.script() {
+            return Ok(fs::write(output, crate::script::read(&entry)?.to_module().bytes())?);
+        }
         match self.language {
+            Language::Javascript => bail!("JavaScript is not compiled; add `script: app.js` to trimtab.yaml"),
             Language::Rust => self.rust(output),
             Language::Python => self.python(output),
             Language::Typescript => self.typescript(output),
@@ -62,16 +66,30 @@ impl Project {
     fn typescript(&self, output: &Path) -> Result<()> {
         let install = "get it from https://nodejs.org, and then run `npm install`";
         run(self.command("node").arg("--version").stdout(Stdio::null()), install)?;
-        let tool = |name: &str, arguments: &str, last: Option<&Path>| {
-            let mut command = self.command(self.root.join("node_modules/.bin").join(name));
+        let tool = |path: &str, arguments: &str, last: &[&Path]| {
+            let mut command = self.command(self.root.join(path));
             run(command.args(arguments.split_whitespace()).args(last), "run `npm install`").map(drop)
         };
-        tool("jco", "guest-types sdk/wit --quiet --out-dir dist/bindings", None)?;
-        tool("tsc", "", None)?;
-        let bundle = "sdk/entry.ts --bundle --format=esm --target=es2023 --loader:.yaml=text --external:trimtab:reconciler/* \
-            --log-level=warning --outfile=dist/guest.js";
-        tool("esbuild", bundle, None)?;
-        tool("jco", "componentize dist/guest.js --wit sdk/wit --disable http fetch-event --out", Some(output))
+        let (sdk, wit) = (self.root.join("sdk"), output.with_file_name("wit"));
+        ensure!(sdk.join("engine").exists(), "sdk/ is from an earlier trimtab; run `trimtab update-sdk`");
+        // Its tsconfig.json may still include these, which contradict the SDK's own.
+        let _ = fs::remove_dir_all(self.root.join("dist/bindings"));
+        tool("node_modules/.bin/tsc", "", &[])?;
+        let engine = "sdk/node_modules/.bin/componentize-qjs";
+        if !self.root.join(engine).exists() {
+            run(
+                self.command("npm").args("install --prefix sdk --no-package-lock --no-audit --no-fund".split(' ')),
+                install,
+            )?;
+        }
+        let bundle = "sdk/entry.ts --bundle --format=esm --target=es2023 --loader:.yaml=text --log-level=warning \
+            --external:trimtab:reconciler/* --external:wasi:* --outfile=dist/guest.js";
+        tool("node_modules/.bin/esbuild", bundle, &[])?;
+        fs::create_dir_all(wit.join("deps"))?;
+        for (from, to) in [("engine/engine.wit", "."), ("engine/random.wit", "deps"), ("wit/reconciler.wit", "deps")] {
+            fs::copy(sdk.join(from), wit.join(to).join(Path::new(from).file_name().unwrap_or_default()))?;
+        }
+        tool(engine, "--sync --js dist/guest.js --wit", &[&wit, "--output".as_ref(), output])
     }
 
     /// Go makes a core module for the older WASI, which an adapter turns into a component.

@@ -231,7 +231,7 @@ impl Args {
         memory::split(self.memory_limit(), self.max_compile_memory, CompileLimits::default().memory)
     }
 
-    pub fn sandbox(&self) -> Result<trimtab_sandbox::SandboxSettings> {
+    pub fn sandbox(&self, settings: &Settings) -> Result<trimtab_sandbox::SandboxSettings> {
         Ok(trimtab_sandbox::SandboxSettings {
             total_memory: self.max_total_memory.unwrap_or(Bytes(usize::MAX)),
             tenant_memory: self.max_namespace_memory,
@@ -240,6 +240,8 @@ impl Args {
             compiler: crate::sandbox::compiler()?,
             compile_limits: CompileLimits { time: self.max_compile_time, memory: self.shares()?.compiler },
             cache: self.disk_cache(),
+            interpreters: crate::sandbox::interpreter_folders(),
+            own_memory: settings.memory.own_account(),
         })
     }
 

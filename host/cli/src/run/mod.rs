@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let shutdown = CancellationToken::new();
-    let sandbox = Arc::new(Sandbox::new(args.sandbox()?)?);
+    let sandbox = Arc::new(Sandbox::new(args.sandbox(&settings)?)?);
     let mut host = tokio::spawn(trimtab_controller::run(client, sandbox, settings, monitor, shutdown.clone()));
     tokio::select! {
         () = signalled() => tracing::info!("stopping once the runs under way have ended"),

@@ -3,9 +3,13 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use trimtab_core::{Failure, Key, Reason};
+use trimtab_core::{
+    Failure, Key, Reason, RunError,
+    script::{Language, Script},
+};
 use trimtab_kube::{Object, Query, Resource};
 
+use super::LoadPermit;
 use crate::context::ReconcilerContext;
 
 pub(crate) fn config_maps() -> Resource {
@@ -21,6 +25,19 @@ pub(crate) fn no_config_map(name: &Key) -> Failure {
 pub(crate) async fn read_config_map(context: &ReconcilerContext, name: &Key) -> Result<Object, Failure> {
     let found = Query::One(name.clone()).list(&context.cache.client, &config_maps(), |_| true).await;
     found.map_err(|error| error.during("reading the module's ConfigMap"))?.pop().ok_or_else(|| no_config_map(name))
+}
+
+/// The module as it is to be stored, in base64. For a script that is all the ConfigMap's files.
+pub(super) async fn module_in(context: &ReconcilerContext, config_map: &Object, key: &str) -> Result<String, Failure> {
+    let encoded = entry(config_map, key)?;
+    if Language::of(key).is_none() {
+        return Ok(encoded);
+    }
+    let script = Script::of_config_map(&config_map.read()?, key);
+    let script = script.map_err(|why| Failure::terminal(Reason::InvalidModule, why))?;
+    let permit = LoadPermit::take(&context.quota).await;
+    let zipped = permit.work(move || trimtab_modules::gzip(script.to_module().bytes())).await?;
+    Ok(BASE64_STANDARD.encode(zipped.map_err(|error| RunError::Host(error.to_string()))?))
 }
 
 /// The value of `key` in base64.

@@ -9,7 +9,7 @@ use trimtab_modules::oci::{Image, Signatures};
 
 use super::{
     RevisionLoader, Source,
-    config_map::{entry, read_config_map},
+    config_map::{entry, module_in, read_config_map},
     fetch::Fetched,
     rights::check_rights,
     signers,
@@ -53,7 +53,7 @@ impl Resolver {
         };
         check_rights(&loader.live.context, &self.awaited).await?;
         let config_map = read_config_map(&loader.live.context, name).await?;
-        let encoded = entry(&config_map, key)?;
+        let encoded = module_in(&loader.live.context, &config_map, key).await?;
         let (module, permit) = loader.unpack_entry(&encoded).await?;
         let signers = signers::of_entry(&loader.live.services, &permit, (&config_map, key), &module).await?;
         let signature = entry(&config_map, &format!("{key}.sig")).ok();
@@ -94,7 +94,7 @@ impl Resolver {
     }
 
     async fn load(&mut self, (module, permit): Fetched, wanted: RevisionSpec, loaded: &[LoadedRevision]) -> Resolved {
-        let (loader, spec, id) = (&self.loader, &self.spec, self.id.insert(wanted.revision_id(module.digest())));
+        let (loader, spec, id) = (&self.loader, &self.spec, self.id.insert(wanted.revision_id(&module)));
         if wanted.config.len() > MAX_CONFIG.0 {
             let message = format!(
                 "spec.config is over the limit of {MAX_CONFIG}; move its bulk to a ConfigMap for the guest to read"
@@ -102,7 +102,7 @@ impl Resolver {
             return Err(Failure::terminal(Reason::InvalidConfig, message));
         }
         let digest = module.digest();
-        if let Some(pinned) = spec.module.digest.as_ref().filter(|pinned| **pinned != digest.to_string()) {
+        if let Some(pinned) = spec.module.digest.as_ref().filter(|pinned| !module.is_pinned_by(pinned)) {
             let message = format!(
                 "the module is {digest}, but spec.module.digest pins {pinned}; \
                  restore the module, or update the pin if the change is meant"

@@ -28,7 +28,11 @@ pub(super) async fn of_entry(
     let remedy = format!("sign it with `cosign sign-blob`, and put the bundle in the ConfigMap's key {key}.sig");
     let (trusted, module) = (services.settings.trusted_keys.clone(), module.clone());
     let refusal = format!("{HOSTS_KEYS}; {remedy}");
-    permit.work(move || signers(&trusted, |it| it.signed_blob(module.bytes(), &signature), &refusal)).await?
+    let check = move || {
+        let forms = module.forms();
+        signers(&trusted, |key| forms.iter().any(|it| key.signed_blob(it.bytes(), &signature)), &refusal)
+    };
+    permit.work(check).await?
 }
 
 /// For an image. One of the spec's own keys must have signed too, if it has any. `signatures` has what earlier attempts

@@ -8,7 +8,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{ReconcilerId, ReconcilerSpec};
 use trimtab_core::{
-    Failure, FinalizeCause, Hook, Key, Kind, Loader, Module, Reason, RunError, limits::Bytes, recording::Copies,
+    Failure, FinalizeCause, Hook, Key, Kind, Loader, Module, PolicyRule, Reason, RunError, limits::Bytes,
+    recording::Copies,
 };
 use trimtab_kube::{Client, Object};
 
@@ -17,7 +18,7 @@ use crate::{
     context::{LiveContext, Records, RunConfig, Watches, bearing_finalizer},
     loader::RevisionLoader,
     reconcile::ObjectDiff,
-    revision::{Origin, RevisionSpec},
+    revision::{Origin, Revision, RevisionSpec, declared_rights},
     rollout::{ShadowOutcome, ShadowRun, ShadowRunner},
     services::Services,
 };
@@ -43,13 +44,13 @@ pub struct PreviewDiff {
 
 /// Tries `module` on every object of `reconciler`, which need not exist, under the identity of `kube`.
 ///
-/// The client refuses any write that is not a dry run, and the module gets only the rights that it declares.
+/// The client refuses any write that is not a dry run, and the module gets only the rights in `rules`.
 pub async fn preview(
     kube: kube::Client,
     loader: Arc<dyn Loader>,
     settings: Settings,
     reconciler: &Value,
-    module: &Module,
+    (module, rules): (&Module, &[PolicyRule]),
     mut each: impl FnMut(Preview),
 ) -> Result<(), Failure> {
     let spec: ReconcilerSpec = serde_json::from_value(reconciler["spec"].clone())
@@ -60,7 +61,8 @@ pub async fn preview(
     let services = Services::new(client, None, loader, settings, shutdown);
     let live = LiveContext::new(&services, &id, None, &Records::new(&services, &reconciler));
     let (context, wanted) = (&live.context, RevisionSpec::new(&spec, Origin::ConfigMap("".into())));
-    let revision = Arc::new(RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?);
+    let revision = RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?;
+    let revision = Arc::new(Revision { rights: declared_rights(rules)?.into(), ..revision });
     let (watches, _) = Watches::open(&live, revision.target(&spec), Arc::default()).await?;
     let config = RunConfig::new(context, revision, &spec);
     config.revision.check_declared(&watches.resource, None, "", &["list"])?;

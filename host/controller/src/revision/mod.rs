@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, fingerprint};
+use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, Module, fingerprint};
 use trimtab_kube::{Resource, Result, Selector};
 use trimtab_modules::oci::Image;
 
@@ -50,8 +50,8 @@ pub(crate) struct RevisionSpec {
     /// The signature in the ConfigMap, in base64, which a rollback must put back.
     pub signature: Option<String>,
     pub controller: Option<String>,
-    /// `spec.for.apiVersion`, which a rollback must put back too.
-    pub api_version: String,
+    /// From `spec.for`. A script may have no kind of its own, and a rollback must put the version back too.
+    pub kind: Kind,
     /// Its keys are sorted, so that their order does not change the ID.
     pub config: Json,
 }
@@ -83,8 +83,8 @@ impl Origin {
 impl RevisionSpec {
     pub fn new(spec: &ReconcilerSpec, origin: Origin) -> Self {
         let config = Value::Object(spec.config.clone().unwrap_or_default()).to_string().into();
-        let (controller, api_version) = (spec.controller.clone(), spec.target.api_version.clone());
-        Self { origin, signers: Vec::new(), signature: None, controller, api_version, config }
+        let (controller, kind) = (spec.controller.clone(), spec.target.kind());
+        Self { origin, signers: Vec::new(), signature: None, controller, kind, config }
     }
 
     /// For two specs of one revision: whether storing this one would add nothing.
@@ -96,14 +96,16 @@ impl RevisionSpec {
         self.signers == other.signers && self.signature == other.signature && place(self) == place(other)
     }
 
-    pub fn revision_id(&self, digest: Digest) -> String {
-        revision_id(digest, self.controller.as_deref(), &self.config)
+    pub fn revision_id(&self, module: &Module) -> String {
+        revision_id(module, self.controller.as_deref(), &self.config, &self.kind)
     }
 }
 
-/// `controller` is as the spec has it, and `config` is compact JSON with its keys sorted.
-pub fn revision_id(module: Digest, controller: Option<&str>, config: &str) -> String {
-    fingerprint(&[&module.hex(), controller.unwrap_or_default(), config])
+/// `controller` is as the spec has it, and `config` is compact JSON with its keys sorted. `kind` counts for a script
+/// alone, since a compiled module always has its own.
+pub fn revision_id(module: &Module, controller: Option<&str>, config: &str, kind: &Kind) -> String {
+    let parts = [&module.digest().hex(), controller.unwrap_or_default(), config, &kind.api_version, &kind.kind];
+    fingerprint(if module.is_script() { &parts } else { &parts[..3] })
 }
 
 impl Revision {

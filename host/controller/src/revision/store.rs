@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
-use trimtab_core::{Key, options::Delete};
+use trimtab_core::{Key, Kind, options::Delete};
 use trimtab_kube::{Object, Query, Resource, Result, Selector, Subscription, Verb, Write};
 
 use super::{Origin, RevisionSpec};
@@ -34,6 +34,7 @@ const REVISION: &str = "trimtab.dev/revision";
 const MODULE: &str = "trimtab.dev/module";
 const CONTROLLER: &str = "trimtab.dev/controller";
 const API_VERSION: &str = "trimtab.dev/api-version";
+const KIND: &str = "trimtab.dev/kind";
 const SIGNERS: &str = "trimtab.dev/signers";
 const SIGNATURE: &str = "trimtab.dev/signature";
 const IMAGE: &str = "trimtab.dev/image";
@@ -147,7 +148,7 @@ impl RevisionStore {
             signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
             signature: take(SIGNATURE),
             controller: take(CONTROLLER),
-            api_version: take(API_VERSION).unwrap_or_default(),
+            kind: Kind::new(&take(API_VERSION).unwrap_or_default(), &take(KIND).unwrap_or_default()),
             config: take(CONFIG).unwrap_or_default().into(),
         }))
     }
@@ -170,7 +171,8 @@ impl RevisionStore {
             DIGEST: past.revision.digest,
             IMAGE: past.revision.image.as_deref().unwrap_or_default(),
             CONTROLLER: spec.controller.as_deref().unwrap_or_default(),
-            API_VERSION: spec.api_version,
+            API_VERSION: spec.kind.api_version,
+            KIND: spec.kind.kind,
             CONFIG: &*spec.config,
             SIGNERS: spec.signers.join(","),
             SIGNATURE: spec.signature.as_deref().filter(|it| it.len() <= MAX_SIGNATURE).unwrap_or_default(),

@@ -180,6 +180,7 @@ async fn stored(store: &RevisionStore, revision: &str) -> Result<StoredRevision,
         }
     };
     let config = serde_json::from_str(&spec.config).unwrap_or_default();
-    let RevisionSpec { api_version, controller, signature, .. } = spec;
+    let RevisionSpec { kind, controller, signature, .. } = spec;
+    let api_version = kind.api_version;
     Ok(StoredRevision { api_version, controller, config, module, signature, pull_secret })
 }
