@@ -109,9 +109,14 @@ fn a_script_that_declares_nothing_is_installed_with_the_rights_in_its_flags_and_
     world.file("words.py", "WORD = 'installed'");
     world.file("password.txt", "hunter2");
     assert_mentions(&exits(1, world.install(&script).arg("--yes")), &["--for example.org/v1/Site"]);
-    let install = |code, kind| exits(code, world.install(&script).args(["--yes", "--owns=configmaps", "--for", kind]));
-    assert_mentions(&install(1, "test.trimtab.dev/v1/Pupet"), &["correct --for"]);
-    install(0, "test.trimtab.dev/v1/Puppet");
+    let install = |code, flags: &str| exits(code, world.install(&script).arg("--yes").args(flags.split(' ')));
+    let flags = "--for=test.trimtab.dev/v1/Puppet --owns=configmaps --name=app";
+    assert_mentions(&install(1, &flags.replace("Puppet", "Pupet")), &["correct --for"]);
+    assert_mentions(&install(1, &flags.replace("configmaps", "deployments")), &["deployments.apps"]);
+    assert_mentions(&install(1, &flags.replace(" --name=app", "")), &["pass a --name"]);
+    assert_mentions(&install(0, flags), &["files are: app.py, words.py\n"]);
+    world.patch("ConfigMap", "app", json!({"data": {"left.py": ""}}));
+    install(0, flags);
     world.set_puppet("parent", json!({}));
     eventually(|| world.value("child"), "installed");
     assert_eq!(world.field("ConfigMap", "app", "/data"), json!({"app.py": PYTHON, "words.py": "WORD = 'installed'"}));

@@ -79,6 +79,34 @@ fn a_reconciler_that_the_new_replica_refuses_stays_with_the_old_and_does_not_blo
 }
 
 #[test]
+fn a_replica_that_lacks_an_interpreter_is_not_ready() {
+    let old = World::new(&[LISTEN]);
+    link_into(&old.cache_dir(), interpreters());
+    old.set_up_puppet(json!({"module": {"configMap": {"name": "script", "key": "app.js"}}}));
+    old.apply(object("ConfigMap", "script", json!({"data": {"app.js": "export function reconcile() {}"}})));
+    eventually(|| old.holds("Serving"), true);
+    let mut new = old.for_replica("new");
+    new.shell_setup = "export TRIMTAB_INTERPRETERS=/nonexistent";
+    new.start_host();
+    eventually(|| new.fetch("/readyz").1.contains("cannot be fetched or compiled"), true);
+}
+
+#[test]
+fn a_status_that_no_replica_stands_behind_does_not_keep_one_from_being_ready() {
+    let mut narrow = World::alone("Reconciler", &[LISTEN]);
+    narrow.run_puppet(json!({}));
+    eventually(|| narrow.holds("Serving"), true);
+    let mut wide = narrow.for_replica("wide");
+    narrow.kill_host();
+    narrow.arguments.push("--watch-namespace=default".into());
+    narrow.start_host();
+    eventually(|| narrow.fetch("/readyz").0, 200);
+    wide.start_host();
+    eventually(|| wide.fetch("/readyz").0, 200);
+    wide.play("parent", &[]);
+}
+
+#[test]
 fn a_module_goes_only_to_a_replica_and_only_sealed() {
     let Some(registry) = Registry::private() else { return };
     let world = from_registry(&registry, true);

@@ -27,19 +27,21 @@ function load(path: string): Exports {
     return exports;
   }
   const text = opened.texts.find(([it]) => it === name)?.[1];
+  if (text === null) throw new Error(`cannot import ${path}: it is not UTF-8 text; save it as UTF-8`);
   if (text !== undefined) return { __esModule: true, default: name.endsWith(".json") ? JSON.parse(text) : text };
   const files = [...opened.modules, ...opened.texts].map(([it]) => `./${it}`).join(", ");
-  throw new Error(`cannot import ${path}: a script has no packages and no Node.js, only trimtab and ${files}`);
+  const why = path.startsWith(".") ? "write a file's whole name" : "a script has no packages and no Node.js";
+  throw new Error(`cannot import ${path}: ${why}; there are only trimtab and ${files}`);
 }
 
 function build(config: unknown): sdk.Module {
   const { entry } = opened;
   const { default: main, module = main, reconcile, finalize } = load(`./${entry}`);
-  if (typeof module === "function") return (module as typeof build)(config);
+  if (typeof module === "function" && module !== reconcile) return (module as typeof build)(config);
   if (Object.keys(config as object).length > 0) {
     throw new Error(`${entry} takes no config; export a function module(config) from it to take one`);
   }
-  const name = entry.replace(/\.js$/, "");
+  const name = entry.replace(/\.js$/, "").replaceAll("_", "-").toLowerCase();
   return { name, version: "", controllers: [{ name, for: sdk.kind("", "", ""), reconcile, finalize } as sdk.Controller] };
 }
 
@@ -50,8 +52,12 @@ function trace(error: unknown): string {
     const [file, first] = opened.modules.findLast(([, first]) => first <= Number(line)) ?? [opened.entry, 1];
     return ` at ${name} (${file}:${String(Number(line) - first + 1)})`;
   });
-  return String(error) + places.join("");
+  return (error instanceof Error ? String(error) : JSON.stringify(error)) + places.join("");
 }
+
+Promise.prototype.then = (): never => {
+  throw new TypeError("every call is synchronous, and nothing runs a promise's callbacks; call them directly");
+};
 
 export const guest = hooks(build, trace);
 

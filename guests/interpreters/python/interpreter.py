@@ -1,6 +1,8 @@
 """The Python interpreter: a guest that becomes whichever script the host opens in it."""
 
 import gc
+import inspect
+import logging
 import marshal
 import random
 from collections.abc import Callable
@@ -15,6 +17,7 @@ from componentize_py_types import Err
 from trimtab import Cause, Context, Controller, Kind, Module, Object, Outcome
 from trimtab_hooks import Hooks
 from wit_world import exports
+from wit_world.imports import report
 
 _entry = ""
 
@@ -37,7 +40,7 @@ class Guest(Hooks):
             return defined
         if config:
             raise ValueError(f"{_entry} takes no config; define module(config) in it to take one")
-        name = PurePosixPath(_entry).stem
+        name = PurePosixPath(_entry).stem.replace("_", "-").lower()
         controller = _KindlessController(name, Kind("", "", ""), script.reconcile, finalize=_finalize_of(script))
         return Module(name, "", [controller])
 
@@ -78,13 +81,31 @@ def _compile(name: str, content: bytes) -> CodeType:
     if b"\0" in content:
         raise Err(f"{name}:1: it is not UTF-8 text; save it as UTF-8")
     try:
-        return compile(content, f"{script_files.FOLDER}/{name}", "exec", dont_inherit=True)
+        code = compile(content, f"{script_files.FOLDER}/{name}", "exec", dont_inherit=True)
     except SyntaxError as error:
         raise Err(f"{name}:{error.lineno or 1}: {type(error).__name__}: {error.msg}") from None
     except (MemoryError, RecursionError, ValueError) as error:
         raise Err(f"{name}:1: {type(error).__name__}: {error}") from None
+    _refuse_async(name, code)
+    return code
 
 
+def _refuse_async(name: str, code: CodeType) -> None:
+    """Nothing would run a coroutine, so the children that it ensures would be pruned."""
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Err(f"{name}:{code.co_firstlineno}: every call is synchronous; take out `async` and `await`")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            _refuse_async(name, inner)
+
+
+class _HostLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = [report.Level.DEBUG, report.Level.INFO, report.Level.WARN, report.Level.ERROR]
+        report.log(level[min(max(record.levelno // 10, 1), 4) - 1], self.format(record), "")
+
+
+logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[_HostLog()])
 standard_library.install()
 script_files.install()
 script_imports.install()

@@ -5,7 +5,9 @@ import errno
 import io
 import os
 import stat
-from typing import IO, Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any, Self
 
 FOLDER = "/app"
 FILES: dict[str, bytes] = {}
@@ -16,7 +18,9 @@ def install() -> None:
         (builtins, "open", _open),
         (io, "open", _open),
         (os, "stat", _stat),
+        (os, "lstat", _stat),
         (os, "listdir", _listdir),
+        (os, "scandir", _Scan),
         (os, "getcwd", lambda: FOLDER),
     ]:
         setattr(module, name, function)
@@ -60,3 +64,41 @@ def _listdir(path: Any = ".") -> list[str]:
     if not stat.S_ISDIR(_stat(path).st_mode):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fsdecode(path))
     return list(FILES)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    path: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def stat(self, **_: Any) -> os.stat_result:
+        return _stat(self.path)
+
+    def is_file(self, **_: Any) -> bool:
+        return True
+
+    def is_dir(self, **_: Any) -> bool:
+        return False
+
+    is_symlink = is_junction = is_dir
+
+
+class _Scan(Iterator[_Entry]):
+    """`glob` and `os.walk` would take a failure for an empty folder."""
+
+    def __init__(self, path: Any = ".") -> None:
+        self._entries = iter([_Entry(name, os.path.join(path, name)) for name in _listdir(path)])
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    close = __exit__

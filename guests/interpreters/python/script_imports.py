@@ -71,10 +71,10 @@ def _import(
     try:
         return __import__(name, globals, locals, fromlist or ())
     except ModuleNotFoundError as error:
-        if top in _code:
+        if top in _code or error.name != top and top not in sys.stdlib_module_names:
             raise
         why = (
-            "that part of the standard library needs an operating system"
+            "that part of the standard library is not built for the sandbox"
             if top in sys.stdlib_module_names
             else f"a script has the standard library, yaml, trimtab and its own files; add {top}.py, or compile it"
         )

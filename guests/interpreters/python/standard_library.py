@@ -4,6 +4,7 @@ What controllers commonly use is imported already, and costs a run nothing. The 
 down the memory that each instance is charged.
 """
 
+import io
 import json
 import marshal
 import sys
@@ -15,8 +16,8 @@ from types import ModuleType
 
 _IMPORTED = """
     _strptime base64 bisect calendar collections contextlib copy csv dataclasses datetime decimal encodings.latin_1
-    encodings.utf_8_sig enum fnmatch functools hashlib heapq hmac ipaddress itertools json logging math operator pathlib
-    random re secrets shlex string struct textwrap time tomllib typing urllib.parse uuid yaml
+    encodings.utf_8_sig enum fnmatch functools glob hashlib heapq hmac ipaddress itertools json logging math operator
+    pathlib random re secrets shlex string struct textwrap time tomllib typing urllib.parse uuid yaml zoneinfo
 """
 _LEFT_OUT = """
     _pyrepl antigravity curses ensurepip idlelib pydoc_data site-packages test this tkinter turtle turtledemo venv
@@ -37,7 +38,20 @@ def install() -> None:
         if parts[0] not in left_out and name not in sys.modules:
             code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
             _modules[name] = (is_package, zlib.compress(marshal.dumps(code)))
+    _keep_time_zones()
     sys.meta_path[:] = [BuiltinImporter, FrozenImporter, _Finder()]
+
+
+def _keep_time_zones() -> None:
+    root = Path(import_module("tzdata").__path__[0], "zoneinfo")
+    zones = {name: zlib.compress((root / name).read_bytes()) for name in root.with_name("zones").read_text().split()}
+
+    def load(name: str) -> io.BytesIO:
+        if name not in zones:
+            raise import_module("zoneinfo").ZoneInfoNotFoundError(f"there is no time zone {name}")
+        return io.BytesIO(zlib.decompress(zones[name]))
+
+    vars(import_module("zoneinfo._common"))["load_tzdata"] = load
 
 
 class _Finder:

@@ -55,7 +55,8 @@ class Hooks(exports.Guest):
         frames = [(it.f_code, line) for it, line in traceback.walk_tb(error.__traceback__)]
         own = ((code, line) for code, line in reversed(frames) if self.shows(code.co_filename))
         places = (f" at {code.co_name} ({PurePosixPath(code.co_filename).name}:{line})" for code, line in own)
-        return f"{type(error).__name__}: {error}" + "".join(places)
+        cause = f", from {type(error.__cause__).__name__}: {error.__cause__}" if error.__cause__ else ""
+        return f"{type(error).__name__}: {error}{''.join(places)}{cause}"
 
     def _run(self, object: Object, call: Object) -> Outcome:
         try:

@@ -80,10 +80,12 @@ function describeController(it: Controller): object {
 
 function toWit(outcome: unknown): WitOutcome {
   if (outcome instanceof Promise) throw new TypeError("the controller returned a Promise; it must not be async");
-  const { verdict, status, requeueAfterMs } = (outcome ?? {}) as Partial<Outcome>;
+  const { verdict, status, requeueAfterMs, ...rest } = (outcome ?? {}) as Partial<Outcome>;
   if (verdict !== "converged" && verdict !== "progressing" && !(verdict instanceof Failure)) {
     throw new TypeError(`the controller returned ${JSON.stringify(outcome)}; return converged() or progressing()`);
   }
+  const unknown = Object.keys(rest).join(", ");
+  if (unknown) throw new TypeError(`an outcome has no option ${unknown}; write converged({ status: { ${unknown} } })`);
   return {
     verdict:
       typeof verdict === "string"

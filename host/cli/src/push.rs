@@ -23,7 +23,9 @@ pub struct Args {
 }
 
 pub async fn run(Args { module, image, access }: Args) -> Result<()> {
-    let pinned = push(&crate::project::load(&module, &access, &[]).await?, &image, &access).await?;
+    let loaded = crate::project::load(&module, &access, &[]).await?;
+    eprint!("{}", crate::script::summary(&loaded.module));
+    let pinned = push(&loaded, &image, &access).await?;
     // Alone on standard output, for `cosign sign` to take.
     crate::print(&format!("{pinned}\n"))
 }

@@ -1,12 +1,20 @@
-//! Reads a script from disk. Its files are the entry, and those beside it that it imports or names in quotes. Nothing
+//! Reads a script from disk. Its files are the entry, and those beside it that it imports or reads by name. Nothing
 //! else in the folder is taken, since that may be anybody's to read once it is in a ConfigMap.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use anyhow::{Context, Result, ensure};
-use trimtab_core::script::{Language, MAX_SIZE, Script};
+use anyhow::{Context, Result, bail, ensure};
+use trimtab_core::{
+    Module,
+    script::{Language, MAX_SIZE, Script},
+};
 
 use crate::files;
+
+/// A name in quotes counts only beside one of these. Elsewhere it may be a Secret's key, such as `tls.key`.
+const READERS: [&str; 10] =
+    ["import ", "from \"", "from '", "open(", "Path(", "with_name(", "__file__", "glob(", "load(", "read("];
+const LISTERS: [&str; 4] = ["listdir(", "iterdir(", "scandir(", "os.walk("];
 
 pub fn is_script(path: &Path) -> bool {
     Language::of(&path.to_string_lossy()).is_some()
@@ -26,6 +34,10 @@ pub fn read(path: &Path) -> Result<Script> {
         let content = files::read(&path, MAX_SIZE)?;
         if Language::of(&name).is_some() || name.ends_with(".mjs") {
             let source = String::from_utf8_lossy(&content);
+            let lister = LISTERS.iter().find(|it| code_in(&source).any(|line| line.contains(*it)));
+            if let Some(lister) = lister {
+                bail!("{name} lists its folder with {lister}), which names no files to take; use glob(\"*.yaml\")");
+            }
             wanted.extend(beside.extract_if(.., |other| names(&source, other)));
         }
         found.insert(name, content);
@@ -33,11 +45,26 @@ pub fn read(path: &Path) -> Result<Script> {
     Script::new(&entry, found).map_err(anyhow::Error::msg)
 }
 
-fn names(source: &str, file: &str) -> bool {
+/// A line for people, since they may not expect a file to be taken.
+pub fn summary(module: &Module) -> String {
+    let script = Script::of_module(module).and_then(Result::ok);
+    let names = script.map(|it| Vec::from_iter(it.files().keys().cloned()).join(", "));
+    names.map(|names| format!("The script's files are: {names}\n")).unwrap_or_default()
+}
+
+fn code_in(source: &str) -> impl Iterator<Item = &str> {
     let lines = source.trim_start_matches('\u{feff}').lines().map(str::trim_start);
-    let mut code = lines.filter(|line| !line.starts_with('#') && !line.starts_with("//"));
-    code.any(|line| {
-        let is_quoted = line.split(['"', '\'', '`']).skip(1).any(|it| it.trim_start_matches("./") == file);
+    lines.filter(|line| !line.starts_with('#') && !line.starts_with("//"))
+}
+
+fn names(source: &str, file: &str) -> bool {
+    code_in(source).any(|line| {
+        let is_it = |name: &str| match line.contains("glob(") {
+            true => !file.starts_with('.') && glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(file)),
+            false => name == file,
+        };
+        let mut quoted = line.split(['"', '\'']).skip(1).filter_map(|it| it.rsplit('/').next());
+        let is_quoted = READERS.iter().any(|it| line.contains(it)) && quoted.any(is_it);
         is_quoted || file.strip_suffix(".py").is_some_and(|module| line.split([';', ':']).any(|it| imports(it, module)))
     })
 }
@@ -56,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_is_named_by_an_import_or_in_quotes_and_not_in_a_comment() {
+    fn a_file_is_named_by_an_import_or_where_it_is_read() {
         for (source, file, expected) in [
             ("\u{feff}from words import WORD\r\n", "words.py", true),
             ("def f():\n    import json, words as w", "words.py", true),
@@ -65,6 +92,9 @@ mod tests {
             ("import wordsmith", "words.py", false),
             ("import { WORD } from './words.js';", "words.js", true),
             ("Path(__file__).with_name(\"crd.yaml\")", "crd.yaml", true),
+            ("open(f'{here}/a.yaml')", "a.yaml", true),
+            ("for path in here.glob('*.yaml'):", "a.yaml", true),
+            ("if 'tls.key' in secret['data']:", "tls.key", false),
             ("# not \"secret.yaml\"", "secret.yaml", false),
             ("print('see secret.yaml')", "secret.yaml", false),
         ] {

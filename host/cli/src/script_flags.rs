@@ -39,12 +39,18 @@ fn resource(text: &str) -> Result<String> {
 }
 
 impl ScriptFlags {
-    /// Asks the cluster for the kind's plural, which is otherwise taken to be regular.
+    /// Asks the cluster for the kind's plural, which is otherwise taken to be regular, and checks the resources.
     pub async fn discover(&mut self, client: &kube::Client) -> Result<()> {
         let Some(kind) = &self.kind else { return Ok(()) };
         let found = kube::discovery::pinned_kind(client, &group_version_kind(kind)).await.map_err(plainly);
         let (found, _) = found.with_context(|| format!("cannot find {kind}; correct --for, or apply its CRD first"))?;
         self.plural = Some(found.plural);
+        for name in self.owns.iter().chain(&self.reads) {
+            let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+            let remedy = || format!("cannot find {name}; write a plural and its group, as in deployments.apps");
+            let group = kube::discovery::group(client, group).await.map_err(plainly).with_context(remedy)?;
+            ensure!(group.resources_by_stability().iter().any(|(it, _)| it.plural == plural), remedy());
+        }
         Ok(())
     }
 

@@ -130,6 +130,8 @@ pub enum LoadError {
     Incompatible(String),
     #[error("{0}")]
     Script(String),
+    #[error("the top level of {0} did not end within {1:?}; it is tried again, in case the host was busy")]
+    SlowScript(String, Duration),
     #[error(
         "this trimtab has no interpreter for that language; put {file} from the archive's interpreters/ in {folder}, \
          or run `make interpreters` in a checkout and set TRIMTAB_INTERPRETERS as it says"
@@ -153,6 +155,7 @@ impl From<LoadError> for Failure {
         match error {
             LoadError::Invalid(_) | LoadError::Script(_) => Self::terminal(Reason::InvalidModule, message),
             LoadError::Incompatible(_) => Self::terminal(Reason::IncompatibleModule, message),
+            LoadError::SlowScript(..) => Self::transient(Reason::InvalidModule, message),
             LoadError::TooCostly(_) => Self::terminal(Reason::CompileLimitExceeded, message),
             LoadError::Crowded(_) | LoadError::OverBudget(_) => Self::transient(Reason::BudgetExceeded, message),
             LoadError::Host(_) | LoadError::NoInterpreter { .. } => Self::transient(Reason::HostFault, message),

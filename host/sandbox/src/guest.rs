@@ -109,11 +109,12 @@ impl LinkedGuest {
         let refused = |why: &str| LoadError::Script(format!("fix the script: {}", text::printable(why, 1000)));
         let text = match ran.await.result {
             Ok(compiled) => compiled.map_err(|why| refused(&why))?,
-            Err(RunError::CpuTime(_) | RunError::Timeout(_)) => {
+            Err(RunError::CpuTime(_)) => {
                 return Err(refused(&format!("the top level of {entry} does not end within {COMPILE_CPU_TIME:?}")));
             }
             Err(RunError::Memory(limit)) => return Err(refused(&format!("loading {entry} takes over {limit}"))),
             Err(RunError::Trap(why) | RunError::Panic(why)) => return Err(refused(&format!("{entry}: {why}"))),
+            Err(RunError::Timeout(time)) => return Err(LoadError::SlowScript(entry, time)),
             Err(error) => return Err(LoadError::Host(error.to_string())),
         };
         let _memory = self.share.account.reserve(text.len())?;

@@ -13,11 +13,13 @@ fn inspect(files: &[(&str, &str)]) -> (i32, String) {
 fn python_has_its_standard_library_yaml_and_its_files() {
     let script = r#"
 import difflib, email.message, fractions, gzip, html, os, queue, sqlite3, statistics, tarfile, uuid, xml.dom.minidom
-import yaml
+import logging, yaml, zoneinfo
 from datetime import datetime
 from pathlib import Path
 assert queue.OWN and yaml.safe_load(open("a.yaml")) == {"k": "ü"} and Path(__file__).with_name("a.yaml").exists()
-assert not os.path.exists("/etc/passwd") and sorted(os.listdir()) == ["a.yaml", "app.py", "queue.py"]
+assert not os.path.exists("/etc/passwd") and [it.name for it in Path().glob("*.yaml")] == ["a.yaml"]
+assert datetime(2030, 7, 1, tzinfo=zoneinfo.ZoneInfo("Europe/Paris")).utcoffset().seconds == 7200
+logging.info("at the top")
 assert gzip.decompress(gzip.compress(b"x")) == b"x" and "ü".encode("idna") == b"xn--tda"
 assert datetime.strptime("2030", "%Y").year == 2030 and uuid.uuid4() != uuid.uuid4()
 assert sqlite3.connect(":memory:").execute("select 2").fetchone() == (2,)
@@ -43,7 +45,7 @@ same([...structuredClone(new Map([[1, [2]]]))], [[1, [2]]]);
 same(new URL("../b?x=a+b", "https://example.org/a/c").searchParams.get("x"), "a b");
 same(atob(btoa("a")), "a");
 same(/^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/.test(crypto.randomUUID()), true);
-console.log("at the top");
+console.log("async function in a string"); // async () => in a comment
 export function reconcile() {}
 "#;
     let (code, said) = inspect(&[("app.js", script), ("a.yaml", "\u{feff}k: ü\r\n"), ("a.json", "[1]")]);
@@ -57,11 +59,17 @@ fn a_script_that_cannot_load_says_why_and_where() {
         ("a.py", "from urllib import request", "use cx.http"),
         ("a.py", "import subprocess", "no processes"),
         ("a.py", "import jinja2", "add jinja2.py, or compile it"),
-        ("a.py", "import tkinter", "needs an operating system"),
+        ("a.py", "import tkinter", "not built for the sandbox"),
         ("a.py", "open('b', 'w')", "cannot write files"),
         ("a.py", "if True:\n\tx = 1\n        y = 2", "a.py:3: TabError"),
         ("a.py", "x\0=\0", "save it as UTF-8"),
         ("a.py", "import sys; sys.exit(1)", "SystemExit"),
+        ("a.py", "class A:\n  async def f(): ...", "a.py:2: every call is synchronous"),
+        ("a.py", "raise KeyError() from OSError('why')", "from OSError: why"),
+        ("a.js", "\n[].forEach(async (it) => it)", "a.js:2: every call is synchronous"),
+        ("a.js", "Promise.resolve().then(() => 1)", "every call is synchronous"),
+        ("a.js", "import { converged as c, progresing } from 'trimtab'", "a.js:1: trimtab has no progresing"),
+        ("a.js", "throw { code: 1 }", r#"{"code":1}"#),
         ("a.py", "", "defines neither reconcile"),
         ("a.js", "\nimport fs from 'node:fs';", "cannot import node:fs"),
         ("a.js", "let a;\n\nlet a;", "a.js:3: SyntaxError"),

@@ -1,11 +1,9 @@
 /** What authors expect of JavaScript, and QuickJS lacks. */
 
-import "core-js/actual/structured-clone.js";
-import "core-js/actual/url/index.js";
-import "core-js/actual/url-search-params/index.js";
-
+import structuredClone from "@ungap/structured-clone";
 import { type Level, log } from "trimtab:reconciler/report@0.1.0";
 import { getRandomBytes } from "wasi:random/random@0.2.0";
+import { URL, URLSearchParams } from "whatwg-url-minimum";
 
 import { TextDecoder, TextEncoder } from "./text";
 
@@ -53,6 +51,9 @@ const [debug, info, warn, error] = (["debug", "info", "warn", "error"] as const)
 Object.assign(globalThis, {
   console: { debug, log: info, info, warn, error },
   crypto: { getRandomValues, randomUUID },
+  structuredClone,
   TextDecoder,
   TextEncoder,
+  URL,
+  URLSearchParams,
 });

@@ -53,4 +53,13 @@ declare module "wasi:random/random@0.2.0" {
   function getRandomBytes(length: bigint): Uint8Array;
 }
 
-declare module "core-js/*";
+// These two are fetched by the first build, and an editor must do without them until then.
+declare module "@ungap/structured-clone" {
+  const structuredClone: unknown;
+  export default structuredClone;
+}
+
+declare module "whatwg-url-minimum" {
+  const URL: unknown;
+  const URLSearchParams: unknown;
+}

@@ -1,5 +1,5 @@
 /** `TextEncoder` and `TextDecoder` for UTF-8. They lean on the engine's URI functions, since a loop over bytes is slow. */
-/* eslint-disable @typescript-eslint/no-deprecated, no-control-regex -- `escape` and `unescape` take a byte for a character */
+/* eslint-disable @typescript-eslint/no-deprecated -- `escape` and `unescape` take a byte for a character */
 
 const TAIL = "[\\x80-\\xbf]";
 const FIRST_OF_THREE = `(?:\\xe0[\\xa0-\\xbf]|[\\xe1-\\xec\\xee\\xef]${TAIL}|\\xed[\\x80-\\x9f])`;

@@ -154,10 +154,14 @@ impl Installer {
             let is_for_crd = object["metadata"]["annotations"][FOR_CRD].is_string();
             let kept =
                 (!is_for_crd).then(|| keep_former(&mut object, &json!(live.as_ref().ok()), &installation.revisions()));
-            let then = installation.clearing().filter(|_| object["apiVersion"] == API_VERSION);
-            if let (Some(_), Ok(Some(live))) = (&then, &live) {
-                installation.keep_until_cleared(&mut object["spec"], &live.data["spec"]);
-            }
+            let then = match &live {
+                Ok(Some(live)) if object["apiVersion"] == API_VERSION => {
+                    installation.keep_until_cleared(&mut object["spec"], &live.data["spec"]);
+                    installation.clearing()
+                }
+                Ok(Some(live)) if object["kind"] == "ConfigMap" => installation.dropping_other_files(&live.data),
+                _ => None,
+            };
             let action = match live {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {
@@ -230,7 +234,7 @@ impl Installer {
             .map_err(kube::Error::BuildRequest)?;
         *request.body_mut() = trimtab_kube::yaml_safe_json(&object).into();
         let mut written = self.client.request::<DynamicObject>(request).await?;
-        if let Some(patch) = step.then.as_ref().filter(|_| !dry_run && matches!(step.action, Action::Update(..))) {
+        if let Some(patch) = step.then.as_ref().filter(|_| !dry_run) {
             written = api.patch(&written.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         }
         Ok(written.metadata.resource_version)

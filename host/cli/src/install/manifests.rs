@@ -9,7 +9,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Map, Value, json};
 use trimtab_api::{API_VERSION, ConfigMapSource, Scope};
-use trimtab_core::{ControllerDescription, Description, PolicyRule, child::set_field, script::Script};
+use trimtab_core::{
+    ControllerDescription, Description, PolicyRule,
+    child::set_field,
+    script::{self, Script},
+};
 
 use super::{
     Args, Crds,
@@ -59,6 +63,9 @@ impl<'a> Installation<'a> {
         let controller =
             args.setup.script.complete(choose_controller(&description, args.setup.controller.as_deref())?)?;
         egress_of(&controller)?;
+        // Another script of such a name would be taken for an update of this one.
+        let is_common = args.setup.script.kind.is_some() && ["app", "index", "main"].contains(&&*description.name);
+        ensure!(!is_common || args.name.is_some(), "many scripts are called {}; pass a --name", description.name);
         let name = args.name.clone().unwrap_or_else(|| default_name(&description, &controller));
         check_names(Some(&name), &args.namespace)?;
         let scope = if args.setup.cluster { Scope::Cluster } else { Scope::Namespaced };
@@ -123,6 +130,14 @@ impl<'a> Installation<'a> {
         let cleared = self.choices.fields.iter().filter(|(_, value)| value.is_none());
         cleared.for_each(|(pointer, _)| set_field(&mut patch["spec"], pointer, Some(Value::Null)));
         (patch["spec"] != json!({})).then_some(patch)
+    }
+
+    /// A merge patch for the ConfigMap `live`. A key that an apply leaves there would be one of the script's files.
+    pub fn dropping_other_files(&self, live: &Value) -> Option<Value> {
+        let (files, mut patch) = (self.script.as_ref()?.files(), None::<Value>);
+        let others = script::entries(live).filter(|(_, name, _)| !files.contains_key(*name));
+        others.for_each(|(part, name, _)| patch.get_or_insert_default()[part][name] = Value::Null);
+        patch
     }
 
     /// What an apply would leave of a field that is to be cleared may be invalid, so all of it goes in one patch.

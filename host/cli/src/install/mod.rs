@@ -113,6 +113,7 @@ pub async fn run(mut args: Args) -> Result<()> {
             "--pull-secret and --key are for an oci:// image"
         ),
     }
+    eprint!("{}", crate::script::summary(&loaded.module));
     if args.print {
         return print(&args, &Installation::plan(&args, &loaded, given).await?);
     }

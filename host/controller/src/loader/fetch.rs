@@ -35,12 +35,18 @@ impl RevisionLoader {
         if let Some(kept) = self.kept(digest).await? {
             return Ok(kept);
         }
+        let turn = self.live.context.quota.downloading.lock().await;
+        // Another of the namespace's Reconcilers may have fetched it meanwhile.
+        if let Some(kept) = self.kept(digest).await? {
+            return Ok(kept);
+        }
         let (Services { peers, settings, .. }, memory) = (&*self.live.services, &self.live.context.quota.memory);
         let from_peer =
             OptionFuture::from(peers.as_ref().map(|it| it.module(digest, settings.max_module_size, memory)));
         let (module, permit) = match from_peer.await.flatten() {
             Some((plain, _memory)) => self.unpack(plain).await?,
             None => {
+                drop(turn);
                 let mut repository = self.open(pinned, pull_secret.as_ref()).await?;
                 let manifest = repository.resolve().await?;
                 self.pull(&mut repository, manifest).await??

@@ -150,8 +150,15 @@ impl Replica {
 
     /// Returns once another replica offers to serve `id`.
     pub async fn peer_for(&self, id: &ReconcilerId) {
-        let is_peer = |it: &Member| it.identity != self.identity && it.offer.covers(id);
-        let _ = self.members.subscribe().wait_for(|all| all.iter().any(is_peer)).await;
+        let _ = self.members.subscribe().wait_for(|all| self.is_peer_among(all, id)).await;
+    }
+
+    pub fn has_peer_for(&self, id: &ReconcilerId) -> bool {
+        self.is_peer_among(&self.members.borrow(), id)
+    }
+
+    fn is_peer_among(&self, members: &[Member], id: &ReconcilerId) -> bool {
+        members.iter().any(|it| it.identity != self.identity && it.offer.covers(id))
     }
 
     fn as_member(&self, is_offering: bool) -> Member {

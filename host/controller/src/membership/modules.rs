@@ -28,9 +28,9 @@ impl Replica {
 #[async_trait]
 impl Peers for Replica {
     async fn module(&self, digest: Digest, max_size: Bytes, memory: &Account) -> Option<(Vec<u8>, Charge)> {
-        let others = Vec::from_iter(self.members.borrow().iter().filter(|it| it.identity != self.identity).cloned());
         // A peer serves one at a time.
         let _turn = self.fetching.lock().await;
+        let others = Vec::from_iter(self.members.borrow().iter().filter(|it| it.identity != self.identity).cloned());
         for address in others.into_iter().filter_map(|member| member.address) {
             let fetch = async {
                 let url = format!("{address}/modules/{digest}/{}", self.identity.as_str());

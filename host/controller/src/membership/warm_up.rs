@@ -13,7 +13,10 @@ const MAX_PUBLISHED: usize = 256;
 pub(crate) enum Lack {
     /// It has yet to try.
     Loading,
-    /// Neither a peer nor the registry has given it the module. To stop the peers would stop the Reconciler.
+    /// It is loading a revision that has come since it started. Tenants can cause that at will, so it holds up nothing
+    /// but the handover of that Reconciler.
+    Reloading,
+    /// It has not got the module, or has failed by its own fault. To stop the peers would stop the Reconciler.
     Unreachable,
     /// For any other cause, which must not hold up an upgrade.
     Broken,
@@ -45,6 +48,7 @@ impl WarmUp {
 
     pub fn note(&mut self, label: &str, lack: Option<Lack>) {
         match lack {
+            Some(Lack::Reloading) if self.lacks.contains_key(label) => None,
             Some(lack) => self.lacks.insert(label.to_owned(), lack),
             None => self.lacks.remove(label),
         };
@@ -63,10 +67,10 @@ impl WarmUp {
     }
 
     fn awaited(&self) -> Option<(&String, &Lack)> {
-        self.lacks.iter().find(|(_, lack)| **lack != Lack::Broken)
+        self.lacks.iter().find(|(_, lack)| matches!(lack, Lack::Loading | Lack::Unreachable))
     }
 
-    /// Those that it has tried and failed to load, which its peers should keep.
+    /// Those that it has failed to load or is loading anew, which its peers should keep.
     pub fn failed(&self) -> BTreeSet<String> {
         let failed = self.lacks.iter().filter(|(_, lack)| **lack != Lack::Loading);
         failed.take(MAX_PUBLISHED).map(|(label, _)| label.clone()).collect()
@@ -76,7 +80,9 @@ impl WarmUp {
     pub fn readiness(&self) -> Result<(), &'static str> {
         match self.awaited() {
             _ if self.is_ready => Ok(()),
-            Some((_, Lack::Unreachable)) => Err("a module that another replica runs cannot be fetched; see the log"),
+            Some((_, Lack::Unreachable)) => {
+                Err("a module that another replica runs cannot be fetched or compiled; see the log")
+            }
             Some(_) => Err("the modules that other replicas run are being loaded"),
             None => Err("the Reconcilers cannot be listed yet"),
         }
@@ -112,6 +118,19 @@ mod tests {
             let found = (!warm_up.offer.is_empty(), warm_up.readiness().is_ok(), warm_up.failed().len());
             assert_eq!(found, (offers, is_ready, failed), "{lack:?}");
         }
+    }
+
+    #[test]
+    fn a_later_revision_stays_with_the_peer_while_it_loads_and_holds_up_nothing_else() {
+        let peer = Member::for_test("peer", &["*"], Some(&[]));
+        let mut warm_up = listed(&[&peer]);
+        let mut after = |lack| {
+            warm_up.note("one", lack);
+            warm_up.review(&[&peer]);
+            (warm_up.readiness().is_ok(), warm_up.failed().len())
+        };
+        let steps = [Some(Lack::Reloading), None, Some(Lack::Reloading)];
+        assert_eq!(steps.map(&mut after), [(false, 0), (true, 0), (true, 1)]);
     }
 
     #[test]

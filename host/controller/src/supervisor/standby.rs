@@ -22,7 +22,7 @@ use crate::{
 /// The replica is not ready meanwhile, so this is short.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const RETRY_BROKEN: Duration = Duration::from_secs(300);
-const OUT_OF_REACH: [Reason; 7] = [
+const OUT_OF_REACH: [Reason; 8] = [
     Reason::RegistryUnavailable,
     Reason::RegistryDenied,
     Reason::RegistryCorrupt,
@@ -30,7 +30,11 @@ const OUT_OF_REACH: [Reason; 7] = [
     Reason::ModuleNotFound,
     Reason::Forbidden,
     Reason::NoAnswer,
+    Reason::HostFault,
 ];
+/// The API server's reasons that say nothing of the revision either.
+const SERVER_TROUBLE: [&str; 5] =
+    ["InternalError", "ServerTimeout", "ServiceUnavailable", "Timeout", "TooManyRequests"];
 
 impl Holder {
     /// Returns once the Reconciler `key` is gone.
@@ -52,6 +56,10 @@ impl Holder {
                 waker.notified().await;
                 continue;
             };
+            // Its status may be left from a host that served more namespaces.
+            if !self.replica.has_peer_for(&id) {
+                self.replica.note_lack(&id, None);
+            }
             tokio::select! {
                 biased;
                 () = async {
@@ -60,11 +68,19 @@ impl Holder {
                 } => {}
                 () = waker.notified() => continue,
             }
+            self.replica.note_lack(&id, Some(Lack::Reloading));
             match self.load(&reconciler, &wanted).await {
-                Ok(revision) => (*loaded, failures) = (Some(revision), 0),
+                Ok(revision) => {
+                    (*loaded, failures) = (Some(revision), 0);
+                    self.replica.note_lack(&id, None);
+                }
                 Err(failure) => {
                     tracing::warn!("cannot load the revision that another replica runs: {}", failure.message());
-                    let is_out_of_reach = OUT_OF_REACH.map(Reason::as_str).contains(&failure.reason());
+                    let is_out_of_reach = OUT_OF_REACH
+                        .map(Reason::as_str)
+                        .iter()
+                        .chain(&SERVER_TROUBLE)
+                        .any(|it| *it == failure.reason());
                     self.replica.note_lack(&id, Some(if is_out_of_reach { Lack::Unreachable } else { Lack::Broken }));
                     failures += 1;
                     let wait = backoff(failures, if is_out_of_reach { LONGEST_RETRY } else { RETRY_BROKEN });
