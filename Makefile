@@ -175,7 +175,7 @@ $(INTERPRETERS)/python.wasm: TOOLS := python3
 $(INTERPRETERS)/python.wasm: $(wildcard guests/interpreters/python/*.* $(PYTHON_SDK))
 $(INTERPRETERS)/javascript.wasm: TOOLS := node npm
 $(INTERPRETERS)/javascript.wasm: $(wildcard guests/interpreters/javascript/* guests/sdk/typescript/*.* guests/sdk/typescript/engine/* wit/*.wit)
-$(INTERPRETERS)/%.wasm: guests/interpreters/build guests/interpreters/interpreter.wit
+$(INTERPRETERS)/%.wasm: guests/interpreters/build guests/interpreters/interpreter.wit guests/sdk/guest.wit
 	bin=$$(tests/cluster/tools $(TOOLS)); PATH="$$bin:$$PATH" guests/interpreters/build $* "$(CARGO_TARGET_DIR)/interpreters/$*" "$@"
 
 wasm-target:

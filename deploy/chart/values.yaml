@@ -38,6 +38,13 @@ tls:
   minVersion: VersionTLS12
   cipherSuites: []
 
+# Guests' admission and conversion webhooks.
+webhooks:
+  # true, false or auto, which is true unless there are watchNamespaces: it takes rights over the whole cluster.
+  enabled: auto
+  # Where the API server connects from, as in a NetworkPolicy. If empty, anyone may connect.
+  from: []
+
 networkPolicy:
   enabled: true
   # Who may connect to read metrics.

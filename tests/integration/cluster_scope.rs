@@ -135,16 +135,10 @@ fn an_orphan_deletion_that_comes_and_goes_while_its_object_waits_for_a_slot_spar
         return;
     }
     let world = World::alone("ClusterReconciler", &["--max-concurrency", "1"]);
-    let only = |operator| json!({"labelSelector": {"matchExpressions": [{"key": "busy", "operator": operator}]}});
-    world.run_puppet(json!({"for": only("DoesNotExist")}));
-    world.set_reconciler("other", json!({"for": only("Exists"), "limits": {"timeout": "5m"}}));
+    world.run_puppet(json!({"limits": {"timeout": "5m"}}));
     world.play("parent", &[ensure(object("ClusterRole", "remote", json!({})))]);
     world.rerun("parent");
-    world.apply(object(
-        "Puppet",
-        "busy",
-        json!({"metadata": {"labels": {"busy": ""}}, "spec": {"steps": [wait_for("slot")]}}),
-    ));
+    world.set_puppet("busy", json!({"steps": [wait_for("slot")]}));
     world.await_start("busy");
 
     // Without its field managers, only the watch can tell how it was deleted.

@@ -53,6 +53,12 @@ subjects: [{kind: ServiceAccount, name: {{ $.role }}, namespace: {{ quote $.root
 {{- end }}
 {{- end }}
 
+{{- /* Not empty if the host serves webhooks. Registering them takes rights over the whole cluster. */}}
+{{- define "trimtab.webhooks" -}}
+{{- $enabled := dig "enabled" "auto" (.Values.webhooks | default dict) | toString }}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") (not .Values.watchNamespaces)) }}true{{ end }}
+{{- end }}
+
 {{- /* The arguments of the host. */}}
 {{- define "trimtab.arguments" -}}
 {{- $limit := dig "limits" "memory" "" .Values.resources | toString }}
@@ -71,6 +77,10 @@ subjects: [{kind: ServiceAccount, name: {{ $.role }}, namespace: {{ quote $.root
   "janitor" (printf "%s-janitor" .Release.Name)
   "memory-limit" $limit
 }}
+{{- if include "trimtab.webhooks" . }}
+{{- $_ := set $flags "webhook-listen" ":9443" }}
+{{- $_ := set $flags "webhook-service" (printf "%s-webhooks" .Release.Name) }}
+{{- end }}
 {{- $all := list "run" }}
 {{- range $name, $value := mergeOverwrite $flags .Values.flags }}
 {{- $all = append $all (printf "--%s=%s" $name (include "trimtab.text" $value)) }}

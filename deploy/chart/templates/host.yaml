@@ -1,5 +1,6 @@
 {{- $name := .Release.Name }}
 {{- $namespace := quote .Release.Namespace }}
+{{- $webhooks := include "trimtab.webhooks" . }}
 {{- $selector := include "trimtab.selector" . -}}
 apiVersion: v1
 kind: ConfigMap
@@ -62,6 +63,9 @@ spec:
             {{- end }}
           ports:
             - {name: https, containerPort: 8443}
+            {{- if $webhooks }}
+            - {name: webhooks, containerPort: 9443}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -96,6 +100,19 @@ spec:
   selector: {{- $selector | nindent 4 }}
   ports:
     - {name: https, port: 8443, targetPort: https}
+{{- if $webhooks }}
+---
+# It has no labels, so that nothing scrapes it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-webhooks
+  namespace: {{ $namespace }}
+spec:
+  selector: {{- $selector | nindent 4 }}
+  ports:
+    - {name: webhooks, port: 9443, targetPort: webhooks}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -122,6 +139,12 @@ spec:
   ingress:
     - ports: [{port: https}]
       from: {{- concat $replicas (.Values.networkPolicy.from | default list) | toYaml | nindent 8 }}
+    {{- if $webhooks }}
+    - ports: [{port: webhooks}]
+      {{- with (.Values.webhooks).from }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   egress:
     # Replicas get modules from each other.
     - ports: [{port: https}]

@@ -5,7 +5,7 @@ import "./sdk/engine/globals";
 import { compile, type Compiled, evaluate } from "./compile";
 import * as sdk from "./sdk";
 import { begin } from "./sdk/engine/globals";
-import { hooks } from "./sdk/hooks";
+import { hooks, WEBHOOKS } from "./sdk/hooks";
 
 type Exports = Record<string, unknown>;
 
@@ -36,13 +36,17 @@ function load(path: string): Exports {
 
 function build(config: unknown): sdk.Module {
   const { entry } = opened;
-  const { default: main, module = main, reconcile, finalize } = load(`./${entry}`);
+  const defined = load(`./${entry}`);
+  // A script of webhooks alone does not converge, which would prune what an earlier revision has made.
+  const { default: main, module = main, reconcile = (): sdk.Outcome => sdk.progressing(), finalize } = defined;
   if (typeof module === "function" && module !== reconcile) return (module as typeof build)(config);
   if (Object.keys(config as object).length > 0) {
     throw new Error(`${entry} takes no config; export a function module(config) from it to take one`);
   }
   const name = entry.replace(/\.js$/, "").replaceAll("_", "-").toLowerCase();
-  return { name, version: "", controllers: [{ name, for: sdk.kind("", "", ""), reconcile, finalize } as sdk.Controller] };
+  const webhooks = Object.fromEntries(WEBHOOKS.filter((it) => typeof defined[it] === "function").map((it) => [it, defined[it]]));
+  const controller = { name, for: sdk.kind("", "", ""), reconcile, finalize, ...webhooks };
+  return { name, version: "", controllers: [controller as sdk.Controller] };
 }
 
 /** Only what was evaluated is the script's. */
@@ -59,7 +63,7 @@ Promise.prototype.then = (): never => {
   throw new TypeError("every call is synchronous, and nothing runs a promise's callbacks; call them directly");
 };
 
-export const guest = hooks(build, trace);
+export const { guest, webhooks } = hooks(build, trace);
 
 /* eslint-disable @typescript-eslint/only-throw-error -- this is how the bindings take an error result */
 export const script = {
@@ -77,7 +81,7 @@ export const script = {
     } catch (error) {
       throw trace(error);
     }
-    if (!["default", "module", "reconcile"].some((name) => typeof defined[name] === "function")) {
+    if (!["default", "module", "reconcile", ...WEBHOOKS].some((name) => typeof defined[name] === "function")) {
       throw `${entry} defines neither reconcile(cx, object) nor module(config)`;
     }
     return compiled;

@@ -14,10 +14,12 @@ import script_files
 import script_imports
 import standard_library
 from componentize_py_types import Err
-from trimtab import Cause, Context, Controller, Kind, Module, Object, Outcome
+from trimtab import Cause, Context, Controller, Kind, Module, Object, Outcome, progressing
 from trimtab_hooks import Hooks
 from wit_world import exports
 from wit_world.imports import report
+
+_WEBHOOKS = ("mutate", "validate", "validate_delete", "convert")
 
 _entry = ""
 
@@ -26,7 +28,7 @@ class _KindlessController(Controller):
     """Its kind is the Reconciler's, and its rights are whatever the ServiceAccount has."""
 
     def describe(self) -> Object:
-        return {"name": self.name, "for": {"apiVersion": "", "kind": ""}, "finalizes": self.finalize is not None}
+        return super().describe() | {"rules": []}
 
 
 class Guest(Hooks):
@@ -41,11 +43,21 @@ class Guest(Hooks):
         if config:
             raise ValueError(f"{_entry} takes no config; define module(config) in it to take one")
         name = PurePosixPath(_entry).stem.replace("_", "-").lower()
-        controller = _KindlessController(name, Kind("", "", ""), script.reconcile, finalize=_finalize_of(script))
+        hooks: dict[str, Any] = {it: hook for it in _WEBHOOKS if callable(hook := getattr(script, it, None))}
+        hooks["finalize"] = _finalize_of(script)
+        controller = _KindlessController(name, Kind("", "", ""), getattr(script, "reconcile", _rest), **hooks)
         return Module(name, "", [controller])
 
     def shows(self, file: str) -> bool:
         return file.startswith(f"{script_files.FOLDER}/")
+
+
+Webhooks = Guest
+
+
+def _rest(_cx: Context, _object: Object) -> Outcome:
+    """For a script of webhooks alone. It does not converge, which would prune what an earlier revision has made."""
+    return progressing()
 
 
 def _finalize_of(script: ModuleType) -> Callable[[Context, Object, Cause], Outcome] | None:
@@ -65,7 +77,7 @@ class Script(exports.Script):
             script = script_imports.run(entry)
         except BaseException as error:  # noqa: BLE001
             raise Err(Guest().trace(error)) from None
-        if not any(callable(getattr(script, name, None)) for name in ("module", "reconcile")):
+        if not any(callable(getattr(script, name, None)) for name in ("module", "reconcile", *_WEBHOOKS)):
             raise Err(f"{entry} defines neither reconcile(cx, object) nor module(config)")
         return compiled
 

@@ -15,3 +15,6 @@ class Guest(Hooks):
 
     def shows(self, file: str) -> bool:
         return not file.endswith(("trimtab_entry.py", "trimtab_hooks.py"))
+
+
+Webhooks = Guest

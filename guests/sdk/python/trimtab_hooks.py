@@ -5,17 +5,21 @@ import random
 import sys
 import traceback
 from abc import abstractmethod
+from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import Any, TypeVar
 
 from componentize_py_types import Err
-from trimtab import Context, Failure, Module, Object, Outcome, converged, failed
+from trimtab import Context, Controller, Failure, Module, Object, Outcome, converged, failed
 from trimtab.context import milliseconds
 from wit_world import exports
-from wit_world.exports import guest
+from wit_world.exports import guest, webhooks
 from wit_world.imports import report
 
+_T = TypeVar("_T")
 
-class Hooks(exports.Guest):
+
+class Hooks(exports.Guest, exports.Webhooks):
     @abstractmethod
     def module(self, config: Object) -> Module:
         """The author's function of that name."""
@@ -37,18 +41,36 @@ class Hooks(exports.Guest):
             raise Err(self.trace(error)) from None
 
     def reconcile(self, object: str, context: str) -> guest.Outcome:
-        self.begin()
+        def run(controller: Controller, call: Object) -> guest.Outcome:
+            if call.get("cause") is None:
+                return _to_wit(controller.reconcile(Context(), json.loads(object)))
+            finalize = controller.finalize
+            return _to_wit(finalize(Context(), json.loads(object), call["cause"]) if finalize else converged())
+
         try:
-            return _to_wit(self._run(json.loads(object), json.loads(context)))
-        except BaseException as error:
-            _flush()
-            report.abort(self.trace(error))
-            raise
-        finally:
-            _flush()
+            return self._call(context, run)
+        except Failure as failure:
+            return _to_wit(failed(failure))
 
     def finalize(self, object: str, context: str) -> guest.Outcome:
         return self.reconcile(object, context)
+
+    def mutate(self, object: str, old: str | None, context: str) -> str:
+        arguments = Context(), json.loads(object), json.loads(old or "null")
+        return self._webhook("mutate", context, lambda mutate: json.dumps(_returned("mutate", mutate(*arguments))))
+
+    def validate(self, object: str, old: str | None, context: str) -> None:
+        arguments = Context(), json.loads(object), json.loads(old or "null")
+        self._webhook("validate", context, lambda validate: _silent(validate(*arguments)))
+
+    def validate_delete(self, object: str, context: str) -> None:
+        self._webhook("validate_delete", context, lambda validate: _silent(validate(Context(), json.loads(object))))
+
+    def convert(self, objects: str, api_version: str, context: str) -> str:
+        def convert_all(convert: Callable[[Object, str], Object]) -> str:
+            return json.dumps([_returned("convert", convert(it, api_version)) for it in json.loads(objects)])
+
+        return self._webhook("convert", context, convert_all)
 
     def trace(self, error: BaseException) -> str:
         """Innermost first, since the host cuts a long message short."""
@@ -58,14 +80,38 @@ class Hooks(exports.Guest):
         cause = f", from {type(error.__cause__).__name__}: {error.__cause__}" if error.__cause__ else ""
         return f"{type(error).__name__}: {error}{''.join(places)}{cause}"
 
-    def _run(self, object: Object, call: Object) -> Outcome:
+    def _webhook(self, name: str, context: str, use: Callable[[Any], _T]) -> _T:
         try:
-            controller = next(it for it in self.module(call["config"]).controllers if it.name == call["controller"])
-            if call.get("cause") is None:
-                return controller.reconcile(Context(), object)
-            return controller.finalize(Context(), object, call["cause"]) if controller.finalize else converged()
+            return self._call(context, lambda controller, _: use(getattr(controller, name)))
         except Failure as failure:
-            return failed(failure)
+            raise Err(webhooks.Refusal(failure.reason, failure.message)) from None
+
+    def _call(self, context: str, use: Callable[[Controller, Object], _T]) -> _T:
+        """Anything but a `Failure` ends it as a crash."""
+        self.begin()
+        try:
+            call = json.loads(context)
+            return use(next(it for it in self.module(call["config"]).controllers if it.name == call["controller"]), call)
+        except Failure:
+            raise
+        except BaseException as error:
+            _flush()
+            report.abort(self.trace(error))
+            raise
+        finally:
+            _flush()
+
+
+def _returned(name: str, result: object) -> Object:
+    if not isinstance(result, dict):
+        raise TypeError(f"{name} returned {result!r}; return the object")
+    return result
+
+
+def _silent(result: object) -> None:
+    """An author who returns False means to refuse."""
+    if result is not None:
+        raise TypeError(f"a validation returned {result!r}; raise Failure to refuse, and call cx.warn to warn")
 
 
 def _to_wit(outcome: Outcome) -> guest.Outcome:

@@ -192,6 +192,11 @@ export class Context {
     report.event(reason, message, JSON.stringify(options));
   }
 
+  /** In a webhook, warns whoever made the request. In a run, it records a Warning Event. */
+  warn(message: string): void {
+    this.event("Warning", message, { type: "Warning" });
+  }
+
   log(level: "debug" | "info" | "warn" | "error", message: string, fields?: object): void {
     report.log(level, message, fields ? JSON.stringify(fields) : "");
   }

@@ -9,7 +9,7 @@ import { hooks } from "./hooks";
 import type { Module } from "./module";
 
 // The guest's own type of config is its business.
-export const guest = hooks(module as (config: unknown) => Module, trace);
+export const { guest, webhooks } = hooks(module as (config: unknown) => Module, trace);
 
 function trace(error: unknown): string {
   const frames = error instanceof Error ? (error.stack ?? "").split("\n").filter(Boolean) : [];

@@ -9,6 +9,7 @@ import type { Live } from "./kinds";
 import { type Cause, type Controller, converged, failed, type Module, type Outcome, type Rule } from "./module";
 
 const READ = ["get", "list", "watch"];
+export const WEBHOOKS = ["mutate", "validate", "validateDelete", "convert"] as const;
 
 /** The author's function from a config to a module. */
 type Build = (config: unknown) => Module;
@@ -22,11 +23,20 @@ interface WitOutcome {
 }
 
 export interface Hooks {
-  describe: (config: string) => string;
-  reconcile: (object: string, context: string) => WitOutcome;
-  finalize: (object: string, context: string) => WitOutcome;
+  guest: {
+    describe: (config: string) => string;
+    reconcile: (object: string, context: string) => WitOutcome;
+    finalize: (object: string, context: string) => WitOutcome;
+  };
+  webhooks: {
+    mutate: (object: string, old: string | null, context: string) => string;
+    validate: (object: string, old: string | null, context: string) => void;
+    validateDelete: (object: string, context: string) => void;
+    convert: (objects: string, apiVersion: string, context: string) => string;
+  };
 }
 
+/* eslint-disable @typescript-eslint/only-throw-error -- this is how the bindings take an error result */
 export function hooks(build: Build, trace: Trace): Hooks {
   const describe = (config: string): string => {
     begin();
@@ -34,20 +44,73 @@ export function hooks(build: Build, trace: Trace): Hooks {
       const { controllers, ...rest } = build(JSON.parse(config));
       return JSON.stringify({ ...rest, controllers: controllers.map(describeController) });
     } catch (error) {
-      // eslint-disable-next-line @typescript-eslint/only-throw-error -- this is how the bindings take an error result
       throw error instanceof Failure ? error.message : trace(error);
     }
   };
-  const run = (object: string, context: string): WitOutcome => {
+  /** Anything that is thrown but a Failure ends it as a crash. */
+  const call = <T>(context: string, use: (it: Controller, cause?: Cause) => T, fail: (it: Failure) => T): T => {
     begin();
     try {
-      return toWit(outcomeOf(build, JSON.parse(object) as Live, context));
+      const { controller, config, cause } = JSON.parse(context) as { controller: string; config: unknown; cause?: Cause };
+      const chosen = build(config).controllers.find((it) => it.name === controller);
+      if (!chosen) throw new Failure("UnknownController", controller, { terminal: true });
+      return use(chosen, cause);
     } catch (error) {
+      if (error instanceof Failure) return fail(error);
       abort(trace(error));
       throw error;
     }
   };
-  return { describe, reconcile: run, finalize: run };
+  const run = (object: string, context: string): WitOutcome =>
+    call(
+      context,
+      (it, cause) => toWit(outcomeOf(it, parse(object), cause)),
+      (failure) => toWit(failed(failure)),
+    );
+  const webhook = <T>(context: string, use: (it: Controller) => T): T =>
+    call(context, use, ({ reason, message }) => {
+      throw { reason, message };
+    });
+  return {
+    guest: { describe, reconcile: run, finalize: run },
+    webhooks: {
+      mutate: (object, old, context) =>
+        webhook(context, (it) =>
+          JSON.stringify(returned("mutate", it.mutate?.(new Context(), parse(object), old ? parse(old) : undefined))),
+        ),
+      validate(object, old, context) {
+        webhook(context, (it) => {
+          silent(() => it.validate?.(new Context(), parse(object), old ? parse(old) : undefined));
+        });
+      },
+      validateDelete(object, context) {
+        webhook(context, (it) => {
+          silent(() => it.validateDelete?.(new Context(), parse(object)));
+        });
+      },
+      convert: (objects, apiVersion, context) =>
+        webhook(context, (it) =>
+          JSON.stringify((JSON.parse(objects) as Live[]).map((one) => returned("convert", it.convert?.(one, apiVersion)))),
+        ),
+    },
+  };
+}
+/* eslint-enable @typescript-eslint/only-throw-error */
+
+function parse(object: string): Live {
+  return JSON.parse(object) as Live;
+}
+
+function returned(name: string, result: unknown): object {
+  if (typeof result === "object" && result !== null && !(result instanceof Promise)) return result;
+  throw new TypeError(`${name} returned ${String(result)}; return the object, and do not be async`);
+}
+
+/** An author who returns false means to refuse. */
+function silent(validate: () => unknown): void {
+  const result = validate();
+  if (result === undefined) return;
+  throw new TypeError(`a validation returned ${JSON.stringify(result)}; throw a Failure to refuse, and do not be async`);
 }
 
 function describeController(it: Controller): object {
@@ -65,6 +128,7 @@ function describeController(it: Controller): object {
     name: it.name,
     for: { apiVersion: it.for.apiVersion, kind: it.for.kind },
     finalizes,
+    webhooks: WEBHOOKS.filter((name) => it[name] !== undefined),
     // A script that leaves its kind to the Reconciler leaves its rights to the ServiceAccount.
     rules: (it.for.kind === "" ? [] : rules).map(({ kind, verbs, subresource, names }) => ({
       apiGroups: [kind.apiVersion.replace(/\/?[^/]*$/, "")],
@@ -96,15 +160,7 @@ function toWit(outcome: unknown): WitOutcome {
   };
 }
 
-function outcomeOf(build: Build, object: Live, context: string): Outcome {
-  const { controller, config, cause } = JSON.parse(context) as { controller: string; config: unknown; cause?: Cause };
-  try {
-    const chosen = build(config).controllers.find((it) => it.name === controller);
-    if (!chosen) throw new Failure("UnknownController", controller, { terminal: true });
-    if (!cause) return chosen.reconcile(new Context(), object);
-    return chosen.finalize ? chosen.finalize(new Context(), object, cause) : converged();
-  } catch (error) {
-    if (error instanceof Failure) return failed(error);
-    throw error;
-  }
+function outcomeOf(controller: Controller, object: Live, cause?: Cause): Outcome {
+  if (!cause) return controller.reconcile(new Context(), object);
+  return controller.finalize ? controller.finalize(new Context(), object, cause) : converged();
 }

@@ -1,6 +1,6 @@
 import type { Context } from "./context";
 import type { Failure } from "./errors";
-import type { Kind, Live } from "./kinds";
+import type { Kind, Live, Manifest } from "./kinds";
 
 /** Make one with {@link converged}, {@link progressing} or {@link failed}. */
 export interface Outcome extends OutcomeOptions {
@@ -48,6 +48,14 @@ export interface Controller<Fields = object> {
   reconcile(cx: Context, object: Live<Fields>): Outcome;
   /** The host keeps a finalizer on the object until this converges. */
   finalize?(cx: Context, object: Live<Fields>, cause: Cause): Outcome;
+  /** Returns the object to store. `old` is undefined on creation. A webhook can read, and refuses by throwing a Failure. */
+  mutate?(cx: Context, object: Live<Fields>, old: Live<Fields> | undefined): Manifest;
+  /** Is asked about each creation and update. */
+  validate?(cx: Context, object: Live<Fields>, old: Live<Fields> | undefined): void;
+  /** Is asked about each deletion. */
+  validateDelete?(cx: Context, object: Live<Fields>): void;
+  /** Returns the object at another version of its kind. It takes a ClusterReconciler. */
+  convert?(object: Live, apiVersion: string): Manifest;
   /** The kinds that it ensures. */
   owns?: Kind[];
   /** The kinds that it gets or lists. */

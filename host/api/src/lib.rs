@@ -25,10 +25,13 @@ pub use rollout::{
     ShadowStatus, Strategy,
 };
 pub use spec::{Adopt, AdoptPolicy, AnnotationSelector, For, LimitsSpec, ReconcilerSpec};
-pub use status::{FailingObject, FailingObjects, ReconcilerStatus, ServingState};
+pub use status::{FailingObject, FailingObjects, ReconcilerStatus, ServingState, WebhooksStatus};
 
 /// The `apiVersion` of both kinds.
 pub const API_VERSION: &str = "trimtab.dev/v1alpha1";
 
 /// On a Namespace: where its Reconcilers' HTTP requests may go, separated by commas or spaces.
 pub const EGRESS_ANNOTATION: &str = "trimtab.dev/egress";
+
+/// On a CRD: the name of the ClusterReconciler whose `convert` it uses.
+pub const CONVERTED_BY: &str = "trimtab.dev/converted-by";

@@ -7,7 +7,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use trimtab_core::Digest;
+use trimtab_core::{Digest, Webhook};
 
 /// The value of [`ExportRequest::ANNOTATION`], as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +30,15 @@ pub struct ExportRequest {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Wanted {
     /// The recording of a run for one object: with `failed` its last failed run, and otherwise a new one.
-    Run { namespace: String, name: String, failed: bool, show_secrets: bool },
+    /// With `webhook`, it is a call of that.
+    Run {
+        namespace: String,
+        name: String,
+        failed: bool,
+        show_secrets: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        webhook: Option<Webhook>,
+    },
     /// The [`StoredRevision`] with this ID.
     Revision(String),
 }

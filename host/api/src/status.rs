@@ -28,6 +28,10 @@ pub struct ReconcilerStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<CandidateStatus>,
 
+    /// The active revision's webhooks, for as long as any are registered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhooks: Option<WebhooksStatus>,
+
     /// What a change of this Reconciler would delete, once that is approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_deletions: Option<PendingDeletions>,
@@ -58,6 +62,17 @@ pub struct ReconcilerStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// The admission and conversion webhooks of a Reconciler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WebhooksStatus {
+    /// Some of mutate, validate, validate-delete and convert.
+    pub names: Vec<String>,
+    /// The last revision that every replica has loaded for them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub served_revision: String,
 }
 
 /// The objects whose last run failed.

@@ -55,6 +55,7 @@ pub async fn run(args: Args) -> Result<()> {
     description.crds.iter().try_for_each(|crd| line("CRD:", crd["metadata"]["name"].as_str().unwrap_or_default()))?;
     for controller in &description.controllers {
         let finalizes = if controller.finalizes { ", and finalizes" } else { "" };
+        let finalizes = format!("{finalizes}{}", rights::webhooks(controller));
         if controller.is_kindless() {
             writeln!(
                 text,

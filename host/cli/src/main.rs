@@ -62,7 +62,7 @@ enum Command {
     /// Run a guest's cases, with no cluster. Exits with 1 if one fails, and 2 on an error
     Test(cases::Args),
     /// Run a project on a throwaway cluster, swap it on every save and show its log
-    Dev(dev::Args),
+    Dev(Box<dev::Args>),
     /// Replace a project's copy of the SDK with this program's
     UpdateSdk(project::Folder),
     /// Run the host, which serves every Reconciler in the cluster

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
@@ -87,6 +87,31 @@ impl Handle {
 
     pub async fn get(&self) -> Result<Reconciler> {
         Reconciler::of(self.api.get(&self.name).await.map_err(|error| self.explain(error))?)
+    }
+
+    /// Returns once `holds` does of a status that is about the present spec. Fails once someone must act, or after `timeout`.
+    pub async fn await_status(&self, timeout: Duration, holds: impl Fn(&ReconcilerStatus) -> bool) -> Result<()> {
+        let deadline = Instant::now() + timeout;
+        loop {
+            let Reconciler { object, status, .. } = self.get().await?;
+            let is_current = Some(status.observed_generation) == object.metadata.generation;
+            if is_current && holds(&status) {
+                return Ok(());
+            }
+            let condition = |name: &str| status.conditions.iter().find(|it| is_current && it.type_ == name);
+            if condition("Stalled").is_some() || Instant::now() >= deadline {
+                let why = condition("Ready").map(|it| format!("{}: {}", it.reason, it.message));
+                bail!("{}", why.unwrap_or("no host has acted on it; check that one is running".into()));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    pub async fn await_ready(&self, timeout: Duration) -> Result<()> {
+        self.await_status(timeout, |status| {
+            status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True")
+        })
+        .await
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<()> {

@@ -5,9 +5,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kube::{Client, ResourceExt};
 use trimtab_api::Wanted;
-use trimtab_core::{Kind, recording::Recording, text::printable};
+use trimtab_core::{Kind, Webhook, recording::Recording, text::printable};
 
 use crate::{
     connect::Connection,
@@ -30,7 +31,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     reconciler: Option<String>,
 
-    /// Fetch its last run that failed, in place of making a new one
+    /// Record a call of this webhook, in place of a run
+    #[arg(long, value_name = "NAME", value_parser = webhook())]
+    webhook: Option<Webhook>,
+
+    /// Fetch its last run that failed or call that refused it, in place of making a new one
     #[arg(long)]
     failed: bool,
 
@@ -50,6 +55,12 @@ pub struct Args {
     connection: Connection,
 }
 
+fn webhook() -> impl TypedValueParser<Value = Webhook> {
+    let admission = [Webhook::Mutate, Webhook::Validate, Webhook::ValidateDelete];
+    PossibleValuesParser::new(admission.map(Webhook::as_str))
+        .try_map(move |name| admission.into_iter().find(|it| it.as_str() == name).context("there is no such webhook"))
+}
+
 pub async fn run(args: Args) -> Result<()> {
     let parts =
         args.object.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty() && !name.contains('/'));
@@ -59,7 +70,13 @@ pub async fn run(args: Args) -> Result<()> {
     let (client, namespace) = args.connection.client_in(args.namespace.as_deref()).await?;
     let reconciler = find(&client, &namespace, kind, args.reconciler.as_deref()).await?;
     let handle = Handle::new(client, reconciler.object.namespace().as_deref(), &reconciler.object.name_any());
-    let wanted = Wanted::Run { namespace, name: name.into(), failed: args.failed, show_secrets: args.show_secrets };
+    let wanted = Wanted::Run {
+        namespace,
+        name: name.into(),
+        failed: args.failed,
+        show_secrets: args.show_secrets,
+        webhook: args.webhook,
+    };
     let content = export::fetch(&handle, &reconciler, wanted, args.timeout).await?;
     let recording =
         Recording::parse(&content).map_err(anyhow::Error::msg).context("cannot use the host's recording")?;

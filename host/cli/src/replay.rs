@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use trimtab_core::{
-    Call, Invocation,
+    Call, Hook, Invocation,
     limits::Bytes,
     recording::{Divergence, Ending, Playback, RecordedRevision, Recording},
 };
@@ -79,12 +79,19 @@ pub async fn repeat(path: &Path, recording: &Recording, loaded: &Loaded, updates
     let invocation = Invocation { limits, ..recording.invocation.clone() };
     let mut playback = Playback::new(recording, settings.budgets);
     let ran = loaded.guest.run(invocation, Some(recording.wasi_inputs.clone()), &mut playback).await;
-    let ending = Ending::of(&ran.result);
+    let ending = Ending::of(recording.invocation.hook, &ran.result);
 
     let mut lines = vec![format!("{}: {}", path.display(), recording.title)];
     lines.extend(playback.calls.iter().filter_map(|exchange| log_line(&exchange.call)));
     let verdict = ending.verdict.replace("progressing", "is progressing");
-    lines.push(format!("The run {verdict}. {} {}", ending.reason, ending.message));
+    let what = if let Hook::Webhook(webhook) = recording.invocation.hook {
+        format!("call of {webhook}")
+    } else {
+        "run".into()
+    };
+    lines.extend(ending.warnings.iter().map(|warning| format!("  Warning: {warning}")));
+    lines.push(format!("The {what} {verdict}. {} {}", ending.reason, ending.message));
+    lines.extend(ending.object.iter().map(|object| format!("It returned: {object}")));
     lines.extend(ran.backtrace.iter().map(|frame| format!("    at {frame}")));
     lines.extend(ending.status.iter().map(|status| format!("Its status: {status}")));
     crate::print(&lines.iter().map(|line| show::line(line.trim_end(), 16 << 10)).collect::<String>())?;

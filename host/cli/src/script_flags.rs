@@ -80,7 +80,9 @@ impl ScriptFlags {
             let resources = names.iter().map(|name| name.split_once('.').unwrap_or((name, "")));
             rules.extend(resources.map(|(resource, group)| rule(resource, group, verbs)));
         }
-        Ok(ControllerDescription { kind, rules, ..controller.clone() })
+        let mut complete = ControllerDescription { kind, rules, ..controller.clone() };
+        complete.ask_for_webhooks();
+        Ok(complete)
     }
 
     /// To pass on to a child process.

@@ -4,7 +4,8 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use trimtab_api::{API_VERSION, Scope};
+use serde::Deserialize;
+use trimtab_api::{API_VERSION, ReconcilerSpec, ReconcilerStatus, Scope};
 use trimtab_core::{
     Digest, Limits,
     budget::Budgets,
@@ -12,7 +13,7 @@ use trimtab_core::{
     limits::Bytes,
     memory::{Account, Charge, MemoryBudget},
 };
-use trimtab_kube::{CacheLimits, Resource};
+use trimtab_kube::{CacheLimits, Object, Resource, Result};
 use trimtab_modules::{oci::Policy, signature::PublicKey};
 
 /// The field manager of what the host writes as itself.
@@ -63,6 +64,26 @@ pub struct Settings {
     pub pulled: Option<DiskCache>,
     /// Of a module once it is unpacked.
     pub max_module_size: Bytes,
+    /// `None` if it serves no webhooks.
+    pub webhooks: Option<WebhookSettings>,
+}
+
+/// How the host serves webhooks.
+#[derive(Clone, Debug)]
+pub struct WebhookSettings {
+    /// Where the API server is to call.
+    pub address: WebhookAddress,
+    /// How long each certificate authority that the host makes is valid.
+    pub certificate_lifetime: Duration,
+}
+
+/// An address that leads to any replica.
+#[derive(Clone, Debug)]
+pub enum WebhookAddress {
+    /// With the scheme `https`, and no path.
+    Url(http::Uri),
+    /// The name and the port of a Service in the host's namespace.
+    Service(String, u16),
 }
 
 /// The other replicas, as a source of modules.
@@ -84,4 +105,22 @@ impl Settings {
 
 pub(crate) fn reconciler_resource(scope: Scope) -> Arc<Resource> {
     Arc::new(Resource::known(API_VERSION, scope.kind(), scope.plural(), scope == Scope::Namespaced))
+}
+
+/// With the names that it leaves out filled in.
+pub(crate) fn spec_of(reconciler: &Object) -> Result<ReconcilerSpec> {
+    #[derive(Deserialize)]
+    struct Reconciler {
+        spec: ReconcilerSpec,
+    }
+    reconciler.read().map(|Reconciler { spec }| spec.with_names(&reconciler.key.name))
+}
+
+pub(crate) fn status_of(reconciler: &Object) -> Result<ReconcilerStatus> {
+    #[derive(Deserialize)]
+    struct Reconciler {
+        #[serde(default)]
+        status: ReconcilerStatus,
+    }
+    reconciler.read().map(|Reconciler { status }| status)
 }

@@ -6,6 +6,7 @@
 //! manager      finds the Reconcilers, and starts a supervisor for each
 //! supervisor   one Reconciler: its identity, status and removal
 //! rollout      from candidate to active revision
+//! webhook      admission and conversion, on every replica
 //! controller   the queue, retries, and a canary's counts
 //! loader       fetches, verifies and loads a module
 //! reconcile    one run for one object; `reconcile::rules` has what it decides
@@ -27,10 +28,12 @@ mod revision;
 mod rollout;
 mod services;
 mod supervisor;
+mod webhook;
 
-pub use config::Settings;
+pub use config::{Settings, WebhookAddress, WebhookSettings};
 pub use manager::{Monitor, NameTaken, Preview, PreviewDiff, Refusal, Reviewer, preview, run};
 pub use reconcile::{rules, without_nulls};
 pub use revision::{Right, declared_rights, revision_id, rights_lacking, undeclared};
 pub use rollout::ShadowOutcome;
 pub use services::Destination;
+pub use webhook::Webhooks;

@@ -3,10 +3,12 @@
 //! It is the guest's own claim. Only its shape is checked here, and asking for a right does not grant it.
 #![expect(missing_docs, reason = "the names say it")]
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, yaml};
+use crate::{Kind, Webhook, webhook, yaml};
 
 /// What a module says about itself. Unknown fields are ignored, so that it can say more later.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub struct ControllerDescription {
     /// Whether `finalize` must run before an object goes.
     #[serde(default)]
     pub finalizes: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub webhooks: BTreeSet<Webhook>,
     #[serde(default)]
     pub rules: Vec<PolicyRule>,
     /// The destinations that it asks to reach.
@@ -66,6 +70,22 @@ impl ControllerDescription {
     /// Whether it is a script's that leaves its kind to `spec.for`, and its rights to the ServiceAccount.
     pub fn is_kindless(&self) -> bool {
         self.kind.kind.is_empty()
+    }
+
+    pub fn converts(&self) -> bool {
+        self.webhooks.contains(&Webhook::Convert)
+    }
+
+    /// That of its own kind. It is known from the right to its `finalizers`, which every SDK asks for.
+    pub fn plural(&self) -> Option<&str> {
+        let of_group = self.rules.iter().filter(|rule| rule.api_groups == [self.kind.group()]);
+        of_group.flat_map(|rule| &rule.resources).find_map(|resource| resource.strip_suffix("/finalizers"))
+    }
+
+    /// Has it ask for the rights that its webhooks take, so that no SDK need know them.
+    pub fn ask_for_webhooks(&mut self) {
+        let rules = self.plural().map(|plural| webhook::rules(&self.webhooks, &self.kind, plural));
+        self.rules.extend(rules.unwrap_or_default());
     }
 }
 

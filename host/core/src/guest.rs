@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, Reason, RunError,
+    Cluster, Description, Digest, Failure, FinalizeCause, Json, Limits, Outcome, Reason, RunError, Webhook,
     limits::Bytes,
     memory::{Account, OverBudget},
 };
@@ -93,7 +93,7 @@ impl WasiInputs {
 }
 
 /// The resources that one run used, however it ended.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
     /// Includes what the host spent serving the guest's calls.
     pub cpu_time: Duration,
@@ -107,6 +107,7 @@ pub struct Spent {
 pub enum Hook {
     Reconcile,
     Finalize(FinalizeCause),
+    Webhook(Webhook),
 }
 
 /// The inputs of one run.
@@ -117,8 +118,22 @@ pub struct Invocation {
     pub controller: String,
     /// The Reconciler's config.
     pub config: Json,
+    /// For [`Webhook::Convert`], an array of objects.
     pub object: Json,
+    /// For admission: the object as it was, unless it is new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old: Option<Json>,
+    /// For conversion: the version that is wanted.
+    #[serde(skip)]
+    pub api_version: String,
     pub limits: Limits,
+}
+
+impl Invocation {
+    pub fn new(hook: Hook, controller: &str, config: &Json, object: Json, limits: Limits) -> Self {
+        let (controller, config) = (controller.to_owned(), config.clone());
+        Self { hook, controller, config, object, old: None, api_version: String::new(), limits }
+    }
 }
 
 /// Why a module cannot become a guest.

@@ -27,10 +27,12 @@ pub mod queue;
 pub mod rate;
 mod reason;
 pub mod recording;
+pub mod schema;
 pub mod script;
 pub mod sent;
 pub mod text;
 mod weak_map;
+pub mod webhook;
 pub mod wording;
 pub mod yaml;
 
@@ -47,3 +49,4 @@ pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
 pub use reason::Reason;
 pub use weak_map::WeakMap;
+pub use webhook::Webhook;

@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 /// The longest JSON document that a guest may send. The API server takes no longer request.
 pub const MAX_DOCUMENT: Bytes = Bytes::mib(3);
 
-/// The longest `spec.config`, as JSON. The revision store keeps it in an annotation, and those of
 /// A module that could not be stopped at its CPU limit rests for this many times what it took.
 pub const OVERRUN_PAUSE: u32 = 100;
+
+/// The longest `spec.config`, as JSON. The revision store keeps it in an annotation, and those of
 /// one object must fit in 256Ki.
 pub const MAX_CONFIG: Bytes = Bytes(192 << 10);
 

@@ -105,6 +105,11 @@ impl Account {
         self.tenant.as_deref().unwrap_or_default()
     }
 
+    /// The account of this tenant's webhooks, which its caches and runs must not crowd out.
+    pub fn for_webhooks(&self) -> Self {
+        self.tenant.as_ref().map_or_else(|| self.clone(), |tenant| self.budget.account(&format!("{tenant}/webhooks")))
+    }
+
     /// A charge of nothing so far.
     pub fn charge(&self) -> Charge {
         Charge { account: self.clone(), bytes: 0, evict: None }

@@ -10,20 +10,25 @@ use serde_json::{Map, Value};
 use crate::{Reason, text};
 
 /// How a guest ended a run.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub verdict: Verdict,
     pub status: Option<Map<String, Value>>,
     /// The latest time for the next run.
     pub requeue_after: Option<Duration>,
+    /// What `mutate` or `convert` has returned.
+    pub object: Option<Value>,
+    /// A webhook's, for whoever made the request.
+    pub warnings: Vec<String>,
 }
 
-/// Whether an object is as it should be.
-#[derive(Clone, Debug, PartialEq)]
+/// Whether an object is as it should be. A webhook that lets a request go ahead has converged.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Verdict {
     /// The object is as it should be. Only this verdict prunes children and releases a finalizer.
     Converged,
     /// The guest is waiting for something.
+    #[default]
     Progressing,
     /// The guest gave up on this run.
     Failed(Failure),

@@ -30,6 +30,7 @@ reasons! {
     CompileLimitExceeded LimitAboveCeiling DigestMismatch KindMismatch ControllerNotFound InvalidConfig InvalidSpec
     KindNotNamespaced RevisionNotStored HostFault ReleaseBlocked FinalizeSkipped WouldDelete Undecided CrdNotSatisfied
     Finalizing RightsTerminating RetainUnprotected ChildrenLeft DeletionPending FinalizeDropped ProgressDeadlineExceeded
+    WebhooksUnavailable WebhookNotAllowed ConversionNeeded ConversionTaken WouldRefuse LossyConversion
     // On an object.
     GuestPanicked GuestTrapped InvalidOutput MemoryLimitExceeded CpuLimitExceeded TimeoutExceeded BudgetExceeded
     NotOwned ChildTerminating ParentDeleted EgressDenied Unreachable Timeout ResponseTooLarge HotLoop

@@ -21,11 +21,20 @@ impl<T> Default for WeakMap<T> {
 impl<T> WeakMap<T> {
     /// The value of `key`. If nobody holds one, `make` is called with the map locked.
     pub fn get(&self, key: &str, make: impl FnOnce() -> T) -> Arc<T> {
+        self.get_shared(key, || Arc::new(make()))
+    }
+
+    fn get_shared(&self, key: &str, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, held| held.strong_count() > 0);
-        let held = all.get(key).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(make()));
+        let held = all.get(key).and_then(Weak::upgrade).unwrap_or_else(make);
         all.insert(key.to_owned(), Arc::downgrade(&held));
         held
+    }
+
+    /// Lets others find `value`, unless someone holds another for `key`. Returns the one that they find.
+    pub fn share(&self, key: &str, value: Arc<T>) -> Arc<T> {
+        self.get_shared(key, || value)
     }
 
     /// The value of `key`, if someone holds one.

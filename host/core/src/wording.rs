@@ -24,3 +24,5 @@ pub const NO_IMPERSONATION: &str = " cannot impersonate";
 pub const NO_BLOCKING: &str = "cannot set blockOwnerDeletion";
 /// The server has yet to learn of an owner's kind.
 pub const UNKNOWN_OWNER: &str = "cannot find RESTMapping";
+/// A CRD's conversion webhook has not answered, or has failed.
+pub const CONVERSION_FAILED: &str = "conversion webhook for";

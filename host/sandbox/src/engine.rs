@@ -88,17 +88,17 @@ pub(crate) fn instance_overhead(component: &[u8]) -> usize {
 }
 
 /// For the host. Each instance reserves 8Gi of addresses, so where there are too few, as with the 39 bits of some arm64
-/// kernels, it has room for fewer than `wanted`. Returns for how many.
-pub(crate) fn for_running(wanted: u32) -> wasmtime::Result<(Engine, u32)> {
+/// kernels, it has room for fewer runs than `wanted`. Returns for how many. `total` adds the other instances to those.
+pub(crate) fn for_running(wanted: u32, total: fn(u32) -> u32) -> wasmtime::Result<(Engine, u32)> {
     let mut instances = wanted;
     // With some to spare, for the rest of the host.
-    while instances > 1 && with_room_for(instances + instances / 16).is_err() {
+    while instances > 1 && with_room_for(total(instances) + instances / 16).is_err() {
         instances = instances * 3 / 4;
     }
     if instances < wanted {
         tracing::warn!("there are too few addresses for --max-instances={wanted}, so {instances} run at once");
     }
-    Ok((with_room_for(instances)?, instances))
+    Ok((with_room_for(total(instances))?, instances))
 }
 
 fn with_room_for(instances: u32) -> wasmtime::Result<Engine> {

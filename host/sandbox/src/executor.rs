@@ -4,13 +4,15 @@
 //! move to the slow pool, whose threads have a low priority. In both, a tenant gets at most half the threads, rounded
 //! up, however many runs it has. Time limits are checked only when a guest yields, so a run may overshoot by a few
 //! ticks.
+//!
+//! Webhooks have instances, threads and memory of their own, since a run may be waiting for one.
 
 use std::{
     future::poll_fn,
     io,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
     task::{Poll, ready},
@@ -49,6 +51,8 @@ const IDLE_TICK: Duration = Duration::from_millis(4);
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 /// The CPU time after which a run moves to the slow thread pool.
 const QUICK_CPU_TIME: Duration = Duration::from_millis(10);
+/// The same for a webhook, which someone is waiting for.
+const WEBHOOK_CPU_TIME: Duration = Duration::from_millis(200);
 
 /// No guest needs so long between two chances to yield, not even to fill all its memory.
 const OVERRUN: Duration = Duration::from_secs(1);
@@ -56,16 +60,49 @@ const OVERRUN: Duration = Duration::from_secs(1);
 /// This many runs of a tenant may take any free instance. Further runs, of all tenants together, leave a quarter free.
 const FIRST_RUNS: usize = 2;
 
+/// What an instance is for. A run's write may wait for admission, and the reads of both for conversion, so none of the
+/// three can take an instance from another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Lane {
+    Runs,
+    Admission,
+    Conversion,
+}
+
+impl Lane {
+    const ALL: [Self; 3] = [Self::Runs, Self::Admission, Self::Conversion];
+
+    fn instances(self, runs: u32) -> u32 {
+        match self {
+            Self::Runs => runs,
+            Self::Admission => runs.div_ceil(4),
+            Self::Conversion => runs.div_ceil(16),
+        }
+    }
+
+    /// The instances of all lanes together.
+    pub(crate) fn total(runs: u32) -> u32 {
+        Self::ALL.iter().map(|lane| lane.instances(runs)).sum()
+    }
+}
+
+struct Instances {
+    all: Semaphore,
+    further_runs: Semaphore,
+}
+
 pub(crate) struct Executor {
     quick: ThreadPool,
+    webhooks: ThreadPool,
     slow: ThreadPool,
-    instances: Semaphore,
-    further_runs: Semaphore,
+    /// By lane.
+    instances: [Instances; 3],
     running: Arc<AtomicUsize>,
     computing: Arc<AtomicUsize>,
     ticker: Thread,
     sweeper: Arc<Sweeper>,
-    memory: Arc<Pool>,
+    /// Of runs, and of webhooks.
+    memory: [Arc<Pool>; 2],
     tenant_memory: Bytes,
     tenant_code: Bytes,
     shares: WeakMap<TenantShare>,
@@ -74,6 +111,9 @@ pub(crate) struct Executor {
 /// One tenant's share of the executor's threads, instances and memory.
 pub(crate) struct TenantShare {
     executor: Arc<Executor>,
+    lane: Lane,
+    /// The tenant's shares of the other lanes, once they have been used.
+    others: [OnceLock<Arc<Self>>; 3],
     first_runs: Semaphore,
     quick_threads: Arc<Semaphore>,
     slow_threads: Arc<Semaphore>,
@@ -88,7 +128,7 @@ pub(crate) struct TenantShare {
 
 impl Executor {
     pub(crate) fn start(engine: Engine, settings: &SandboxSettings) -> io::Result<Self> {
-        let instances = settings.instances as usize;
+        let instances = Lane::ALL.map(|lane| lane.instances(settings.instances) as usize);
         let running = Arc::new(AtomicUsize::new(0));
         let (weak_running, sweeper) = (Arc::downgrade(&running), Arc::<Sweeper>::default());
         let (idle, computing) = (sweeper.clone(), Arc::new(AtomicUsize::new(0)));
@@ -111,10 +151,11 @@ impl Executor {
         })?;
         Ok(Self {
             quick: ThreadPool::start("guest", || {})?,
+            webhooks: ThreadPool::start("guest-webhook", || {})?,
             slow: ThreadPool::start("guest-slow", priority::lower)?,
-            instances: Semaphore::new(instances),
-            further_runs: Semaphore::new(instances - instances / 4),
-            memory: Arc::new(Pool::new(settings.total_memory, "--max-total-memory")),
+            instances: instances
+                .map(|all| Instances { all: Semaphore::new(all), further_runs: Semaphore::new(all - all / 4) }),
+            memory: [(); 2].map(|()| Arc::new(Pool::new(settings.total_memory, "--max-total-memory"))),
             tenant_memory: settings.tenant_memory,
             tenant_code: settings.tenant_code,
             shares: WeakMap::default(),
@@ -125,11 +166,13 @@ impl Executor {
         })
     }
 
-    pub(crate) fn share_of(self: &Arc<Self>, tenant: &Account) -> Arc<TenantShare> {
+    pub(crate) fn share_of(self: &Arc<Self>, tenant: &Account, lane: Lane) -> Arc<TenantShare> {
         let half = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        self.shares.get(tenant.tenant(), || TenantShare {
+        self.shares.get(&format!("{} {lane:?}", tenant.tenant()), || TenantShare {
             executor: self.clone(),
-            account: tenant.clone(),
+            lane,
+            others: Default::default(),
+            account: if lane == Lane::Runs { tenant.clone() } else { tenant.for_webhooks() },
             loaded: WeakMap::default(),
             overruns: WeakMap::default(),
             first_runs: Semaphore::new(FIRST_RUNS),
@@ -149,6 +192,11 @@ impl Executor {
 }
 
 impl TenantShare {
+    pub(crate) fn in_lane(&self, lane: Lane) -> &Self {
+        let other = || self.executor.share_of(&self.account, lane);
+        if lane == self.lane { self } else { self.others[lane as usize].get_or_init(other) }
+    }
+
     pub(crate) fn load(&self, name: &str, code: Arc<Code>) -> Result<Arc<LoadedCode>, OverBudget> {
         if let Some(loaded) = self.loaded.find(name) {
             return Ok(loaded);
@@ -160,7 +208,8 @@ impl TenantShare {
     }
 
     pub(crate) fn memory_limit(&self, limits: &Limits, charge: Charge, overhead: usize) -> MemoryLimit {
-        MemoryLimit::new(limits.memory, [self.memory.clone(), self.executor.memory.clone()], charge, overhead)
+        let all = &self.executor.memory[usize::from(self.lane != Lane::Runs)];
+        MemoryLimit::new(limits.memory, [self.memory.clone(), all.clone()], charge, overhead)
     }
 
     /// Runs `work`, which makes one instance, within the CPU and wall-clock limits.
@@ -170,16 +219,17 @@ impl TenantShare {
         (cpu, code, overrun): (&CpuMeter, &Arc<LoadedCode>, &Arc<Overrun>),
         work: impl Future<Output = Result<T, RunError>> + Send + 'static,
     ) -> Result<T, RunError> {
-        let executor = &self.executor;
+        let (executor, instances) = (&self.executor, &self.executor.instances[self.lane as usize]);
         overrun.check_rested()?;
         let _permit = tokio::select! {
             biased;
             permit = self.first_runs.acquire() => permit,
-            permit = executor.further_runs.acquire() => permit,
+            permit = instances.further_runs.acquire() => permit,
         };
-        let _instance = executor.instances.acquire().await;
+        let _instance = instances.all.acquire().await;
         let _ticking = executor.keep_ticking();
-        code.map()?;
+        // The code's pages are charged to the tenant's runs, whose lack of room must not stop a webhook.
+        code.map().or_else(|over| if self.lane == Lane::Runs { Err(over) } else { Ok(()) })?;
         let (deadline, computing) = (Instant::now() + limits.timeout, executor.computing.clone());
         let mut work = Metered {
             work: Box::pin(work),
@@ -188,8 +238,12 @@ impl TenantShare {
             overrun: overrun.clone(),
             computing,
         };
+        let (quick, quick_time) = match self.lane {
+            Lane::Runs => (&executor.quick, QUICK_CPU_TIME),
+            _ => (&executor.webhooks, WEBHOOK_CPU_TIME),
+        };
         let stages = [
-            (&executor.quick, &self.quick_threads, QUICK_CPU_TIME.min(limits.cpu_time)),
+            (quick, &self.quick_threads, quick_time.min(limits.cpu_time)),
             (&executor.slow, &self.slow_threads, limits.cpu_time),
         ];
         for (pool, threads, allowance) in stages {

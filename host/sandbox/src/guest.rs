@@ -13,13 +13,14 @@ use std::{
 use async_trait::async_trait;
 use tokio::sync::{Notify, mpsc, oneshot};
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
-    Module, Outcome, Ran, Reply, RunError, Spent, Verdict, WasiInputs,
+    Call, Cluster, ControllerDescription, Description, Failure, Guest, Hook, Invocation, Level, Limits, LoadError,
+    Module, Outcome, Ran, RunError, Spent, Verdict, WasiInputs, Webhook,
     limits::{Bytes, MAX_DOCUMENT},
     memory::{OverBudget, parsed_size},
     options,
     script::Script,
     text,
+    webhook::{Confined, NoCluster, check_returned},
 };
 use wasmtime::{
     FrameInfo, Store, WasmBacktrace,
@@ -29,7 +30,7 @@ use wasmtime::{
 use crate::{
     bindings::{ReconcilerIndices, exports::trimtab::reconciler::guest as wit},
     cpu::CpuMeter,
-    executor::TenantShare,
+    executor::{Lane, TenantShare},
     imports::State,
     interpreter::{self, CompiledScript},
     loaded::{LoadedCode, Overrun},
@@ -37,7 +38,7 @@ use crate::{
     native::Code,
     stdio::Tail,
     wasi_inputs::WasiSources,
-    yielding,
+    webhooks, yielding,
 };
 
 const EXPORT: &str = "trimtab:reconciler/guest@0.1.";
@@ -55,6 +56,7 @@ pub(crate) struct Linked {
     code: Arc<LoadedCode>,
     /// What an instance takes besides its memories and tables.
     overhead: usize,
+    has_webhooks: bool,
 }
 
 pub(crate) struct LinkedGuest {
@@ -86,7 +88,8 @@ impl Linked {
         let (exports, pre) =
             pre.map_err(|error| LoadError::Incompatible(text::printable(&format!("{error:#}"), 500)))?;
         let overhead = crate::engine::instance_overhead(module.bytes());
-        Ok(Self { pre, exports, code: share.load(&module.digest().hex(), code)?, overhead })
+        let has_webhooks = component.get_export_index(None, webhooks::EXPORT).is_some();
+        Ok(Self { pre, exports, code: share.load(&module.digest().hex(), code)?, overhead, has_webhooks })
     }
 }
 
@@ -103,7 +106,7 @@ impl LinkedGuest {
     pub(crate) async fn compile(self, script: Script) -> Result<Self, LoadError> {
         let (entry, mut cluster) = (script.entry().to_owned(), NoCluster);
         let limits = Limits { cpu_time: COMPILE_CPU_TIME, ..Limits::default() };
-        let ran = self.invoke(&limits, None, &mut cluster, |instance, mut store| async move {
+        let ran = self.invoke(Lane::Runs, &limits, None, &mut cluster, |instance, mut store| async move {
             interpreter::compile(instance, &mut store, script).await
         });
         let refused = |why: &str| LoadError::Script(format!("fix the script: {}", text::printable(why, 1000)));
@@ -124,6 +127,7 @@ impl LinkedGuest {
     /// Gives `call` a fresh instance on the guests' threads, and serves its imports from this task.
     async fn invoke<T, F>(
         &self,
+        lane: Lane,
         limits: &Limits,
         replaying: Option<WasiInputs>,
         cluster: &mut dyn Cluster,
@@ -133,13 +137,10 @@ impl LinkedGuest {
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send,
     {
-        let evicted = Arc::new(Notify::new());
+        let (share, evicted) = (self.share.in_lane(lane), Arc::new(Notify::new()));
         let signal = evicted.clone();
-        let memory = self.share.memory_limit(
-            limits,
-            self.share.account.evictable(move || signal.notify_one()),
-            self.linked.overhead,
-        );
+        let memory =
+            share.memory_limit(limits, share.account.evictable(move || signal.notify_one()), self.linked.overhead);
         let (calls, mut requests) = mpsc::channel(1);
         let (stdout, stderr) = (Tail::default(), Tail::default());
         let sources = WasiSources::new(replaying);
@@ -149,7 +150,7 @@ impl LinkedGuest {
         let (script, is_interpreted) = (self.script.clone(), self.is_interpreted);
         // What the host spends on the guest's calls counts too.
         let cpu = CpuMeter::default();
-        let mut running = pin!(self.share.run(limits, (&cpu, &self.linked.code, &self.overrun), async move {
+        let mut running = pin!(share.run(limits, (&cpu, &self.linked.code, &self.overrun), async move {
             let mut store = new_store(&pre, state);
             let run = async {
                 let instance = pre.instantiate_async(&mut store).await?;
@@ -199,16 +200,49 @@ impl LinkedGuest {
                 wit::Verdict::Progressing => Verdict::Progressing,
                 wit::Verdict::Failed(why) => Verdict::Failed(Failure::new(&why.reason, &why.message, why.terminal)),
             },
-            status: outcome.status.map(|json| self.parse("status", &json, MAX_DOCUMENT)).transpose()?,
+            status: outcome.status.map(|json| self.parse(Lane::Runs, "status", &json, MAX_DOCUMENT)).transpose()?,
             requeue_after: options.requeue_after_ms.map(Duration::from_millis),
+            ..Outcome::default()
         })
     }
 
-    fn parse<T: serde::de::DeserializeOwned>(&self, what: &str, json: &str, limit: Bytes) -> Result<T, RunError> {
+    async fn run_webhook(
+        &self,
+        (webhook, invocation): (Webhook, Invocation),
+        replaying: Option<WasiInputs>,
+        cluster: &mut dyn Cluster,
+    ) -> Ran<Outcome> {
+        let lane = if webhook == Webhook::Convert { Lane::Conversion } else { Lane::Admission };
+        let (mut confined, limits, given) =
+            (Confined::new(webhook, cluster), invocation.limits, invocation.object.clone());
+        let ran = self.invoke(lane, &limits, replaying, &mut confined, move |instance, mut store| async move {
+            webhooks::invoke(instance, &mut store, (webhook, &invocation), &context_of(&invocation)).await
+        });
+        let Ran { result, spent, wasi_inputs, backtrace } = ran.await;
+        let result = result.and_then(|answer| {
+            let (verdict, json) = answer.map_or_else(|why| (Verdict::Failed(why), None), |it| (Verdict::Converged, it));
+            // A batch ends with the object that takes it over its size.
+            let mut object =
+                json.map(|json| self.parse(lane, "result", &json, Bytes(2 * MAX_DOCUMENT.0))).transpose()?;
+            if let Some(mutated) = object.as_mut().filter(|_| webhook == Webhook::Mutate) {
+                check_returned(&self.parse(lane, "object", &given, Bytes(usize::MAX))?, mutated)?;
+            }
+            Ok(Outcome { verdict, object, warnings: confined.warnings, ..Outcome::default() })
+        });
+        Ran { result, spent, wasi_inputs, backtrace }
+    }
+
+    fn parse<T: serde::de::DeserializeOwned>(
+        &self,
+        lane: Lane,
+        what: &str,
+        json: &str,
+        limit: Bytes,
+    ) -> Result<T, RunError> {
         if json.len() > limit.0 {
             return Err(RunError::Output(format!("its {what} is over the limit of {limit}")));
         }
-        let _memory = self.share.account.reserve(parsed_size(json))?;
+        let _memory = self.share.in_lane(lane).account.reserve(parsed_size(json))?;
         serde_json::from_str(json).map_err(|error| {
             let error = text::printable(&error.to_string(), 300);
             RunError::Output(format!("its {what} is not the JSON object that is expected: {error}"))
@@ -221,14 +255,18 @@ impl Guest for LinkedGuest {
     async fn describe(&self, config: &str, limits: &Limits) -> Result<Description, RunError> {
         let config = config.to_owned();
         let (mut cluster, exports) = (NoCluster, self.linked.exports.clone());
-        let ran = self.invoke(limits, None, &mut cluster, |instance, mut store| async move {
+        let ran = self.invoke(Lane::Runs, limits, None, &mut cluster, |instance, mut store| async move {
             exports.load(&mut store, &instance)?.trimtab_reconciler_guest().call_describe(&mut store, &config).await
         });
         let json = ran.await.result?.map_err(|why| RunError::Config(text::printable(&why, text::MAX_MESSAGE)))?;
-        let description: Description = self.parse("description", &json, MAX_DESCRIPTION)?;
+        let mut description: Description = self.parse(Lane::Runs, "description", &json, MAX_DESCRIPTION)?;
         if description.controllers.is_empty() {
             return Err(RunError::Output("its description names no controller".into()));
         }
+        if !self.linked.has_webhooks && description.controllers.iter().any(|it| !it.webhooks.is_empty()) {
+            return Err(RunError::Output(format!("it lists webhooks, and does not export {}", webhooks::EXPORT)));
+        }
+        description.controllers.iter_mut().for_each(ControllerDescription::ask_for_webhooks);
         Ok(description)
     }
 
@@ -238,23 +276,29 @@ impl Guest for LinkedGuest {
         replaying: Option<WasiInputs>,
         cluster: &mut dyn Cluster,
     ) -> Ran<Outcome> {
-        let Invocation { hook, controller, config, object, limits } = invocation;
-        let cause = if let Hook::Finalize(cause) = hook { Some(cause) } else { None };
-        // The config is JSON already, and may be long.
-        let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
-        let context = format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#);
+        if let Hook::Webhook(webhook) = invocation.hook {
+            return self.run_webhook((webhook, invocation), replaying, cluster).await;
+        }
+        let (context, Invocation { hook, object, limits, .. }) = (context_of(&invocation), invocation);
         let exports = self.linked.exports.clone();
-        let outcome = self.invoke(&limits, replaying, cluster, move |instance, mut store| async move {
+        let outcome = self.invoke(Lane::Runs, &limits, replaying, cluster, move |instance, mut store| async move {
             let instance = exports.load(&mut store, &instance)?;
             let (guest, object) = (instance.trimtab_reconciler_guest(), object.to_string());
             match hook {
                 Hook::Reconcile => guest.call_reconcile(&mut store, &object, &context).await,
-                Hook::Finalize(_) => guest.call_finalize(&mut store, &object, &context).await,
+                _ => guest.call_finalize(&mut store, &object, &context).await,
             }
         });
         let Ran { result, spent, wasi_inputs, backtrace } = outcome.await;
         Ran { result: result.and_then(|outcome| self.check(outcome)), spent, wasi_inputs, backtrace }
     }
+}
+
+fn context_of(Invocation { hook, controller, config, .. }: &Invocation) -> String {
+    let cause = if let Hook::Finalize(cause) = hook { Some(cause) } else { None };
+    // The config is JSON already, and may be long.
+    let [controller, cause] = [serde_json::json!(controller), serde_json::json!(cause)];
+    format!(r#"{{"controller":{controller},"cause":{cause},"config":{config}}}"#)
 }
 
 fn new_store(pre: &InstancePre<State>, state: State) -> Store<State> {
@@ -289,18 +333,5 @@ fn explain(error: &wasmtime::Error, frames: &[FrameInfo], stderr: &Tail) -> RunE
     match lines[lines.len().saturating_sub(3)..].join(" / ") {
         last if last.is_empty() => RunError::Trap(message),
         last => RunError::Trap(format!("{message}; its last output was: {last}")),
-    }
-}
-
-/// What `describe` has in place of a cluster.
-struct NoCluster;
-
-#[async_trait]
-impl Cluster for NoCluster {
-    async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
-        match call {
-            Call::Log { .. } => Ok(Reply::Nothing),
-            _ => Err(ApiError::bad_request("only reconcile and finalize can reach the cluster").into()),
-        }
     }
 }

@@ -10,12 +10,9 @@ use trimtab_core::{
     memory::Charge,
     script::{Language, Script},
 };
-use wasmtime::{
-    Store,
-    component::{ComponentNamedList, Instance, Lift, Lower},
-};
+use wasmtime::{Store, component::Instance};
 
-use crate::imports::State;
+use crate::{exports::call, imports::State};
 
 const EXPORT: &str = "trimtab:interpreter/script@0.1.0";
 
@@ -50,7 +47,7 @@ pub(crate) async fn compile(
     script: Script,
 ) -> wasmtime::Result<Result<String, String>> {
     let files = Vec::from_iter(script.files().iter().map(|(name, content)| (name.as_str(), content.as_slice())));
-    call(instance, store, "compile", (script.entry(), files)).await.map(|(compiled,)| compiled)
+    call(instance, store, [EXPORT, "compile"], (script.entry(), files)).await.map(|(compiled,)| compiled)
 }
 
 pub(crate) async fn open(
@@ -58,16 +55,5 @@ pub(crate) async fn open(
     store: &mut Store<State>,
     script: Arc<CompiledScript>,
 ) -> wasmtime::Result<()> {
-    call(instance, store, "open", (script.text.as_str(),)).await
-}
-
-async fn call<P, R>(instance: Instance, store: &mut Store<State>, name: &str, parameters: P) -> wasmtime::Result<R>
-where
-    P: ComponentNamedList + Lower,
-    R: ComponentNamedList + Lift + 'static,
-{
-    let interface = instance.get_export_index(&mut *store, None, EXPORT);
-    let function = interface.and_then(|it| instance.get_export_index(&mut *store, Some(&it), name));
-    let function = function.ok_or_else(|| wasmtime::format_err!("the interpreter is not of this release"))?;
-    instance.get_typed_func::<P, R>(&mut *store, function)?.call_async(store, parameters).await
+    call(instance, store, [EXPORT, "open"], (script.text.as_str(),)).await
 }

@@ -8,6 +8,7 @@ mod compiler;
 mod cpu;
 mod engine;
 mod executor;
+mod exports;
 mod guest;
 mod heap;
 mod imports;
@@ -18,6 +19,7 @@ mod native;
 mod priority;
 mod stdio;
 mod wasi_inputs;
+mod webhooks;
 mod yielding;
 
 use std::{path::PathBuf, sync::Arc};
@@ -37,7 +39,7 @@ pub use compiler::{CompileLimits, CompilerCommand, compile_standard_input};
 
 use crate::{
     compiler::Compiler,
-    executor::Executor,
+    executor::{Executor, Lane},
     guest::{Linked, LinkedGuest},
     imports::State,
     native::{Code, NativeCache},
@@ -46,7 +48,7 @@ use crate::{
 /// How to set up a [`Sandbox`].
 #[derive(Clone, Debug)]
 pub struct SandboxSettings {
-    /// Instances that may exist at once. Further runs wait.
+    /// Runs that may be under way at once. Further ones wait. Webhooks have instances besides these.
     pub instances: u32,
     /// How to start a compiler process.
     pub compiler: CompilerCommand,
@@ -96,7 +98,7 @@ impl Sandbox {
     /// Reserves the pool and starts the threads.
     pub fn new(settings: SandboxSettings) -> Result<Self, SetupError> {
         heap::tune();
-        let (engine, instances) = engine::for_running(settings.instances).map_err(SetupError::Engine)?;
+        let (engine, instances) = engine::for_running(settings.instances, Lane::total).map_err(SetupError::Engine)?;
         let settings = SandboxSettings { instances, ..settings };
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(SetupError::Engine)?;
@@ -123,7 +125,7 @@ impl Sandbox {
         };
         let loading = self.loading.get(&name, OnceCell::new);
         let code = loading.get_or_init(load).await.clone()?;
-        Linked::new(&self.linker, code, module, &self.executor.share_of(tenant))
+        Linked::new(&self.linker, code, module, &self.executor.share_of(tenant, Lane::Runs))
     }
 
     async fn interpreter(&self, language: Language) -> Result<Linked, LoadError> {
@@ -163,7 +165,7 @@ impl Sandbox {
 #[async_trait]
 impl Loader for Sandbox {
     async fn load(&self, module: &Module, tenant: &Account) -> Result<Arc<dyn Guest>, LoadError> {
-        let share = self.executor.share_of(tenant);
+        let share = self.executor.share_of(tenant, Lane::Runs);
         let Some(script) = Script::of_module(module) else {
             return Ok(Arc::new(LinkedGuest::new(self.link(module, tenant).await?, module, share)?));
         };

@@ -9,10 +9,11 @@ use std::{
 use crate::support::*;
 
 /// Of `host/controller`, from the top.
-const LAYERS: [&str; 11] = [
+const LAYERS: [&str; 12] = [
     "manager",
     "supervisor",
     "rollout",
+    "webhook",
     "controller",
     "loader",
     "reconcile",

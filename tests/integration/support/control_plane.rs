@@ -148,6 +148,8 @@ impl ControlPlane {
         }
         added().for_each(|path| delete(&path));
         eventually(|| added().next(), None::<String>);
+        // Those about cluster-scoped objects are in a namespace that stays.
+        delete(&self.admin.path("Event", ""));
         self.original = Some(original);
         self
     }

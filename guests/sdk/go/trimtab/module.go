@@ -29,6 +29,13 @@ type Controller struct {
 	Reconcile Hook
 	// Finalize is optional. The host keeps a finalizer on the object until it converges.
 	Finalize Hook
+	// Mutate returns the object to store. On creation, old is nil. Like the other webhooks it is optional, can read
+	// and cannot write. It takes a Map, so that no field is lost that a struct leaves out. A number is a json.Number.
+	Mutate func(cx *Context, object, old Map) (Map, error)
+	// Validate is asked about each creation and update, and ValidateDelete about each deletion.
+	Validate, ValidateDelete Validator
+	// Convert returns the object at another version of its kind. It takes a ClusterReconciler.
+	Convert func(object Map, apiVersion string) (Map, error)
 	// Owns are the kinds that it ensures, and Reads those that it gets or lists.
 	Owns, Reads []Kind
 	May         []Rule
@@ -116,5 +123,6 @@ func (c Controller) MarshalJSON() ([]byte, error) {
 	return json.Marshal(Map{
 		"name": c.Name, "for": Map{"apiVersion": c.For.APIVersion, "kind": c.For.Kind}, "labelSelector": c.LabelSelector,
 		"finalizes": c.Finalize.run != nil, "rules": rules, "egress": append([]string{}, c.Egress...), "limits": c.Limits,
+		"webhooks": c.webhooks(),
 	})
 }

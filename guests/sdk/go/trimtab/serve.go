@@ -41,40 +41,57 @@ func Serve[Config any](module func(Config) (Module, error)) {
 		return toWit(run(build, object, context))
 	}
 	exports.Finalize = exports.Reconcile
+	serveWebhooks(build)
 }
 
-func run(build func(string) (Module, error), object, context string) (Outcome, error) {
+// builder makes the module for a config.
+type builder = func(string) (Module, error)
+
+func choose(build builder, context string) (Controller, Cause, error) {
 	var call struct {
 		Controller string
 		Config     json.RawMessage
 		Cause      Cause
 	}
 	if err := decode(context, &call); err != nil {
-		return Outcome{}, err
+		return Controller{}, "", err
 	}
 	module, err := build(string(call.Config))
 	if err != nil {
-		return Outcome{}, err
+		return Controller{}, "", err
 	}
 	for _, controller := range module.Controllers {
-		switch {
-		case controller.Name != call.Controller:
-		case call.Cause == "":
-			return controller.Reconcile.run(object, "")
-		case controller.Finalize.run != nil:
-			return controller.Finalize.run(object, call.Cause)
-		default:
-			return Outcome{}, nil
+		if controller.Name == call.Controller {
+			return controller, call.Cause, nil
 		}
 	}
-	return Outcome{}, Terminal("UnknownController", "%s", call.Controller)
+	return Controller{}, "", Terminal("UnknownController", "%s", call.Controller)
+}
+
+func run(build builder, object, context string) (Outcome, error) {
+	controller, cause, err := choose(build, context)
+	switch {
+	case err != nil:
+		return Outcome{}, err
+	case cause == "":
+		return controller.Reconcile.run(object, "")
+	case controller.Finalize.run != nil:
+		return controller.Finalize.run(object, cause)
+	default:
+		return Outcome{}, nil
+	}
+}
+
+func causeOf(err error) *Error {
+	cause := &Error{Reason: "Error"}
+	errors.As(err, &cause)
+	return cause
 }
 
 func toWit(outcome Outcome, err error) guest.Outcome {
 	result := guest.Outcome{Verdict: guest.MakeVerdictConverged(), Status: types.None[string]()}
 	if err != nil {
-		cause := &Error{Reason: "Error"}
-		errors.As(err, &cause)
+		cause := causeOf(err)
 		failure := guest.Failure{Reason: valid(cause.Reason), Message: valid(err.Error()), Terminal: cause.Terminal}
 		result.Verdict = guest.MakeVerdictFailed(failure)
 	} else if outcome.Progressing {

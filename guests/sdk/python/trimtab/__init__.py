@@ -1,6 +1,7 @@
 """Write Trimtab guests in Python.
 
-A guest is a file with a function `module(config) -> Module`. A script may have `reconcile` and `finalize` instead.
+A guest is a file with a function `module(config) -> Module`. A script may have `reconcile`, `finalize` and the
+webhooks instead.
 A compiled guest must import all that it needs at the top of a file: that code runs once, when the guest is built, and
 no file can be read afterwards.
 """

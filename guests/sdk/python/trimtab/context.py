@@ -196,6 +196,10 @@ class Context:
     def event(self, reason: str, message: str, *, warning: bool = False, field_path: str | None = None) -> None:
         report.event(reason, message, _options(type="Warning" if warning else "Normal", field_path=field_path))
 
+    def warn(self, message: str) -> None:
+        """In a webhook, warns whoever made the request. In a run, it records a Warning Event."""
+        self.event("Warning", message, warning=True)
+
     def log(self, level: Literal["debug", "info", "warn", "error"], message: str, fields: Object | None = None) -> None:
         report.log(report.Level[level.upper()], message, json.dumps(fields, default=str) if fields else "")
 

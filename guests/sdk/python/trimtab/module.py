@@ -64,6 +64,10 @@ class Controller:
     `owns` are the kinds that it ensures, `reads` those that it gets or lists, and `egress` the destinations of its
     HTTP requests, such as `api.example.org:443`. `limits` has the form of a Reconciler's `spec.limits`.
     `label_selector`, such as `tier=web`, is one that objects must match whatever the Reconciler says.
+
+    The webhooks can read and cannot write. Each refuses by raising `Failure`. `mutate` returns the object to store, and
+    the last argument of that and of `validate` is the object as it was, or `None` on creation. `convert` returns the
+    object at another `apiVersion`, and takes a ClusterReconciler.
     """
 
     name: str
@@ -71,6 +75,10 @@ class Controller:
     reconcile: Callable[[Context, Object], Outcome]
     _: KW_ONLY
     finalize: Callable[[Context, Object, Cause], Outcome] | None = None
+    mutate: Callable[[Context, Object, Object | None], Object] | None = None
+    validate: Callable[[Context, Object, Object | None], None] | None = None
+    validate_delete: Callable[[Context, Object], None] | None = None
+    convert: Callable[[Object, str], Object] | None = None
     owns: Sequence[Kind] = ()
     reads: Sequence[Kind] = ()
     may: Sequence[Rule] = ()
@@ -79,6 +87,12 @@ class Controller:
     label_selector: str = ""
 
     def describe(self) -> Object:
+        webhooks = {
+            "mutate": self.mutate,
+            "validate": self.validate,
+            "validateDelete": self.validate_delete,
+            "convert": self.convert,
+        }
         rules = [
             Rule(self.kind, (*_READ, "patch") if self.finalize else _READ),
             Rule(self.kind, ["patch"], "status"),
@@ -92,6 +106,7 @@ class Controller:
             "name": self.name,
             "for": {"apiVersion": self.kind.api_version, "kind": self.kind.kind},
             "finalizes": self.finalize is not None,
+            "webhooks": [name for name, webhook in webhooks.items() if webhook],
             "rules": [rule.describe() for rule in rules],
             "egress": list(self.egress),
             "limits": dict(self.limits),

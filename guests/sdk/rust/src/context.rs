@@ -154,6 +154,11 @@ impl Context {
         report::event(reason, message, r#"{"type":"Warning"}"#);
     }
 
+    /// In a webhook, warns whoever made the request. In a run, it records a Warning Event.
+    pub fn warn(&self, message: &str) {
+        self.warning("Warning", message);
+    }
+
     /// [`warning`](Self::warning), about one field of the object.
     pub fn warning_at(&self, field_path: &str, reason: &str, message: &str) {
         report::event(reason, message, &serde_json::json!({"type": "Warning", "fieldPath": field_path}).to_string());

@@ -6,8 +6,14 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Cause, Error, Module, Outcome, Result,
-    bindings::{exports::trimtab::reconciler::guest, trimtab::reconciler::report},
+    Cause, Context, Controller, Error, Module, Outcome, Result,
+    bindings::{
+        exports::trimtab::reconciler::{
+            guest,
+            webhooks::{self, Refusal},
+        },
+        trimtab::reconciler::report,
+    },
 };
 
 /// The author's module function, without its config type.
@@ -38,11 +44,45 @@ impl<E: Entry> guest::Guest for Exported<E> {
     }
 
     fn reconcile(object: String, context: String) -> guest::Outcome {
-        run::<E>(object, &context).unwrap_or_else(Outcome::failed).into()
+        let ran = choose::<E>(object, &context).and_then(|(controller, cx, cause)| controller.run(&cx, cause));
+        ran.unwrap_or_else(Outcome::failed).into()
     }
 
     fn finalize(object: String, context: String) -> guest::Outcome {
         Self::reconcile(object, context)
+    }
+}
+
+impl<E: Entry> webhooks::Guest for Exported<E> {
+    fn mutate(object: String, old: Option<String>, context: String) -> Result<String, Refusal> {
+        let (controller, cx, _) = choose::<E>(object, &context)?;
+        Ok(defined(controller.webhooks.mutate)?(&cx, old.as_deref())?.to_string())
+    }
+
+    fn validate(object: String, old: Option<String>, context: String) -> Result<(), Refusal> {
+        let (controller, cx, _) = choose::<E>(object, &context)?;
+        Ok(defined(controller.webhooks.validate)?(&cx, old.as_deref())?)
+    }
+
+    fn validate_delete(object: String, context: String) -> Result<(), Refusal> {
+        let (controller, cx, _) = choose::<E>(object, &context)?;
+        Ok(defined(controller.webhooks.validate_delete)?(&cx, None)?)
+    }
+
+    fn convert(objects: String, api_version: String, context: String) -> Result<String, Refusal> {
+        let (controller, cx, _) = choose::<E>(objects, &context)?;
+        let (convert, objects) = (defined(controller.webhooks.convert)?, cx.parse::<Vec<Value>>()?);
+        Ok(objects.into_iter().map(|object| convert(object, &api_version)).collect::<Result<Value>>()?.to_string())
+    }
+}
+
+fn defined<T>(webhook: Option<T>) -> Result<T> {
+    webhook.ok_or_else(|| Error::terminal("UnknownWebhook", "the controller has no such webhook"))
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { reason: error.reason().into(), message: error.message().into() }
     }
 }
 
@@ -54,10 +94,11 @@ struct Call {
     cause: Option<Cause>,
 }
 
-fn run<E: Entry>(object: String, context: &str) -> Result<Outcome> {
+fn choose<E: Entry>(object: String, context: &str) -> Result<(Controller, Context, Option<Cause>)> {
     report_panics();
     let call: Call = serde_json::from_str(context)?;
-    E::module(call.config)?.run(&call.controller, object, call.cause)
+    let (controller, cx) = E::module(call.config)?.choose(&call.controller, object)?;
+    Ok((controller, cx, call.cause))
 }
 
 fn report_panics() {

@@ -46,6 +46,7 @@ mod outcome;
 pub mod selector;
 pub mod time;
 pub mod value;
+mod webhooks;
 
 #[doc(hidden)]
 pub mod bindings;

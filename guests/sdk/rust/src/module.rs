@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{Context, Error, Kind, Outcome, Result};
+use crate::{Context, Error, Kind, Outcome, Result, webhooks::Webhooks};
 
 /// The config of a module that takes none.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -64,15 +64,11 @@ impl Module {
         })
     }
 
-    pub(crate) fn run(self, name: &str, object: String, cause: Option<Cause>) -> Result<Outcome> {
+    pub(crate) fn choose(self, name: &str, object: String) -> Result<(Controller, Context)> {
         let controller = self.controllers.into_iter().find(|controller| controller.name == name);
         let controller = controller.ok_or_else(|| Error::terminal("UnknownController", name))?;
-        let cx = Context { kind: controller.kind, object };
-        match (cause, controller.finalize) {
-            (None, _) => (controller.reconcile)(&cx),
-            (Some(cause), Some(finalize)) => finalize(&cx, cause),
-            (Some(_), None) => Ok(Outcome::converged()),
-        }
+        let cx = Context { kind: controller.kind.clone(), object };
+        Ok((controller, cx))
     }
 }
 
@@ -89,6 +85,7 @@ pub struct Controller {
     kind: Kind,
     reconcile: Reconcile,
     finalize: Option<Finalize>,
+    pub(crate) webhooks: Webhooks,
     rules: Vec<Value>,
     egress: Vec<String>,
     label_selector: String,
@@ -109,6 +106,7 @@ impl Controller {
             kind: kind.clone(),
             reconcile,
             finalize: None,
+            webhooks: Webhooks::default(),
             rules: Vec::new(),
             egress: Vec::new(),
             label_selector: String::new(),
@@ -202,14 +200,23 @@ impl Controller {
         self
     }
 
+    pub(crate) fn run(self, cx: &Context, cause: Option<Cause>) -> Result<Outcome> {
+        match (cause, self.finalize) {
+            (None, _) => (self.reconcile)(cx),
+            (Some(cause), Some(finalize)) => finalize(cx, cause),
+            (Some(_), None) => Ok(Outcome::converged()),
+        }
+    }
+
     fn describe(&self) -> Value {
         json!({
             "name": self.name,
             "for": {"apiVersion": self.kind.api_version, "kind": self.kind.kind},
             "finalizes": self.finalize.is_some(),
+            "webhooks": self.webhooks.names(),
             "rules": self.rules,
             "egress": self.egress,
-                "labelSelector": self.label_selector,
+            "labelSelector": self.label_selector,
             "limits": self.limits,
         })
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use trimtab_core::{FinalizeCause, options::EventType};
+use trimtab_core::{FinalizeCause, Webhook, options::EventType};
 
 use crate::objects::text;
 
@@ -27,6 +27,12 @@ pub struct Case {
     #[serde(default)]
     pub http: Vec<HttpReply>,
     pub finalize: Option<FinalizeCause>,
+    /// Calls this in place of `reconcile`.
+    pub webhook: Option<Webhook>,
+    /// For `mutate` and `validate`: the object before an update.
+    pub old: Option<Value>,
+    /// For `convert`: the `apiVersion` that is wanted.
+    pub to: Option<String>,
     /// The time of the first run, in RFC 3339.
     pub now: Option<String>,
     pub expect: Option<Results>,
@@ -59,6 +65,11 @@ pub struct Results {
     pub requeue_after: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Map<String, Value>>,
+    /// What a webhook has made of the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warnings: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<Value>>,
     /// Other objects that the guest has created or changed, as they then are.
@@ -81,6 +92,8 @@ pub enum CaseOutcome {
     Progressing,
     Failed,
     Terminal,
+    Allowed,
+    Refused,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -95,7 +108,8 @@ pub struct Event {
 impl Results {
     /// Keeps the fields that `expected` sets, and those of an unexpected failure.
     pub fn as_asked_by(&self, expected: &Self) -> Self {
-        let has_failed = matches!(self.outcome, Some(CaseOutcome::Failed | CaseOutcome::Terminal));
+        let has_failed =
+            matches!(self.outcome, Some(CaseOutcome::Failed | CaseOutcome::Terminal | CaseOutcome::Refused));
         let is_surprise = has_failed && self.outcome != expected.outcome;
         let asked = expected.to_json();
         self.with_only(|name, _| {

@@ -1,11 +1,12 @@
 //! Stands in for discovery and schema validation in a test case. A kind is described by a CRD of the module or the case
-//! if there is one, and otherwise by Kubernetes' conventions. Validation finds unknown fields, and values that must be
-//! strings; it does not check the rest of a schema.
+//! if there is one, and otherwise by Kubernetes' conventions. Of a kind with no CRD, only the metadata and the values that must be
+//! strings are checked.
 
 use serde::Deserialize;
 use serde_json::Value;
-use trimtab_core::{Kind, child::Nulls};
+use trimtab_core::{Kind, child::Nulls, schema};
 
+use super::validation::violations;
 use crate::objects::guess_plural;
 
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CertificateSigningRequest ClusterRole ClusterRoleBinding CustomResourceDefinition \
@@ -19,9 +20,12 @@ pub struct Kinds {
 }
 
 impl Kinds {
+    pub fn crd(&self, kind: &Kind) -> Option<&Value> {
+        self.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == kind.kind)
+    }
+
     fn spec(&self, kind: &Kind) -> Option<&Value> {
-        let mut specs = self.crds.iter().map(|crd| &crd["spec"]);
-        specs.find(|spec| spec["group"] == kind.group() && spec["names"]["kind"] == kind.kind)
+        self.crd(kind).map(|crd| &crd["spec"])
     }
 
     pub fn is_served(&self, kind: &Kind) -> bool {
@@ -48,7 +52,7 @@ impl Kinds {
         if kind.is_built_in() { Nulls::default() } else { schema.unwrap_or_else(Nulls::everywhere) }
     }
 
-    fn version(&self, kind: &Kind) -> Option<&Value> {
+    pub fn version(&self, kind: &Kind) -> Option<&Value> {
         let versions = self.spec(kind)?["versions"].as_array()?;
         versions.iter().find(|version| kind.api_version.rsplit('/').next() == version["name"].as_str())
     }
@@ -58,10 +62,10 @@ impl Kinds {
         let fields = object["metadata"].as_object().into_iter().flatten().map(|(name, _)| name);
         let unknown = fields.filter(|name| !METADATA.split_whitespace().any(|it| it == *name));
         let mut unknown = Vec::from_iter(unknown.map(|name| format!("metadata.{name}")));
-        if let Some(version) = self.version(kind) {
-            apply_schema(&version["schema"]["openAPIV3Schema"], object, "", &mut unknown);
-        }
+        let schema = self.version(kind).map(schema::of);
+        unknown.extend(schema.into_iter().flat_map(|it| schema::apply(it, object)));
         let mut faults = Vec::from_iter(unknown.iter().map(|field| format!("{field}, and its kind has no such field")));
+        faults.extend(schema.into_iter().flat_map(|it| violations(it, object)));
         let has_data = kind.is("", "ConfigMap") || kind.is("", "Secret");
         let data: &[&str] = if has_data { &["data", "stringData"] } else { &[] };
         for at in ["metadata/labels", "metadata/annotations"].iter().chain(data) {
@@ -71,28 +75,5 @@ impl Kinds {
             }
         }
         faults
-    }
-}
-
-fn apply_schema(schema: &Value, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| apply_schema(&schema["items"], item, path, unknown)),
-        Value::Object(fields) if schema.is_object() => {
-            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-                if let Some(default) = field.get("default") {
-                    fields.entry(name).or_insert(default.clone());
-                }
-            }
-            let is_resource = path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
-            for (name, field) in fields {
-                match schema["properties"].get(name).or(schema.get("additionalProperties")) {
-                    _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) => {}
-                    Some(inner) => apply_schema(inner, field, &format!("{path}{name}."), unknown),
-                    None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
-                    None => unknown.push(format!("{path}{name}")),
-                }
-            }
-        }
-        _ => {}
     }
 }

@@ -10,6 +10,8 @@ mod kinds;
 mod play;
 mod store;
 mod update;
+mod validation;
+mod webhooks;
 
 use std::{
     path::{Path, PathBuf},

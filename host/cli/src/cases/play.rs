@@ -26,6 +26,7 @@ use super::{
     http::MockHttp,
     kinds::Kinds,
     store::{Id, Store},
+    webhooks::Caller,
 };
 use crate::{
     module::{CRD_KIND, Loaded, crds_of, egress_of},
@@ -62,14 +63,22 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
     let parent = cluster.parent.1.clone();
     let asked: LimitsSpec = serde_json::from_value(controller.limits.clone().unwrap_or(json!({})))?;
     let (limits, _) = asked.resolve(Limits::default(), &settings.ceilings);
+    let (config, budgets) = (json!(case.config).to_string().into(), settings.budgets);
+    let caller =
+        Caller { guest: &*loaded.guest, controller, config, limits, budgets, wasi_inputs: wasi_inputs(now, 1) };
+    if let Some(webhook) = case.webhook {
+        ensure!(case.finalize.is_none(), "a case has `webhook` or `finalize`, and not both");
+        let results = caller.play(webhook, case, &mut cluster).await?;
+        return Ok(Played { results, faults: cluster.faults.into_iter().collect(), log: cluster.log });
+    }
+    ensure!(case.old.is_none() && case.to.is_none(), "`old` and `to` are for a case with `webhook`");
     let hook = case.finalize.map_or(Hook::Reconcile, Hook::Finalize);
     let initial = cluster.store.contents();
     let mut results = Results { status: Some(Default::default()), ..Results::default() };
 
     for number in 1..=MAX_RUNS {
         let (before, Some(object)) = (cluster.store.contents(), cluster.store.objects.get(&parent)) else { break };
-        let (config, object) = (json!(case.config).to_string().into(), object.to_string().into());
-        let invocation = Invocation { hook, limits, controller: controller.name.clone(), config, object };
+        let invocation = Invocation::new(hook, &controller.name, &caller.config, object.to_string().into(), limits);
         cluster.log.clear();
         let wasi_inputs = wasi_inputs(now + BETWEEN_RUNS * u32::from(number - 1), number);
         let ran =
@@ -91,6 +100,9 @@ pub async fn play(case: &Case, loaded: &Loaded, settings: &Settings) -> Result<P
     }
 
     let settled = cluster.store.contents();
+    if let Some(object) = settled.get(&parent) {
+        caller.check_round_trips(object, &mut cluster).await;
+    }
     let is_written = |(id, object): &(&Id, &Value)| match initial.get(id) {
         _ if cluster.children.current.contains_key(id) => false,
         Some(first) if **id == parent => first["spec"] != object["spec"] || first["metadata"] != object["metadata"],
@@ -108,10 +120,12 @@ fn set_up(case: &Case, controller: &ControllerDescription, crds: Vec<Value>, now
     let crds = crds.into_iter().chain(given.iter().filter(|it| it["kind"] == CRD_KIND).cloned()).collect();
     let namespace = Some(text(&case.object, "/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or("default");
     let mut store = Store::new(Kinds { crds }, namespace, now.clone());
+    let unnamed = |field: &str| format!("under `{field}`, an object needs an apiVersion, a kind and a metadata.name");
+    let own = target_of(&case.object).ok().with_context(|| unnamed("object"))?;
+    let (kind, parent) = (own.kind.clone(), store.id(&own));
     let mut add = |field: &str, object: Value| {
         let target = target_of(&object).ok().filter(|target| !target.name.is_empty());
-        let id = store.id(&target
-            .with_context(|| format!("under `{field}`, an object needs an apiVersion, a kind and a metadata.name"))?);
+        let id = store.id(&target.with_context(|| unnamed(field))?);
         ensure!(!store.objects.contains_key(&id), "{id} is there twice");
         match &store.put(&id, object)[..] {
             [] => Ok(id),
@@ -122,9 +136,12 @@ fn set_up(case: &Case, controller: &ControllerDescription, crds: Vec<Value>, now
     if case.finalize == Some(FinalizeCause::Deleted) {
         json_patch::merge(&mut object, &json!({"metadata": {"deletionTimestamp": now}}));
     }
-    let parent = add("object", object)?;
-    let kind = target_of(&case.object)?.kind;
-    ensure!(kind == controller.kind, "`object` is of {kind}, and the controller reconciles {}", controller.kind);
+    // What a webhook is asked about is not stored yet.
+    if case.webhook.is_none() {
+        add("object", object)?;
+    }
+    let fits = if case.to.is_some() { kind.is_like(&controller.kind) } else { kind == controller.kind };
+    ensure!(fits, "`object` is of {kind}, and the controller reconciles {}", controller.kind);
     let can_run = case.finalize.is_none() || controller.finalizes;
     ensure!(can_run, "the case has `finalize`, and the controller does not finalize");
     let children = yaml::flatten(case.children.clone()).into_iter().map(|it| Ok((add("children", it.clone())?, it)));

@@ -62,7 +62,8 @@ impl LocalCluster {
         // The shell kills the host once its standard input closes.
         host.args(["-c", r#""$@" & read -r _; kill -9 $!; wait"#, "host"]).arg(std::env::current_exe()?);
         host.process_group(0).stdin(Stdio::piped());
-        host.args(["run", "--namespace=trimtab-system", "--kubeconfig"]).arg(state.join("host.kubeconfig"));
+        host.args(["run", "--namespace=trimtab-system", "--webhook-listen=127.0.0.1:0", "--kubeconfig"])
+            .arg(state.join("host.kubeconfig"));
         let registry = Registry::start().await?;
         host.args(["allow", "insecure"].map(|how| format!("--{how}-registry={}", registry.address)));
         let host = host.stderr(fs::File::create(&host_log)?).spawn()?;

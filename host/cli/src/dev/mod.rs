@@ -31,6 +31,8 @@ use crate::{
     setup::Setup,
 };
 
+/// `example.yaml` is to meet the webhooks.
+const WEBHOOK_WAIT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
@@ -133,6 +135,9 @@ impl DevLoop<'_> {
         let name = default_name(&description, controller);
         let mut install = Command::new(std::env::current_exe()?);
         install.kill_on_drop(true).arg("install").args(args.setup.arguments(&self.namespace));
+        // Only a ClusterReconciler can convert, and on a cluster of the user's that is for them to ask for.
+        let is_cluster = args.setup.cluster || (self.local.is_some() && controller.converts());
+        install.args((is_cluster && !args.setup.cluster).then_some("--cluster"));
         install.args(self.connection.arguments()).args(args.access.arguments());
         install.args((args.yes || self.local.is_some()).then_some("--yes"));
         if let Some(local) = self.local {
@@ -143,7 +148,7 @@ impl DevLoop<'_> {
             install.arg(self.publish(&loaded).await?).stdout(Stdio::null()).spawn()?.wait_with_output().await?;
         ensure!(installed.status.success(), "it was not installed\n{}", String::from_utf8_lossy(&installed.stderr));
 
-        let handle = Handle::new(self.client.clone(), (!args.setup.cluster).then_some(&self.namespace), &name);
+        let handle = Handle::new(self.client.clone(), (!is_cluster).then_some(&self.namespace), &name);
         if let Some(local) = self.local {
             // Nothing on that cluster is worth guarding.
             handle.patch(&json!({"spec": {"rollout": {"strategy": "Immediate", "maxDeletedPercent": 100}}})).await?;
@@ -152,6 +157,9 @@ impl DevLoop<'_> {
             let namespaces = api_for(&self.client, "v1", "Namespace", "");
             namespaces.patch(&self.namespace, &PatchParams::default(), &grant).await?;
             if let Some(example) = Some(self.project.root.join("example.yaml")).filter(|it| it.exists()) {
+                if !controller.webhooks.is_empty() {
+                    handle.await_ready(WEBHOOK_WAIT).await.err().iter().for_each(crate::print_error);
+                }
                 // A faulty example must not keep the logs from showing.
                 let applied = local.kubectl(&["apply", "-n", &self.namespace, "-f", &example.to_string_lossy()]).await;
                 applied.err().iter().for_each(crate::print_error);

@@ -6,14 +6,14 @@ mod change;
 mod manifest;
 mod rights;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_api::API_VERSION;
 use trimtab_controller::{Preview, ShadowOutcome};
-use trimtab_core::{ControllerDescription, child::set_field};
+use trimtab_core::{ControllerDescription, Failure, child::set_field};
 
 use self::{change::PrintedChange, manifest::Manifest, rights::Rights};
 use crate::{
@@ -99,7 +99,8 @@ pub async fn run(mut args: Args) -> Result<Comparison> {
     let preview = trimtab_controller::preview(client, loader, settings, &reconciler, module, |it| report.add(it));
     preview.await.map_err(|failure| anyhow!("{}", failure.message()))?;
     crate::print(&args.output.render(&report, || report.text())?)?;
-    ensure!(report.failed.is_empty(), "the module fails on {} of {} objects", report.failed.len(), report.tried);
+    let failed = BTreeSet::from_iter(report.failed.iter().map(|it| &it.object)).len();
+    ensure!(failed == 0, "the module fails on {failed} of {} objects", report.tried);
     Ok(Comparison::of(!report.changes.is_empty() || report.rights.is_some_and(|rights| !rights.lines().is_empty())))
 }
 
@@ -181,13 +182,15 @@ async fn with_rights_held(
 }
 
 impl Report {
-    fn add(&mut self, Preview { key, result, changes }: Preview) {
+    fn add(&mut self, Preview { key, result, changes, objections }: Preview) {
         self.tried += 1;
         self.changes.extend(changes.into_iter().filter_map(|change| PrintedChange::of(&key, change)));
         let problem = |message| Problem { object: key.to_string(), message };
+        let failure = |it: Failure| problem(format!("{}: {}", it.reason(), it.message()));
+        self.failed.extend(objections.into_iter().map(failure));
         match result {
             ShadowOutcome::Succeeded => {}
-            ShadowOutcome::Failed(it) => self.failed.push(problem(format!("{}: {}", it.reason(), it.message()))),
+            ShadowOutcome::Failed(it) => self.failed.push(failure(it)),
             ShadowOutcome::Undecided(why) => self.undecided.push(problem(why)),
         }
     }

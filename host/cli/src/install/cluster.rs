@@ -11,10 +11,10 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use trimtab_api::{API_VERSION, Scope};
+use trimtab_api::{API_VERSION, ReconcilerStatus, Scope};
 
 use super::{
-    Args, Crds,
+    Args, Crds, conversion,
     crds::FOR_CRD,
     former_rights::keep_former,
     manifests::{Choices, Installation, is_installed_as},
@@ -24,10 +24,13 @@ use crate::{
     connect::Connection,
     module::{CRD_KIND, Loaded},
     objects::{api, get, has_code, plainly, stub, text, title},
+    reconciler::Handle,
     spec_flags::fields_of,
 };
 
 const MANAGER: &str = "trimtab-install";
+/// Every replica may have to compile the module first.
+const CONVERSION_WAIT: Duration = Duration::from_secs(300);
 const CRD_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Installer {
@@ -44,6 +47,8 @@ struct Step {
     kept: Vec<Value>,
     /// A merge patch to follow the apply.
     then: Option<Value>,
+    /// For a CRD that is written in two steps: what it is to be once the host converts it.
+    once_converted: Option<Value>,
 }
 
 enum Action {
@@ -162,6 +167,9 @@ impl Installer {
                 Ok(Some(live)) if object["kind"] == "ConfigMap" => installation.dropping_other_files(&live.data),
                 _ => None,
             };
+            let staged = conversion::is_converted(&object, &installation.controller)
+                .then(|| conversion::staged(&object, &json!(live.as_ref().ok())));
+            let once_converted = staged.flatten().map(|staged| std::mem::replace(&mut object, staged));
             let action = match live {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {
@@ -178,12 +186,13 @@ impl Installer {
                 }
                 Err(error) => return Err(plainly(error).context(format!("cannot read {title} from {}", self.address))),
             };
-            steps.push(Step { then, object, action, kept: kept.unwrap_or_default() });
+            let once_converted = once_converted.filter(|_| !matches!(action, Action::Leave));
+            steps.push(Step { then, once_converted, object, action, kept: kept.unwrap_or_default() });
         }
         Ok(Steps(steps))
     }
 
-    pub async fn install(&self, steps: Steps) -> Result<()> {
+    pub async fn install(&self, steps: Steps, installation: &Installation<'_>) -> Result<()> {
         for step in &steps.0 {
             match self.apply(step, true).await {
                 // A binding is checked against its role, which a dry run has not made.
@@ -207,13 +216,50 @@ impl Installer {
             };
             crate::print(&format!("{} {done}\n", title(&step.object)))?;
         }
-        // So that objects of these kinds can be applied as soon as this returns.
-        let deadline = Instant::now() + CRD_WAIT;
         for crd in steps.crds_to_write() {
-            while !self.serves_crd(crd).await? {
-                ensure!(Instant::now() < deadline, "{} is still not served; see its conditions", title(crd));
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+            self.await_served(crd).await?;
+        }
+        let Some(whole) = steps.0.iter().find_map(|step| step.once_converted.as_ref()) else { return Ok(()) };
+        if steps.0.iter().all(|step| step.object["apiVersion"] != API_VERSION) {
+            eprintln!(
+                "The new versions of {} are not served yet. Run this again once the module is active.",
+                title(whole)
+            );
+            return Ok(());
+        }
+        let done = self.serve_new_versions(whole, installation).await;
+        done.with_context(|| {
+            format!("the new versions of {} are not served yet; mend this, and run the command again", title(whole))
+        })
+    }
+
+    async fn serve_new_versions(&self, crd: &Value, installation: &Installation<'_>) -> Result<()> {
+        eprintln!("Waiting for the host to convert {}.", title(crd));
+        let (handle, revision) =
+            (Handle::new(self.client.clone(), None, &installation.name), installation.revisions().new);
+        let is_served =
+            |status: &ReconcilerStatus| status.webhooks.as_ref().is_some_and(|it| it.served_revision == revision);
+        handle.await_status(CONVERSION_WAIT, is_served).await?;
+        let live = get(&self.client, crd).await.map_err(plainly)?.context("it has been deleted")?;
+        ensure!(
+            conversion::is_converted_by(&json!(live), &installation.name),
+            "the host has not set its conversion; see `trimtab status`"
+        );
+        let action = Action::Update(live.uid().unwrap_or_default(), String::new());
+        let step = Step { object: crd.clone(), action, kept: Vec::new(), then: None, once_converted: None };
+        self.apply(&step, false).await.map_err(plainly)?;
+        self.await_served(crd).await?;
+        crate::print(&format!("{} now serves all its versions\n", title(crd)))?;
+        handle.await_ready(CRD_WAIT).await.err().iter().for_each(crate::print_error);
+        Ok(())
+    }
+
+    /// So that its objects can be applied as soon as the command returns.
+    async fn await_served(&self, crd: &Value) -> Result<()> {
+        let deadline = Instant::now() + CRD_WAIT;
+        while !self.serves_crd(crd).await? {
+            ensure!(Instant::now() < deadline, "{} is still not served; see its conditions", title(crd));
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
         Ok(())
     }

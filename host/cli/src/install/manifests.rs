@@ -16,7 +16,7 @@ use trimtab_core::{
 };
 
 use super::{
-    Args, Crds,
+    Args, Crds, conversion,
     crds::{self, RBAC, RBAC_V1},
     former_rights::Revisions,
 };
@@ -68,6 +68,10 @@ impl<'a> Installation<'a> {
         ensure!(!is_common || args.name.is_some(), "many scripts are called {}; pass a --name", description.name);
         let name = args.name.clone().unwrap_or_else(|| default_name(&description, &controller));
         check_names(Some(&name), &args.namespace)?;
+        ensure!(
+            args.setup.cluster || !controller.converts(),
+            "the module converts its kind for every namespace, which takes a ClusterReconciler; pass --cluster"
+        );
         let scope = if args.setup.cluster { Scope::Cluster } else { Scope::Namespaced };
         let script = Script::of_module(&loaded.module).transpose().map_err(anyhow::Error::msg)?;
         Ok(Self { script, name, namespace: args.namespace.clone(), scope, loaded, description, controller, choices })
@@ -82,7 +86,10 @@ impl<'a> Installation<'a> {
     pub fn objects(&self, which: Option<Crds>) -> Result<Vec<Value>> {
         let mut objects = Vec::new();
         if which != Some(Crds::Skip) {
-            for crd in crds_of(&self.description)? {
+            for mut crd in crds_of(&self.description)? {
+                if conversion::is_converted(&crd, &self.controller) {
+                    conversion::leave_conversion_to_host(&mut crd);
+                }
                 let roles = crds::user_roles(&crd);
                 objects.extend([crd].into_iter().chain(roles));
             }
@@ -246,14 +253,15 @@ pub fn rule_to_hold_parents(controller: &ControllerDescription) -> Option<Policy
         ["namespaces", "persistentvolumeclaims", "persistentvolumes", "secrets", "statefulsets"];
     let with = |verb: &'static str| controller.rules.iter().filter(move |rule| rule.verbs.iter().any(|it| it == verb));
     with("create").flat_map(|rule| &rule.resources).find(|it| MAY_HOLD_DATA.contains(&it.as_str()))?;
-    let of_group =
-        |verb| with(verb).filter(|rule| rule.api_groups == [controller.kind.group()]).flat_map(|it| &it.resources);
-    let plural = of_group("update").find_map(|it| it.strip_suffix("/finalizers"))?;
-    (!controller.kind.is_built_in() && !of_group("patch").any(|it| it == plural)).then(|| PolicyRule {
-        api_groups: vec![controller.kind.group().into()],
-        resources: vec![plural.into()],
-        resource_names: Vec::new(),
-        verbs: vec!["patch".into()],
+    let (plural, may_patch) =
+        (controller.plural()?, with("patch").filter(|rule| rule.api_groups == [controller.kind.group()]));
+    (!controller.kind.is_built_in() && !may_patch.flat_map(|rule| &rule.resources).any(|it| it == plural)).then(|| {
+        PolicyRule {
+            api_groups: vec![controller.kind.group().into()],
+            resources: vec![plural.into()],
+            resource_names: Vec::new(),
+            verbs: vec!["patch".into()],
+        }
     })
 }
 

@@ -3,6 +3,7 @@
 //! contact the cluster.
 
 mod cluster;
+mod conversion;
 mod crds;
 mod former_rights;
 mod manifests;
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use trimtab_api::API_VERSION;
 use trimtab_core::{child::set_field, limits::Bytes, yaml};
 
@@ -122,10 +123,10 @@ pub async fn run(mut args: Args) -> Result<()> {
     args.setup.script.discover(&cluster.client).await?;
     let installation = cluster.plan(&args, &loaded, given).await?;
     let steps = cluster.steps_for(&installation, installation.objects(args.crds)?).await?;
-    steps.crds_to_write().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
+    check_versions(&args, &installation, steps.crds_to_write())?;
     eprint!("{}", steps.summary(&installation));
     ensure!(!steps.grants() || args.yes || agreed()?, "nothing was installed; answer y, or pass --yes");
-    cluster.install(steps).await
+    cluster.install(steps, &installation).await
 }
 
 fn print(args: &Args, installation: &Installation<'_>) -> Result<()> {
@@ -133,11 +134,14 @@ fn print(args: &Args, installation: &Installation<'_>) -> Result<()> {
     let is_tenants = args.crds.is_none() && !args.setup.cluster;
     let mut objects = installation.objects(if is_tenants { Some(Crds::Skip) } else { args.crds })?;
     let checked = if is_tenants { &installation.objects(None)? } else { &objects };
-    checked.iter().filter(|_| !args.allow_unconverted).try_for_each(versions::check)?;
+    check_versions(args, installation, checked.iter())?;
     eprint!("{}", rights::summary(installation));
     if checked.len() > objects.len() {
         eprintln!("Its CRDs are left out, since all namespaces share them. Print those once, with --crds only.");
     }
+    // Ahead of the CRD, so that it is in force by the time that is.
+    let converted = objects.iter().find(|it| conversion::is_converted(it, &installation.controller));
+    objects.splice(..0, converted.map(conversion::guard).into_iter().flatten());
     for object in &mut objects {
         crds::keep_on_removal(object);
         // kustomize would rename the objects but not these references, which default to the Reconciler's name.
@@ -147,6 +151,16 @@ fn print(args: &Args, installation: &Installation<'_>) -> Result<()> {
         }
     }
     crate::print(&yaml::documents(&objects)?)
+}
+
+fn check_versions<'a>(
+    args: &Args,
+    installation: &Installation<'_>,
+    crds: impl Iterator<Item = &'a Value>,
+) -> Result<()> {
+    let mut unconverted =
+        crds.filter(|it| !args.allow_unconverted && !conversion::is_converted(it, &installation.controller));
+    unconverted.try_for_each(versions::check)
 }
 
 pub fn agreed() -> Result<bool> {

@@ -12,7 +12,7 @@ use super::manifests::Installation;
 pub fn summary(installation: &Installation<'_>) -> String {
     let Installation { description, controller, namespace, .. } = installation;
     let module = printable(format!("{} {}", description.name, description.version).trim(), 128);
-    let kind = reconciled(controller);
+    let kind = reconciled(controller) + &webhooks(controller);
     let place = match installation.scope {
         Scope::Namespaced => format!("in namespace {namespace}"),
         Scope::Cluster => "in EVERY namespace, and at cluster scope".to_owned(),
@@ -33,6 +33,12 @@ pub fn reconciled(controller: &ControllerDescription) -> String {
     let selector =
         Some(&controller.label_selector).filter(|it| !it.is_empty()).map(|it| format!(" with the labels {it}"));
     printable(&format!("{}{}", controller.kind, selector.unwrap_or_default()), 800)
+}
+
+/// A clause that names them, if it has any.
+pub fn webhooks(controller: &ControllerDescription) -> String {
+    let names = Vec::from_iter(controller.webhooks.iter().map(|it| it.as_str())).join(", ");
+    if names.is_empty() { names } else { format!(", has webhooks for that kind ({names})") }
 }
 
 /// `entries` are rules and destinations.

@@ -12,7 +12,7 @@ use crate::objects::{text, title};
 pub fn check(crd: &Value) -> Result<()> {
     let Some(difference) = difference(crd) else { return Ok(()) };
     bail!(
-        "{} has no conversion, and {}, so objects would lose data and nothing was installed; give its versions the \
+        "{} has no conversion, and {}, so objects would lose data and nothing was installed; give the module a convert, or its versions the \
          same fields, or pass --allow-unconverted",
         title(crd),
         printable(&difference, 512)

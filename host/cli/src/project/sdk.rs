@@ -10,7 +10,10 @@ use super::{Folder, Language, Project};
 use crate::files;
 
 static SDKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../guests/sdk");
-pub const WIT: &str = include_str!("../../../../wit/reconciler.wit");
+const WIT: [(&str, &str); 2] = [
+    ("wit/guest.wit", include_str!("../../../../guests/sdk/guest.wit")),
+    ("wit/deps/reconciler.wit", include_str!("../../../../wit/reconciler.wit")),
+];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The file that marks a folder as a copy of the SDK.
 const MARK: &str = "TRIMTAB_VERSION";
@@ -36,11 +39,11 @@ pub(super) fn write(language: Language, folder: &Path) -> Result<()> {
             Some("Cargo.toml") => continue,
             Some("gitignore") => (Path::new(".gitignore"), text.into()),
             Some("standalone.toml") => (Path::new("Cargo.toml"), text.replace("__VERSION__", VERSION)),
-            _ => (path, text.replace("\"../../../wit\"", "\"wit\"")),
+            _ => (path, text.replace(r#"["../../../wit", "../guest.wit"]"#, r#""wit""#)),
         };
         files::create(&folder.join(path), &text)?;
     }
-    files::create(&folder.join("wit/reconciler.wit"), WIT)?;
+    WIT.iter().try_for_each(|(path, text)| files::create(&folder.join(path), text))?;
     files::create(&folder.join(MARK), &format!("{VERSION}\n"))
 }
 

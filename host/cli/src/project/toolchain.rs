@@ -15,7 +15,7 @@ use wasi_preview1_component_adapter_provider::{
 };
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use super::{Language, Project, sdk::WIT};
+use super::{Language, Project};
 
 const RUST_TARGET: &str = "wasm32-wasip2";
 
@@ -86,7 +86,12 @@ impl Project {
             --external:trimtab:reconciler/* --external:wasi:* --outfile=dist/guest.js";
         tool("node_modules/.bin/esbuild", bundle, &[])?;
         fs::create_dir_all(wit.join("deps"))?;
-        for (from, to) in [("engine/engine.wit", "."), ("engine/random.wit", "deps"), ("wit/reconciler.wit", "deps")] {
+        for (from, to) in [
+            ("engine/engine.wit", "."),
+            ("engine/random.wit", "deps"),
+            ("wit/guest.wit", "deps"),
+            ("wit/deps/reconciler.wit", "deps"),
+        ] {
             fs::copy(sdk.join(from), wit.join(to).join(Path::new(from).file_name().unwrap_or_default()))?;
         }
         tool(engine, "--sync --js dist/guest.js --wit", &[&wit, "--output".as_ref(), output])
@@ -101,7 +106,7 @@ impl Project {
         let install = "get Go 1.25 or later from https://go.dev/dl, or run `micromamba install -c conda-forge go`";
         run(command.arg("-o").arg(output), install)?;
         let (mut module, mut resolve) = (fs::read(output)?, wit_parser::Resolve::default());
-        let package = resolve.push_str("reconciler.wit", WIT)?;
+        let (package, _) = resolve.push_dir(self.root.join("sdk/wit")).context("run `trimtab update-sdk`")?;
         let wit_world = resolve.select_world(&[package], None)?;
         wit_component::embed_component_metadata(&mut module, &resolve, wit_world, StringEncoding::UTF8)?;
         let encode = || {

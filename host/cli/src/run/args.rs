@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use hyper::Uri;
-use trimtab_controller::Settings;
+use trimtab_controller::{Settings, WebhookAddress, WebhookSettings};
 use trimtab_core::{Limits, budget::Budgets, disk_cache::DiskCache, limits::Bytes, memory::MemoryBudget};
 use trimtab_kube::CacheLimits;
 use trimtab_modules::oci::Prefix;
@@ -20,6 +20,7 @@ use super::{memory, telemetry::Format};
 use crate::{connect::Connection, names::is_dns_label, registry};
 
 const CEILINGS: &str = "Ceilings on spec.limits";
+const WEBHOOKS: &str = "Webhooks";
 const BUDGETS: &str = "Budgets";
 
 #[derive(clap::Args)]
@@ -93,6 +94,22 @@ pub struct Args {
     /// The form of the log; $RUST_LOG says what is in it
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: Format,
+
+    /// Serve guests' admission and conversion webhooks over TLS on HOST:PORT, or on :PORT of every address
+    #[arg(long, help_heading = WEBHOOKS, value_name = "ADDRESS")]
+    pub webhook_listen: Option<String>,
+
+    /// Where the API server reaches that, on any replica [default: that address, or loopback]
+    #[arg(long, help_heading = WEBHOOKS, value_name = "URL", requires = "webhook_listen", value_parser = webhook_url)]
+    webhook_url: Option<Uri>,
+
+    /// In place of a URL: a Service in --namespace that leads there, with the same port
+    #[arg(long, help_heading = WEBHOOKS, value_name = "NAME", requires = "webhook_listen", conflicts_with = "webhook_url", value_parser = name)]
+    webhook_service: Option<String>,
+
+    /// How long each of the certificates that the host makes for webhooks lasts
+    #[arg(long, help_heading = WEBHOOKS, value_name = "TIME", default_value = "365d", value_parser = certificate_lifetime)]
+    webhook_certificate_lifetime: Duration,
 
     /// Memory for one run
     #[arg(long, help_heading = CEILINGS, value_name = "SIZE", default_value = "512Mi")]
@@ -207,6 +224,18 @@ fn url(text: &str) -> Result<Uri> {
     url.ok_or_else(|| anyhow::anyhow!("write a URL such as http://collector:4318"))
 }
 
+fn webhook_url(text: &str) -> Result<Uri> {
+    let is_plain =
+        |url: &Uri| url.scheme_str() == Some("https") && url.path() == "/" && !text.contains(['?', '#', '@']);
+    text.parse::<Uri>().ok().filter(is_plain).context("write a URL with no path, such as https://host.example.org:9443")
+}
+
+fn certificate_lifetime(text: &str) -> Result<Duration> {
+    let lifetime = duration(text)?;
+    ensure!(lifetime >= Duration::from_secs(20), "it must be from 20s to a year");
+    Ok(lifetime)
+}
+
 impl Args {
     fn disk_cache(&self) -> Option<DiskCache> {
         let user_cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -221,6 +250,20 @@ impl Args {
         let address =
             SocketAddr::new(self.advertise_address.or(own).unwrap_or(Ipv4Addr::LOCALHOST.into()), bound.port());
         format!("{}://{address}", if self.tls_dir.is_some() { "https" } else { "http" })
+    }
+
+    /// For the listener of webhooks at `bound`.
+    pub fn webhooks_at(&self, bound: SocketAddr) -> Result<WebhookSettings> {
+        let own = SocketAddr::new(
+            Some(bound.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            bound.port(),
+        );
+        let address = match (&self.webhook_service, &self.webhook_url) {
+            (Some(service), _) => WebhookAddress::Service(service.clone(), bound.port()),
+            (_, Some(url)) => WebhookAddress::Url(url.clone()),
+            _ => WebhookAddress::Url(format!("https://{own}").parse()?),
+        };
+        Ok(WebhookSettings { address, certificate_lifetime: self.webhook_certificate_lifetime })
     }
 
     pub fn memory_limit(&self) -> Bytes {
@@ -275,6 +318,7 @@ impl Args {
             registries: self.access.policy(Some(self.allow_registry.clone()))?,
             trusted_keys: keys.collect::<Result<Vec<_>>>()?.concat(),
             pulled: self.disk_cache(),
+            webhooks: None,
         })
     }
 }

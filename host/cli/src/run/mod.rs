@@ -7,6 +7,7 @@ mod memory;
 mod server;
 mod telemetry;
 mod tls;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -14,11 +15,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use trimtab_controller::{Monitor, Reviewer};
+use trimtab_controller::{Monitor, Reviewer, Webhooks};
 use trimtab_sandbox::Sandbox;
 
 pub use self::args::{Args, default_settings, duration};
-use self::{server::Server, telemetry::Telemetry, tls::Tls};
+use self::{server::Server, telemetry::Telemetry, tls::Tls, webhooks::WebhookServer};
 
 pub async fn run(args: Args) -> Result<()> {
     let mut settings = args.controller()?;
@@ -40,9 +41,17 @@ pub async fn run(args: Args) -> Result<()> {
     tracing::info!(version, replica, server = %config.cluster_url, memory = %args.memory_limit(), "starting");
     let client = client::connect(config).context("cannot set up a client for the cluster")?;
 
-    let monitor = Arc::new(Monitor::default());
+    let (tls, mut listener) = (args.tls_dir.clone().map(Tls::follow).transpose()?, None);
+    if let Some(address) = &args.webhook_listen {
+        let bound = listener.insert(server::bind(address, "--webhook-listen").await?).local_addr()?;
+        tracing::info!(%bound, "serving webhooks");
+        settings.webhooks = Some(args.webhooks_at(bound)?);
+    }
+    let (webhooks, webhook_tls) =
+        (Webhooks::start(client.clone(), &settings), tls.clone().map_or_else(Tls::fixed, Ok)?);
+    let webhook_server = listener.map(|listener| WebhookServer::start(listener, webhooks.clone(), webhook_tls));
+    let monitor = Arc::new(Monitor::new(webhooks));
     if let Some(address) = &args.listen {
-        let tls = args.tls_dir.clone().map(Tls::follow).transpose()?;
         let guard = tls.map(|tls| (tls, Reviewer::new(client.clone())));
         let bound = Server { monitor: monitor.clone(), guard }.listen(address).await?;
         settings.address = Some(args.url_of(bound));
@@ -56,8 +65,13 @@ pub async fn run(args: Args) -> Result<()> {
         ended = &mut host => return Ok(ended??),
     }
     shutdown.cancel();
+    let drained = async {
+        if let Some(server) = webhook_server {
+            server.drain().await;
+        }
+    };
     tokio::select! {
-        ended = host => Ok(ended??),
+        (ended, ()) = async { tokio::join!(host, drained) } => Ok(ended??),
         () = signalled() => bail!("stopped by a second signal; the runs that were cut short are repeated at the next start"),
         () = tokio::time::sleep(args.shutdown_grace) => bail!("runs were still under way after --shutdown-grace; they are repeated at the next start"),
     }

@@ -1,4 +1,4 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`, and sealed modules to other replicas. With TLS, `/metrics` needs a bearer token that the API server
+//! Serves `/healthz`, `/readyz` and `/metrics`, and sealed modules and recordings to other replicas. With TLS, `/metrics` needs a bearer token that the API server
 //! authorizes; the probes are always open. Connections are limited in number and duration, since any pod may be able to
 //! reach this port.
 
@@ -33,18 +33,34 @@ pub struct Server {
     pub guard: Option<(Tls, Reviewer)>,
 }
 
+/// `flag` is where `address` comes from.
+pub async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
+    let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        // `::` takes IPv4 too, but a system may have no IPv6.
+        Some(port) => match TcpListener::bind(("::", port)).await {
+            Err(_) => TcpListener::bind(("0.0.0.0", port)).await,
+            bound => bound,
+        },
+        None => TcpListener::bind(address).await,
+    };
+    bound.with_context(|| format!("cannot listen on {address}; give {flag} a free HOST:PORT"))
+}
+
+/// Waits out a lack of files or memory.
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
 impl Server {
     /// Serves in the background, for as long as the process runs. Returns where.
     pub async fn listen(self, address: &str) -> Result<SocketAddr> {
-        let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
-            // `::` takes IPv4 too, but a system may have no IPv6.
-            Some(port) => match TcpListener::bind(("::", port)).await {
-                Err(_) => TcpListener::bind(("0.0.0.0", port)).await,
-                bound => bound,
-            },
-            None => TcpListener::bind(address).await,
-        };
-        let listener = bound.with_context(|| format!("cannot listen on {address}; give --listen a free HOST:PORT"))?;
+        let listener = bind(address, "--listen").await?;
         let address = listener.local_addr()?;
         tracing::info!(%address, "listening");
         tokio::spawn(Arc::new(self).accept(listener));
@@ -54,21 +70,14 @@ impl Server {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let mut open = VecDeque::<AbortOnDropHandle<_>>::new();
         loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let serving = tokio::time::timeout(CONNECTION_TIMEOUT, self.clone().serve_tcp(stream));
-                    open.retain(|connection| !connection.is_finished());
-                    // The oldest makes room, so that idle connections cannot shut the probes out.
-                    if open.len() == MAX_CONNECTIONS {
-                        open.pop_front();
-                    }
-                    open.push_back(AbortOnDropHandle::new(tokio::spawn(serving)));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
+            let stream = accept(&listener).await;
+            let serving = tokio::time::timeout(CONNECTION_TIMEOUT, self.clone().serve_tcp(stream));
+            open.retain(|connection| !connection.is_finished());
+            // The oldest makes room, so that idle connections cannot shut the probes out.
+            if open.len() == MAX_CONNECTIONS {
+                open.pop_front();
             }
+            open.push_back(AbortOnDropHandle::new(tokio::spawn(serving)));
         }
     }
 
@@ -97,7 +106,7 @@ impl Server {
                 Err(why) => Err((StatusCode::SERVICE_UNAVAILABLE, why.into())),
             },
             "/metrics" => self.metrics(request.headers()).await,
-            path if let Some(module) = self.module(path).await => return Response::new(module.into()),
+            path if let Some(sealed) = self.monitor.answer_peer(path).await => return Response::new(sealed.into()),
             _ => Err((StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics".into())),
         };
         let (status, body) = answer.map_or_else(|(status, why)| (status, why + "\n"), |body| (StatusCode::OK, body));
@@ -111,11 +120,6 @@ impl Server {
             _ => None,
         };
         response
-    }
-
-    async fn module(&self, path: &str) -> Option<Bytes> {
-        let (digest, identity) = path.strip_prefix("/modules/")?.split_once('/')?;
-        self.monitor.module_for(identity, digest.parse().ok()?).await
     }
 
     async fn metrics(&self, headers: &HeaderMap) -> Result<String, (StatusCode, String)> {

@@ -12,6 +12,7 @@ use rustls::{
     ServerConfig, SupportedCipherSuite,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{NoServerSessionStorage, ResolvesServerCert},
     version::{TLS12, TLS13},
 };
 use serde::Deserialize;
@@ -24,6 +25,7 @@ use crate::files;
 const POLL: Duration = Duration::from_secs(1);
 const MAX_FILE: Bytes = Bytes::mib(1);
 
+#[derive(Clone)]
 pub struct Tls(watch::Receiver<Arc<ServerConfig>>);
 
 impl Tls {
@@ -56,6 +58,20 @@ impl Tls {
         Ok(Self(receiver))
     }
 
+    /// The default settings, which never change.
+    pub fn fixed() -> Result<Self> {
+        Ok(Self(watch::channel(Files::default().config()?).1))
+    }
+
+    /// With these settings, and the certificate that `resolver` has at the time.
+    pub fn acceptor_with(&self, resolver: Arc<dyn ResolvesServerCert>) -> TlsAcceptor {
+        let mut config = ServerConfig::clone(&self.0.borrow());
+        config.cert_resolver = resolver;
+        // A session must not outlast the certificate that it began under.
+        (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
+        Arc::new(config).into()
+    }
+
     pub fn acceptor(&self) -> TlsAcceptor {
         self.0.borrow().clone().into()
     }
@@ -66,7 +82,7 @@ pub fn crypto() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-#[derive(PartialEq)]
+#[derive(Default, PartialEq)]
 struct Files {
     certificate: Option<String>,
     key: Option<String>,

@@ -10,7 +10,7 @@ use trimtab_core::{
     Invocation, Key, Outcome, Ran,
     limits::Bytes,
     memory::{Account, Charge},
-    recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording, VERSION},
+    recording::{Ending, Exchange, MAX_SIZE, RecordedRevision, Recording},
 };
 
 use crate::revision::{Origin, Revision};
@@ -30,10 +30,12 @@ pub(crate) struct Capture {
 impl Capture {
     /// `calls` come with their size.
     pub fn new(of: &Revision, invocation: Invocation, calls: (Vec<Exchange>, usize), ran: &mut Ran<Outcome>) -> Self {
-        let (ending, origin) = (Ending::of(&ran.result), of.origin.lock().clone());
-        let size = calls.1 + invocation.object.len() + ending.status.as_ref().map_or(0, String::len);
+        let (ending, origin) = (Ending::of(invocation.hook, &ran.result), of.origin.lock().clone());
+        let texts =
+            [Some(&*invocation.object), invocation.old.as_deref(), ending.status.as_deref(), ending.object.as_deref()];
+        let size = calls.1 + texts.into_iter().flatten().map(str::len).sum::<usize>();
         let recording = Recording {
-            trimtab_recording: VERSION,
+            trimtab_recording: Recording::format_for(invocation.hook),
             title: String::new(),
             revision: RecordedRevision { id: of.id.clone(), digest: of.digest.to_string(), image: origin.image() },
             masked: false,

@@ -8,7 +8,7 @@ use trimtab_api::ReconcilerId;
 use trimtab_core::Key;
 use trimtab_kube::{Cache, Client, Object, Request, Throttle};
 
-use super::{ReconcilerContext, captures::Captures};
+use super::{Captures, ReconcilerContext};
 use crate::services::{EventRecorder, Inventory, LogBuffer, Metrics, NamespaceQuota, Services};
 
 /// Where a Reconciler's work is recorded. It outlasts a change of ServiceAccount.

@@ -6,6 +6,7 @@
 
 mod captures;
 mod live;
+mod reads;
 mod run_config;
 mod wake;
 mod watches;
@@ -14,11 +15,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Key, Kind};
+use trimtab_core::{Key, Kind, Level, text};
 use trimtab_kube::{Cache, Client, Object, Query, Resource, Result};
 
 pub(crate) use self::{
-    captures::{Capture, CaptureRequest, MAX_KEPT},
+    captures::{Capture, CaptureRequest, Captures, MAX_KEPT},
     live::{LiveContext, Records},
     run_config::RunConfig,
     wake::{Wake, Wakes},
@@ -28,6 +29,8 @@ use crate::{
     config::Settings,
     services::{Inventory, NamespaceQuota},
 };
+
+pub(crate) const MAX_LOG_LINE: usize = 4096;
 
 /// One Reconciler under one ServiceAccount. Nothing in it can write to the cluster.
 pub(crate) struct ReconcilerContext {
@@ -49,6 +52,24 @@ impl ReconcilerContext {
     /// The one namespace that it may act in; empty if it may act in all.
     pub fn reach(&self) -> &str {
         self.id.namespace().unwrap_or_default()
+    }
+
+    /// Writes a guest's message and fields to the host's log and to `records`, unless they are over the namespace's rate.
+    pub fn log(&self, records: Option<&Records>, object: &Key, level: Level, line: [&str; 2]) {
+        if !self.quota.log_lines.allows() {
+            return;
+        }
+        let [message, fields] = line.map(|text| text::printable(text, MAX_LOG_LINE));
+        let shown = Some(&fields).filter(|fields| !fields.is_empty()).map(tracing::field::display);
+        match level {
+            Level::Debug => tracing::debug!(target: "guest", fields = shown, "{message}"),
+            Level::Info => tracing::info!(target: "guest", fields = shown, "{message}"),
+            Level::Warn => tracing::warn!(target: "guest", fields = shown, "{message}"),
+            Level::Error => tracing::error!(target: "guest", fields = shown, "{message}"),
+        }
+        if let Some(records) = records {
+            records.logs.add(level, object, message, fields);
+        }
     }
 
     /// Whether `kind` is served, and its ServiceAccount may list and watch it.

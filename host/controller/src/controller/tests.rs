@@ -59,6 +59,7 @@ fn config(id: &str) -> Arc<RunConfig> {
         controller: String::new(),
         kind: Kind::new("", ""),
         finalizes: false,
+        webhooks: Default::default(),
         _pin: None,
         label_selector: Default::default(),
         usual_limits: Limits::default(),

@@ -12,6 +12,7 @@ use super::LoadPermit;
 use crate::{context::ReconcilerContext, revision::Revision};
 
 const NAMED: usize = 5;
+const VERSION: &str = "the version";
 
 /// What the cluster lacks for a candidate, the first of `revisions`, and not for the active one, the second.
 pub(crate) async fn check_crds(
@@ -27,6 +28,8 @@ pub(crate) async fn check_crds(
     let mut findings = Vec::new();
     for crd in new.iter().filter(|crd| !old.contains(crd)) {
         let (name, mut lacking) = (&crd["metadata"]["name"], gaps(context, crd).await?);
+        // A version is served only once it can be converted, and the check of `convert` looks for it in the CRD.
+        lacking.retain(|gap| !(revisions[0].converts() && gap.starts_with(VERSION)));
         if let Some(former) = old.iter().find(|former| former["metadata"]["name"] == *name) {
             lacking = &lacking - &gaps(context, former).await?;
         }
@@ -57,7 +60,7 @@ async fn gaps(context: &ReconcilerContext, crd: &Value) -> Result<BTreeSet<Strin
         let name = text(&version["name"]);
         let kind = Kind::new(format!("{}/{name}", text(&spec["group"])), text(&spec["names"]["kind"]));
         let Some(served) = client.discover_afresh(&kind).await? else {
-            gaps.insert(format!("the version {name}"));
+            gaps.insert(format!("{VERSION} {name}"));
             continue;
         };
         if served.namespaced != (spec["scope"] == "Namespaced") {

@@ -17,7 +17,7 @@ use std::{sync::Arc, time::Instant};
 use parking_lot::Mutex;
 use trimtab_api::LimitsSpec;
 use trimtab_core::{Failure, Limits, Module, Reason, text};
-use trimtab_kube::Selector;
+use trimtab_kube::{Object, Selector};
 
 pub(crate) use self::{
     config_map::{config_maps, no_config_map},
@@ -25,10 +25,11 @@ pub(crate) use self::{
     fetch::{Source, find_kept},
     permit::LoadPermit,
     resolve::Resolver,
+    rights::check_rights,
 };
 use crate::{
-    config::Settings,
-    context::LiveContext,
+    config::{Settings, spec_of},
+    context::{LiveContext, Records},
     revision::{LoadedRevision, Revision, RevisionSpec, RevisionStore, declared_rights},
 };
 
@@ -44,6 +45,22 @@ impl RevisionLoader {
         Arc::new(Self { live: live.clone(), may_pull_at: Instant::now().into() })
     }
 
+    /// A revision that is active, on a replica that need not hold `reconciler`.
+    pub async fn load_active(store: &RevisionStore, reconciler: &Object, id: &str) -> Result<Arc<Revision>, Failure> {
+        let (services, spec) = (&store.services, spec_of(reconciler)?);
+        let account = store.id.locate(&spec.service_account_namespace, &spec.service_account_name);
+        let live = LiveContext::new(services, &store.id, Some(account), &Records::new(services, reconciler));
+        // A pull secret is all that it may read as that account.
+        if spec.module.oci.is_some() {
+            live.client.check_impersonation().await?;
+        }
+        let loaded = Self::new(&live).load_stored(store, id, None).await?;
+        let missing = || Failure::transient(Reason::RevisionNotStored, "it is not stored, or not by a trusted signer");
+        let revision = loaded.ok_or_else(missing)?.revision;
+        revision.origin.lock().forget_bytes();
+        Ok(revision)
+    }
+
     /// A revision that has been active, unless the store lacks it or the host no longer trusts its signers. If that is
     /// `at_hand`, nothing is loaded.
     pub async fn load_stored(
@@ -57,12 +74,15 @@ impl RevisionLoader {
             trusted_keys.is_empty() || trusted_keys.iter().any(|key| spec.signers.contains(&key.id()))
         };
         let Some(spec) = store.load(id).await?.filter(is_trusted) else { return Ok(None) };
-        if let Some(revision) = at_hand.filter(|it| it.id == id) {
+        if let Some(revision) = at_hand.filter(|it| it.id == id).or_else(|| store.loaded(id)) {
             return Ok(Some(LoadedRevision { revision, spec }));
         }
         let (module, _permit) = self.fetch_again(&spec.origin).await?;
         // It passed this check once, so limits that were lowered since must not fail it now.
-        Ok(Some(LoadedRevision { revision: self.load(&spec, &module, ceilings, None).await?.into(), spec }))
+        Ok(Some(LoadedRevision {
+            revision: store.share(self.load(&spec, &module, ceilings, None).await?.into()),
+            spec,
+        }))
     }
 
     /// `loaded` is another revision of the same module, which spares loading that again.
@@ -102,6 +122,7 @@ impl RevisionLoader {
             controller: controller.name.clone(),
             kind: if module.is_script() && controller.is_kindless() { &spec.kind } else { &controller.kind }.clone(),
             finalizes: controller.finalizes,
+            webhooks: controller.webhooks.clone(),
             rights: declared_rights(&controller.rules)?.into(),
             origin: spec.origin.clone().into(),
             guest,

@@ -9,7 +9,10 @@ mod review;
 
 use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::join_all};
+use futures::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
@@ -31,6 +34,7 @@ use crate::{
     revision::{Listings, sweep},
     services::Services,
     supervisor::{Holder, sweep_in_use},
+    webhook::{Webhooks, follow},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -61,7 +65,7 @@ pub async fn run(
         let loss = tokio::select! {
             biased;
             loss = replica.stay(&shutdown) => Some(loss),
-            () = serve_all(&services, &replica) => None,
+            () = serve_all(&services, &replica, &monitor.webhooks) => None,
         };
         match loss {
             None => replica.leave().await,
@@ -72,15 +76,25 @@ pub async fn run(
     Ok(())
 }
 
-async fn serve_all(services: &Arc<Services>, replica: &Arc<Replica>) {
-    let listings = Arc::default();
-    join_all(services.settings.scopes().into_iter().map(|scope| serve(services, replica, &listings, scope))).await;
+async fn serve_all(services: &Arc<Services>, replica: &Arc<Replica>, webhooks: &Arc<Webhooks>) {
+    let shared = (services, replica, &Arc::default());
+    let scopes = services.settings.scopes();
+    let serving = join_all(scopes.iter().map(|scope| serve(webhooks, shared, *scope)));
+    let following = try_join_all(scopes.iter().map(|scope| follow(webhooks, shared, *scope)));
+    tokio::select! {
+        _ = serving => {}
+        Err(error) = following => tracing::error!(%error, "cannot watch Reconcilers"),
+    }
     services.background.close();
     services.background.wait().await;
 }
 
 /// `watched` is a kind of Reconciler, and its namespace or none.
-async fn serve(services: &Arc<Services>, replica: &Arc<Replica>, listings: &Arc<Listings>, watched: (Scope, &str)) {
+async fn serve(
+    webhooks: &Arc<Webhooks>,
+    (services, replica, listings): (&Arc<Services>, &Arc<Replica>, &Arc<Listings>),
+    watched: (Scope, &str),
+) {
     let (scope, namespace) = watched;
     // A key, or `None` for all of them.
     let (sender, mut changes) = mpsc::unbounded_channel();
@@ -96,7 +110,8 @@ async fn serve(services: &Arc<Services>, replica: &Arc<Replica>, listings: &Arc<
         Err(error) => return tracing::error!(%error, "cannot watch {}s", scope.kind()),
     };
     let (replica, listings) = (replica.clone(), listings.clone());
-    let holder = Arc::new(Holder { services: services.clone(), replica, listings, reconcilers });
+    let holder =
+        Arc::new(Holder { services: services.clone(), replica, listings, webhooks: webhooks.clone(), reconcilers });
     let _ = sender.send(None);
 
     let mut wakers: HashMap<Key, Arc<Notify>> = HashMap::new();

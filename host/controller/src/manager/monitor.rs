@@ -13,11 +13,11 @@ use prometheus::{IntGauge, IntGaugeVec, Opts, TextEncoder, core::Collector, prot
 use trimtab_core::{Digest, background, memory::Charge};
 use trimtab_modules::sealing;
 
-use crate::{loader::find_kept, membership::Replica, services::Services};
+use crate::{loader::find_kept, membership::Replica, services::Services, webhook::Webhooks};
 
 /// Outlasts each [`run`](crate::run) that it is given to.
-#[derive(Default)]
 pub struct Monitor {
+    pub(super) webhooks: Arc<Webhooks>,
     services: Mutex<Weak<Services>>,
     replica: Mutex<Weak<Replica>>,
     sealing: Arc<tokio::sync::Mutex<()>>,
@@ -35,26 +35,44 @@ impl AsRef<[u8]> for Sealed {
 }
 
 impl Monitor {
+    /// For a host that serves `webhooks`.
+    pub fn new(webhooks: Arc<Webhooks>) -> Self {
+        let (services, replica, sealing) = Default::default();
+        Self { webhooks, services, replica, sealing }
+    }
+
     /// Why the replica cannot serve Reconcilers now, if it cannot.
     pub fn readiness(&self) -> Result<(), &'static str> {
         let services = self.services.lock().upgrade().zip(self.replica.lock().upgrade());
         match services.filter(|(services, _)| services.fence.is_open()) {
             None => Err("this replica does not hold its Lease"),
             Some((services, _)) if services.shutdown.is_cancelled() => Err("this replica is stopping"),
+            Some(_) if self.webhooks.lacks_certificate() => {
+                Err("this replica has no certificate for webhooks; see the log")
+            }
             Some((_, replica)) => replica.readiness(),
         }
     }
 
-    /// A pulled module, sealed for the replica that has `identity`. `None` if either is unknown.
-    pub async fn module_for(&self, identity: &str, digest: Digest) -> Option<Bytes> {
+    /// A pulled module or a webhook's recording, sealed for the replica that `path` ends in. `None` if either is unknown.
+    pub async fn answer_peer(&self, path: &str) -> Option<Bytes> {
         let (services, replica) = self.services.lock().upgrade().zip(self.replica.lock().upgrade())?;
-        let (key, disk_cache) = (replica.key_of(identity)?, services.settings.pulled.clone()?);
+        let (path, identity) = path.rsplit_once('/')?;
+        let (key, disk_cache) = (replica.key_of(identity)?, services.settings.pulled.clone());
+        let (digest, refusal) =
+            (path.strip_prefix("/modules/").and_then(|it| it.parse::<Digest>().ok()), self.webhooks.own_refusal(path));
         let (turn, mut memory) =
             (self.sealing.clone().lock_owned().await, services.settings.memory.own_account().charge());
         let seal = move || {
-            let (path, size) = find_kept(&disk_cache, digest)?;
-            memory.set(3 * size);
-            let bytes = sealing::seal(&key, &std::fs::read(path).ok()?).ok()?;
+            let plain = if let Some(refusal) = refusal {
+                memory.set(3 * refusal.size);
+                serde_json::to_vec(&refusal.recording).ok()?
+            } else {
+                let (path, size) = find_kept(&disk_cache?, digest?)?;
+                memory.set(3 * size);
+                std::fs::read(path).ok()?
+            };
+            let bytes = sealing::seal(&key, &plain).ok()?;
             drop(turn);
             Some(Bytes::from_owner(Sealed { bytes, _memory: memory }))
         };
@@ -81,7 +99,8 @@ impl Monitor {
 
         let registered = self.services.lock().upgrade().map(|services| services.metrics.values()).unwrap_or_default();
         // The default registry has those of the process.
-        let own = [prometheus::gather(), ready.collect(), build.collect(), room.collect(), charged];
+        let own =
+            [prometheus::gather(), ready.collect(), build.collect(), room.collect(), charged, self.webhooks.metrics()];
         let mut families = BTreeMap::<String, MetricFamily>::new();
         for mut family in own.into_iter().chain(registered.iter().map(|metrics| metrics.0.gather())).flatten() {
             match families.entry(family.name().to_owned()) {

@@ -1,7 +1,7 @@
 //! Shadow runs from outside any host, for `trimtab diff`. They are made as the user, through a client that sends only
 //! dry runs. The module gets only the rights that it declares, and secrets are masked in all that is returned.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::StreamExt;
 use serde_json::Value;
@@ -21,6 +21,7 @@ use crate::{
     revision::{Origin, Revision, RevisionSpec, declared_rights},
     rollout::{ShadowOutcome, ShadowRun, ShadowRunner},
     services::Services,
+    webhook::{Finding, Trial},
 };
 
 /// What a module would do for one object.
@@ -31,6 +32,8 @@ pub struct Preview {
     pub result: ShadowOutcome,
     /// What it would write.
     pub changes: Vec<PreviewDiff>,
+    /// Why its webhooks would refuse the object, or lose some of it.
+    pub objections: Vec<Failure>,
 }
 
 /// What would become of one object. `None` is that it does not exist.
@@ -63,11 +66,24 @@ pub async fn preview(
     let (context, wanted) = (&live.context, RevisionSpec::new(&spec, Origin::ConfigMap("".into())));
     let revision = RevisionLoader::new(&live).load(&wanted, module, &services.settings.ceilings, None).await?;
     let revision = Arc::new(Revision { rights: declared_rights(rules)?.into(), ..revision });
-    let (watches, _) = Watches::open(&live, revision.target(&spec), Arc::default()).await?;
-    let config = RunConfig::new(context, revision, &spec);
-    config.revision.check_declared(&watches.resource, None, "", &["list"])?;
     // All of each run, which its budget bounds, or a secret that it has read would go unnoticed.
-    let runner = ShadowRunner { watches: &watches, config, record_limit: Bytes(usize::MAX) };
+    let (record_limit, limits) = (Bytes(usize::MAX), RunConfig::new(context, revision.clone(), &spec).limits);
+    let trial = Trial { context, revision: &revision, active: None, limits, record_limit, enough: usize::MAX };
+    let config = RunConfig::new(context, trial.stand_in().await?, &spec);
+    let (watches, _) = Watches::open(&live, config.revision.target(&spec), Arc::default()).await?;
+    config.revision.check_declared(&watches.resource, None, "", &["list"])?;
+    let mut objections = BTreeMap::<_, Vec<_>>::new();
+    for Finding { key, failure, recording } in
+        trial.losses(&config.revision.kind).await?.into_iter().chain(trial.refusals(&watches).await?)
+    {
+        let copies = Copies::of(recording, std::iter::empty()).map_err(RunError::Host)?;
+        objections.entry(key).or_default().push(Failure::new(
+            failure.reason(),
+            &copies.in_text(failure.message()),
+            true,
+        ));
+    }
+    let runner = ShadowRunner { watches: &watches, config, record_limit };
     let selected = runner.sample(usize::MAX).await?;
     let held =
         bearing_finalizer(&context.cache.client, &id, &watches.resource.kind).await?.into_iter().flat_map(|it| it.1);
@@ -75,7 +91,11 @@ pub async fn preview(
     let finalized = runner.try_each(deselected, Hook::Finalize(FinalizeCause::Deselected));
     let mut shadow_runs = std::pin::pin!(runner.try_each(selected, Hook::Reconcile).chain(finalized));
     while let Some(shadow_run) = shadow_runs.next().await.transpose()? {
-        each(masked(shadow_run).map_err(RunError::Host)?);
+        let objections = objections.remove(&shadow_run.key).unwrap_or_default();
+        each(Preview { objections, ..masked(shadow_run).map_err(RunError::Host)? });
+    }
+    for (key, objections) in objections {
+        each(Preview { key, result: ShadowOutcome::Succeeded, changes: Vec::new(), objections });
     }
     Ok(())
 }
@@ -96,5 +116,5 @@ fn masked(ShadowRun { key, result, changes, recording, .. }: ShadowRun) -> Resul
         ShadowOutcome::Undecided(why) => ShadowOutcome::Undecided(copies.in_text(&why)),
         ShadowOutcome::Succeeded => ShadowOutcome::Succeeded,
     };
-    Ok(Preview { key, result, changes: changes.into_iter().map(diff).collect() })
+    Ok(Preview { key, result, changes: changes.into_iter().map(diff).collect(), objections: Vec::new() })
 }

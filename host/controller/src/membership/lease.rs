@@ -15,6 +15,7 @@ const SERVES: &str = "trimtab.dev/serves";
 const LACKS: &str = "trimtab.dev/lacks";
 const ADDRESS: &str = "trimtab.dev/address";
 const PUBLIC_KEY: &str = "trimtab.dev/public-key";
+const WEBHOOKS: &str = "trimtab.dev/webhooks";
 const OWNER: &str = "trimtab.dev/owner";
 
 #[derive(Clone, Copy)]
@@ -159,6 +160,8 @@ pub(super) struct Member {
     /// Where it gives out modules, and the key to seal those to that it asks for.
     pub address: Option<String>,
     pub key: Option<String>,
+    /// A hash of each Reconciler and revision whose webhooks it serves. `None` if it has no listener for them.
+    pub webhooks: Option<BTreeSet<String>>,
 }
 
 impl Member {
@@ -171,6 +174,7 @@ impl Member {
             lacks: annotations.remove(LACKS).map(words),
             address: annotations.remove(ADDRESS).filter(|it| !it.is_empty()),
             key: annotations.remove(PUBLIC_KEY),
+            webhooks: annotations.remove(WEBHOOKS).map(words),
         }
     }
 
@@ -193,7 +197,9 @@ impl Member {
         let text = |words: &BTreeSet<String>| Vec::from_iter(words.iter().map(String::as_str)).join(",");
         let [address, key] = [&self.address, &self.key].map(|it| it.as_deref().unwrap_or_default());
         let lacks = self.lacks.as_ref().map(text).unwrap_or_default();
-        json!({SERVES: text(&self.offer.0), LACKS: lacks, ADDRESS: address, PUBLIC_KEY: key})
+        let mut all = json!({SERVES: text(&self.offer.0), LACKS: lacks, ADDRESS: address, PUBLIC_KEY: key});
+        self.webhooks.iter().for_each(|served| all[WEBHOOKS] = text(served).into());
+        all
     }
 
     #[cfg(test)]
@@ -205,6 +211,7 @@ impl Member {
             lacks: lacks.map(words),
             address: None,
             key: None,
+            webhooks: None,
         }
     }
 }

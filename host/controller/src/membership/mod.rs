@@ -19,6 +19,7 @@ mod lease;
 mod modules;
 mod peers;
 mod warm_up;
+mod webhooks;
 
 use std::{sync::Arc, time::Duration};
 
@@ -49,6 +50,7 @@ use self::{
 pub(crate) use self::{
     claim::{Claim, Handover},
     warm_up::Lack,
+    webhooks::WebhookServers,
 };
 use crate::config::{MANAGER, Settings};
 
@@ -93,9 +95,11 @@ impl Replica {
         let cache = Cache::new(client, CacheLimits::NONE, None);
         let ((recipient, public_key), mut wanted) = (Recipient::generate(), Offer::default());
         settings.scopes().into_iter().for_each(|(scope, namespace)| wanted.extend(Offer::of(scope, namespace)));
+        let mut warm_up = WarmUp::new(wanted);
+        warm_up.webhooks = settings.webhooks.as_ref().map(|_| Default::default());
         let replica = Self {
             fence: Fence::default(),
-            warm_up: watch::Sender::new(WarmUp::new(wanted)),
+            warm_up: watch::Sender::new(warm_up),
             address: settings.address.clone(),
             recipient: recipient.into(),
             public_key,
@@ -169,6 +173,7 @@ impl Replica {
             lacks: Some(warm_up.failed()),
             address: self.address.clone(),
             key: Some(self.public_key.clone()),
+            webhooks: warm_up.webhooks.as_ref().map(|all| all.values().cloned().collect()),
         }
     }
 

@@ -23,30 +23,43 @@ impl Replica {
     pub fn key_of(&self, identity: &str) -> Option<String> {
         self.members.borrow().iter().find(|it| it.identity.as_str() == identity)?.key.clone()
     }
+
+    /// What the other replicas serve at `path`, sealed for this one. The search ends once `is_enough` holds of one.
+    pub async fn ask_peers(
+        &self,
+        path: &str,
+        (max_size, memory): (Bytes, &Account),
+        is_enough: impl Fn(&[u8]) -> bool + Copy + Send + 'static,
+    ) -> Vec<(Vec<u8>, Charge)> {
+        // A peer serves one at a time.
+        let (_turn, mut answers) = (self.fetching.lock().await, Vec::new());
+        let others = Vec::from_iter(self.members.borrow().iter().filter(|it| it.identity != self.identity).cloned());
+        for address in others.into_iter().filter_map(|member| member.address) {
+            let fetch = async {
+                let url = format!("{address}{path}/{}", self.identity.as_str());
+                let Some(download) = Download::begin(&url, max_size).await? else { return Ok(None) };
+                let charge = memory.reserve(COPIES * download.size()).map_err(|error| error.to_string())?;
+                let (sealed, recipient) = (download.finish().await?, self.recipient.clone());
+                let open = move || recipient.open(&sealed).ok().map(|answer| (is_enough(&answer), answer));
+                let (is_enough, answer) = background::run(open).await.ok().flatten().ok_or("its answer is damaged")?;
+                Ok::<_, String>(Some((is_enough, (answer, charge))))
+            };
+            match fetch.await {
+                Ok(None) => {}
+                Ok(Some((true, answer))) => return vec![answer],
+                Ok(Some((false, answer))) => answers.push(answer),
+                Err(error) => tracing::warn!(address, error, "another replica does not give what it is asked for"),
+            }
+        }
+        answers
+    }
 }
 
 #[async_trait]
 impl Peers for Replica {
     async fn module(&self, digest: Digest, max_size: Bytes, memory: &Account) -> Option<(Vec<u8>, Charge)> {
-        // A peer serves one at a time.
-        let _turn = self.fetching.lock().await;
-        let others = Vec::from_iter(self.members.borrow().iter().filter(|it| it.identity != self.identity).cloned());
-        for address in others.into_iter().filter_map(|member| member.address) {
-            let fetch = async {
-                let url = format!("{address}/modules/{digest}/{}", self.identity.as_str());
-                let Some(download) = Download::begin(&url, max_size).await? else { return Ok(None) };
-                let charge = memory.reserve(COPIES * download.size()).map_err(|error| error.to_string())?;
-                let (sealed, recipient) = (download.finish().await?, self.recipient.clone());
-                let open = move || recipient.open(&sealed).ok().filter(|module| Digest::of(module) == digest);
-                let module = background::run(open).await.ok().flatten().ok_or("its answer is not that module")?;
-                Ok::<_, String>(Some((module, charge)))
-            };
-            match fetch.await {
-                Ok(None) => {}
-                Ok(found) => return found,
-                Err(error) => tracing::warn!(address, error, "cannot get a module from another replica"),
-            }
-        }
-        None
+        let (path, is_it) = (format!("/modules/{digest}"), move |module: &[u8]| Digest::of(module) == digest);
+        let mut answers = self.ask_peers(&path, (max_size, memory), is_it).await;
+        background::run(move || answers.pop().filter(|(module, _)| is_it(module))).await.ok()?
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct WarmUp {
     listed: Offer,
     pub offer: Offer,
     lacks: BTreeMap<String, Lack>,
+    /// What it serves the webhooks of, if it has a listener for them.
+    pub webhooks: Option<BTreeMap<String, String>>,
     /// Once it is, it stays so: what a tenant does later must not take it out of service.
     is_ready: bool,
 }

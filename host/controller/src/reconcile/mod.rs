@@ -88,7 +88,7 @@ impl Reconcile {
                 // No watch may show it any more.
                 return RunReport { claims: Some(claims), untracked: true, ..RunResult::NotDue.into() };
             }
-            Hook::Finalize(_) => Allowed::All,
+            _ => Allowed::All,
         };
         claims.was_selected |= hook == Hook::Reconcile;
         claims.pending.remove(&object.uid);

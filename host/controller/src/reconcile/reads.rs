@@ -3,10 +3,8 @@
 
 use std::sync::Arc;
 
-use http::Method;
-use serde_json::json;
 use trimtab_core::{ApiError, Failure, Json, Key, Kind, Reason, Reply, Target, options};
-use trimtab_kube::{Object, PAGE, Query, Request, Resource, Result, Selector, Subscription};
+use trimtab_kube::{Object, PAGE, Query, Resource, Result, Subscription};
 
 use super::Run;
 
@@ -29,14 +27,7 @@ impl Run<'_> {
 
     pub(super) async fn list(&mut self, kind: &Kind, options: options::List) -> Result<Reply> {
         let (resource, is_live) = (self.resource(kind).await?, options.is_live()?);
-        let namespace = match options.all_namespaces {
-            false => self.namespace(&resource, options.namespace.as_deref())?,
-            true if self.context.reach().is_empty() => "",
-            true => return Err(self.out_of_reach(format_args!("allNamespaces was asked for"))),
-        };
-        let labels = Selector::parse(&options.label_selector)
-            .map_err(|why| ApiError::bad_request(format!("invalid labelSelector: {why}")))?;
-        let query = Query::Many { namespace: namespace.to_owned(), labels, fields: options.field_selector };
+        let query = self.context.query(&resource, &options, &self.parent.key)?;
         let (client, request) = (
             self.context.cache.client.acting_as(self.account(options.account.as_ref()).await?),
             query.request(&resource)?,
@@ -54,17 +45,7 @@ impl Run<'_> {
         let objects = match self.tracked(&resource, &query).await? {
             Ok(objects) => objects,
             Err(unwatchable) => {
-                let (mut items, mut room) = (Vec::new(), self.context.settings.budgets.transfer.0);
-                let mut memory = self.context.quota.memory.charge();
-                let message = "the list is over the budget of --max-transfer; list live, in pages";
-                let keep = |object: Object| {
-                    let left = room.checked_sub(object.json.len());
-                    room = left.ok_or_else(|| ApiError::new(413, Reason::BudgetExceeded, message))?;
-                    memory.grow(object.size())?;
-                    items.push(Arc::new(object));
-                    Ok(())
-                };
-                client.list(&resource, request, keep).await?;
+                let items = self.context.list_whole(&client, &resource, request).await?;
                 self.admit_untracked(&resource, &unwatchable);
                 items
             }
@@ -73,18 +54,9 @@ impl Run<'_> {
     }
 
     pub(super) async fn discover(&mut self, kind: &Kind, _: options::Empty) -> Result<Reply> {
-        let Some(resource) = self.context.cache.client.discover(kind).await? else {
-            self.report.untracked = true;
-            return Ok(Reply::Nothing);
-        };
-        let Resource { plural, namespaced, verbs, subresources, .. } = &*resource;
-        let json = json!({"resource": plural, "namespaced": namespaced, "verbs": verbs, "subresources": subresources});
-        Ok(Reply::One(json.to_string().into()))
-    }
-
-    pub(super) async fn server_version(&self) -> Result<Reply> {
-        let request = Request::new(Method::GET, "/version".into());
-        Ok(Reply::One(self.context.cache.client.send(&request).await?.body.into()))
+        let found = self.context.discover(kind).await?;
+        self.report.untracked |= matches!(found, Reply::Nothing);
+        Ok(found)
     }
 
     pub(super) async fn read_one(&mut self, resource: &Arc<Resource>, key: &Key) -> Result<Option<Arc<Object>>> {

@@ -1,6 +1,4 @@
-//! The state of one run, and the host's side of the guest's imports. Every call comes through [`Run::serve`]. Every
-//! kind and namespace that a guest names is resolved here, which keeps a Reconciler in its namespace whatever rights
-//! its ServiceAccount has.
+//! The state of one run, and the host's side of the guest's imports. Every call comes through [`Run::serve`].
 
 use std::{
     collections::{HashMap, HashSet},
@@ -66,8 +64,8 @@ impl<'a> Run<'a> {
     /// Calls the guest, and records up to `limit` of its calls and their answers.
     pub(super) async fn invoke(&mut self, hook: Hook, limit: Bytes) -> Result<Outcome, RunError> {
         let (RunConfig { revision, limits, .. }, budgets) = (self.config, self.context.settings.budgets);
-        let (controller, config) = (revision.controller.clone(), revision.config.clone());
-        let invocation = Invocation { hook, controller, config, object: self.parent.json.clone(), limits: *limits };
+        let invocation =
+            Invocation::new(hook, &revision.controller, &revision.config, self.parent.json.clone(), *limits);
         let memory = self.context.quota.memory.charge();
         let mut budgeted = Budgeted::new(self, budgets);
         let mut recorder = Recorder::new(&mut budgeted, limit, memory);
@@ -103,29 +101,12 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Every kind that a guest names is resolved here, and every namespace in [`Self::namespace`].
-    /// Together they keep a Reconciler in its namespace, whatever rights its ServiceAccount has.
     pub(super) async fn resource(&self, kind: &Kind) -> Result<Arc<Resource>> {
-        let resource = self.context.cache.client.resolve(kind).await?;
-        if !resource.namespaced && self.context.id.namespace().is_some() {
-            return Err(self.out_of_reach(format_args!("{kind} is cluster-scoped")));
-        }
-        Ok(resource)
+        self.context.resource(kind).await
     }
 
     pub(super) fn namespace<'s>(&'s self, resource: &Resource, asked: Option<&'s str>) -> Result<&'s str> {
-        let namespace = asked.filter(|asked| !asked.is_empty()).unwrap_or(&self.parent.key.namespace);
-        match self.context.id.namespace() {
-            _ if !resource.namespaced => Ok(""),
-            Some(own) if own != namespace => Err(self.out_of_reach(format_args!("{namespace:?} is another namespace"))),
-            _ if namespace.is_empty() => Err(ApiError::bad_request(format!("name a namespace for {}", resource.kind))),
-            _ => Ok(namespace),
-        }
-    }
-
-    pub(super) fn out_of_reach(&self, what: std::fmt::Arguments<'_>) -> ApiError {
-        let own = self.context.reach();
-        ApiError::forbidden(format!("{what}, and this Reconciler stays in {own:?}; use a ClusterReconciler"))
+        self.context.namespace(resource, asked, &self.parent.key)
     }
 
     pub(super) async fn locate(&self, target: &Target) -> Result<(Arc<Resource>, Key)> {
@@ -187,7 +168,7 @@ impl<'a> Run<'a> {
             Call::Patch { target, patch, options } => self.patch(&target, &patch, options::parse(&options)?).await,
             Call::Delete { target, options } => self.delete(&target, options::parse(&options)?).await,
             Call::Discover { kind, options } => self.discover(&kind, options::parse(&options)?).await,
-            Call::ServerVersion => self.server_version().await,
+            Call::ServerVersion => self.context.server_version().await,
             Call::TakeWarnings => Ok(Reply::Many { items: std::mem::take(&mut self.calls.warnings), next: None }),
             Call::Http { request, options } => {
                 self.effects.http(request, options::parse(&options)?).await.map(Reply::Http)

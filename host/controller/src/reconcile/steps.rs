@@ -62,7 +62,7 @@ impl Run<'_> {
         self.ensure_postponed().await?;
         match hook {
             Hook::Reconcile => self.give_up_replicas().await.map(|()| self.note_retained())?,
-            Hook::Finalize(_) => self.calls.reads.clear(),
+            _ => self.calls.reads.clear(),
         }
         if hook != Hook::Reconcile || !(finalizes || needs_finalizer) {
             self.release_parent().await?;

@@ -5,12 +5,14 @@
 mod rights;
 mod store;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
-use trimtab_core::{ApiError, Digest, Guest, Json, Key, Kind, Limits, Module, fingerprint};
+use trimtab_core::{
+    ApiError, Digest, Guest, Json, Key, Kind, Limits, Module, Webhook, fingerprint, webhook::Converter,
+};
 use trimtab_kube::{Resource, Result, Selector};
 use trimtab_modules::oci::Image;
 
@@ -34,6 +36,7 @@ pub(crate) struct Revision {
     /// The module's own, which an object must match as well as those of the spec.
     pub label_selector: Selector,
     pub finalizes: bool,
+    pub webhooks: BTreeSet<Webhook>,
     /// The module's own, which hold where `spec.limits` is silent.
     pub usual_limits: Limits,
     pub rights: Arc<[Right]>,
@@ -126,6 +129,32 @@ impl Revision {
             target.label_selector = Some(given.and(&self.label_selector).to_labels());
         }
         target
+    }
+
+    pub fn converts(&self) -> bool {
+        self.webhooks.contains(&Webhook::Convert)
+    }
+
+    pub fn converter(&self, limits: Limits) -> Converter<'_> {
+        Converter { guest: &*self.guest, controller: &self.controller, config: &self.config, limits }
+    }
+
+    /// The same in all but these.
+    pub fn with_guest(&self, guest: Arc<dyn Guest>, kind: Kind) -> Self {
+        Self {
+            id: self.id.clone(),
+            module: self.module.clone(),
+            origin: self.origin.lock().clone().into(),
+            config: self.config.clone(),
+            controller: self.controller.clone(),
+            label_selector: self.label_selector.clone(),
+            webhooks: self.webhooks.clone(),
+            rights: self.rights.clone(),
+            _pin: None,
+            guest,
+            kind,
+            ..*self
+        }
     }
 
     /// Whether one watch can serve both.

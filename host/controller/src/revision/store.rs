@@ -10,10 +10,10 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trimtab_api::{PastRevision, ReconcilerId, RevisionStatus, Scope};
-use trimtab_core::{Key, Kind, options::Delete};
+use trimtab_core::{Key, Kind, WeakMap, options::Delete};
 use trimtab_kube::{Object, Query, Resource, Result, Selector, Subscription, Verb, Write};
 
-use super::{Origin, RevisionSpec};
+use super::{Origin, Revision, RevisionSpec};
 use crate::{
     config::{MANAGER, reconciler_resource},
     services::Services,
@@ -63,6 +63,8 @@ pub(crate) struct Listings {
     own: Mutex<()>,
     /// With the time at which it was asked for.
     shared: Mutex<Option<(Instant, ByOwner)>>,
+    /// The revisions with webhooks that are loaded, which both a supervisor and the webhooks' server need.
+    loaded: WeakMap<Revision>,
 }
 
 type ByOwner = HashMap<String, Vec<Entry>>;
@@ -119,6 +121,17 @@ impl RevisionStore {
         Ok(all)
     }
 
+    /// A stored revision that has been [shared](Self::share), and is still in use.
+    pub fn loaded(&self, revision: &str) -> Option<Arc<Revision>> {
+        self.listings.loaded.find(&format!("{} {revision}", self.uid))
+    }
+
+    /// Returns the copy that is to be used, so that a replica has one.
+    pub fn share(&self, revision: Arc<Revision>) -> Arc<Revision> {
+        let key = format!("{} {}", self.uid, revision.id);
+        if revision.webhooks.is_empty() { revision } else { self.listings.loaded.share(&key, revision) }
+    }
+
     fn owns(&self, entry: &Entry) -> bool {
         entry.owner_uid == self.uid
     }
@@ -148,7 +161,7 @@ impl RevisionStore {
             signers: take(SIGNERS).map(|all| all.split(',').map(str::to_owned).collect()).unwrap_or_default(),
             signature: take(SIGNATURE),
             controller: take(CONTROLLER),
-            kind: Kind::new(&take(API_VERSION).unwrap_or_default(), &take(KIND).unwrap_or_default()),
+            kind: Kind::new(take(API_VERSION).unwrap_or_default(), take(KIND).unwrap_or_default()),
             config: take(CONFIG).unwrap_or_default().into(),
         }))
     }

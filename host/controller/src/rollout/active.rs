@@ -81,6 +81,7 @@ impl Active {
                 Failure::transient(Reason::RevisionNotStored, message)
             })?;
             (self.history, self.is_unsaved) = (Some(history), false);
+            self.store.share(active.revision.clone());
         }
         active.revision.origin.lock().forget_bytes();
         active.spec.origin.forget_bytes();

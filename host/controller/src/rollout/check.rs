@@ -1,16 +1,21 @@
-//! One attempt to turn the spec into a revision that is fit to run: load it, compare its CRDs with the cluster's, and
-//! make its shadow runs. It writes nothing to the cluster, so it can be dropped at any point.
+//! One attempt to turn the spec into a revision that is fit to run: load it, compare its CRDs with the cluster's, try
+//! its webhooks and make its shadow runs. It writes nothing to the cluster, so it can be dropped at any point.
 
 use std::sync::Arc;
 
 use trimtab_api::{CandidateStatus, Phase, Strategy};
-use trimtab_core::{Failure, Reason, limits::Bytes};
+use trimtab_core::{Failure, Reason, limits::Bytes, wording};
 
-use super::{ShadowRunner, shadow_report::ShadowReport, state::is_past_shadow};
+use super::{
+    ShadowRunner,
+    shadow_report::{SHOWN, ShadowReport},
+    state::is_past_shadow,
+};
 use crate::{
     context::{RunConfig, Watches},
     loader::{Resolver, Source, check_crds},
     revision::{LoadedRevision, Revision},
+    webhook::{Trial, check_webhooks},
 };
 
 pub(super) struct Check {
@@ -21,6 +26,8 @@ pub(super) struct Check {
     pub candidate: Option<LoadedRevision>,
     /// How far that has got, here or on another replica.
     pub progress: Option<CandidateStatus>,
+    /// Whether some revision may have been active, though it is not loaded.
+    pub has_history: bool,
     /// Those of the active revision, if it runs.
     pub watches: Option<Arc<Watches>>,
 }
@@ -45,21 +52,34 @@ impl Check {
         let (context, policy) = (&loader.live.context, &spec.rollout);
         let active = self.active.as_ref().map(|active| &active.revision);
         let progress = self.progress.as_ref().filter(|it| it.revision.revision == revision.id);
+        let limits = spec.limits.resolve(revision.usual_limits, &context.settings.ceilings).0;
+        let trial = Trial { context, revision: &revision, active, limits, record_limit: Bytes(0), enough: SHOWN };
+        if active.is_some_and(|active| Arc::ptr_eq(active, &revision)) {
+            return Ok(ShadowReport::default());
+        }
+        // No approval gets past these.
+        check_webhooks(context, &revision).await?;
+        trial.check_conversion().await?;
+        let (tried, is_past_it) =
+            (trial.stand_in().await?, progress.is_some_and(|it| is_past_shadow(it, self.generation)));
+        let is_trusted = policy.strategy() == Strategy::Immediate || policy.approves(&revision.id) || is_past_it;
+        if !is_trusted && let Some(report) = losses(&trial, &tried).await? {
+            return Ok(report);
+        }
         let cannot_compare = active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate;
-        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare) {
+        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare && self.has_history) {
             let objection =
                 Some("it was held before, and the active revision cannot be loaded to compare it again".into());
             return Ok(ShadowReport { objection, findings: held.findings.clone(), ..ShadowReport::default() });
         }
-        if active.map_or(!policy.is_manual(), |active| Arc::ptr_eq(active, &revision)) {
+        if active.is_none() && !policy.is_manual() {
             return Ok(ShadowReport::default());
         }
         // Whatever the strategy, a version that cannot be watched must not replace one that can.
-        let is_same_target = active.is_some_and(|active| active.has_target_of(&revision));
-        let opening = Watches::open(&loader.live, revision.target(spec), Arc::default());
+        let is_same_target = active.is_some_and(|active| active.has_target_of(&tried));
+        let opening = Watches::open(&loader.live, tried.target(spec), Arc::default());
         let watches = if is_same_target { self.watches.clone() } else { Some(opening.await?.0) };
-        let is_past_it = progress.is_some_and(|it| is_past_shadow(it, self.generation));
-        if policy.strategy() == Strategy::Immediate || policy.approves(&revision.id) || is_past_it {
+        if is_trusted {
             return Ok(ShadowReport::default());
         }
         if let Some(active) = active {
@@ -70,13 +90,32 @@ impl Check {
         }
         let message = "the new revision is tried once its objects can be watched";
         let watches = watches.ok_or_else(|| Failure::transient(Reason::Loading, message))?;
+        if let Some(report) =
+            ShadowReport::of_webhooks("it would refuse objects that exist", trial.refusals(&watches).await?)
+        {
+            return Ok(report);
+        }
         let config = |revision: &Arc<Revision>| RunConfig::new(context, revision.clone(), spec);
         let runner = |watches, revision| ShadowRunner { watches, config: config(revision), record_limit: Bytes(0) };
         let mut baseline = self.watches.as_deref().zip(active).map(|(watches, active)| runner(watches, active));
         // Limits that are lowered along with the change must not excuse it.
         baseline.iter_mut().for_each(|it| it.config.limits = context.settings.ceilings);
-        let report = ShadowReport::of(&runner(&watches, &revision), baseline, policy).await;
+        let report = ShadowReport::of(&runner(&watches, &tried), baseline, policy).await;
         watches.close_idle_watches();
         Ok(report?)
+    }
+}
+
+/// Even a first revision is held for this, since it would convert the objects that exist.
+async fn losses(trial: &Trial<'_>, tried: &Revision) -> Result<Option<ShadowReport>, Failure> {
+    match trial.losses(&tried.kind).await {
+        Ok(findings) => Ok(ShadowReport::of_webhooks("its convert loses data", findings)),
+        Err(failure) if !failure.message().contains(wording::CONVERSION_FAILED) => Err(failure),
+        // As after a restore from backup: nothing can be read until some revision converts.
+        Err(_) if trial.active.is_none() => Ok(None),
+        Err(failure) => {
+            let objection = Some(format!("the objects cannot be read to try it on: {}", failure.message()));
+            Ok(Some(ShadowReport { objection, may_mend: true, ..ShadowReport::default() }))
+        }
     }
 }

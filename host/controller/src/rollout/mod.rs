@@ -168,6 +168,7 @@ impl Updater {
                 active: self.active.loaded.clone(),
                 candidate: self.candidate.clone(),
                 progress: self.candidate(),
+                has_history: self.active.history.as_ref().is_none_or(|all| !all.is_empty()),
                 watches: controller.map(|it| it.watches.clone()),
             };
             self.attempts.start(check, source.clone(), self.waker.clone());

@@ -7,7 +7,10 @@ use trimtab_core::{ApiError, Failure, FinalizeCause, Hook, Key, Reason};
 use trimtab_kube::Result;
 
 use super::{ShadowOutcome, ShadowRun, ShadowRunner};
-use crate::reconcile::{ObjectDiff, rules::is_stuck_job};
+use crate::{
+    reconcile::{ObjectDiff, rules::is_stuck_job},
+    webhook,
+};
 
 pub(super) const SHOWN: usize = 10;
 const FINALIZE: Hook = Hook::Finalize(FinalizeCause::Deleted);
@@ -27,6 +30,17 @@ impl ShadowReport {
     pub fn for_want_of_crds(mut findings: Vec<Finding>) -> Self {
         findings.truncate(SHOWN);
         Self { objection: Some("the cluster's CRDs do not satisfy it".into()), findings, may_mend: true, shadow: None }
+    }
+
+    /// `None` if there are no `findings`. An object may be corrected, and no watch tells of that.
+    pub fn of_webhooks(objection: &str, findings: Vec<webhook::Finding>) -> Option<Self> {
+        let findings = Vec::from_iter(findings.iter().map(|it| Finding::new(&it.key, &it.failure)));
+        (!findings.is_empty()).then(|| Self {
+            objection: Some(objection.into()),
+            findings,
+            may_mend: true,
+            shadow: None,
+        })
     }
 
     pub async fn of(candidate: &ShadowRunner<'_>, active: Option<ShadowRunner<'_>>, rollout: &Rollout) -> Result<Self> {

@@ -67,6 +67,10 @@ impl Inventory {
         Self { key, uid, facts: Facts::of(reconciler).into(), has_inherited: false.into(), writing: Default::default() }
     }
 
+    pub fn is_of(&self, reconciler: &Object) -> bool {
+        self.uid == reconciler.uid
+    }
+
     pub fn kinds(&self) -> Vec<Kind> {
         self.facts.lock().kinds.clone()
     }

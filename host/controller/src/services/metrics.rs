@@ -10,7 +10,8 @@ use prometheus::{
 use trimtab_api::{ReconcilerStatus, ServingState};
 use trimtab_core::{Key, Spent, limits::Bytes};
 
-const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
+pub(super) const SECONDS: [f64; 14] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 300.0];
 
 const OUTCOMES: [&str; 6] = ["converged", "progressing", "outdated", "failed", "terminal", "crashed"];
 
@@ -46,19 +47,19 @@ pub(crate) struct Metrics {
     cache_size: Mutex<Option<CacheSize>>,
 }
 
-struct Builder<'a> {
-    registry: Registry,
-    controller: &'a str,
+pub(super) struct Builder<'a> {
+    pub registry: Registry,
+    pub controller: &'a str,
 }
 
 impl Builder<'_> {
-    fn opts(&self, name: &str, help: &str) -> Opts {
+    pub fn opts(&self, name: &str, help: &str) -> Opts {
         let opts = Opts::new(name, help).const_label("controller", self.controller);
         // client-go's queues have this label too, and dashboards select by it.
         if name.starts_with("workqueue_") { opts.const_label("name", self.controller) } else { opts }
     }
 
-    fn add<T: Collector + Clone + 'static>(&self, metric: T) -> Result<T> {
+    pub fn add<T: Collector + Clone + 'static>(&self, metric: T) -> Result<T> {
         self.registry.register(Box::new(metric.clone())).map(|()| metric)
     }
 

@@ -8,6 +8,7 @@ mod logs;
 mod metrics;
 mod outbound;
 mod quota;
+mod webhook_metrics;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub(crate) use self::{
     metrics::{Metrics, Registered},
     outbound::HttpSender,
     quota::NamespaceQuota,
+    webhook_metrics::WebhookMetrics,
 };
 use crate::config::{Peers, Settings};
 

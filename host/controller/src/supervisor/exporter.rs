@@ -8,15 +8,17 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::sync::Notify;
 use trimtab_api::{ExportRequest, Parcel, StoredRevision, Wanted};
-use trimtab_core::{Failure, Key, Reason, RunError, memory::parsed_size, recording::MAX_SIZE};
+use trimtab_core::{Failure, Key, Reason, RunError, Webhook, memory::parsed_size, recording::MAX_SIZE};
 use trimtab_kube::Object;
 use trimtab_modules::sealing;
 
 use crate::{
     context::{Capture, LiveContext, MAX_KEPT, Watches},
     loader::LoadPermit,
+    membership::Replica,
     revision::{Origin, RevisionSpec, RevisionStore},
     services::Background,
+    webhook::Webhooks,
 };
 
 /// In base64, and beside the guest's log, a part still fits the Reconciler.
@@ -39,6 +41,7 @@ pub(super) struct ExportSources {
     pub store: Arc<RevisionStore>,
     pub live: Option<Arc<LiveContext>>,
     pub watches: Option<Arc<Watches>>,
+    pub webhooks: (Arc<Webhooks>, Arc<Replica>),
     pub waker: Arc<Notify>,
 }
 
@@ -85,11 +88,12 @@ impl ExportSources {
                 let stored = stored(store, id).await?;
                 Box::new(move || serde_json::to_vec(&stored).map_err(|error| error.to_string()))
             }
-            Wanted::Run { namespace, name, failed, show_secrets } => {
+            Wanted::Run { namespace, name, failed, show_secrets, webhook } => {
                 let live =
                     self.live.as_ref().ok_or_else(|| refusal("the Reconciler is not running; see `trimtab status`"))?;
                 authorize(live, &request, &store.uid).await?;
-                let (capture, is_masked) = (self.capture(live, [namespace, name], *failed).await?, !show_secrets);
+                let (capture, is_masked) =
+                    (self.capture(live, [namespace, name], *failed, *webhook).await?, !show_secrets);
                 size = capture
                     .recording
                     .calls
@@ -122,9 +126,16 @@ impl ExportSources {
         live: &LiveContext,
         [namespace, name]: [&str; 2],
         has_failed: bool,
+        webhook: Option<Webhook>,
     ) -> Result<Arc<Capture>, Failure> {
         let watches = self.watches.as_ref().ok_or_else(|| refusal("no revision is running; see `trimtab status`"))?;
         let key = Key::new(if watches.resource.namespaced { namespace } else { "" }, name);
+        let (webhooks, replica) = &self.webhooks;
+        match webhook {
+            Some(webhook) if has_failed => return webhooks.last_refusal(replica, &self.store.id, webhook, &key).await,
+            Some(webhook) => return webhooks.record(&self.store.id, webhook, &key).await,
+            None => {}
+        }
         if has_failed {
             let none = format!("no failed run of {key} is kept, as none is that is over {MAX_KEPT}");
             let explain = |others: Vec<String>| refusal(format!("{none}; there are those of [{}]", others.join(", ")));

@@ -3,6 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use tokio::sync::Notify;
 use trimtab_api::ReconcilerId;
 use trimtab_core::Key;
@@ -14,6 +15,7 @@ use crate::{
     membership::{Claim, Handover, Replica},
     revision::{Listings, Revision, RevisionStore},
     services::Services,
+    webhook::Webhooks,
 };
 
 /// What the runs under way get while another replica waits. That one repeats those that are cut short.
@@ -25,6 +27,7 @@ pub(crate) struct Holder {
     pub services: Arc<Services>,
     pub replica: Arc<Replica>,
     pub listings: Arc<Listings>,
+    pub webhooks: Arc<Webhooks>,
     pub reconcilers: Subscription,
 }
 
@@ -62,7 +65,7 @@ impl Holder {
         };
         tracing::info!("holding its Lease");
         let store = Arc::new(self.store(&first));
-        let mut supervisor = Supervisor::new(store.clone(), &first, waker);
+        let mut supervisor = Supervisor::new(self, store.clone(), &first, waker);
         supervisor.updater.active.at_hand = at_hand;
         let handover = tokio::select! {
             biased;
@@ -82,8 +85,11 @@ impl Holder {
                 () = out_of_time => controller.abort().await,
             }
         }
+        let registrar = supervisor.registrar.take().filter(|_| handover.is_none());
+        let unregistered =
+            OptionFuture::from(registrar.map(|it| it.clear(services, &store.id))).await.unwrap_or(Ok(()));
         if handover.is_none()
-            && let Err(error) = supervisor.in_use.release_all().await.and(store.clear().await)
+            && let Err(error) = unregistered.and(supervisor.in_use.release_all().await).and(store.clear().await)
         {
             tracing::warn!(%error, "cannot tidy up after it, which the host's next start will do");
         }

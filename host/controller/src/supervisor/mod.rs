@@ -16,6 +16,7 @@ mod revocation;
 mod serving;
 mod session;
 mod standby;
+mod webhooks;
 
 use std::{
     collections::BTreeSet,
@@ -23,9 +24,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde::Deserialize;
 use tokio::sync::Notify;
-use trimtab_api::{ReconcilerId, ReconcilerSpec, ReconcilerStatus, ServingState};
+use trimtab_api::{ReconcilerId, ReconcilerSpec, ServingState};
 use trimtab_core::{Failure, Kind, Limits, Reason, options::Event, queue::backoff};
 use trimtab_kube::{Object, Resource, Result, Subscription};
 
@@ -35,12 +35,14 @@ use self::{
 };
 pub(crate) use self::{holder::Holder, in_use::sweep_in_use};
 use crate::{
-    config::reconciler_resource,
+    config::{reconciler_resource, spec_of, status_of},
     context::Records,
     controller::Controller,
+    membership::Replica,
     revision::RevisionStore,
     rollout::{Readiness, Updater},
     services::{RELEASE_FINALIZER, Registered, Services},
+    webhook::{Registrar, Webhooks},
 };
 
 /// What is awaited here is mostly an administrator, who should not then have to wait long.
@@ -48,19 +50,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// How long changes to the list of failing objects are gathered before status is written.
 const FAILING_DEBOUNCE: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
-struct Reconciler {
-    spec: ReconcilerSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reported {
-    status: ReconcilerStatus,
-}
-
 struct Supervisor {
     services: Arc<Services>,
+    replica: Arc<Replica>,
+    webhooks: Arc<Webhooks>,
     id: ReconcilerId,
     resource: Arc<Resource>,
     records: Arc<Records>,
@@ -76,6 +69,8 @@ struct Supervisor {
     deletions: DeletionStatus,
     exporter: Exporter,
     controller: Option<Controller>,
+    /// While the status says that it has webhooks.
+    registrar: Option<Registrar>,
     in_use: InUse,
     /// The groups and plurals in which children without a parent have been looked for.
     kinds_checked: BTreeSet<(String, String)>,
@@ -89,10 +84,13 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(store: Arc<RevisionStore>, reconciler: &Object, waker: Arc<Notify>) -> Self {
+    fn new(holder: &Holder, store: Arc<RevisionStore>, reconciler: &Object, waker: Arc<Notify>) -> Self {
         let (services, id) = (store.services.clone(), store.id.clone());
-        let Reported { status } = reconciler.read().unwrap_or_default();
+        let status = status_of(reconciler).unwrap_or_default();
         Self {
+            replica: holder.replica.clone(),
+            webhooks: holder.webhooks.clone(),
+            registrar: None,
             resource: reconciler_resource(id.scope()),
             records: Records::new(&services, reconciler),
             seniors: 0,
@@ -119,7 +117,7 @@ impl Supervisor {
     /// Returns once the Reconciler that `first` was is gone.
     async fn follow(&mut self, reconcilers: &Subscription, first: &Object) {
         // One that has been served before is being handed over, and must not wait.
-        if first.read::<Reported>().is_ok_and(|reported| reported.status.conditions.is_empty()) {
+        if status_of(first).is_ok_and(|status| status.conditions.is_empty()) {
             self.services.admit(&self.id).await;
         }
         let mut failures = 0;
@@ -152,7 +150,8 @@ impl Supervisor {
 
     /// Returns whether there is nothing to do until something changes.
     async fn step(&mut self, object: &Object, all: &Subscription) -> Result<bool> {
-        let spec = object.read().map(|Reconciler { spec }| spec.with_names(&object.key.name));
+        let spec = spec_of(object);
+        self.keep_registrar(object);
         if let Some(spec) = spec.as_ref().ok().filter(|_| !object.deleting && object.has_finalizer(RELEASE_FINALIZER)) {
             self.hold_account(object, spec).await;
             if let Some(why) = self.await_revocation(object, spec).await? {
@@ -249,12 +248,20 @@ impl Supervisor {
         }
         self.must_retry |= self.report_leftovers(object).await.is_err();
         let saved = self.updater.active.save().await;
-        serving?;
+        // The last holder's word stands until this one has looked.
+        if self.is_registrar_starting(object) && activated.is_none() {
+            return Ok(None);
+        }
+        let registered = self.check_registered(object);
+        serving.map_err(|why| {
+            if why.reason() == Reason::Loading.as_str() { registered.clone().err().unwrap_or(why) } else { why }
+        })?;
         match self.updater.readiness() {
             Readiness::Unknown => return Ok(None),
             Readiness::NotReady(why) => return Ok(Some(self.troubled(why))),
             Readiness::Ready => saved?,
         }
+        registered?;
         self.deletions.explain().map_or(Ok(()), Err)?;
         spec.grants()?;
         excess.map_or(Ok(Some(ServingState::Ready)), Err)

@@ -127,6 +127,9 @@ impl Supervisor {
         if let Some(waiting) = self.let_go(reconciler, spec, leaving).await? {
             return Ok(Some(waiting));
         }
+        if let Err(waiting) = self.check_unregistered(reconciler) {
+            return Ok(Some(waiting));
+        }
         match self.in_use.release_guests().await {
             // It has never been able to hold any.
             Err(error) if error.is_forbidden() && self.in_use.deleted().await.is_err() => {}

@@ -7,8 +7,12 @@ use trimtab_api::{LastConverged, LogRequest, Logs, ServingState};
 use trimtab_core::{Reason, options::PatchType};
 use trimtab_kube::{Object, Result, Verb, Write};
 
-use super::{Reported, Supervisor, exporter::ExportSources};
-use crate::{config::MANAGER, controller::Controller, revision::LoadedRevision};
+use super::{Supervisor, exporter::ExportSources};
+use crate::{
+    config::{MANAGER, status_of},
+    controller::Controller,
+    revision::LoadedRevision,
+};
 
 /// These reasons for not being ready are no cause for a warning.
 const ROUTINE: [Reason; 5] =
@@ -29,7 +33,7 @@ impl Supervisor {
     /// crash cannot make the first children look like another revision's.
     pub(super) async fn report_fresh_start(&mut self, object: &Object, change: String) -> Result<()> {
         // An inventory can also be empty because `kubectl replace` has dropped it, which leaves status as it is.
-        let is_fresh = self.records.inventory.is_empty() && object.read::<Reported>()?.status.active.is_none();
+        let is_fresh = self.records.inventory.is_empty() && status_of(object)?.active.is_none();
         if !is_fresh || self.deletions.last_converged.as_ref().is_some_and(|it| it.change == change) {
             return Ok(());
         }
@@ -42,11 +46,12 @@ impl Supervisor {
     }
 
     pub(super) async fn report(&mut self, object: &Object, state: &ServingState) -> Result<()> {
-        let Reported { status: old } = object.read()?;
+        let old = status_of(object)?;
         let mut status = old.clone();
         status.set_state(state, object.generation, Timestamp::now());
         status.failing = self.controller.as_ref().and_then(Controller::failing);
         status.active = self.updater.active.loaded.as_ref().map(LoadedRevision::status).or(status.active);
+        status.webhooks = self.webhooks_status(status.webhooks.take());
         status.candidate = self.updater.candidate();
         status.pending_deletions = self.deletions.pending.clone();
         status.last_converged = self.deletions.last_converged.clone();
@@ -55,6 +60,7 @@ impl Supervisor {
             store: self.store.clone(),
             live: self.session.as_ref().map(|session| session.live.clone()),
             watches: self.controller.as_ref().map(|controller| controller.watches.clone()),
+            webhooks: (self.webhooks.clone(), self.replica.clone()),
             waker: self.waker.clone(),
         };
         status.parcel = self.exporter.answer(object, sources);

@@ -72,6 +72,7 @@ impl Supervisor {
         if self.controller.is_none() && routing.canary.is_none() {
             self.report_fresh_start(object, target.id_with(&routing.active.revision.id)).await?;
         }
+        self.check_readable()?;
         // Before the first object is held, so that no crash leaves one that could not be finalized.
         if routing.active.revision.finalizes && !only_finalizes {
             self.records.inventory.record(&self.services.cache, Fact::HoldsAnObject).await?;

@@ -8,16 +8,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Failure, Key, Reason, queue::backoff};
+use trimtab_core::{Key, Reason, queue::backoff};
 use trimtab_kube::Object;
 
-use super::{Holder, Reconciler, Reported};
-use crate::{
-    context::{LiveContext, Records},
-    loader::RevisionLoader,
-    membership::Lack,
-    revision::Revision,
-};
+use super::Holder;
+use crate::{config::status_of, loader::RevisionLoader, membership::Lack, revision::Revision};
 
 /// The replica is not ready meanwhile, so this is short.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -69,7 +64,7 @@ impl Holder {
                 () = waker.notified() => continue,
             }
             self.replica.note_lack(&id, Some(Lack::Reloading));
-            match self.load(&reconciler, &wanted).await {
+            match RevisionLoader::load_active(&self.store(&reconciler), &reconciler, &wanted).await {
                 Ok(revision) => {
                     (*loaded, failures) = (Some(revision), 0);
                     self.replica.note_lack(&id, None);
@@ -89,28 +84,11 @@ impl Holder {
             }
         }
     }
-
-    async fn load(&self, reconciler: &Object, revision: &str) -> Result<Arc<Revision>, Failure> {
-        let (store, Reconciler { spec }) = (self.store(reconciler), reconciler.read()?);
-        let spec = spec.with_names(&reconciler.key.name);
-        let account = store.id.locate(&spec.service_account_namespace, &spec.service_account_name);
-        let live =
-            LiveContext::new(&self.services, &store.id, Some(account), &Records::new(&self.services, reconciler));
-        // A pull secret is all that it may read as that account.
-        if spec.module.oci.is_some() {
-            live.client.check_impersonation().await?;
-        }
-        let loaded = RevisionLoader::new(&live).load_stored(&store, revision, None).await?;
-        let missing = || Failure::transient(Reason::RevisionNotStored, "it is not stored, or not by a trusted signer");
-        let revision = loaded.ok_or_else(missing)?.revision;
-        revision.origin.lock().forget_bytes();
-        Ok(revision)
-    }
 }
 
-/// The ID of the revision that some replica runs, if one does.
+/// The ID of the revision that some replica runs or serves the webhooks of, if one does.
 fn served_revision(reconciler: &Object) -> Option<String> {
-    let Reported { status } = reconciler.read().ok()?;
-    status.conditions.iter().find(|it| it.type_ == "Serving" && it.status == "True")?;
-    Some(status.active?.revision)
+    let status = status_of(reconciler).ok()?;
+    let is_serving = status.conditions.iter().any(|it| it.type_ == "Serving" && it.status == "True");
+    Some(status.active.filter(|_| is_serving || status.webhooks.is_some())?.revision)
 }

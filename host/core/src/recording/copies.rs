@@ -99,9 +99,9 @@ impl Copies {
         };
         let named = |target: &mut Target| target.namespace.iter_mut().chain([&mut target.name]).for_each(text);
         let (invocation, ending) = (&mut recording.invocation, &mut recording.ending);
-        [&mut invocation.object, &mut invocation.config].into_iter().for_each(shared);
-        ending.status.iter_mut().for_each(document);
-        [&mut ending.reason, &mut ending.message].into_iter().for_each(text);
+        [&mut invocation.object, &mut invocation.config].into_iter().chain(&mut invocation.old).for_each(shared);
+        ending.status.iter_mut().chain(&mut ending.object).for_each(document);
+        [&mut ending.reason, &mut ending.message].into_iter().chain(&mut ending.warnings).for_each(text);
         for Exchange { call, answer } in &mut recording.calls {
             match call {
                 Call::Get { target, options }

@@ -70,7 +70,12 @@ impl Secrets {
     }
 
     pub fn hide_in_place(&mut self, recording: &mut Recording) {
-        recording.invocation.object = self.in_document(&recording.invocation.object).into();
+        let (invocation, ending) = (&mut recording.invocation, &mut recording.ending);
+        [&mut invocation.object]
+            .into_iter()
+            .chain(&mut invocation.old)
+            .for_each(|it| *it = self.in_document(it).into());
+        ending.object.iter_mut().for_each(|it| *it = self.in_document(it));
         for Exchange { call, answer } in &mut recording.calls {
             match call {
                 Call::Ensure { child: text, .. } | Call::Write { object: text, .. } => *text = self.in_document(text),

@@ -17,10 +17,10 @@ pub use self::{
     playback::{Divergence, Playback},
     recorder::Recorder,
 };
-use crate::{Call, CallError, Invocation, Outcome, Reason, Reply, RunError, Verdict, WasiInputs, limits::Bytes};
+use crate::{Call, CallError, Hook, Invocation, Outcome, Reason, Reply, RunError, Verdict, WasiInputs, limits::Bytes};
 
-/// The version of the format that is written. Later releases must go on reading it.
-pub const VERSION: u64 = 1;
+/// The newest version of the format. Later releases must go on reading each.
+const VERSION: u64 = 2;
 /// The most that a recording's calls and answers may come to.
 pub const MAX_SIZE: Bytes = Bytes::mib(64);
 
@@ -28,7 +28,7 @@ pub const MAX_SIZE: Bytes = Bytes::mib(64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Recording {
-    /// The format's [`VERSION`].
+    /// The version of the format.
     pub trimtab_recording: u64,
     /// Names the Reconciler, the object and the time, for people to read.
     pub title: String,
@@ -77,7 +77,7 @@ enum Untagged<T, E> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Ending {
-    /// `converged`, `progressing`, `failed` or `crashed`.
+    /// `converged`, `progressing`, `failed` or `crashed`. A webhook has `allowed` and `refused` for the first three.
     pub verdict: String,
     /// Whether a failure is not to be retried.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -92,15 +92,22 @@ pub struct Ending {
     pub status: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requeue_after_ms: Option<u64>,
+    /// What `mutate` returned, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Ending {
     /// Summarizes the result of a run.
-    pub fn of(result: &Result<Outcome, RunError>) -> Self {
+    pub fn of(hook: Hook, result: &Result<Outcome, RunError>) -> Self {
+        let [passed, failed] =
+            if let Hook::Webhook(_) = hook { ["allowed", "refused"] } else { ["converged", "failed"] };
         let (verdict, reason, message) = match result.as_ref().map(|outcome| &outcome.verdict) {
-            Ok(Verdict::Converged) => ("converged", "", String::new()),
+            Ok(Verdict::Converged) => (passed, "", String::new()),
             Ok(Verdict::Progressing) => ("progressing", "", String::new()),
-            Ok(Verdict::Failed(it)) => ("failed", it.reason(), it.message().into()),
+            Ok(Verdict::Failed(it)) => (failed, it.reason(), it.message().into()),
             Err(error) => ("crashed", error.reason().as_str(), error.to_string()),
         };
         let outcome = result.as_ref().ok();
@@ -111,6 +118,8 @@ impl Ending {
             message,
             status: outcome.and_then(|it| it.status.clone()).map(|status| Value::Object(status).to_string()),
             requeue_after_ms: outcome.and_then(|it| it.requeue_after?.as_millis().try_into().ok()),
+            object: outcome.and_then(|it| Some(it.object.as_ref()?.to_string())),
+            warnings: outcome.map(|it| it.warnings.clone()).unwrap_or_default(),
         }
     }
 
@@ -128,6 +137,11 @@ struct Head {
 }
 
 impl Recording {
+    /// The oldest format that can hold a call of `hook`.
+    pub fn format_for(hook: Hook) -> u64 {
+        if let Hook::Webhook(_) = hook { 2 } else { 1 }
+    }
+
     /// Whether `bytes` look like a recording, of any version and perhaps damaged.
     pub fn is_one(bytes: &[u8]) -> bool {
         let text = String::from_utf8_lossy(bytes);
@@ -139,9 +153,9 @@ impl Recording {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let damaged = |error| format!("it is damaged or cut short ({error}); record the run again");
         match serde_json::from_slice::<Head>(bytes).map_err(damaged)?.trimtab_recording {
-            Some(VERSION) => serde_json::from_slice(bytes).map_err(damaged),
+            Some(1..=VERSION) => serde_json::from_slice(bytes).map_err(damaged),
             Some(other) => {
-                Err(format!("it is of format {other}, and this trimtab reads format {VERSION}; use a newer one"))
+                Err(format!("it is of format {other}, and this trimtab reads up to format {VERSION}; use a newer one"))
             }
             None => Err("it is not a recording; make one with `trimtab record`".into()),
         }

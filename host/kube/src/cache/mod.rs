@@ -284,6 +284,11 @@ impl Subscription {
         self.read(|view| view.get(key)).await
     }
 
+    /// `None` too while the view is not filled.
+    pub fn get_now(&self, key: &Key) -> Option<Arc<Object>> {
+        self.watch.views.lock().filled(&self.view)?.get(key)
+    }
+
     pub async fn all(&self) -> Result<Vec<Arc<Object>>> {
         self.read(View::all).await
     }

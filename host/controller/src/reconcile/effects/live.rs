@@ -18,11 +18,9 @@ use trimtab_kube::{Object, Resource, Result, Write, Written};
 
 use super::Effects;
 use crate::{
-    context::LiveContext,
+    context::{LiveContext, MAX_LOG_LINE},
     services::{Fact, HttpSender},
 };
-
-const MAX_LOG_LINE: usize = 4096;
 
 pub(crate) struct Live<'a> {
     pub reconciler: &'a LiveContext,
@@ -104,17 +102,6 @@ impl Effects for Live<'_> {
     }
 
     fn log(&self, parent: &Key, level: Level, message: &str, fields: &str) {
-        if !self.reconciler.context.quota.log_lines.allows() {
-            return;
-        }
-        let [message, fields] = [message, fields].map(|text| text::printable(text, MAX_LOG_LINE));
-        let shown = Some(&fields).filter(|fields| !fields.is_empty()).map(tracing::field::display);
-        match level {
-            Level::Debug => tracing::debug!(target: "guest", fields = shown, "{message}"),
-            Level::Info => tracing::info!(target: "guest", fields = shown, "{message}"),
-            Level::Warn => tracing::warn!(target: "guest", fields = shown, "{message}"),
-            Level::Error => tracing::error!(target: "guest", fields = shown, "{message}"),
-        }
-        self.reconciler.records.logs.add(level, parent, message, fields);
+        self.reconciler.context.log(Some(&self.reconciler.records), parent, level, [message, fields]);
     }
 }

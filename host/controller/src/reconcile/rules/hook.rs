@@ -53,6 +53,7 @@ pub fn after_hook(
         (Some(Verdict::Progressing), ..) => AfterHook::Wait,
         (_, Hook::Reconcile, _) => AfterHook::Prune(PruneScope::Unwanted),
         (_, Hook::Finalize(_), _) => AfterHook::Prune(PruneScope::Deselected),
+        (_, Hook::Webhook(_), _) => AfterHook::Wait,
     };
     (next, outcome.and_then(|outcome| outcome.requeue_after))
 }
@@ -106,7 +107,7 @@ mod tests {
             (DELETED, Some(failed), false, (Fail(own.clone()), asked)),
             (DELETED, None, false, (Prune(Remote), None)),
         ] {
-            let outcome = verdict.map(|verdict| Outcome { verdict, status: None, requeue_after: asked });
+            let outcome = verdict.map(|verdict| Outcome { verdict, requeue_after: asked, ..Outcome::default() });
             let next = after_hook(hook, outcome.as_ref(), has_failed_child.then(|| refusal.clone()));
             assert_eq!(next, expected, "{hook:?} {outcome:?} {has_failed_child}");
         }
