@@ -59,10 +59,10 @@ OLM_IMAGE := $(abspath $(CARGO_TARGET_DIR))/images/trimtab-olm:$(VERSION)
 PYTHON_SDK := guests/sdk/python/*.py guests/sdk/python/trimtab/*.py wit/*.wit
 PYTHON_GUEST := $(abspath $(CARGO_TARGET_DIR))/python-starter/starter.wasm
 ON_NODE := TRIMTAB_RUNNER_IMAGE="$(abspath $(RUNNER)):$(VERSION)" TRIMTAB_OLM_IMAGE="$(OLM_IMAGE)" tests/cluster/with-node
-# The tests of node::olm mostly wait for the kubelet, so their node runs beside another.
+# Those of node::database and node::olm mostly wait for the kubelet, so their nodes run beside others.
 test-node: can-run-node host guests interpreters olm-image $(RUNNER)/index.json $(PYTHON_GUEST)
 	cargo test --locked --workspace --no-run
-	$(ON_NODE) $(TEST) node::ansible
+	$(ON_NODE) $(TEST) node::database & $(ON_NODE) $(TEST) node::ansible || { wait; exit 1; }; wait $$!
 	$(ON_NODE) $(TEST) node::olm & $(ON_NODE) $(TEST) node::operators node::lifecycle || { wait; exit 1; }; wait $$!
 	bin=$$(tests/cluster/tools helm umoci); export PATH="$$bin:$$PATH"; \
 	$(if $(filter file,$(origin IMAGE)),deploy/image "$(TRIMTAB)" "$(IMAGE)";) \

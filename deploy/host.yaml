@@ -21,6 +21,7 @@ spec:
         - namespaceSelector:
             matchLabels:
               metrics: enabled
+    - ports: [{port: webhooks}]
   egress:
     # Replicas get modules from each other.
     - ports: [{port: https}]
@@ -75,6 +76,19 @@ spec:
     app.kubernetes.io/instance: trimtab
   ports:
     - {name: https, port: 8443, targetPort: https}
+---
+# It has no labels, so that nothing scrapes it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: trimtab-webhooks
+  namespace: "trimtab-system"
+spec:
+  selector:
+    app.kubernetes.io/name: trimtab
+    app.kubernetes.io/instance: trimtab
+  ports:
+    - {name: webhooks, port: 9443, targetPort: webhooks}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -133,6 +147,8 @@ spec:
             - --log-format=json
             - --memory-limit=4Gi
             - --tls-dir=/etc/trimtab/tls
+            - --webhook-listen=:9443
+            - --webhook-service=trimtab-webhooks
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -142,6 +158,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
             - {name: https, containerPort: 8443}
+            - {name: webhooks, containerPort: 9443}
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5

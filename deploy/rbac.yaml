@@ -44,6 +44,15 @@ rules:
     resources: [horizontalpodautoscalers]
     verbs: [list]
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-webhooks
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list, watch, create, patch, delete]
+---
 # Bind this to whoever collects metrics.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -60,6 +69,13 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab}
 subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trimtab-webhooks
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-webhooks}
+subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
+---
 # To check who asks for metrics or a recording.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -68,7 +84,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
 subjects: [{kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}]
 ---
-# The revision store, the replicas' Leases, and the janitor.
+# The revision store, the webhooks' certificates, the replicas' Leases, and the janitor.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -77,7 +93,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch, delete]

@@ -1,5 +1,6 @@
 //! `make bench`. Each benchmark prints its figures, and returns whether it met its targets.
 
+mod admission;
 mod arena;
 mod converge;
 mod crowd;
@@ -21,10 +22,11 @@ use support::World;
 
 type Benchmark = fn(&mut Report) -> bool;
 
-const ALL: [(&str, Benchmark); 14] = [
+const ALL: [(&str, Benchmark); 15] = [
     ("converge", converge::against_peers),
     ("latency", edits::latency),
     ("swap", edits::swap),
+    ("admission", admission::against_controller_runtime),
     ("call", runs::against_bare_wasmtime),
     ("unrelated", converge::unrelated),
     ("growth", converge::growth),

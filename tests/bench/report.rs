@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, fmt::Write};
 use crate::support::*;
 
 /// Each ratio, and the most that it should be.
-const TARGETS: [(&str, f64); 14] = [
+const TARGETS: [(&str, f64); 15] = [
     ("converge_vs_idiomatic", 0.9),
     ("converge_vs_tuned", 1.1),
     ("cpu_vs_controller_runtime", 0.7),
     ("latency_p99_vs_tuned", 1.2),
+    ("admission_p99_vs_peer", 1.2),
     ("call_vs_bare_wasmtime", 2.0),
     ("memory_vs_processes", 0.07),
     ("ring_vs_processes", 1.0),

@@ -276,3 +276,18 @@ fn denials_by_admission_are_worded_as_the_host_expects() {
     api.apply(object("ValidatingAdmissionPolicyBinding", name, json!({"spec": binding})));
     is_refused(422, wording::POLICY_DENIAL, || create(service("a")));
 }
+
+#[test]
+fn a_conversion_that_fails_is_worded_as_the_host_expects() {
+    let (api, mut crd) = (namespace(), crd("Unconverted"));
+    // The garbage collector reads the preferred version, which needs no conversion.
+    let older = merged(crd["spec"]["versions"][0].clone(), json!({"name": "v1beta1", "storage": false}));
+    crd["spec"]["versions"].as_array_mut().unwrap().push(older);
+    let webhook =
+        json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://{}", lasting_address())}});
+    api.add_crd(&merged(crd, json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}})));
+    api.create(object("Unconverted", "a", json!({})), "test");
+    let path = api.path("Unconverted", "a").replace("/v1/", "/v1beta1/");
+    is_refused(500, wording::CONVERSION_FAILED, || api.send("GET", &path, JSON, &Value::Null));
+    api.delete(CRD, "unconverteds.test.trimtab.dev");
+}

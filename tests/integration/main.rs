@@ -53,4 +53,5 @@ mod support;
 mod swap;
 mod tenancy;
 mod upgrade;
+mod webhooks;
 mod website;

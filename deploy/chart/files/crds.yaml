@@ -279,7 +279,9 @@ spec:
                     properties:
                       key:
                         default: module.wasm
-                        description: The key in the ConfigMap's binaryData.
+                        description: >-
+                          The key that holds the module. One that ends in `.py` or `.js` is a script,
+                          whose other files are the ConfigMap's other keys.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
@@ -849,6 +851,19 @@ spec:
                 - count
                 - objects
                 type: object
+              webhooks:
+                description: The active revision's webhooks, for as long as any are registered.
+                properties:
+                  names:
+                    default: []
+                    description: Some of mutate, validate, validate-delete and convert.
+                    items:
+                      type: string
+                    type: array
+                  servedRevision:
+                    description: The last revision that every replica has loaded for them.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -1204,7 +1219,9 @@ spec:
                     properties:
                       key:
                         default: module.wasm
-                        description: The key in the ConfigMap's binaryData.
+                        description: >-
+                          The key that holds the module. One that ends in `.py` or `.js` is a script,
+                          whose other files are the ConfigMap's other keys.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
@@ -1792,6 +1809,19 @@ spec:
                 - change
                 - count
                 - objects
+                type: object
+              webhooks:
+                description: The active revision's webhooks, for as long as any are registered.
+                properties:
+                  names:
+                    default: []
+                    description: Some of mutate, validate, validate-delete and convert.
+                    items:
+                      type: string
+                    type: array
+                  servedRevision:
+                    description: The last revision that every replica has loaded for them.
+                    type: string
                 type: object
             type: object
         required:

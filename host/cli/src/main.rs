@@ -132,7 +132,7 @@ fn main() -> ExitCode {
         Command::Test(args) => return compared(block_on(cases::run(args))),
         Command::New(args) => project::new::run(args),
         Command::Build(args) => block_on(project::build::run(args)),
-        Command::Dev(args) => block_on(dev::run(args)),
+        Command::Dev(args) => block_on(dev::run(*args)),
         Command::UpdateSdk(args) => project::sdk::update(args),
         Command::Completion { shell } => {
             let mut script = Vec::new();

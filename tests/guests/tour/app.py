@@ -36,7 +36,10 @@ def module(config: Object) -> Module:
     touring = Controller(
         "tour", PUPPET, reconcile, finalize=farewell, owns=[CONFIG_MAP], may=rules, egress=["127.0.0.1:*"]
     )
-    return Module("tour", "1", [touring, Controller("idle", SECRET, lambda _cx, _secret: converged())])
+    guard = Controller(
+        "guard", PUPPET, rest, mutate=label, validate=check, validate_delete=spare, convert=rename, reads=[CONFIG_MAP]
+    )
+    return Module("tour", "1", [touring, Controller("idle", SECRET, rest), guard])
 
 
 def config_map(name: str, text: str) -> Object:
@@ -102,3 +105,31 @@ def plain_calls(cx: Context, url: str) -> Object:
 def farewell(cx: Context, _: Object, cause: Cause) -> Outcome:
     cx.apply(config_map("farewell", cause))
     return converged()
+
+
+def rest(_cx: Context, _object: Object) -> Outcome:
+    return converged()
+
+
+def label(cx: Context, puppet: Object, old: Object | None) -> Object:
+    usual = cx.get(CONFIG_MAP, "usual") or {}
+    puppet["spec"].setdefault("label", old["spec"]["label"] if old else usual["data"]["text"])
+    return puppet
+
+
+def check(cx: Context, puppet: Object, old: Object | None) -> None:
+    if "fail" in puppet["spec"]:
+        raise Failure("Refused", puppet["spec"]["fail"])
+    if old:
+        cx.warn(f"it was {old['spec']['label']}")
+
+
+def spare(_: Context, puppet: Object) -> None:
+    if "sealed" in puppet["spec"]:
+        raise Failure("Sealed", "it is sealed")
+
+
+def rename(puppet: Object, api_version: str) -> Object:
+    old, new = ("label", "tag") if api_version.endswith("v2") else ("tag", "label")
+    puppet["spec"][new] = puppet["spec"].pop(old)
+    return puppet

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"trimtab.dev/sdk/trimtab"
@@ -46,7 +47,11 @@ func module(config config) (trimtab.Module, error) {
 	}
 	rest := func(*trimtab.Context, *trimtab.Map) (trimtab.Outcome, error) { return trimtab.Outcome{}, nil }
 	idle := trimtab.Controller{Name: "idle", For: trimtab.Secret, Reconcile: trimtab.Reconcile(rest)}
-	return trimtab.Module{Name: "tour", Version: "1", Controllers: []trimtab.Controller{touring, idle}}, nil
+	guard := trimtab.Controller{
+		Name: "guard", For: touring.For, Reconcile: idle.Reconcile, Reads: []trimtab.Kind{configMaps},
+		Mutate: label, Validate: trimtab.Validate(check), ValidateDelete: trimtab.ValidateDelete(spare), Convert: rename,
+	}
+	return trimtab.Module{Name: "tour", Version: "1", Controllers: []trimtab.Controller{touring, idle, guard}}, nil
 }
 
 func configMap(name, text string) trimtab.Map {
@@ -130,4 +135,43 @@ func plainCalls(cx *trimtab.Context, url string) trimtab.Map {
 	seen["namespaced"], seen["major"] = served.Namespaced, version["major"]
 	seen["http"] = []any{response.Status, string(response.Body)}
 	return seen
+}
+
+func label(cx *trimtab.Context, object, old trimtab.Map) (trimtab.Map, error) {
+	var usual struct{ Data struct{ Text string } }
+	_, err := cx.Get(configMaps, "usual", &usual)
+	if spec := object["spec"].(trimtab.Map); spec["label"] == nil {
+		spec["label"] = usual.Data.Text
+		if old != nil {
+			spec["label"] = old["spec"].(trimtab.Map)["label"]
+		}
+	}
+	return object, err
+}
+
+func check(cx *trimtab.Context, object, old *puppet) error {
+	if object.Spec.Fail != "" {
+		return trimtab.Terminal("Refused", "%s", object.Spec.Fail)
+	}
+	if old != nil {
+		cx.Warn("it was " + old.Spec.Label)
+	}
+	return nil
+}
+
+func spare(_ *trimtab.Context, object *puppet) error {
+	if object.Spec.Sealed != "" {
+		return trimtab.Terminal("Sealed", "it is sealed")
+	}
+	return nil
+}
+
+func rename(object trimtab.Map, apiVersion string) (trimtab.Map, error) {
+	spec, from, to := object["spec"].(trimtab.Map), "tag", "label"
+	if strings.HasSuffix(apiVersion, "v2") {
+		from, to = to, from
+	}
+	spec[to] = spec[from]
+	delete(spec, from)
+	return object, nil
 }

@@ -22,8 +22,30 @@ export default function module({ greeting }: { greeting?: string }): Module {
     egress: ["127.0.0.1:*"],
   });
   const idle = controller({ name: "idle", for: Secret, reconcile: () => converged() });
-  return { name: "tour", version: "1", controllers: [touring, idle] };
+  return { name: "tour", version: "1", controllers: [touring, idle, guard] };
 }
+
+const guard = controller({
+  name: "guard",
+  for: Puppet,
+  reconcile: () => converged(),
+  reads: [ConfigMap],
+  mutate(cx, puppet, old) {
+    const label = old ? old.spec.label : cx.get(ConfigMap, "usual")?.data?.text;
+    return { ...puppet, spec: Object.assign({ label }, puppet.spec) };
+  },
+  validate(cx, { spec }, old) {
+    if (spec.fail) throw new Failure("Refused", spec.fail);
+    if (old) cx.warn(`it was ${old.spec.label}`);
+  },
+  validateDelete(_, { spec }) {
+    if (spec.sealed) throw new Failure("Sealed", "it is sealed");
+  },
+  convert(puppet, apiVersion) {
+    const { label, tag, ...rest } = (puppet as Live<{ spec: Record<string, unknown> }>).spec;
+    return { ...puppet, spec: apiVersion.endsWith("v2") ? { ...rest, tag: label } : { ...rest, label: tag } };
+  },
+});
 
 function configMap(name: string, text: string): Manifest {
   return { apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data: { text } };

@@ -48,6 +48,7 @@ fn publish_and_conform(language: &str, source: &str, lint: &str, place: &str) {
         std::fs::copy(project.folder.join(format!("dist/in-{language}.wasm")), &built).unwrap();
         std::fs::write(&built_from, inputs).unwrap();
     }
+    suite::conform_in_webhooks(&built);
     exits(0, trimtab().arg("push").arg(built).arg(registry.image("tour:1")).args(registry.access()));
     let world = host_for(&registry);
     suite::conform(&world, &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
@@ -119,6 +120,7 @@ fn script_conforms(language: &str, place: &str, tour: &str) {
 
     let work = program_path("../interpreters").join(language);
     project.shell(&format!("repository='{}' work='{}'\n{tour}", repository().display(), work.display()));
+    suite::conform_in_webhooks(&project.folder);
     exits(0, project.command(&["push", &registry.image("tour:1")]).args(registry.access()));
     suite::conform(&world, &format!("oci://{}", registry.image("tour:1")), &registry.access(), place);
     suite::conform_in_updates(&world);
@@ -128,7 +130,7 @@ fn script_conforms(language: &str, place: &str, tour: &str) {
 fn a_python_script_needs_no_tools_and_conforms() {
     let tour = r#"cp "$repository/tests/guests/tour/app.py" .
         "$work/.venv/bin/componentize-py" -d "$work/wit" -w python bindings dist/bindings
-        MYPYPATH=dist/bindings:sdk mypy --strict --cache-dir /dev/null "$repository"/guests/interpreters/python/*.py"#;
+        MYPYPATH=dist/bindings:sdk mypy --strict --cache-dir /dev/null "$repository"/guests/{interpreters/python,database}/*.py"#;
     if !lacks("mypy") {
         script_conforms("python", "at tour (app.py:", tour);
     }

@@ -74,11 +74,19 @@ pub fn conform_in_updates(world: &World) {
     assert_eq!(child_after("two", "c"), ["two", "c"]);
 }
 
+/// What differs between the languages ends at the sandbox, so these need no cluster.
+pub fn conform_in_webhooks(module: &Path) {
+    let mut test = trimtab();
+    test.arg("test").arg(repository().join("tests/guests/tour/webhooks.yaml")).arg("--module").arg(module);
+    assert_mentions(&exits(0, &mut test), &["6 passed, 0 failed"]);
+}
+
 #[test]
 fn a_guest_in_rust_conforms() {
     let world = World::new(&[]);
     conform(&world, &guest_path("tour"), &[], "tour/src/lib.rs:");
     conform_in_updates(&world);
+    conform_in_webhooks(guest_path("tour").as_ref());
     world.set_puppet("misshapen", json!({"panic": 1}));
     assert_mentions(&world.await_event("misshapen", "InvalidObject"), &["expected a string"]);
 }

@@ -59,6 +59,7 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
 
     serves_metrics_and_follows_its_tls_settings(&world, &values);
     runs_scripts(&world);
+    let admit = webhook(&world);
 
     let (old, child) = (host_pods(&world), world.uid("Deployment", "hello"));
     let greet = python_guest(&world, &registry);
@@ -69,7 +70,7 @@ fn the_chart_serves_a_website_through_an_upgrade_and_is_removed_cleanly() {
             install_chart(&world, merged(values, json!({"flags": {"resync": "5m"}})));
             within(PATIENCE, || host_pods(&world).iter().map(is_old).collect::<Vec<_>>(), [false; 2]);
         });
-        (0..).take_while(|_| !upgrade.is_finished()).map(|n| greet(&n.to_string())).max().unwrap()
+        (0..).take_while(|_| !upgrade.is_finished()).inspect(|_| admit()).map(|n| greet(&n.to_string())).max().unwrap()
     });
     println!("the longest wait of an edit during the upgrade: {longest:?}");
     assert!(longest <= Duration::from_secs(2), "{longest:?}");
@@ -96,6 +97,17 @@ fn runs_scripts(world: &World) {
     exits(0, world.install(project.folder.to_str().unwrap()).arg("--yes"));
     let is_ready = || world.condition_of("script", "Ready")["status"] == "True";
     within(PATIENCE, is_ready, true);
+}
+
+/// Returns what sends a request through it, which must be mutated.
+fn webhook(world: &World) -> impl Fn() {
+    let script = "export const mutate = (cx, secret) => ({ ...secret, immutable: true });";
+    exits(0, world.install(&world.file("guard.js", script)).args(["--yes", "--name=guard", "--for=v1/Secret"]));
+    within(PATIENCE, || world.condition_of("guard", "Ready")["status"].take(), "True");
+    || {
+        let sent = world.send("POST", &world.path("Secret", "?dryRun=All"), JSON, &object("Secret", "new", json!({})));
+        assert_eq!(accepted(sent)["immutable"], true);
+    }
 }
 
 /// Installs the Python starter from `registry`. Returns what edits its object, and tells how long the result took.

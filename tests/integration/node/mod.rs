@@ -2,6 +2,7 @@
 
 mod ansible;
 mod chart;
+mod database;
 mod lifecycle;
 mod olm;
 mod operators;

@@ -85,3 +85,17 @@ fn each_alert_fires_when_it_should() {
         );
     }
 }
+
+#[test]
+fn a_confined_host_gets_no_rights_over_webhooks_unless_asked() {
+    if lacks("helm") {
+        return;
+    }
+    let has_webhooks = |values| {
+        let all = Value::from(render(values)).to_string();
+        ["--webhook-service=trimtab-webhooks", "validatingwebhookconfigurations"].map(|it| all.contains(it))
+    };
+    assert_eq!(has_webhooks(json!({})), [true; 2]);
+    assert_eq!(has_webhooks(json!({"watchNamespaces": ["a"]})), [false; 2]);
+    assert_eq!(has_webhooks(json!({"watchNamespaces": ["a"], "webhooks": {"enabled": true}})), [true; 2]);
+}

@@ -10,3 +10,4 @@ mod generated;
 mod interpreters;
 mod layers;
 mod push;
+mod webhook_cases;

@@ -25,6 +25,7 @@ pub fn api_version(kind: &str) -> &'static str {
         | "Event"
         | "Namespace"
         | "Node"
+        | "PersistentVolume"
         | "PersistentVolumeClaim"
         | "Pod"
         | "ResourceQuota"
@@ -40,13 +41,14 @@ pub fn api_version(kind: &str) -> &'static str {
         | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "APIServer" => "config.openshift.io/v1",
         "Lease" => "coordination.k8s.io/v1",
-        "Job" => "batch/v1",
+        "CronJob" | "Job" => "batch/v1",
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "Reconciler" | "ClusterReconciler" => "trimtab.dev/v1alpha1",
         "OpenStackAnsibleEE" => "ansibleee.openstack.org/v1beta1",
         "CatalogSource" | "ClusterServiceVersion" | "InstallPlan" | "Subscription" => "operators.coreos.com/v1alpha1",
         "OperatorGroup" => "operators.coreos.com/v1",
+        "Database" => "example.trimtab.dev/v2",
         "Website" => "example.trimtab.dev/v1",
         _ => "test.trimtab.dev/v1",
     }
@@ -79,7 +81,7 @@ impl Api {
             || !(kind.starts_with("Cluster")
                 || kind.ends_with("Configuration")
                 || kind.starts_with("Validating")
-                || matches!(kind, "Namespace" | "Node" | "APIServer" | CRD));
+                || matches!(kind, "Namespace" | "Node" | "PersistentVolume" | "APIServer" | CRD));
         let namespace = if is_namespaced && !self.namespace.is_empty() {
             format!("/namespaces/{}", self.namespace)
         } else {

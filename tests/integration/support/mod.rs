@@ -3,11 +3,13 @@
 mod ansible;
 mod api;
 mod audit;
+mod balancer;
 mod bare_machine;
 mod chart;
 mod commands;
 mod compiled;
 mod control_plane;
+mod database;
 mod host;
 mod lifecycle;
 mod misbehaving;
@@ -39,9 +41,9 @@ use std::{
 pub use serde_json::{Value, json};
 
 pub use self::{
-    ansible::*, api::*, audit::*, bare_machine::*, chart::*, commands::*, compiled::*, control_plane::*, host::*,
-    lifecycle::*, misbehaving::*, node::*, olm::*, operators::*, project::*, proxy::*, registry::*, replicas::*,
-    script::*, web::*, world::*,
+    ansible::*, api::*, audit::*, balancer::*, bare_machine::*, chart::*, commands::*, compiled::*, control_plane::*,
+    host::*, lifecycle::*, misbehaving::*, node::*, olm::*, operators::*, project::*, proxy::*, registry::*,
+    replicas::*, script::*, web::*, world::*,
 };
 
 /// Far above what anything takes: it only ends a test that has failed.

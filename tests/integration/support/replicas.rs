@@ -5,6 +5,7 @@ use std::process::Command;
 use super::*;
 
 pub const LISTEN: &str = "--listen=127.0.0.1:0";
+pub const WEBHOOKS: &str = "--webhook-listen=127.0.0.1:0";
 
 /// The status and the body. The status is 0 if no answer came.
 pub fn curl(url: &str, more: &[&str]) -> (u16, String) {

@@ -9,11 +9,12 @@ const NAME: &str = "urn:crd";
 pub fn violations(schema: &Value, object: &Value) -> Vec<String> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     compiler.set_default_draft(Draft::V4);
-    let compiled =
-        compiler.add_resource(NAME, as_json_schema(schema)).and_then(|()| compiler.compile(NAME, &mut schemas));
-    match compiled.map(|root| schemas.validate(object, root)) {
-        Ok(Ok(())) => Vec::new(),
-        Ok(Err(error)) => causes(&error),
+    let compiled = match compiler.add_resource(NAME, as_json_schema(schema)) {
+        Ok(()) => compiler.compile(NAME, &mut schemas),
+        Err(error) => Err(error),
+    };
+    match compiled {
+        Ok(root) => schemas.validate(object, root).err().map(|error| causes(&error)).unwrap_or_default(),
         Err(error) => vec![format!("a CRD whose schema is not valid ({error:#})")],
     }
 }

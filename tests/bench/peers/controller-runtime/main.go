@@ -1,4 +1,4 @@
-// usage: controller-runtime NAMESPACE [elect]
+// usage: controller-runtime NAMESPACE [elect]   or   controller-runtime webhook PORT CERTIFICATE-FOLDER
 package main
 
 import (
@@ -72,9 +72,6 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 }
 
 func run(namespace string, elects bool) error {
-	version := schema.GroupVersion{Group: "test.trimtab.dev", Version: "v1"}
-	scheme.Scheme.AddKnownTypes(version, &Item{}, &ItemList{})
-	metav1.AddToGroupVersion(scheme.Scheme, version)
 	config := ctrl.GetConfigOrDie()
 	config.QPS = -1
 	manager, err := ctrl.NewManager(config, ctrl.Options{
@@ -98,7 +95,16 @@ func run(namespace string, elects bool) error {
 
 func main() {
 	ctrl.SetLogger(zap.New())
-	if err := run(os.Args[1], len(os.Args) > 2); err != nil {
+	version := schema.GroupVersion{Group: "test.trimtab.dev", Version: "v1"}
+	scheme.Scheme.AddKnownTypes(version, &Item{}, &ItemList{})
+	metav1.AddToGroupVersion(scheme.Scheme, version)
+	var err error
+	if os.Args[1] == "webhook" {
+		err = serveWebhook(os.Args[2], os.Args[3])
+	} else {
+		err = run(os.Args[1], len(os.Args) > 2)
+	}
+	if err != nil {
 		ctrl.Log.Error(err, "stopped")
 		os.Exit(1)
 	}

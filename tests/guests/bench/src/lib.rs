@@ -9,6 +9,8 @@ const ITEM: Kind = Kind::new("test.trimtab.dev/v1", "Item", "items");
 struct Config {
     /// In a ring: the namespace to pass the counter to.
     next: Option<String>,
+    /// If set, it only validates that no value is higher.
+    limit: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -19,9 +21,13 @@ struct Spec {
 trimtab_sdk::export!(module);
 
 fn module(config: Config) -> Module {
-    let items = match config.next {
-        Some(next) => Controller::new("ring", ITEM, move |cx, item| pass_on(cx, item, &next)).may(ITEM, &["patch"]),
-        None => Controller::new("items", ITEM, reconcile).owns(Kind::CONFIG_MAP),
+    let items = match (config.next, config.limit) {
+        (_, Some(limit)) => Controller::new("limit", ITEM, |_, _: Value| Ok(Outcome::converged()))
+            .validate(move |_, item, _| validate(item, limit)),
+        (Some(next), _) => {
+            Controller::new("ring", ITEM, move |cx, item| pass_on(cx, item, &next)).may(ITEM, &["patch"])
+        }
+        _ => Controller::new("items", ITEM, reconcile).owns(Kind::CONFIG_MAP),
     };
     Module::new("bench", "1").controller(items)
 }
@@ -41,4 +47,8 @@ fn pass_on(cx: &Context, item: Object<Spec>, next: &str) -> Result<Outcome> {
             .patch(&item.metadata.name, Patch::Merge(json!({"spec": {"value": item.spec.value + 1}})))?;
     }
     Ok(Outcome::converged())
+}
+
+fn validate(item: Object<Spec>, limit: u64) -> Result<()> {
+    if item.spec.value > limit { Err(Error::terminal("TooLarge", "the value is too large")) } else { Ok(()) }
 }

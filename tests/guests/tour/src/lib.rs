@@ -1,4 +1,4 @@
-//! A guest that goes through the Rust SDK, with `k8s-openapi` types, a config and two controllers.
+//! A guest that goes through the Rust SDK, with `k8s-openapi` types, a config and three controllers.
 //! The files beside its manifest are the same guest in the other languages.
 
 use std::{
@@ -50,7 +50,14 @@ fn module(config: Config) -> Result<Module> {
         .may_named(CONFIG_MAP, &["scratch"], &["update"])
         .egress("127.0.0.1:*");
     let idle = Controller::new("idle", Kind::SECRET, |_, _: Secret| Ok(Outcome::converged()));
-    Ok(Module::new("tour", "1").config_schema(json!({"required": ["greeting"]})).controller(tour).controller(idle))
+    let guard = Controller::new("guard", PUPPET, |_, _: Value| Ok(Outcome::converged()))
+        .reads(CONFIG_MAP)
+        .mutate(label)
+        .validate(check)
+        .validate_delete(spare)
+        .convert(rename);
+    let module = Module::new("tour", "1").config_schema(json!({"required": ["greeting"]}));
+    Ok(module.controller(tour).controller(idle).controller(guard))
 }
 
 fn config_map(name: &str, text: &str) -> ConfigMap {
@@ -122,4 +129,32 @@ fn plain_calls(cx: &Context, url: &str) -> Result<Value> {
 fn farewell(cx: &Context, _: Value, cause: Cause) -> Result<Outcome> {
     cx.api(CONFIG_MAP).apply(config_map("farewell", &format!("{cause:?}")))?;
     Ok(Outcome::converged())
+}
+
+fn label(cx: &Context, mut object: Value, old: Option<Value>) -> Result<Value> {
+    let usual = cx.api(CONFIG_MAP).get::<Value>("usual")?.unwrap_or_default();
+    if object["spec"]["label"].is_null() {
+        object["spec"]["label"] = old.as_ref().map_or(&usual["data"]["text"], |old| &old["spec"]["label"]).clone();
+    }
+    Ok(object)
+}
+
+fn check(cx: &Context, object: Object<Spec>, old: Option<Object<Spec>>) -> Result<()> {
+    if let Some(message) = object.spec.fail {
+        return Err(Error::terminal("Refused", message));
+    }
+    if let Some(label) = old.and_then(|old| old.spec.label) {
+        cx.warn(&format!("it was {label}"));
+    }
+    Ok(())
+}
+
+fn spare(_: &Context, object: Object<Spec>) -> Result<()> {
+    object.spec.sealed.map_or(Ok(()), |_| Err(Error::terminal("Sealed", "it is sealed")))
+}
+
+fn rename(mut object: Value, api_version: &str) -> Result<Value> {
+    let (old, new) = if api_version.ends_with("v2") { ("label", "tag") } else { ("tag", "label") };
+    object["spec"][new] = object["spec"].as_object_mut().and_then(|spec| spec.remove(old)).into();
+    Ok(object)
 }

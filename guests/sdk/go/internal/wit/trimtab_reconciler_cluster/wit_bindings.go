@@ -2,6 +2,7 @@
 //
 // This code was generated from the following packages:
 //     trimtab:reconciler@0.1.0
+//     trimtab:sdk@0.1.0
 
 package trimtab_reconciler_cluster
 

@@ -2,6 +2,7 @@
 //
 // This code was generated from the following packages:
 //     trimtab:reconciler@0.1.0
+//     trimtab:sdk@0.1.0
 
 package wit_exports
 
@@ -10,6 +11,7 @@ import (
 	witTypes "go.bytecodealliance.org/pkg/wit/types"
 	"runtime"
 	"trimtab.dev/sdk/internal/wit/export_trimtab_reconciler_guest"
+	"trimtab.dev/sdk/internal/wit/export_trimtab_reconciler_webhooks"
 	"trimtab.dev/sdk/internal/wit/trimtab_reconciler_guest"
 	"unsafe"
 )
@@ -17,6 +19,191 @@ import (
 var staticPinner = runtime.Pinner{}
 var exportReturnArea = uintptr(witRuntime.Allocate(&staticPinner, (11 * 4), 4))
 var syncExportPinner = runtime.Pinner{}
+
+//go:wasmexport trimtab:reconciler/webhooks@0.1.0#mutate
+func wasm_export_trimtab_reconciler_webhooks_mutate(arg0 uintptr, arg1 uint32, arg2 int32, arg3 uintptr, arg4 uint32, arg5 uintptr, arg6 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg0)), arg1)
+	var option witTypes.Option[string]
+	switch arg2 {
+	case 0:
+
+		option = witTypes.None[string]()
+	case 1:
+		value0 := unsafe.String((*uint8)(unsafe.Pointer(arg3)), arg4)
+
+		option = witTypes.Some[string](value0)
+	default:
+		panic("unreachable")
+	}
+	value1 := unsafe.String((*uint8)(unsafe.Pointer(arg5)), arg6)
+	witRuntime.Unpin()
+	result := export_trimtab_reconciler_webhooks.Mutate(value, option, value1)
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+		payload := result.Ok()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+		utf8 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf8)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf8)))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf82 := unsafe.Pointer(unsafe.StringData((payload).Reason))
+		pinner.Pin(utf82)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len((payload).Reason)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf82)))
+		utf83 := unsafe.Pointer(unsafe.StringData((payload).Message))
+		pinner.Pin(utf83)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uint32(len((payload).Message)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uintptr(uintptr(utf83)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_trimtab:reconciler/webhooks@0.1.0#mutate
+func wasm_export_post_return_trimtab_reconciler_webhooks_mutate(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport trimtab:reconciler/webhooks@0.1.0#validate
+func wasm_export_trimtab_reconciler_webhooks_validate(arg0 uintptr, arg1 uint32, arg2 int32, arg3 uintptr, arg4 uint32, arg5 uintptr, arg6 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg0)), arg1)
+	var option witTypes.Option[string]
+	switch arg2 {
+	case 0:
+
+		option = witTypes.None[string]()
+	case 1:
+		value0 := unsafe.String((*uint8)(unsafe.Pointer(arg3)), arg4)
+
+		option = witTypes.Some[string](value0)
+	default:
+		panic("unreachable")
+	}
+	value1 := unsafe.String((*uint8)(unsafe.Pointer(arg5)), arg6)
+	witRuntime.Unpin()
+	result := export_trimtab_reconciler_webhooks.Validate(value, option, value1)
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf8 := unsafe.Pointer(unsafe.StringData((payload).Reason))
+		pinner.Pin(utf8)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len((payload).Reason)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf8)))
+		utf82 := unsafe.Pointer(unsafe.StringData((payload).Message))
+		pinner.Pin(utf82)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uint32(len((payload).Message)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uintptr(uintptr(utf82)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_trimtab:reconciler/webhooks@0.1.0#validate
+func wasm_export_post_return_trimtab_reconciler_webhooks_validate(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport trimtab:reconciler/webhooks@0.1.0#validate-delete
+func wasm_export_trimtab_reconciler_webhooks_validate_delete(arg0 uintptr, arg1 uint32, arg2 uintptr, arg3 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg0)), arg1)
+	value0 := unsafe.String((*uint8)(unsafe.Pointer(arg2)), arg3)
+	witRuntime.Unpin()
+	result := export_trimtab_reconciler_webhooks.ValidateDelete(value, value0)
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf8 := unsafe.Pointer(unsafe.StringData((payload).Reason))
+		pinner.Pin(utf8)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len((payload).Reason)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf8)))
+		utf81 := unsafe.Pointer(unsafe.StringData((payload).Message))
+		pinner.Pin(utf81)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uint32(len((payload).Message)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uintptr(uintptr(utf81)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_trimtab:reconciler/webhooks@0.1.0#validate-delete
+func wasm_export_post_return_trimtab_reconciler_webhooks_validate_delete(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport trimtab:reconciler/webhooks@0.1.0#convert
+func wasm_export_trimtab_reconciler_webhooks_convert(arg0 uintptr, arg1 uint32, arg2 uintptr, arg3 uint32, arg4 uintptr, arg5 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg0)), arg1)
+	value0 := unsafe.String((*uint8)(unsafe.Pointer(arg2)), arg3)
+	value1 := unsafe.String((*uint8)(unsafe.Pointer(arg4)), arg5)
+	witRuntime.Unpin()
+	result := export_trimtab_reconciler_webhooks.Convert(value, value0, value1)
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+		payload := result.Ok()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+		utf8 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf8)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf8)))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf82 := unsafe.Pointer(unsafe.StringData((payload).Reason))
+		pinner.Pin(utf82)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len((payload).Reason)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf82)))
+		utf83 := unsafe.Pointer(unsafe.StringData((payload).Message))
+		pinner.Pin(utf83)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uint32(len((payload).Message)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uintptr(uintptr(utf83)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_trimtab:reconciler/webhooks@0.1.0#convert
+func wasm_export_post_return_trimtab_reconciler_webhooks_convert(result uintptr) {
+	syncExportPinner.Unpin()
+}
 
 //go:wasmexport trimtab:reconciler/guest@0.1.0#describe
 func wasm_export_trimtab_reconciler_guest_describe(arg0 uintptr, arg1 uint32) uintptr {

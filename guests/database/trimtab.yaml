@@ -1,0 +1,3 @@
+name: database
+language: python
+script: app.py

@@ -1,0 +1,113 @@
+//! Conversion, with the example in `guests/database`.
+
+use super::*;
+
+const DATABASES: &str = "databases.example.trimtab.dev";
+const LOSSY: (&str, &str, &str) = ("webhooks.py", "if field in spec:", "if False:");
+const WITHOUT: (&str, &str, &str) = ("app.py", "convert=webhooks.convert,", "");
+
+/// A CRD whose conversion has gone would keep a control plane from being cleared.
+fn world() -> World {
+    let listen = format!("--webhook-listen={}", lasting_address());
+    let world = World::serving_all(ControlPlane::start(), "ClusterReconciler", &[&listen]);
+    link_into(&world.cache_dir(), interpreters());
+    world
+}
+
+fn install(world: &World, script: &str, more: &[&str]) -> (i32, String) {
+    outcome(world.install(script).args(["--cluster", "--yes", "--name=main"]).args(more))
+}
+
+fn size_at(world: &World, version: &str, name: &str) -> Value {
+    world.send_database("GET", version, name, Value::Null).1["spec"][if version == "v1" { "size" } else { "storage" }]
+        .take()
+}
+
+#[test]
+fn a_kind_is_converted_from_its_first_moment_and_its_converter_cannot_be_taken_away() {
+    let mut world = world();
+    let (code, said) = install(&world, &world.database_with(&[]), &[]);
+    assert_eq!(code, 0, "{said}");
+    accepted(world.send_database("PATCH", "v1", "orders", json!({"size": "2Gi"})));
+    assert_eq!([size_at(&world, "v1", "orders"), size_at(&world, "v2", "orders")], ["2Gi", "2Gi"]);
+    assert_mentions(&refusal(world.send_database("PATCH", "v1", "orders", json!({"size": "1Gi"}))), &["cannot shrink"]);
+    eventually(|| world.field("PersistentVolumeClaim", "orders-data", "/spec/resources/requests/storage"), "2Gi");
+
+    let lossy = world.database_with(&[LOSSY]);
+    let shown = exits(2, &mut world.command(&["diff", &lossy, "--cluster", "--name=main"]));
+    assert_mentions(&shown, &["LossyConversion", "spec.storage does not come back"]);
+    install(&world, &lossy, &[]);
+    assert_mentions(&world.await_reason("RolloutHeld"), &["its convert loses data"]);
+    install(&world, &world.database_with(&[WITHOUT]), &["--allow-unconverted", "--rollout=strategy=Immediate"]);
+    assert_mentions(&world.await_reason("ConversionNeeded"), &["v1 and v2"]);
+
+    world.restart_on_an_empty_disk();
+    link_into(&world.cache_dir(), interpreters());
+    eventually(|| size_at(&world, "v1", "orders"), "2Gi");
+    let delete = || refusal(world.send("DELETE", &world.path("ClusterReconciler", "main"), JSON, &Value::Null));
+    assert_mentions(&delete(), &["needs its conversion between v1 and v2", "delete the CRD"]);
+
+    // With no host up, the deletion is accepted, and then waits.
+    world.stop_host();
+    world.delete("ClusterReconciler", "main");
+    world.start_host();
+    eventually(|| size_at(&world, "v1", "orders"), "2Gi");
+    eventually(|| text(&world.condition_of("main", "Ready")["message"]).contains("it is being deleted, and"), true);
+    world.delete(CRD, DATABASES);
+    eventually(|| [world.exists(CRD, DATABASES), world.exists("ClusterReconciler", "main")], [false; 2]);
+}
+
+#[test]
+fn a_version_that_renames_a_field_is_added_under_writes_and_nothing_is_lost() {
+    let world = world();
+    let crd = std::fs::read_to_string(repository().join("guests/database/crd.yaml")).unwrap();
+    let only_v1 = [
+        ("crd.yaml", &crd[crd.find("    - name: v2").unwrap()..], ""),
+        ("crd.yaml", "storage: false", "storage: true"),
+        ("app.py", "trimtab.dev/v2", "trimtab.dev/v1"),
+        ("children.py", r#"["storage"]"#, r#"["size"]"#),
+        ("webhooks.py", "\"storage\"", "\"size\""),
+        WITHOUT,
+    ];
+    assert_eq!(install(&world, &world.database_with(&only_v1), &[]).0, 0);
+    world.await_ready();
+    accepted(world.send_database("PATCH", "v1", "orders", json!({"size": "2Gi"})));
+    eventually(|| world.exists("CronJob", "orders-backup"), true);
+    let password = world.field("Secret", "orders-password", "/data");
+
+    let (script, api) = (world.database_with(&[]), &*world);
+    let written = std::thread::scope(|scope| {
+        let upgrade = scope.spawn(|| install(&world, &script, &[]));
+        let write = |n: usize| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            accepted(world.send_database("PATCH", "v1", "busy", json!({"size": format!("{n}Gi")})));
+            assert_eq!(size_at(&world, "v1", "busy"), format!("{n}Gi"));
+            n
+        };
+        let written = (1..).take_while(|_| !upgrade.is_finished()).map(write).last().unwrap();
+        assert_mentions(&upgrade.join().unwrap().1, &["now serves all its versions"]);
+        written
+    });
+    world.await_ready();
+    assert_eq!([size_at(&world, "v2", "orders"), size_at(&world, "v2", "busy")], ["2Gi", &format!("{written}Gi")]);
+    assert_eq!(api.field("Secret", "orders-password", "/data"), password);
+    assert_eq!(api.field(CRD, DATABASES, "/status/storedVersions"), json!(["v1", "v2"]));
+}
+
+#[test]
+fn printed_manifests_let_nothing_be_written_before_the_host_converts() {
+    let mut world = world();
+    world.stop_host();
+    let script = world.database_with(&[]);
+    let printed = succeeded(world.install(&script).args(["--cluster", "--name=main", "--print"]).output().unwrap());
+    let apply = |world: &World| world.kubectl(&["apply", "--server-side", "-f", &world.file("all.yaml", &printed)]);
+    succeeded(apply(&world));
+    let write = |world: &World, name| refusal(world.send_database("PATCH", "v1", name, json!({"size": "2Gi"})));
+    eventually(|| write(&world, "early").contains("has no conversion yet"), true);
+    world.start_host();
+    world.await_ready();
+    eventually(|| write(&world, "orders"), "");
+    succeeded(apply(&world));
+    assert_eq!(size_at(&world, "v2", "orders"), "2Gi");
+    assert_eq!(world.field(CRD, DATABASES, "/spec/conversion/strategy"), "Webhook");
+}
