@@ -17,10 +17,12 @@ fn a_script_defaults_warns_and_refuses_until_its_reconciler_is_removed() {
 
     let metrics = world.metrics();
     let count = |name, label| sample(&metrics, name, &[r#"webhook="/validate/main-"#, label]);
-    assert_eq!(count("controller_runtime_webhook_requests_total", r#"code="200""#), Some(4.0));
-    assert_eq!(count("controller_runtime_webhook_latency_seconds_count", ""), Some(4.0));
+    // The API server asks again if its cache was behind.
+    let requests = count("controller_runtime_webhook_requests_total", r#"code="200""#).unwrap();
+    let refused = count("trimtab_webhook_calls_total", r#"outcome="refused""#).unwrap();
+    assert!(refused >= 1.0 && requests - refused >= 3.0, "{metrics}");
+    assert_eq!(count("controller_runtime_webhook_latency_seconds_count", ""), Some(requests));
     assert_eq!(count("controller_runtime_webhook_requests_in_flight", ""), Some(0.0));
-    assert_eq!(count("trimtab_webhook_calls_total", r#"outcome="refused""#), Some(1.0));
 
     world.delete("Reconciler", "main");
     eventually(|| world.exists("Reconciler", "main"), false);
@@ -43,7 +45,7 @@ fn deletions_are_validated_only_on_request_and_a_swap_adds_and_drops_webhooks() 
 
 #[test]
 fn a_webhook_reads_as_its_account_cannot_write_and_fails_closed() {
-    let mut world = guarded_by(GUARD, &[], json!({"limits": {"cpuTime": "1s"}}));
+    let mut world = guarded_by(GUARD, &[], json!({}));
     world.grant(&[least_rules(), vec![rule(&["configmaps"], &["*"])]].concat());
     world.apply(config_map("quota", "three"));
     let reconciler = format!("Reconciler {}/main cannot check it", world.namespace);
@@ -55,7 +57,8 @@ fn a_webhook_reads_as_its_account_cannot_write_and_fails_closed() {
         (create, &["cannot call create"]),
         ("cx.http('GET', 'http://127.0.0.1:1')", &["can only get, list and discover"]),
         ("1 / 0", &[&reconciler, "ZeroDivisionError"]),
-        ("while True: pass", &[&reconciler, "CpuLimitExceeded"]),
+        ("time.sleep(60)", &[&reconciler, "TimeoutExceeded"]),
+        ("b'x' * (200 << 20)", &[&reconciler, "MemoryLimitExceeded"]),
     ] {
         assert_mentions(&try_puppet(&world, "a", json!({"check": check})), mentions);
     }
@@ -103,7 +106,8 @@ fn a_candidate_that_would_refuse_what_exists_is_held_and_diff_shows_it() {
     set_script(&world, &stricter);
     assert_mentions(&world.await_reason("RolloutHeld"), &["would refuse objects that exist"]);
     let findings = world.field("Reconciler", "main", "/status/candidate/findings");
-    assert_eq!(json!([findings[0]["name"], findings[0]["reason"], findings[1]]), json!(["large", "WouldRefuse", null]));
+    let large = format!("{}/large", world.namespace);
+    assert_eq!(json!([findings[0]["name"], findings[0]["reason"], findings[1]]), json!([large, "WouldRefuse", null]));
     assert_eq!(try_puppet(&world, "small", json!({"size": 6})), "");
     exits(0, &mut world.command(&["promote", "main", "--force"]));
     world.await_ready();

@@ -97,7 +97,7 @@ fn a_version_that_renames_a_field_is_added_under_writes_and_nothing_is_lost() {
 #[test]
 fn printed_manifests_let_nothing_be_written_before_the_host_converts() {
     let mut world = world();
-    world.stop_host();
+    world.kill_host();
     let script = world.database_with(&[]);
     let printed = succeeded(world.install(&script).args(["--cluster", "--name=main", "--print"]).output().unwrap());
     let apply = |world: &World| world.kubectl(&["apply", "--server-side", "-f", &world.file("all.yaml", &printed)]);
