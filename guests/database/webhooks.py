@@ -20,8 +20,10 @@ def mutate(_: Context, database: Object, old: Object | None) -> Object:
 
 def validate(cx: Context, database: Object, old: Object | None) -> None:
     spec = database["spec"]
-    if old and in_bytes(spec["storage"]) < in_bytes(old["spec"]["storage"]):
-        raise Failure("Shrinks", f"a volume cannot shrink; ask for {old['spec']['storage']} or more")
+    # One that is older than the webhooks may have no size.
+    former = old and old["spec"].get("storage")
+    if former and in_bytes(spec["storage"]) < in_bytes(former):
+        raise Failure("Shrinks", f"a volume cannot shrink; ask for {former} or more")
     if not spec["backupSchedule"].startswith("@") and len(spec["backupSchedule"].split()) != 5:
         raise Failure("InvalidSchedule", "backupSchedule must have five fields, as in 0 2 * * *")
     if spec["image"].endswith(":latest"):

@@ -161,3 +161,27 @@ fn a_signature_or_a_pin_of_a_scripts_text_holds_until_a_file_is_added() {
     set_files(&world, merged(files, json!({"other.js": ""})));
     world.await_reason("SignatureNotVerified");
 }
+
+#[test]
+fn the_examples_in_the_docs_work_as_written_and_a_script_goes_through_a_canary() {
+    let block = |page: &str, language: &str| {
+        let page = std::fs::read_to_string(repository().join(page)).unwrap();
+        page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()
+    };
+    let world = world_with(&[WEBHOOKS]);
+    let renamed = [("example.org/v1, kind: Site", "test.trimtab.dev/v1, kind: Puppet"), ("Name: app", "Name: guest")];
+    let manifests = renamed.iter().fold(block("docs/scripts.md", "yaml"), |text, (old, new)| text.replace(old, new));
+    succeeded(world.kubectl(&["apply", "-f", &world.file("app.yaml", manifests)]));
+    world.set_puppet("site", json!({"k": "one"}));
+    eventually(|| world.value("site"), "one");
+    let script = block("README.md", "python");
+    assert_eq!(world.field("ConfigMap", "app", "/data/app.py"), script);
+
+    let rollout = json!({"strategy": "Canary", "steps": [50], "pause": "1s"});
+    world.patch("Reconciler", "app", json!({"spec": {"rollout": rollout}}));
+    let script = script.replace(r#"site["spec"]"#, r#"{"k": "two"}"#) + &block("docs/webhooks.md", "python");
+    world.patch("ConfigMap", "app", json!({"data": {"app.py": script}}));
+    world.await_event("app", "Canary");
+    eventually(|| world.value("site"), "two");
+    eventually(|| world.set_puppet("site", json!({"k": fastrand::u32(..).to_string()}))["spec"]["size"].take(), 1);
+}

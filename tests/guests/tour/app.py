@@ -112,7 +112,7 @@ def rest(_cx: Context, _object: Object) -> Outcome:
 
 
 def label(cx: Context, puppet: Object, old: Object | None) -> Object:
-    usual = cx.get(CONFIG_MAP, "usual") or {}
+    usual = cx.get(CONFIG_MAP, "usual") or config_map("usual", "")
     puppet["spec"].setdefault("label", old["spec"]["label"] if old else usual["data"]["text"])
     return puppet
 

@@ -1,4 +1,4 @@
-//! What `trimtab dev` grants on its throwaway cluster.
+//! What `trimtab dev` grants and serves on its throwaway cluster.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -30,6 +30,20 @@ fn dev_shows_what_it_grants_and_asks_before_an_address_that_is_not_public() {
     assert_eq!(said.matches("Go ahead?").count(), 3, "{said}");
     let granted = local.field("Namespace", "default", "/metadata/annotations/trimtab.dev~1egress");
     assert_eq!(granted, "10.0.0.1:80,203.0.113.9:80");
+    rustix::process::kill_process(rustix::process::Pid::from_child(&dev.child), rustix::process::Signal::TERM).unwrap();
+    assert!(dev.child.wait().unwrap().success());
+}
+
+#[test]
+fn dev_serves_admission_and_conversion_with_no_flag() {
+    interpreters();
+    let (project, _) = Project::new("python", "database");
+    project.shell(&format!("cp '{}'/guests/database/*.{{py,yaml}} .", repository().display()));
+    let mut dev = Daemon::spawn(&mut project.command(&["dev"]));
+    let local = Api::connect(Path::new(&dev.await_said("export KUBECONFIG=")));
+    let path = local.path("Database", "orders").replace("/v2/", "/v1/");
+    let spec = || local.send("GET", &path, JSON, &Value::Null).1["spec"].take();
+    within(PATIENCE, || (spec()["size"].take(), spec()["backupSchedule"].is_string()), (json!("2Gi"), true));
     rustix::process::kill_process(rustix::process::Pid::from_child(&dev.child), rustix::process::Signal::TERM).unwrap();
     assert!(dev.child.wait().unwrap().success());
 }

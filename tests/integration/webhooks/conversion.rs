@@ -33,6 +33,18 @@ fn a_kind_is_converted_from_its_first_moment_and_its_converter_cannot_be_taken_a
     assert_mentions(&refusal(world.send_database("PATCH", "v1", "orders", json!({"size": "1Gi"}))), &["cannot shrink"]);
     eventually(|| world.field("PersistentVolumeClaim", "orders-data", "/spec/resources/requests/storage"), "2Gi");
 
+    // A version that the active module has never heard of, as when printed manifests add one.
+    let versions = world.field(CRD, DATABASES, "/spec/versions");
+    let third = merged(versions[0].clone(), json!({"name": "v1beta1"}));
+    world.patch(CRD, DATABASES, json!({"spec": {"versions": [versions[0], versions[1], third]}}));
+    eventually(
+        || refusal(world.send_database("GET", "v1beta1", "orders", Value::Null)).contains("lacks example"),
+        true,
+    );
+    let removal = json!([{"op": "remove", "path": "/spec/versions/2"}]);
+    let path = world.path(CRD, &format!("{DATABASES}?fieldManager=trimtab-install"));
+    accepted(world.send("PATCH", &path, "application/json-patch+json", &removal));
+
     let lossy = world.database_with(&[LOSSY]);
     let shown = exits(2, &mut world.command(&["diff", &lossy, "--cluster", "--name=main"]));
     assert_mentions(&shown, &["LossyConversion", "spec.storage does not come back"]);
@@ -92,6 +104,10 @@ fn a_version_that_renames_a_field_is_added_under_writes_and_nothing_is_lost() {
     assert_eq!([size_at(&world, "v2", "orders"), size_at(&world, "v2", "busy")], ["2Gi", &format!("{written}Gi")]);
     assert_eq!(api.field("Secret", "orders-password", "/data"), password);
     assert_eq!(api.field(CRD, DATABASES, "/status/storedVersions"), json!(["v1", "v2"]));
+    assert_mentions(
+        &exits(1, &mut world.command(&["rollback", "main", "--cluster", "--timeout=5s"])),
+        &["has no convert"],
+    );
 }
 
 #[test]
@@ -110,4 +126,35 @@ fn printed_manifests_let_nothing_be_written_before_the_host_converts() {
     succeeded(apply(&world));
     assert_eq!(size_at(&world, "v2", "orders"), "2Gi");
     assert_eq!(world.field(CRD, DATABASES, "/spec/conversion/strategy"), "Webhook");
+}
+
+#[test]
+fn admission_goes_on_while_the_modules_own_version_is_not_served() {
+    let mut world = world();
+    assert_eq!(install(&world, &world.database_with(&[]), &[]).0, 0);
+    let unserve = json!([{"op": "replace", "path": "/spec/versions/1/served", "value": false}]);
+    accepted(world.send("PATCH", &world.path(CRD, DATABASES), "application/json-patch+json", &unserve));
+    world.stop_host();
+    world.start_host();
+    let rules = || configurations(&world, VALIDATING)[0]["webhooks"][0]["rules"][0]["apiVersions"].take();
+    eventually(rules, json!(["v1"]));
+    let mut names = (0..).map(|n| format!("db{n}"));
+    eventually(
+        || world.send_database("PATCH", "v1", &names.next().unwrap(), json!({})).1["spec"]["size"].take(),
+        "1Gi",
+    );
+}
+
+#[test]
+fn a_rollback_to_a_convert_that_would_now_lose_a_field_is_refused() {
+    let world = world();
+    let forgetful =
+        ("webhooks.py", "    if field in spec:", "    spec.pop('deletionProtection', None)\n    if field in spec:");
+    for edits in [&[forgetful][..], &[]] {
+        assert_eq!(install(&world, &world.database_with(edits), &["--rollout=onUndecided=Proceed"]).0, 0);
+        world.await_ready();
+    }
+    accepted(world.send_database("PATCH", "v2", "orders", json!({"deletionProtection": false})));
+    let said = exits(1, &mut world.command(&["rollback", "main", "--cluster"]));
+    assert_mentions(&said, &["spec.deletionProtection does not come back", "Immediate"]);
 }

@@ -167,9 +167,12 @@ impl Installer {
                 Ok(Some(live)) if object["kind"] == "ConfigMap" => installation.dropping_other_files(&live.data),
                 _ => None,
             };
-            let staged = conversion::is_converted(&object, &installation.controller)
-                .then(|| conversion::staged(&object, &json!(live.as_ref().ok())));
-            let once_converted = staged.flatten().map(|staged| std::mem::replace(&mut object, staged));
+            let mut once_converted = None;
+            if conversion::is_converted(&object, &installation.controller) {
+                let live = json!(live.as_ref().ok());
+                once_converted = conversion::staged(&object, &live).map(|it| std::mem::replace(&mut object, it));
+                conversion::check_first_step(&object, &live)?;
+            }
             let action = match live {
                 Ok(None) => Action::Create,
                 Ok(Some(live)) if is_installed_as(&live, &installation.namespace, &installation.name) => {

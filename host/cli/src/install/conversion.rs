@@ -4,12 +4,16 @@
 //! On a cluster, the CRD is first written with its new versions unserved, and then whole once the host converts. Printed
 //! manifests are applied all at once, so they get a policy that refuses writes until then.
 
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trimtab_api::CONVERTED_BY;
 use trimtab_core::{ControllerDescription, child::set_field, schema};
 
-use super::crds::FOR_CRD;
-use crate::{module::CRD_KIND, objects::text};
+use super::{crds::FOR_CRD, versions};
+use crate::{
+    module::CRD_KIND,
+    objects::{text, title},
+};
 
 /// Whether `crd` is that of a kind which `controller` converts.
 pub fn is_converted(crd: &Value, controller: &ControllerDescription) -> bool {
@@ -51,12 +55,26 @@ pub fn staged(crd: &Value, live: &Value) -> Option<Value> {
     (staged != *crd).then_some(staged)
 }
 
+/// Staging cannot help where versions that are served already begin to differ.
+pub fn check_first_step(crd: &Value, live: &Value) -> Result<()> {
+    ensure!(
+        versions::check(crd).is_ok()
+            || versions::check(live).is_err()
+            || live["spec"]["conversion"]["strategy"] == "Webhook",
+        "versions of {} that are served would differ before anything converts them, so nothing was installed; first \
+         install a module that has convert and the CRD as it is, or put the change in a new version",
+        title(crd)
+    );
+    Ok(())
+}
+
 /// The host sets it. One that came with the CRD, as from kubebuilder, would be applied over that.
 pub fn leave_conversion_to_host(crd: &mut Value) {
     set_field(crd, "/spec/conversion", None);
 }
 
-/// A policy and its binding. A dry run passes, since a rollout needs those before the conversion is there.
+/// A policy and its binding. A dry run passes, since a rollout needs those before the conversion is there, and so does
+/// the release of a deleted object.
 pub fn guard(crd: &Value) -> [Value; 2] {
     let name = format!("trimtab-conversion.{}", text(crd, "/metadata/name"));
     let object = |kind: &str, spec: Value| {
@@ -70,7 +88,10 @@ pub fn guard(crd: &Value) -> [Value; 2] {
             "apiGroups": [crd["spec"]["group"]], "apiVersions": ["*"], "resources": [plural, format!("{plural}/*")], "operations": ["CREATE", "UPDATE"],
         }]},
         "validations": [{
-            "expression": "request.dryRun || params.spec.conversion.strategy == 'Webhook' || size(params.spec.versions.filter(it, it.served || it.storage)) == 1",
+            "expression": "request.dryRun || params.spec.conversion.strategy == 'Webhook' \
+                || size(params.spec.versions.filter(it, it.served || it.storage)) == 1 \
+                || (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.finalizers) \
+                && (!has(object.metadata.finalizers) || size(object.metadata.finalizers) < size(oldObject.metadata.finalizers)))",
             "message": "its CRD has no conversion yet, so this write could lose data; see `trimtab status -A`",
         }],
     });
@@ -88,6 +109,18 @@ mod tests {
         let version =
             |word: &str| json!({"name": &word[..2], "served": word.contains('+'), "storage": word.contains('!')});
         json!({"spec": {"versions": Value::from_iter(versions.split(' ').map(version)), "conversion": {"strategy": strategy}}})
+    }
+
+    #[test]
+    fn served_versions_may_begin_to_differ_only_once_they_are_converted() {
+        let differing = |strategy| {
+            let mut crd = crd("v1+! v2+", strategy);
+            crd["spec"]["versions"][1]["schema"] = json!({"openAPIV3Schema": {"properties": {"new": {}}}});
+            crd["kind"] = json!(CRD_KIND);
+            crd
+        };
+        let lives = [crd("v1+! v2+", "None"), crd("v1+! v2+", "Webhook"), differing("None")];
+        assert_eq!(lives.map(|live| check_first_step(&differing(""), &live).is_ok()), [false, true, true]);
     }
 
     #[test]

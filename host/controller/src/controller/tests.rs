@@ -60,6 +60,7 @@ fn config(id: &str) -> Arc<RunConfig> {
         kind: Kind::new("", ""),
         finalizes: false,
         webhooks: Default::default(),
+        versions: Default::default(),
         _pin: None,
         label_selector: Default::default(),
         usual_limits: Limits::default(),

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use trimtab_api::Finding;
-use trimtab_core::{Description, Failure, Kind, Reason, text};
+use trimtab_core::{Description, Failure, Kind, Reason, schema, text};
 
 use super::LoadPermit;
 use crate::{context::ReconcilerContext, revision::Revision};
@@ -43,6 +43,12 @@ pub(crate) async fn check_crds(
         }
     }
     Ok(findings)
+}
+
+/// The `apiVersion`s in the module's CRD for `kind`.
+pub(super) fn versions_of(description: &Description, kind: &Kind) -> BTreeSet<String> {
+    let is_own = |crd: &&Value| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == kind.kind;
+    declared(description).iter().filter(is_own).flat_map(schema::versions).map(|(version, _)| version).collect()
 }
 
 /// One that cannot be read could not have been installed either.

@@ -111,7 +111,11 @@ impl RevisionLoader {
         let label_selector = Selector::parse(&controller.label_selector).map_err(|why| {
             Failure::terminal(Reason::InvalidOutput, format!("fix the module's labelSelector: {why}"))
         })?;
+        let kind = if module.is_script() && controller.is_kindless() { &spec.kind } else { &controller.kind }.clone();
+        // A tenant's is refused later, and its CRDs may take long to parse.
+        let may_convert = controller.converts() && self.live.context.id.namespace().is_none();
         Ok(Revision {
+            versions: if may_convert { crds::versions_of(&description, &kind) } else { Default::default() },
             label_selector,
             _pin: self.live.services.settings.pulled.as_ref().map(|it| it.pin(&fetch::file_name(module.digest()))),
             usual_limits: asked.unwrap_or_default().resolve(Limits::default(), &self.live.services.settings.ceilings).0,
@@ -120,7 +124,7 @@ impl RevisionLoader {
             module: text::printable(format!("{} {}", description.name, description.version).trim(), 128),
             config: spec.config.clone(),
             controller: controller.name.clone(),
-            kind: if module.is_script() && controller.is_kindless() { &spec.kind } else { &controller.kind }.clone(),
+            kind,
             finalizes: controller.finalizes,
             webhooks: controller.webhooks.clone(),
             rights: declared_rights(&controller.rules)?.into(),

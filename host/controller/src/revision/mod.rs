@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_api::{For, ReconcilerSpec, RevisionStatus};
 use trimtab_core::{
-    ApiError, Digest, Guest, Json, Key, Kind, Limits, Module, Webhook, fingerprint, webhook::Converter,
+    ApiError, Digest, Failure, Guest, Json, Key, Kind, Limits, Module, Reason, Webhook, fingerprint, webhook::Converter,
 };
 use trimtab_kube::{Resource, Result, Selector};
 use trimtab_modules::oci::Image;
@@ -37,6 +37,8 @@ pub(crate) struct Revision {
     pub label_selector: Selector,
     pub finalizes: bool,
     pub webhooks: BTreeSet<Webhook>,
+    /// The `apiVersion`s that its `convert` was written for. Empty if the module has no CRD to tell by.
+    pub versions: BTreeSet<String>,
     /// The module's own, which hold where `spec.limits` is silent.
     pub usual_limits: Limits,
     pub rights: Arc<[Right]>,
@@ -135,6 +137,15 @@ impl Revision {
         self.webhooks.contains(&Webhook::Convert)
     }
 
+    /// Fails if `convert` would have to guess. One that passed the object through would lose its renamed fields.
+    pub fn check_converts(&self, api_version: &str) -> Result<(), Failure> {
+        if self.versions.is_empty() || self.versions.contains(api_version) {
+            return Ok(());
+        }
+        let message = format!("the CRD in revision {} lacks {api_version}; use a module that converts it", self.id);
+        Err(Failure::transient(Reason::ConversionNeeded, message))
+    }
+
     pub fn converter(&self, limits: Limits) -> Converter<'_> {
         Converter { guest: &*self.guest, controller: &self.controller, config: &self.config, limits }
     }
@@ -149,6 +160,7 @@ impl Revision {
             controller: self.controller.clone(),
             label_selector: self.label_selector.clone(),
             webhooks: self.webhooks.clone(),
+            versions: self.versions.clone(),
             rights: self.rights.clone(),
             _pin: None,
             guest,

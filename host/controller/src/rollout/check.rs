@@ -26,8 +26,8 @@ pub(super) struct Check {
     pub candidate: Option<LoadedRevision>,
     /// How far that has got, here or on another replica.
     pub progress: Option<CandidateStatus>,
-    /// Whether some revision may have been active, though it is not loaded.
-    pub has_history: bool,
+    /// The revisions that have been active; `None` if that is not known yet.
+    pub history: Option<Vec<String>>,
     /// Those of the active revision, if it runs.
     pub watches: Option<Arc<Watches>>,
 }
@@ -59,15 +59,29 @@ impl Check {
         }
         // No approval gets past these.
         check_webhooks(context, &revision).await?;
-        trial.check_conversion().await?;
+        let has_history = self.history.as_ref().is_none_or(|all| !all.is_empty());
+        trial.check_conversion(has_history).await?;
         let (tried, is_past_it) =
             (trial.stand_in().await?, progress.is_some_and(|it| is_past_shadow(it, self.generation)));
         let is_trusted = policy.strategy() == Strategy::Immediate || policy.approves(&revision.id) || is_past_it;
         if !is_trusted && let Some(report) = losses(&trial, &tried).await? {
             return Ok(report);
         }
+        // A rollback approves itself, and its convert may be from before a version or a field.
+        let is_rollback = active.is_some() && self.history.iter().flatten().any(|id| *id == revision.id);
+        if is_trusted
+            && is_rollback
+            && policy.strategy() != Strategy::Immediate
+            && let Some(loss) = losses(&trial, &tried).await?.and_then(|it| it.findings.into_iter().next())
+        {
+            let message = format!(
+                "its convert loses data ({}: {}); to go back all the same, set spec.rollout.strategy to Immediate",
+                loss.name, loss.message
+            );
+            return Err(Failure::terminal(Reason::LossyConversion, message));
+        }
         let cannot_compare = active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate;
-        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare && self.has_history) {
+        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare && has_history) {
             let objection =
                 Some("it was held before, and the active revision cannot be loaded to compare it again".into());
             return Ok(ShadowReport { objection, findings: held.findings.clone(), ..ShadowReport::default() });

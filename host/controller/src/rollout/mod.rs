@@ -168,7 +168,11 @@ impl Updater {
                 active: self.active.loaded.clone(),
                 candidate: self.candidate.clone(),
                 progress: self.candidate(),
-                has_history: self.active.history.as_ref().is_none_or(|all| !all.is_empty()),
+                history: self
+                    .active
+                    .history
+                    .as_ref()
+                    .map(|all| all.iter().map(|it| it.revision.revision.clone()).collect()),
                 watches: controller.map(|it| it.watches.clone()),
             };
             self.attempts.start(check, source.clone(), self.waker.clone());

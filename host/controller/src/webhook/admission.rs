@@ -5,12 +5,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use trimtab_core::{ApiError, Failure, Key, Kind, Level, Outcome, Reason, Verdict, Webhook};
+use trimtab_core::{ApiError, Failure, Key, Kind, Level, Outcome, Reason, Verdict, Webhook, webhook::NoCluster};
 use trimtab_kube::{Object, Resource, Selector};
 
 use super::{
     Served,
-    call::{Log, WebhookCall},
+    call::{Log, WebhookCall, converted},
     endpoint::Endpoint,
     policy::exempt_namespaces,
     server::Answer,
@@ -76,7 +76,10 @@ impl Served {
             serde_json::from_str(request).map_err(|error| ApiError::bad_request(error.to_string()))?;
         let (endpoint, kind, (object, old)) = (self.loaded().await?, request.kind(), request.objects(webhook)?);
         let (identity, key) = (&endpoint.identity, &object.key);
-        let revision = endpoint.revisions.iter().find(|it| it.kind == kind).ok_or_else(misdirected)?;
+        // While its own version is not served, one that converts is asked about another.
+        let converting = || endpoint.revisions.first().filter(|it| it.converts() && it.kind.is_like(&kind));
+        let revision =
+            endpoint.revisions.iter().find(|it| it.kind == kind).or_else(converting).ok_or_else(misdirected)?;
         if self.id.namespace().is_some_and(|own| [&object].into_iter().chain(&old).any(|it| *it.key.namespace != *own))
         {
             return Err(misdirected());
@@ -90,8 +93,13 @@ impl Served {
 
         let (_slot, records) = (identity.slots(webhook).acquire().await, self.records.lock().upgrade());
         let mut call = WebhookCall { context: &identity.context, revision, key, log: Log::Kept(records.as_deref()) };
-        let objects = (object.json.clone(), old.map(|it| it.json));
-        let (result, capture) = call.run(webhook, objects, endpoint.limits(revision), MAX_KEPT).await;
+        let (limits, mut objects) = (endpoint.limits(revision), (object.json.clone(), old.map(|it| it.json)));
+        if revision.kind != kind {
+            for json in [Some(&mut objects.0), objects.1.as_mut()].into_iter().flatten() {
+                *json = converted(revision, json, limits).await?;
+            }
+        }
+        let (result, capture) = call.run(webhook, objects, limits, MAX_KEPT).await;
         let result = result.map_err(Failure::from);
         if let Err(failure) | Ok(Outcome { verdict: Verdict::Failed(failure), .. }) = &result {
             let title = format!("{webhook} of {} {key} under {} at {:.3}", kind.kind, self.id, Timestamp::now());
@@ -105,7 +113,11 @@ impl Served {
             return Ok(refused(failure.message(), &warnings));
         }
         let mut response = json!({"allowed": true, "warnings": warnings});
-        if let Some(mutated) = mutated {
+        if let Some(mut mutated) = mutated {
+            if revision.kind != kind {
+                let mutated = std::slice::from_mut(&mut mutated);
+                revision.converter(limits).convert(mutated, &kind.api_version, &mut NoCluster).await?;
+            }
             let patch = json!(json_patch::diff(&object.read::<Value>()?, &mutated));
             (response["patchType"], response["patch"]) =
                 (json!("JSONPatch"), json!(BASE64_STANDARD.encode(patch.to_string())));

@@ -1,9 +1,10 @@
 //! One call of an admission webhook, and the reads that it may make. They go to the API server, as the ServiceAccount.
 
 use async_trait::async_trait;
+use serde_json::Value;
 use trimtab_core::{
-    ApiError, Call, CallError, Cluster, Hook, Invocation, Json, Key, Limits, Outcome, Reply, RunError, Webhook,
-    budget::Budgeted, limits::Bytes, options, recording::Recorder,
+    ApiError, Call, CallError, Cluster, Failure, Hook, Invocation, Json, Key, Limits, Outcome, Reply, RunError,
+    Webhook, budget::Budgeted, limits::Bytes, options, recording::Recorder, webhook::NoCluster,
 };
 use trimtab_kube::{PAGE, Result};
 
@@ -95,4 +96,14 @@ impl Cluster for WebhookCall<'_> {
     async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         Ok(self.serve(call).await?)
     }
+}
+
+/// `object` at the version of `revision`.
+pub(super) async fn converted(revision: &Revision, object: &Json, limits: Limits) -> Result<Json, Failure> {
+    if !revision.converts() {
+        return Ok(object.clone());
+    }
+    let mut objects = [serde_json::from_str::<Value>(object).map_err(|error| RunError::Host(error.to_string()))?];
+    revision.converter(limits).convert(&mut objects, &revision.kind.api_version, &mut NoCluster).await?;
+    Ok(objects[0].to_string().into())
 }

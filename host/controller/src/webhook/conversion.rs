@@ -50,6 +50,9 @@ impl Served {
             if !is_own(&api_version, &revision.kind.kind) || !objects.iter().all(is_of_its_kind) {
                 return Err(Failure::terminal(Reason::BadRequest, "the review is about another kind"));
             }
+            for from in objects.iter().filter_map(|it| it["apiVersion"].as_str()).filter(|it| *it != api_version) {
+                revision.check_converts(from).and(revision.check_converts(&api_version))?;
+            }
             converter.convert(&mut objects, &api_version, &mut log).await?;
             converted.extend(objects.iter().map(Value::to_string));
         }

@@ -120,10 +120,12 @@ impl Follower {
         // A new account or selector counts at once, however long the load takes.
         let loaded = self.publish(reconciler, None, None)?;
         let Some(wanted) = status_of(reconciler)?.active.map(|it| it.revision) else { return Ok(()) };
-        if loaded.is_none_or(|it| it.id != wanted) {
-            let revision = RevisionLoader::load_active(&self.store, reconciler, &wanted).await?;
-            self.publish(reconciler, Some(revision), None)?;
-        }
+        let revision = match loaded.filter(|it| it.id == wanted) {
+            Some(loaded) => loaded,
+            None => RevisionLoader::load_active(&self.store, reconciler, &wanted).await?,
+        };
+        // This also ends the failure of a revision that has been rolled back.
+        self.publish(reconciler, Some(revision), None)?;
         self.replica.note_webhooks(&self.store.id, Some(&wanted));
         Ok(())
     }

@@ -38,8 +38,8 @@ const RECHECK: Duration = Duration::from_secs(30);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// For the API server to take in a change. Nothing tells when it has.
 const SETTLE: Duration = Duration::from_secs(1);
-/// In seconds: how long the paths of admission last. Those from before this replica held the Reconciler may have been
-/// quoted to users during an outage, so they are replaced as soon as the API server can follow.
+/// In seconds: how long the paths of admission last. Those from before a takeover or the loss of a replica may have
+/// been quoted to users, so they are replaced as soon as the API server can follow.
 const PATH_LIFETIME: u64 = 300;
 const INHERITED_PATH_LIFETIME: u64 = 15;
 
@@ -70,6 +70,7 @@ struct Work {
     records: Arc<Records>,
     /// With the account that it is watched as.
     crd_watch: Option<([Key; 2], Subscription)>,
+    /// When it has taken over, or a replica has last gone.
     started: u64,
     /// When it has last changed what the API server calls, and what it converts with.
     changed_at: [Option<Instant>; 2],
@@ -130,6 +131,9 @@ impl Work {
             let endpoint =
                 endpoints.borrow_and_update().clone().filter(|it| self.records.inventory.is_of(&it.reconciler));
             let mut is_served = true;
+            if self.servers.has_lost_one() {
+                self.started = now();
+            }
             if let Some(endpoint) = endpoint {
                 let registration = self.register(&endpoint).await;
                 failures = if registration.result.is_ok() { 0 } else { failures + 1 };
@@ -287,7 +291,12 @@ impl Work {
             return Ok(self.apply_admission(Some(&Wanted { callback, admission: None, guards_removal })).await?);
         };
         let (context, target) = (&endpoint.identity.context, revision.target(&endpoint.spec));
-        let resource = context.cache.client.resolve(&revision.kind).await?;
+        let client = &context.cache.client;
+        let resource = match client.resolve(&revision.kind).await {
+            // Its own version is served only once it converts, and until then it is asked about another.
+            Err(error) if revision.converts() => client.discover_any_version(&revision.kind).await?.ok_or(error)?,
+            resolved => resolved?,
+        };
         let exempt_namespaces = exempt_namespaces(&context.settings, &revision.kind);
         let admission =
             Admission { webhooks: &revision.webhooks, resource: &resource, target: &target, exempt_namespaces };
@@ -297,11 +306,7 @@ impl Work {
     async fn apply_admission(&mut self, wanted: Option<&Wanted<'_>>) -> Result<()> {
         let (key, served) = (configuration::key(&self.served.id), self.served.clone());
         for (phase, watch) in Phase::ALL.into_iter().zip(&served.configurations) {
-            let live = match watch.get(&key).await {
-                // A host that may not register any has none to remove.
-                Err(error) if error.is_forbidden() && self.services.settings.webhooks.is_none() => None,
-                live => live.map_err(explain)?,
-            };
+            let live = watch.get(&key).await.map_err(explain)?;
             let (resource, former) = (phase.resource(), live.as_deref().map(Issue::of));
             let (issue, content) =
                 (next_issue(former, self.started, now()), live.as_ref().map(|it| it.read::<Value>()).transpose()?);
@@ -339,7 +344,7 @@ impl Work {
 }
 
 fn explain(error: ApiError) -> ApiError {
-    error.during("registering its webhooks")
+    error.during("registering or removing its webhooks, which takes the chart's webhooks.enabled")
 }
 
 /// What decides which requests the webhooks of a configuration are asked about.

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
 use trimtab_core::{
-    Cluster, Description, Failure, Guest, Invocation, Json, Key, Kind, Limits, Outcome, Ran, Reason, RunError, Spent,
-    Verdict, WasiInputs, Webhook, limits::Bytes, recording::Recording, webhook::NoCluster,
+    Cluster, Description, Failure, Guest, Invocation, Key, Kind, Limits, Outcome, Ran, Reason, RunError, Spent,
+    Verdict, WasiInputs, Webhook, limits::Bytes, recording::Recording,
 };
 use trimtab_kube::{Object, PAGE, Query};
 
 use super::{
-    call::{Log, WebhookCall},
+    call::{Log, WebhookCall, converted},
     crd::Crd,
 };
 use crate::{
@@ -41,14 +40,23 @@ pub(crate) struct Finding {
 
 impl Trial<'_> {
     /// Fails if the candidate would leave objects with no conversion, or converts to a version that the CRD lacks.
-    pub async fn check_conversion(&self) -> Result<(), Failure> {
+    /// `has_history` says that a revision may be active which is not loaded.
+    pub async fn check_conversion(&self, has_history: bool) -> Result<(), Failure> {
         let (revision, id) = (self.revision, &self.context.id);
-        if !revision.converts() && !self.active.is_some_and(|it| it.converts()) {
+        let may_have = has_history && id.namespace().is_none() && !revision.kind.is_built_in();
+        if !revision.converts() && !self.active.map_or(may_have, |it| it.converts()) {
             return Ok(());
         }
-        let Some(crd) = Crd::read(&self.context.cache.client, &revision.kind).await? else { return Ok(()) };
+        let crd = match Crd::read(&self.context.cache.client, &revision.kind).await {
+            Err(error) if error.is_forbidden() && !revision.converts() && self.active.is_none() => None,
+            read => read?,
+        };
+        let Some(crd) = crd else { return Ok(()) };
         if !revision.converts() {
             return crd.check_can_do_without(id, "the new revision has no convert");
+        }
+        for version in crd.versions_in_use() {
+            revision.check_converts(&format!("{}/{version}", revision.kind.group()))?;
         }
         let message = format!("the cluster's CRD lacks {}; update it with `trimtab install`", revision.kind);
         crd.serves(&revision.kind).map(drop).ok_or_else(|| Failure::transient(Reason::CrdNotSatisfied, message))
@@ -164,16 +172,6 @@ const ADMISSION: [Webhook; 2] = [Webhook::Mutate, Webhook::Validate];
 /// One that may be the host's doing is no finding, and the trial is repeated.
 fn certain(failure: Failure) -> Result<Failure, Failure> {
     if failure.is_terminal() { Ok(failure) } else { Err(failure) }
-}
-
-/// `object` at the version of `revision`.
-async fn converted(revision: &Revision, object: &Json, limits: Limits) -> Result<Json, Failure> {
-    if !revision.converts() {
-        return Ok(object.clone());
-    }
-    let mut objects = [serde_json::from_str::<Value>(object).map_err(|error| RunError::Host(error.to_string()))?];
-    revision.converter(limits).convert(&mut objects, &revision.kind.api_version, &mut NoCluster).await?;
-    Ok(objects[0].to_string().into())
 }
 
 /// A revision's guest that takes objects of any version. It returns no status, which would be of the wrong one.
