@@ -180,8 +180,9 @@ fn the_examples_in_the_docs_work_as_written_and_a_script_goes_through_a_canary()
     let rollout = json!({"strategy": "Canary", "steps": [50], "pause": "1s"});
     world.patch("Reconciler", "app", json!({"spec": {"rollout": rollout}}));
     let script = script.replace(r#"site["spec"]"#, r#"{"k": "two"}"#) + &block("docs/webhooks.md", "python");
+    let mut versions = world.watch("Reconciler", "app");
     world.patch("ConfigMap", "app", json!({"data": {"app.py": script}}));
-    world.await_event("app", "Canary");
+    assert!(versions.any(|it| it["status"]["candidate"]["phase"] == "Canary"));
     eventually(|| world.value("site"), "two");
     eventually(|| world.set_puppet("site", json!({"k": fastrand::u32(..).to_string()}))["spec"]["size"].take(), 1);
 }
