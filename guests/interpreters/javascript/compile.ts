@@ -3,6 +3,7 @@
 import { transform } from "sucrase";
 
 import * as sdk from "./sdk";
+import { WEBHOOKS } from "./sdk/hooks";
 
 export interface Compiled {
   entry: string;
@@ -14,8 +15,11 @@ export interface Compiled {
   texts: [string, string | null][];
 }
 
+/** With Python's spelling, for the SDK to refuse. */
+export const WEBHOOK_NAMES = [...WEBHOOKS, "validate_delete"];
+
 // So that the entry's hooks count even if it does not export them.
-const HOOKS = ["module", "reconcile", "finalize"]
+const HOOKS = ["module", "reconcile", "finalize", ...WEBHOOK_NAMES]
   .map((it) => `if (typeof ${it} === "function") exports.${it} ??= ${it};`)
   .join("");
 

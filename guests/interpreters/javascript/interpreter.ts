@@ -2,10 +2,10 @@
 
 import "./sdk/engine/globals";
 
-import { compile, type Compiled, evaluate } from "./compile";
+import { compile, type Compiled, evaluate, WEBHOOK_NAMES } from "./compile";
 import * as sdk from "./sdk";
 import { begin } from "./sdk/engine/globals";
-import { hooks, WEBHOOKS } from "./sdk/hooks";
+import { hooks } from "./sdk/hooks";
 
 type Exports = Record<string, unknown>;
 
@@ -44,7 +44,7 @@ function build(config: unknown): sdk.Module {
     throw new Error(`${entry} takes no config; export a function module(config) from it to take one`);
   }
   const name = entry.replace(/\.js$/, "").replaceAll("_", "-").toLowerCase();
-  const webhooks = Object.fromEntries(WEBHOOKS.filter((it) => typeof defined[it] === "function").map((it) => [it, defined[it]]));
+  const webhooks = Object.fromEntries(WEBHOOK_NAMES.filter((it) => typeof defined[it] === "function").map((it) => [it, defined[it]]));
   const controller = { name, for: sdk.kind("", "", ""), reconcile, finalize, ...webhooks };
   return { name, version: "", controllers: [controller as sdk.Controller] };
 }
@@ -81,7 +81,7 @@ export const script = {
     } catch (error) {
       throw trace(error);
     }
-    if (!["default", "module", "reconcile", ...WEBHOOKS].some((name) => typeof defined[name] === "function")) {
+    if (!["default", "module", "reconcile", ...WEBHOOK_NAMES].some((name) => typeof defined[name] === "function")) {
       throw `${entry} defines neither reconcile(cx, object) nor module(config)`;
     }
     return compiled;

@@ -77,6 +77,8 @@ class Script(exports.Script):
             script = script_imports.run(entry)
         except BaseException as error:  # noqa: BLE001
             raise Err(Guest().trace(error)) from None
+        if hasattr(script, "validateDelete"):
+            raise Err(f"{entry}: nothing calls validateDelete; name it validate_delete")
         if not any(callable(getattr(script, name, None)) for name in ("module", "reconcile", *_WEBHOOKS)):
             raise Err(f"{entry} defines neither reconcile(cx, object) nor module(config)")
         return compiled

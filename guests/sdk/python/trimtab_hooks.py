@@ -35,8 +35,11 @@ class Hooks(exports.Guest, exports.Webhooks):
     def describe(self, config: str) -> str:
         try:
             return json.dumps(self.module(json.loads(config)).describe())
-        except (Failure, ValueError) as error:
+        except Failure as error:
             raise Err(str(error)) from None
+        except ValueError as error:
+            # It is how a config is refused, and may as well be a bug.
+            raise Err(self.trace(error).removeprefix("ValueError: ")) from None
         except Exception as error:  # noqa: BLE001
             raise Err(self.trace(error)) from None
 
@@ -91,7 +94,9 @@ class Hooks(exports.Guest, exports.Webhooks):
         self.begin()
         try:
             call = json.loads(context)
-            return use(next(it for it in self.module(call["config"]).controllers if it.name == call["controller"]), call)
+            return use(
+                next(it for it in self.module(call["config"]).controllers if it.name == call["controller"]), call
+            )
         except Failure:
             raise
         except BaseException as error:

@@ -114,6 +114,7 @@ function silent(validate: () => unknown): void {
 }
 
 function describeController(it: Controller): object {
+  if ("validate_delete" in it) throw new TypeError("nothing calls validate_delete; name it validateDelete");
   const finalizes = it.finalize !== undefined;
   const rules: Rule[] = [
     { kind: it.for, verbs: finalizes ? [...READ, "patch"] : READ },

@@ -72,7 +72,8 @@ pub async fn run(args: Args) -> Result<()> {
         ensure!(!entries.is_empty(), "there is no Reconciler {name} here; check -n, or pass -A");
     }
     let text = || match entries.is_empty() {
-        true => Ok("There are no Reconcilers here.\n".to_owned()),
+        true if args.all_namespaces => Ok("There are no Reconcilers.\n".to_owned()),
+        true => Ok("There are no Reconcilers here. With -A it shows all, and ClusterReconcilers too.\n".to_owned()),
         false => Ok(table(&entries) + &entries.iter().map(problems).collect::<String>()),
     };
     crate::print(&args.output.render(&entries, text)?)

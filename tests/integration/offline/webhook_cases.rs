@@ -35,3 +35,16 @@ fn a_lost_field_and_a_value_against_the_schema_fail_a_case_that_does_not_ask() {
         assert_mentions(&said, &mentions);
     }
 }
+
+#[test]
+fn a_webhook_in_the_other_languages_spelling_is_refused() {
+    interpreters();
+    let folder = tempfile::tempdir().unwrap();
+    for (file, script, right) in [
+        ("a.js", "export function validate() {}\nfunction validate_delete() {}", "name it validateDelete"),
+        ("a.py", "def validate(): ...\ndef validateDelete(): ...", "name it validate_delete"),
+    ] {
+        std::fs::write(folder.path().join(file), script).unwrap();
+        assert_mentions(&exits(1, trimtab().args(["inspect", file]).current_dir(&folder)), &[right]);
+    }
+}

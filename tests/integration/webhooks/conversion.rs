@@ -158,3 +158,17 @@ fn a_rollback_to_a_convert_that_would_now_lose_a_field_is_refused() {
     let said = exits(1, &mut world.command(&["rollback", "main", "--cluster"]));
     assert_mentions(&said, &["spec.deletionProtection does not come back", "Immediate"]);
 }
+
+#[test]
+fn a_list_that_cannot_be_converted_names_the_object_to_mend() {
+    let world = world();
+    let picky =
+        ("webhooks.py", "    if field in spec:", "    assert spec.get('image') != 'odd'\n    if field in spec:");
+    assert_eq!(install(&world, &world.database_with(&[picky]), &[]).0, 0);
+    for (name, image) in [("a", "even"), ("b", "odd"), ("c", "even")] {
+        accepted(world.send_database("PATCH", "v2", name, json!({"image": image})));
+    }
+    let path = world.path("Database", "?limit=500").replace("/v2/", "/v1/");
+    let culprit = format!("{}/b: ", world.namespace);
+    eventually(|| refusal(world.send("GET", &path, JSON, &Value::Null)).contains(&culprit), true);
+}

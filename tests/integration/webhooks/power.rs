@@ -39,6 +39,7 @@ fn an_account_that_may_not_change_objects_cannot_mutate_them_and_loses_its_say_w
     assert_mentions(&world.await_reason("MissingRights"), &["patch", "puppets"]);
     let create = || world.try_apply(object("Puppet", "a", json!({"spec": {}})), "", "test").1["spec"].take();
     eventually(create, json!({}));
+    eventually(|| world.field("Reconciler", "main", "/status/webhooks/names/0"), Value::Null);
     set_script(&world, REFUSE_ALL);
     world.await_reason("RolloutHeld");
     world.patch("Reconciler", "main", json!({"spec": {"rollout": {"strategy": "Immediate"}}}));

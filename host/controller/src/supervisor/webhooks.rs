@@ -2,7 +2,7 @@
 //! them, and reports what its [`Registrar`] makes of that.
 
 use trimtab_api::WebhooksStatus;
-use trimtab_core::{Failure, Reason};
+use trimtab_core::{Failure, Reason, Webhook};
 use trimtab_kube::Object;
 
 use super::Supervisor;
@@ -73,6 +73,14 @@ impl Supervisor {
     }
 
     pub(super) fn webhooks_status(&self, former: Option<WebhooksStatus>) -> Option<WebhooksStatus> {
+        let mut status = self.declared_webhooks(former)?;
+        if self.registrar.as_ref().and_then(Registrar::registration).is_some_and(|it| it.is_denied) {
+            status.names.retain(|name| name == Webhook::Convert.as_str());
+        }
+        Some(status)
+    }
+
+    fn declared_webhooks(&self, former: Option<WebhooksStatus>) -> Option<WebhooksStatus> {
         let Some(active) = self.updater.active.revision() else { return former };
         let registration = self.registration().filter(|it| it.revision == active.id);
         if active.webhooks.is_empty() && (former.is_none() || registration.as_ref().is_some_and(|it| it.result.is_ok()))

@@ -3,7 +3,11 @@
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use trimtab_core::{ApiError, Failure, Key, Kind, Reason, Webhook, memory::parsed_size};
+use trimtab_core::{
+    ApiError, Failure, Key, Kind, Reason, Webhook,
+    memory::parsed_size,
+    webhook::{Converter, NoCluster},
+};
 use trimtab_kube::Object;
 
 use super::{
@@ -53,10 +57,24 @@ impl Served {
             for from in objects.iter().filter_map(|it| it["apiVersion"].as_str()).filter(|it| *it != api_version) {
                 revision.check_converts(from).and(revision.check_converts(&api_version))?;
             }
-            converter.convert(&mut objects, &api_version, &mut log).await?;
+            if let Err(failure) = converter.convert(&mut objects, &api_version, &mut log).await {
+                return Err(with_culprit(failure, &converter, objects, &api_version).await);
+            }
             converted.extend(objects.iter().map(Value::to_string));
         }
         let members = format!(r#""result":{{"status":"Success"}},"convertedObjects":[{}]"#, converted.join(","));
         Ok(Answer { members, outcome: "allowed" })
     }
+}
+
+/// One object makes a whole list unreadable, so this names the first that fails by itself.
+async fn with_culprit(failure: Failure, converter: &Converter<'_>, objects: Vec<Value>, api_version: &str) -> Failure {
+    for object in objects.into_iter().take(if failure.is_terminal() { AT_ONCE } else { 0 }) {
+        let [namespace, name] = ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+        let key = Key::new(namespace, name);
+        if let Err(own) = converter.convert(&mut [object], api_version, &mut NoCluster).await {
+            return Failure::new(own.reason(), &format!("{key}: {}", own.message()), own.is_terminal());
+        }
+    }
+    failure
 }

@@ -53,6 +53,8 @@ pub(crate) struct Registration {
     pub is_served: bool,
     /// Whether objects can be read with no loss.
     pub is_readable: bool,
+    /// Whether its account may not have admission, which is then unregistered.
+    pub is_denied: bool,
     pub result: Result<(), Failure>,
 }
 
@@ -138,6 +140,9 @@ impl Work {
                 let registration = self.register(&endpoint).await;
                 failures = if registration.result.is_ok() { 0 } else { failures + 1 };
                 is_served = registration.is_served;
+                if registration.is_denied && sender.borrow().as_ref().is_none_or(|it| !it.is_denied) {
+                    tracing::warn!("its ServiceAccount may not have webhooks, so objects are admitted unchecked");
+                }
                 if sender.send_replace(Some(registration.clone())) != Some(registration) {
                     waker.notify_one();
                 }
@@ -159,8 +164,14 @@ impl Work {
     async fn register(&mut self, endpoint: &Endpoint) -> Registration {
         let (generation, revision) = (endpoint.reconciler.generation, endpoint.revisions.first());
         let revision = revision.map(|it| it.id.clone()).unwrap_or_default();
-        let mut registration =
-            Registration { generation, revision, is_served: false, is_readable: false, result: Ok(()) };
+        let mut registration = Registration {
+            generation,
+            revision,
+            is_served: false,
+            is_readable: false,
+            is_denied: false,
+            result: Ok(()),
+        };
         let result = self.converge(endpoint, &mut registration).await;
         let [admission, conversion] = self.changed_at.map(|at| at.is_some_and(|at| at.elapsed() < SETTLE));
         let settled =
@@ -224,6 +235,7 @@ impl Work {
         // An account that has lost its rights must lose its say too. An outage is no reason to stop checking.
         let is_denied = |why: &&Failure| why.is_terminal() || why.reason() == Reason::MissingRights.as_str();
         allowed.as_ref().err().filter(|why| !is_denied(why)).cloned().map_or(Ok(()), Err)?;
+        registration.is_denied = allowed.is_err();
         let free = crd.as_ref().filter(|_| converts).map_or(Ok(()), |it| it.check_free_for(&id));
         let crd = crd.filter(|it| it.calls(&id) || (converts && free.is_ok() && allowed.is_ok()));
         let guards_removal = crd.is_some() && !is_leaving;
