@@ -39,7 +39,7 @@ pub mod yaml;
 pub use cluster::{
     Call, CallError, Cluster, Headers, HttpRequest, HttpResponse, Json, Level, Reply, Target, WriteVerb,
 };
-pub use description::{ControllerDescription, Description, PolicyRule};
+pub use description::{ControllerDescription, Description, PolicyRule, Webhook, webhook_rules};
 pub use digest::{Digest, fingerprint};
 pub use error::{ApiError, Cause, RunError};
 pub use guest::{Guest, Hook, Invocation, LoadError, Loader, Module, Ran, Spent, WasiInputs};
@@ -49,4 +49,3 @@ pub use limits::Limits;
 pub use outcome::{Failure, FinalizeCause, Outcome, Verdict};
 pub use reason::Reason;
 pub use weak_map::WeakMap;
-pub use webhook::Webhook;

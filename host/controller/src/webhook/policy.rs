@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use trimtab_api::ReconcilerId;
-use trimtab_core::{Failure, Kind, Reason, Webhook, webhook::rules};
+use trimtab_core::{Failure, Kind, Reason, Webhook, webhook_rules};
 use trimtab_kube::Resource;
 
 use crate::{
@@ -42,7 +42,7 @@ pub(super) async fn check_allowed(context: &ReconcilerContext, revision: &Revisi
     if let Some(why) = objection(&context.id, &context.settings.namespace, &resource, &revision.webhooks) {
         return Err(Failure::terminal(Reason::WebhookNotAllowed, why));
     }
-    check_rights(context, &declared_rights(&rules(&revision.webhooks, kind, &resource.plural))?).await?;
+    check_rights(context, &declared_rights(&webhook_rules(&revision.webhooks, kind, &resource.plural))?).await?;
     Ok(resource)
 }
 

@@ -2,9 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::Webhook;
 use crate::{
-    ApiError, Call, CallError, Cluster, Reply,
+    ApiError, Call, CallError, Cluster, Reply, Webhook,
     options::{self, EventType},
     text,
 };

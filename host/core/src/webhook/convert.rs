@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{NoCluster, Webhook, check_returned};
-use crate::{Cluster, Failure, Guest, Hook, Invocation, Json, Limits, Reason, RunError, Verdict, schema};
+use super::{NoCluster, check_returned};
+use crate::{Cluster, Failure, Guest, Hook, Invocation, Json, Limits, Reason, RunError, Verdict, Webhook, schema};
 
 /// What one instance converts, so that a long list is within the limits of a run.
 const BATCH: usize = 50;

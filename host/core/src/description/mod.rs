@@ -3,12 +3,15 @@
 //! It is the guest's own claim. Only its shape is checked here, and asking for a right does not grant it.
 #![expect(missing_docs, reason = "the names say it")]
 
+mod webhooks;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Webhook, webhook, yaml};
+pub use self::webhooks::{Webhook, webhook_rules};
+use crate::{Kind, yaml};
 
 /// What a module says about itself. Unknown fields are ignored, so that it can say more later.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +87,7 @@ impl ControllerDescription {
 
     /// Has it ask for the rights that its webhooks take, so that no SDK need know them.
     pub fn ask_for_webhooks(&mut self) {
-        let rules = self.plural().map(|plural| webhook::rules(&self.webhooks, &self.kind, plural));
+        let rules = self.plural().map(|plural| webhook_rules(&self.webhooks, &self.kind, plural));
         self.rules.extend(rules.unwrap_or_default());
     }
 }
