@@ -304,7 +304,7 @@ fn install_names_the_cause_and_remedy_of_each_mistake() {
         (tour.clone(), with_config("two.yaml", b"a: 1\n---\nb: 2"), "several YAML documents"),
         (tour.clone(), with_config("twice.yaml", b"a: 1\na: 2"), "duplicate"),
         (tour.clone(), with_config("latin1.yaml", b"greeting: gr\xfc\xdf"), "save it as UTF-8"),
-        (tour, vec!["--config".into(), good], "tour, idle; choose one with --controller"),
+        (tour, vec!["--config".into(), good], "tour, idle, guard; choose one with --controller"),
         (guest_path("puppet"), vec!["--name".into(), "Not/Valid".into()], "not a valid name"),
     ];
     for (module, arguments, cause) in cases {

@@ -285,7 +285,7 @@ fn what_we_push_through_a_credential_helper_oras_pulls_and_install_runs() {
     );
     assert_mentions(
         &registry.oras(&format!("manifest fetch-config {}", pushed.trim())),
-        &[r#""exports":["trimtab:reconciler/guest@0.1.0"]"#],
+        &[r#""exports":["trimtab:reconciler/webhooks@0.1.0","trimtab:reconciler/guest@0.1.0"]"#],
     );
 
     let shown = succeeded(run(&["inspect", &image]));

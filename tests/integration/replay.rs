@@ -114,7 +114,7 @@ fn another_module_shows_where_it_parts_and_can_become_the_recording_and_a_damage
 
     for (damaged, mention) in [
         (whole[..whole.len() / 2].to_owned(), "damaged or cut short"),
-        (whole.replace("\"trimtabRecording\": 1", "\"trimtabRecording\": 2"), "of format 2"),
+        (whole.replace("\"trimtabRecording\": 1", "\"trimtabRecording\": 3"), "of format 3"),
         (whole.replace("\"module\": \"H4sI", "\"module\": \"H4sIAAAA"), "module is damaged"),
         ("{}".into(), "not a recording"),
         (String::new(), "damaged"),

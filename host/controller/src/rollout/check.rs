@@ -81,7 +81,12 @@ impl Check {
             return Err(Failure::terminal(Reason::LossyConversion, message));
         }
         let cannot_compare = active.is_none() && !policy.is_manual() && policy.strategy() != Strategy::Immediate;
-        if let Some(held) = progress.filter(|it| it.phase == Phase::Held && cannot_compare && has_history) {
+        // That alone holds a first revision, and has just been tried again.
+        let was_lossy =
+            |it: &CandidateStatus| it.findings.iter().any(|it| it.reason == Reason::LossyConversion.as_str());
+        if let Some(held) =
+            progress.filter(|it| it.phase == Phase::Held && cannot_compare && (has_history || !was_lossy(it)))
+        {
             let objection =
                 Some("it was held before, and the active revision cannot be loaded to compare it again".into());
             return Ok(ShadowReport { objection, findings: held.findings.clone(), ..ShadowReport::default() });
