@@ -24,12 +24,12 @@ impl Replica {
         self.members.borrow().iter().find(|it| it.identity.as_str() == identity)?.key.clone()
     }
 
-    /// What the other replicas serve at `path`, sealed for this one. The search ends once `is_enough` holds of one.
+    /// What the other replicas serve at `path`, sealed for this one. With `digest`, only the first that has it.
     pub async fn ask_peers(
         &self,
         path: &str,
         (max_size, memory): (Bytes, &Account),
-        is_enough: impl Fn(&[u8]) -> bool + Copy + Send + 'static,
+        digest: Option<Digest>,
     ) -> Vec<(Vec<u8>, Charge)> {
         // A peer serves one at a time.
         let (_turn, mut answers) = (self.fetching.lock().await, Vec::new());
@@ -40,14 +40,15 @@ impl Replica {
                 let Some(download) = Download::begin(&url, max_size).await? else { return Ok(None) };
                 let charge = memory.reserve(COPIES * download.size()).map_err(|error| error.to_string())?;
                 let (sealed, recipient) = (download.finish().await?, self.recipient.clone());
-                let open = move || recipient.open(&sealed).ok().map(|answer| (is_enough(&answer), answer));
-                let (is_enough, answer) = background::run(open).await.ok().flatten().ok_or("its answer is damaged")?;
-                Ok::<_, String>(Some((is_enough, (answer, charge))))
+                let is_wanted = move |answer: &Vec<u8>| digest.is_none_or(|it| Digest::of(answer) == it);
+                let open = move || recipient.open(&sealed).ok().filter(is_wanted);
+                let answer = background::run(open).await.ok().flatten().ok_or("its answer is damaged")?;
+                Ok::<_, String>(Some((answer, charge)))
             };
             match fetch.await {
                 Ok(None) => {}
-                Ok(Some((true, answer))) => return vec![answer],
-                Ok(Some((false, answer))) => answers.push(answer),
+                Ok(Some(answer)) if digest.is_some() => return vec![answer],
+                Ok(Some(answer)) => answers.push(answer),
                 Err(error) => tracing::warn!(address, error, "another replica does not give what it is asked for"),
             }
         }
@@ -58,8 +59,6 @@ impl Replica {
 #[async_trait]
 impl Peers for Replica {
     async fn module(&self, digest: Digest, max_size: Bytes, memory: &Account) -> Option<(Vec<u8>, Charge)> {
-        let (path, is_it) = (format!("/modules/{digest}"), move |module: &[u8]| Digest::of(module) == digest);
-        let mut answers = self.ask_peers(&path, (max_size, memory), is_it).await;
-        background::run(move || answers.pop().filter(|(module, _)| is_it(module))).await.ok()?
+        self.ask_peers(&format!("/modules/{digest}"), (max_size, memory), Some(digest)).await.pop()
     }
 }

@@ -72,7 +72,7 @@ impl Webhooks {
             &*key.name
         ]);
         let path = sign(&certificates.keys[0], &format!("/refusals/{}", hex::encode(question.to_string())));
-        let answers = replica.ask_peers(&path, (MAX_SENT, &context.host.memory), |_| false).await;
+        let answers = replica.ask_peers(&path, (MAX_SENT, &context.host.memory), None).await;
         let of_peers = answers.iter().filter_map(|(json, _)| {
             let recording = Recording::parse(json).ok()?;
             let origin =
