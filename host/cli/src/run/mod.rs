@@ -47,9 +47,13 @@ pub async fn run(args: Args) -> Result<()> {
         tracing::info!(%bound, "serving webhooks");
         settings.webhooks = Some(args.webhooks_at(bound)?);
     }
-    let (webhooks, webhook_tls) =
-        (Webhooks::start(client.clone(), &settings), tls.clone().map_or_else(Tls::fixed, Ok)?);
-    let webhook_server = listener.map(|listener| WebhookServer::start(listener, webhooks.clone(), webhook_tls));
+    let webhooks = Webhooks::start(client.clone(), &settings);
+    let webhook_server = match listener {
+        Some(listener) => {
+            Some(WebhookServer::start(listener, webhooks.clone(), tls.clone().map_or_else(Tls::fixed, Ok)?))
+        }
+        None => None,
+    };
     let monitor = Arc::new(Monitor::new(webhooks));
     if let Some(address) = &args.listen {
         let guard = tls.map(|tls| (tls, Reviewer::new(client.clone())));
